@@ -1,0 +1,1 @@
+"""Formats, rounding, and the arithmetics that carry them out."""

@@ -1,0 +1,1 @@
+"""Chains on simulated machines, beside their ideal twins."""

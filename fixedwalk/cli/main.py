@@ -1,0 +1,87 @@
+"""The entry point: find the command, and turn every expected failure into one line."""
+
+from __future__ import annotations
+
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+import click
+
+from fixedwalk.support.errors import FixedwalkError
+from fixedwalk.support.version import __version__
+
+__all__ = ["main", "run"]
+
+_COMMANDS = ("trace", "couple", "sample", "bits", "sweep", "audit", "chain", "regimes", "body")
+
+
+class _Commands(click.Group):
+    """Imports a command's module only when it is asked for."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"fixedwalk.cli.{cmd_name}").command
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(__version__, prog_name="fixedwalk")
+def _group() -> None:
+    """Find how many bits, and how good a random number generator, a Markov chain needs."""
+
+
+class _SayOnce(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        logging.getLogger(record.name).removeHandler(self)
+        print(f"fixedwalk: {record.getMessage()}", file=sys.stderr)
+
+
+def _refuse(message: str) -> int:
+    from fixedwalk.report.page import printable
+
+    print(f"fixedwalk: {printable(' '.join(message.split()))}", file=sys.stderr)
+    return 2
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status: 0 done, 1 a flaw found, 2 bad input."""
+    compiling = logging.getLogger("fixedwalk.compiling")
+    compiling.setLevel(logging.INFO)
+    compiling.propagate = False
+    compiling.handlers = [_SayOnce()]
+    try:
+        return int(_group.main(arguments, prog_name="fixedwalk", standalone_mode=False) or 0)
+    except click.exceptions.NoArgsIsHelpError as error:
+        print(error.format_message())
+        return 0
+    except click.ClickException as error:
+        return _refuse(f"{error.format_message()} See --help.")
+    except FixedwalkError as error:
+        return _refuse(str(error))
+    except MemoryError:
+        return _refuse("out of memory; ask for a smaller run.")
+    except OSError as error:
+        return _refuse(f"{error}; check the path and the free space.")
+    except (click.Abort, KeyboardInterrupt):
+        return 130
+    except SystemExit as ending:
+        # click exits with 1 on a closed pipe, which here would mean that an audit found a flaw.
+        if isinstance(ending.__context__, BrokenPipeError):
+            return 141
+        raise
+
+
+def main() -> None:
+    """Run the command line and exit."""
+    status = run()
+    if status == 130:
+        # An ordinary exit would wait for worker threads.
+        os._exit(status)
+    sys.exit(status)

@@ -1,0 +1,60 @@
+"""The options and the printing that all commands share."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from fixedwalk.support.output import check_writable, whole_file
+
+if TYPE_CHECKING:
+    from fixedwalk.support.results import Result
+
+__all__ = ["Command", "emit", "options", "output_options", "writable"]
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def options(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    """Combine click decorators into one, in the order that ``--help`` lists them."""
+
+    def apply(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def writable(*suffixes: str) -> Callable[[click.Context, click.Parameter, str | None], Path | None]:
+    """Return a click callback that refuses an unwritable path before the run starts."""
+    return lambda _context, _parameter, path: None if path is None else check_writable(path, suffixes)
+
+
+#: Adds ``as_json`` and ``plot`` to a command.
+output_options = options(
+    click.option("--json", "as_json", is_flag=True, help="Print strict JSON in place of tables."),
+    click.option(
+        "--plot", metavar="FILE", callback=writable(".png", ".svg", ".pdf"), help="Also draw the result."
+    ),
+)
+
+
+def emit(result: Result, as_json: bool, plot: Path | None) -> None:
+    """Print a result to standard output, and save its plot if one was asked for."""
+    if plot is not None:
+        with whole_file(plot) as file:
+            result.plot().savefig(file, format=plot.suffix[1:].lower())
+    if as_json:
+        click.echo(json.dumps(result.to_dict(), indent=2, allow_nan=False))
+    elif sys.stdout.isatty():
+        from rich.console import Console
+
+        Console().print(result.page())
+    else:
+        click.echo(f"{result}\n".encode(), nl=False)

@@ -1,0 +1,1 @@
+"""Measurements: trace, couple, sample, required_bits and sweep."""

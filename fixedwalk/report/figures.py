@@ -1,0 +1,34 @@
+"""Figures in the project's style, made without touching pyplot's global state."""
+
+from __future__ import annotations
+
+import io
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+__all__ = ["COLOURS", "new_figure"]
+
+#: Okabe and Ito's colours, which stay distinct for colour-blind readers.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+
+
+def new_figure(title: str, rows: int = 1, columns: int = 1) -> tuple[Figure, list[Any]]:
+    """Return a titled figure and its axes in reading order. The title is never read as TeX."""
+    from matplotlib.figure import Figure
+
+    class Shown(Figure):
+        def _repr_png_(self) -> bytes:
+            file = io.BytesIO()
+            self.savefig(file, format="png")
+            return file.getvalue()
+
+    figure = Shown(figsize=(3.2 + 4.2 * columns, 1.0 + 3.6 * rows), dpi=110, layout="constrained")
+    figure.suptitle(title, fontweight="bold", parse_math=False, wrap=True)
+    axes = list(figure.subplots(rows, columns, squeeze=False).flat)
+    for panel in axes:
+        panel.set_prop_cycle(color=COLOURS)
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.grid(alpha=0.25)
+    return figure, axes

@@ -1,0 +1,92 @@
+"""Argument checks shared by the public functions."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import os
+import reprlib
+from collections.abc import Callable, Collection
+from typing import Any, TypeAlias
+
+from fixedwalk.support.errors import InputError
+
+__all__ = ["Progress", "check_choice", "check_count", "check_memory", "check_real", "seed_from", "shown"]
+
+#: Called with (work done, total work) as a run goes on. A total of 0 means unknown.
+Progress: TypeAlias = Callable[[int, int], None]
+
+_BRIEF = reprlib.Repr()
+_BRIEF.maxstring = _BRIEF.maxother = 80
+
+
+def shown(value: object) -> str:
+    """Quote a user's value for an error message, shortened and on one line."""
+    return " ".join(_BRIEF.repr(value).split())
+
+
+def check_count(name: str, value: Any, *, least: int = 1, most: int | None = None) -> int:
+    """Return `value` as an int within the limits. Whole floats such as ``1e6`` count."""
+    whole = isinstance(value, numbers.Integral) or (isinstance(value, float) and value.is_integer())
+    if isinstance(value, bool) or not whole or value < least or (most is not None and value > most):
+        span = f"of at least {least:,}" if most is None else f"from {least:,} to {most:,}"
+        raise InputError(f"{name}={shown(value)} is not allowed; give a whole number {span}.")
+    return int(value)
+
+
+def check_real(
+    name: str, value: Any, *, above: float = -math.inf, below: float = math.inf, closed: bool = False
+) -> float:
+    """Return `value` as a finite float between the limits, which only `closed` includes."""
+    try:
+        number = math.nan if isinstance(value, bool | str) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if not math.isfinite(number) or not (above <= number <= below if closed else above < number < below):
+        words = ("at least", "at most") if closed else ("above", "below")
+        limits = [f" {w} {x:g}" for w, x in zip(words, (above, below), strict=True) if math.isfinite(x)]
+        raise InputError(f"{name}={shown(value)} is not allowed; give a finite number{' and'.join(limits)}.")
+    return number
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
+    """Return `value` if it is one of `choices`."""
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name}={shown(value)} is unknown; choose from {', '.join(choices)}.")
+    return value
+
+
+def _memory_limit() -> float:
+    """Return three quarters of the machine's memory, or of the process's cap if that is less."""
+    if os.name != "posix":
+        return 16 * 2.0**30
+    import resource
+
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    cap = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return 0.75 * (physical if cap == resource.RLIM_INFINITY else min(physical, cap))
+
+
+def check_memory(needed_bytes: float, what: str, remedy: str) -> None:
+    """Refuse at once a request that would not fit in memory."""
+    limit = _memory_limit()
+    if needed_bytes > limit:
+        raise InputError(
+            f"{what} would need {needed_bytes / 1e9:,.1f} GB of memory, "
+            f"and the limit here is {limit / 1e9:,.1f} GB; {remedy}."
+        )
+
+
+def seed_from(rng: Any) -> int:
+    """Turn an ``rng=`` argument into a whole number that, passed as ``rng=``, repeats the run."""
+    import numpy as np
+
+    if isinstance(rng, numbers.Integral) and not isinstance(rng, bool) and int(rng) >= 0:
+        return int(rng)
+    try:
+        # 53 bits, so that the seed survives any JSON reader.
+        return int(np.random.default_rng(rng).integers(2**53))
+    except (TypeError, ValueError):
+        raise InputError(
+            f"rng={shown(rng)} is not a seed; give a whole number of at least 0 or a NumPy Generator."
+        ) from None

@@ -1,0 +1,19 @@
+"""The errors that fixedwalk raises on purpose."""
+
+__all__ = ["FixedwalkError", "FormatOverflowError", "InputError", "ReplayError"]
+
+
+class FixedwalkError(Exception):
+    """Base class. The message is one line that names the cause and a way forward."""
+
+
+class InputError(FixedwalkError, ValueError):
+    """An argument or a file cannot be used as given."""
+
+
+class FormatOverflowError(FixedwalkError, OverflowError):
+    """A result left its format's range under ``overflow="raise"``."""
+
+
+class ReplayError(FixedwalkError, ArithmeticError):
+    """mpmath disagreed with a faster reference, so the run's figures cannot be trusted."""

@@ -1,0 +1,8 @@
+"""The version of the package and of what it stores."""
+
+__all__ = ["FORMAT_VERSION", "__version__"]
+
+__version__ = "0.1.0"
+
+#: Written into every stored result. Raise it, with a migration, when a stored layout changes.
+FORMAT_VERSION = 1
