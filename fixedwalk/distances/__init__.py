@@ -1,0 +1,1 @@
+"""Distances between laws (Prohorov, Ky Fan, Lévy, total variation) and confidence limits."""

@@ -1,0 +1,65 @@
+"""Confidence limits that hold at every sample size."""
+
+from __future__ import annotations
+
+import math
+
+from fixedwalk.support.checks import check_count, check_real
+
+__all__ = ["clopper_pearson_lower", "clopper_pearson_upper", "dkw_margin"]
+
+
+def _checked(k: int, n: int, confidence: float) -> tuple[int, int, float]:
+    n = check_count("n", n, least=0)
+    return check_count("k", k, least=0, most=n), n, check_real("confidence", confidence, above=0, below=1)
+
+
+def clopper_pearson_upper(k: int, n: int, confidence: float = 0.95) -> float:
+    """Return the one-sided upper limit on a probability, from `k` events in `n` independent trials.
+
+    The true probability exceeds it in at most a share ``1 - confidence`` of experiments. No trials give 1.
+
+    Examples
+    --------
+    >>> round(clopper_pearson_upper(0, 1000), 5)
+    0.00299
+    """
+    from scipy.special import betaincinv
+
+    k, n, confidence = _checked(k, n, confidence)
+    return 1.0 if k == n else float(betaincinv(float(k + 1), float(n - k), confidence))
+
+
+def clopper_pearson_lower(k: int, n: int, confidence: float = 0.95) -> float:
+    """Return the one-sided lower limit on a probability, from `k` events in `n` independent trials.
+
+    The true probability is below it in at most a share ``1 - confidence`` of experiments. No events give 0.
+
+    Examples
+    --------
+    >>> round(clopper_pearson_lower(1000, 1000), 5)
+    0.99701
+    """
+    from scipy.special import betaincinv
+
+    k, n, confidence = _checked(k, n, confidence)
+    return 0.0 if k == 0 else float(betaincinv(float(k), float(n - k + 1), 1 - confidence))
+
+
+def dkw_margin(n: int, alpha: float, sides: int = 2) -> float:
+    """Return how far the empirical CDF of `n` independent samples strays, but for probability `alpha`.
+
+    This is the Dvoretzky-Kiefer-Wolfowitz inequality with Massart's constant, ``√(ln(sides/alpha) / 2n)``.
+    ``sides=1`` bounds the gap in one direction only, and needs `alpha` of at most ½.
+
+    Examples
+    --------
+    >>> round(dkw_margin(10**6, 0.05), 5)
+    0.00136
+    """
+    n = check_count("n", n)
+    sides = check_count("sides", sides, most=2)
+    alpha = check_real("alpha", alpha, above=0, below=1)
+    if sides == 1:
+        check_real("alpha", alpha, above=0, below=0.5, closed=True)
+    return math.sqrt((math.log(sides) - math.log(alpha)) / (2 * n))

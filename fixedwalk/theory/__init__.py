@@ -1,0 +1,1 @@
+"""The perturbation theorem, finite chains, the counterexamples and the proved bound."""
