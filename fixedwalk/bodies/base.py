@@ -6,15 +6,29 @@ which it has full dimension and in which the grid lies. They differ only for a f
 
 from __future__ import annotations
 
+import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+from gmpy2 import mpq
 from numpy.typing import NDArray
 
-__all__ = ["Body", "Bounds", "Exact", "Halfspaces", "Quadric", "Randomness", "Shape"]
+from fixedwalk.support.errors import InputError
+
+__all__ = [
+    "Body",
+    "Bounds",
+    "Exact",
+    "FrozenBody",
+    "Halfspaces",
+    "Quadric",
+    "Randomness",
+    "Shape",
+    "digest_of",
+]
 
 #: An exact rational number: a ``gmpy2.mpq``.
 Exact: TypeAlias = Any
@@ -63,6 +77,14 @@ class Randomness(Protocol):
         """Return a (points, columns) array of N(0,1) draws. Each call is fresh."""
 
 
+def digest_of(parts: Iterable[object]) -> str:
+    """Hash a sequence of things by their text."""
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(f"{part};".encode())
+    return digest.hexdigest()[:32]
+
+
 class Body(ABC):
     """A closed, bounded convex set. Everything is in the walk's coordinates unless it says otherwise."""
 
@@ -78,6 +100,12 @@ class Body(ABC):
     center: Sequence[Exact]
     #: The defining inequalities, or None if only `contains` knows them.
     shape: Shape | None
+    #: In words, how `spread` draws its points.
+    starts: str = "uniform in the body"
+    #: In words, the coordinates in which the grid lies.
+    coordinates: str = "the body's own coordinates"
+    #: Sentences on how the definition was read, where that is not plain.
+    notes: tuple[str, ...] = ()
 
     @property
     @abstractmethod
@@ -99,3 +127,42 @@ class Body(ABC):
     def from_user(self, point: Sequence[Exact]) -> Sequence[Exact]:
         """Map one point from the user's coordinates to the walk's."""
         return point
+
+    def holds(self, points: NDArray[np.float64]) -> NDArray[np.bool_]:
+        """Decide exactly which rows of a (points, dimension) array of finite floats lie in the body."""
+        return np.array([self.contains([mpq(x) for x in point]) for point in points.tolist()], dtype=bool)
+
+    @property
+    def length(self) -> float:
+        """An estimate of the diameter."""
+        return 2 * float(self.reach.max())
+
+    @property
+    def digest(self) -> str:
+        """A hash of the body's definition that is the same in every process. The name plays no part."""
+        return digest_of([type(self).__qualname__, self.inradius, *self.center, *self.reach.tolist()])
+
+    def rounded(self) -> Body:
+        """Return the same body with walk's coordinates in which it is about as wide as it is long.
+
+        The map is affine, so uniform draws stay uniform. The grid then lies in the new coordinates.
+        """
+        raise InputError(
+            f"{self.name} cannot be rounded, as its shape is unknown; change coordinates in its definition."
+        )
+
+    def __repr__(self) -> str:
+        return f"<{self.name}: dimension {self.dimension}, inradius {self.inradius:.6g}>"
+
+
+class FrozenBody(Body):
+    """A body whose attributes are set once, by `_define`."""
+
+    def _define(self, **attributes: Any) -> None:
+        vars(self).update(attributes)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(f"cannot set {name}: bodies are immutable; make a new one")
+
+    def __delattr__(self, name: str) -> None:
+        self.__setattr__(name, None)

@@ -1,0 +1,1 @@
+"""Convex bodies, their exact geometry and their files."""

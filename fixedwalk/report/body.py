@@ -1,0 +1,62 @@
+"""The description of a body, as a page and as a figure."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from fixedwalk.report.figures import COLOURS, new_figure
+from fixedwalk.report.page import Page, number
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from fixedwalk.bodies.description import BodyDescription
+
+__all__ = ["page", "plot"]
+
+
+def page(result: BodyDescription) -> Page:
+    """List what was read, and warn of a body that is flat or long."""
+    lost = result.ambient_dimension - result.dimension
+    shown = ", ".join(f"{value:.6g}" for value in result.center[:6])
+    facts = [
+        (
+            "dimension",
+            number(result.dimension) + (f", in {result.ambient_dimension:,} coordinates" if lost else ""),
+        ),
+        ("inradius", number(result.inradius, 6)),
+        ("centre", f"({shown}{', ...' if len(result.center) > 6 else ''})"),
+        ("diameter", f"{number(result.length)} (estimated)"),
+        ("grid lies in", result.coordinates),
+        ("magnitudes", f"at most {number(result.magnitude)} in those coordinates"),
+        ("default radius", number(result.radius)),
+        ("steps to cross", f"{number(result.crossing_steps, 2)} accepted, at that radius (estimated)"),
+        ("spread starts", result.starts),
+    ]
+    if result.inequalities is not None:
+        facts.insert(0, ("rows", f"inequalities {result.inequalities:,}, equalities {result.equalities:,}"))
+    notes = list(result.notes)
+    if lost:
+        notes.append(
+            "The body is flat. The walk runs inside its affine hull, and draws come back in your coordinates."
+        )
+    if result.long:
+        notes.append(
+            f"The body is long and thin: {number(result.length / result.inradius)} inradii from end to end. A run "
+            "shorter than the steps to cross sees only part of it. Pass --round, or use body.rounded()."
+        )
+    return Page(f"{result.name}: {result.kind}", facts, notes=notes)
+
+
+def plot(result: BodyDescription) -> Figure:
+    """Draw how far the body reaches in each coordinate, against its inradius and the step."""
+    from matplotlib.ticker import MaxNLocator
+
+    figure, (panel,) = new_figure(result.name)
+    panel.plot(range(1, result.dimension + 1), result.reach, "o", markersize=4, label="reach (upper bound)")
+    panel.axhline(result.inradius, color=COLOURS[1], label="inradius")
+    panel.axhline(result.radius, color=COLOURS[2], linestyle="--", label="default radius")
+    panel.set(xlabel="coordinate of the walk", ylabel="distance from the centre", yscale="log")
+    panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    figure.legend(loc="outside lower center", ncols=3, frameon=False)
+    return figure
