@@ -1,0 +1,1 @@
+"""Audits of random number generators: what is wrong, how wrong, and whether it matters."""

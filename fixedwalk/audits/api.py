@@ -1,0 +1,169 @@
+"""The public entry point."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Iterator
+from typing import IO, Any
+
+import numpy as np
+
+from fixedwalk.audits.exact import MAX_INPUT_BITS, enumerate_law, on_arrays
+from fixedwalk.audits.findings import Finding, percent
+from fixedwalk.audits.nulls import LAWS
+from fixedwalk.audits.result import Audit, ExactLaw
+from fixedwalk.audits.run import Settings, run_audit, verdict_of
+from fixedwalk.audits.sources import DEFAULT_SAMPLES, Source, load_function, name_of, open_source, parse_dtype
+from fixedwalk.support.checks import Progress, check_choice, check_count, check_real, seed_from, shown
+from fixedwalk.support.errors import InputError
+from fixedwalk.support.output import whole_file
+
+__all__ = ["MAX_SAMPLES", "audit"]
+
+#: Counts stay exact in float64, and the audit's own arithmetic stays out of sight, up to here.
+MAX_SAMPLES = 10**12
+
+
+def _optional_count(name: str, value: Any, least: int, most: int) -> int | None:
+    return None if value is None else check_count(name, value, least=least, most=most)
+
+
+@contextlib.contextmanager
+def _export_file(export: Any, source: Any) -> Iterator[IO[bytes] | None]:
+    if export is None or hasattr(export, "write"):
+        yield export
+        return
+    if not isinstance(export, str | os.PathLike):
+        raise InputError(f"export={shown(export)} is not allowed; give a path or a binary file.")
+    with contextlib.suppress(OSError):
+        if isinstance(source, str | os.PathLike) and os.path.samefile(source, export):
+            raise InputError(f"export={shown(str(export))} would overwrite the source; choose another path.")
+    with whole_file(export) as file:
+        yield file
+
+
+def _exact(function: Any, name: str, bits: int, settings: Settings) -> Audit:
+    """Enumerate a function. The verdict is that of an ordinary audit of it, fed fair bits."""
+    if not callable(function):
+        raise InputError(f"input_bits needs a function of that many bits, not {name}; give module:function.")
+    apply = on_arrays(function, name, bits)
+    rng = np.random.default_rng(settings.seed)
+    inputs = iter(lambda: (rng.integers(2**bits, size=1 << 17),), None)
+    source = Source(name, "array", (apply(codes) for (codes,) in inputs), usual=DEFAULT_SAMPLES)
+    sampled, reading = run_audit(source, settings)
+    law = enumerate_law(apply, bits, reading, settings.progress)
+    findings = [finding for finding in sampled.findings if finding.test != "impossible"]
+    if law.first_impossible:
+        share, (code, value) = law.impossible / 2**bits, law.first_impossible
+        message = (
+            f"impossible values from {law.impossible:,} inputs ({percent(share)}): {code:,} gives {value:g}"
+        )
+        findings.insert(0, Finding("impossible", message, 0.0, share))
+    return dataclasses.replace(
+        sampled,
+        verdict=verdict_of(findings, sampled.samples),
+        findings=tuple(findings),
+        p_value=0.0 if law.impossible else sampled.p_value,
+        effective_bits=law.effective_bits,
+        bits_basis="proved" if law.values is not None else "estimated from a share of the values",
+        prohorov=law.prohorov,
+        reach=law.reach,
+        stopped=False,
+        exact=ExactLaw(bits, None if law.values is None else law.values.size, law.impossible),
+        table=None if law.values is None or law.counts is None else (law.values, law.counts),
+    )
+
+
+def audit(
+    source: Any,
+    law: str | None = None,
+    *,
+    dtype: Any = None,
+    range_bits: int | None = None,
+    fraction_bits: int | None = None,
+    column: str | int | None = None,
+    samples: int | None = None,
+    input_bits: int | None = None,
+    false_alarm: float = 1e-4,
+    min_bits: float | None = None,
+    export: str | os.PathLike[str] | IO[bytes] | None = None,
+    rng: Any = 0,
+    progress: Progress | None = None,
+) -> Audit:
+    """Test a random number generator: what is wrong with it, and how wrong.
+
+    The null hypothesis is the ideal law rounded to the source's own type, or to the digits printed.
+    A source that meets it gets any finding with probability at most `false_alarm`, at every sample size.
+
+    Parameters
+    ----------
+    source
+        An array; a NumPy Generator; a callable that takes a count, or nothing; an iterator; a path to
+        ``.npy``, text or raw binary; ``"-"`` for standard input; ``"module:function"``; or the name of
+        one of our samplers. It is read once, in bounded memory.
+    law
+        ``"normal"`` or ``"uniform"``. The default is uniform for integers and otherwise normal.
+    dtype
+        The type of raw binary, by NumPy's name or ``"bfloat16"``, with ``>`` in front if big-endian.
+        For other sources, the type that the values had before they were widened or printed.
+    range_bits
+        How many bits each uniform integer holds.
+    fraction_bits
+        Read integers as fixed-point codes, that is times ``2**-fraction_bits``.
+    column
+        A table's column, by name or by number from 1, or ``"all"`` to read row by row.
+    samples
+        The most values to read. The default is all of a file or an array, 10⁸ from a binary pipe, and 10⁷
+        from anything else that may never end.
+    input_bits
+        Exact mode: `source` maps an integer of this many bits, or an int64 array of them, to a value.
+        Every input is evaluated.
+    false_alarm
+        The one budget that all tests share.
+    min_bits
+        The effective bits without which the result's ``passed`` is false.
+    export
+        A path or a binary file for the bits that are really there, packed for PractRand or TestU01.
+    rng
+        Seeds the points that the audit draws within each value's rounding cell.
+    progress
+        Called with the values done and the total.
+
+    Examples
+    --------
+    >>> x = np.random.default_rng(1).standard_normal(100_000)
+    >>> audit(x.astype("float16"), law="normal").verdict
+    'clean'
+    >>> audit(x[abs(x) < 3], law="normal").findings[0].message
+    'never below -3σ or above 3σ: 0.27% of the mass is missing'
+    """
+    if dtype is not None:
+        parse_dtype(dtype)
+    if range_bits is not None and fraction_bits is not None:
+        raise InputError("range_bits and fraction_bits both say how to scale integers; give one of them.")
+    settings = Settings(
+        law=None if law is None else check_choice("law", law, LAWS),
+        dtype=dtype,
+        range_bits=_optional_count("range_bits", range_bits, 1, 64),
+        fraction_bits=_optional_count("fraction_bits", fraction_bits, 0, 48),
+        samples=_optional_count("samples", samples, 1, MAX_SAMPLES),
+        false_alarm=check_real("false_alarm", false_alarm, above=1e-12, below=0.5, closed=True),
+        min_bits=None if min_bits is None else check_real("min_bits", min_bits, above=0),
+        seed=seed_from(rng),
+        progress=progress,
+    )
+    input_bits = _optional_count("input_bits", input_bits, 1, MAX_INPUT_BITS)
+    name = source if isinstance(source, str) else None
+    if name and (function := load_function(name)) is not None:
+        source = function
+    if input_bits is not None:
+        if export is not None or column is not None:
+            raise InputError("export and column are for streams, not for input_bits; leave them out.")
+        return _exact(source, name or name_of(source), input_bits, settings)
+    with (
+        _export_file(export, source) as file,
+        open_source(source, law or "normal", dtype, column, settings.samples, name) as opened,
+    ):
+        return run_audit(opened, settings, file)[0]

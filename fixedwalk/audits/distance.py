@@ -1,0 +1,89 @@
+"""Limits on the Prohorov distance of a stream's law, from a fine histogram of its values."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from fixedwalk.audits.findings import Floats
+from fixedwalk.audits.nulls import Lattice, Null, cdf
+from fixedwalk.distances.confidence import clopper_pearson_upper, dkw_margin
+from fixedwalk.distances.line import levy, prohorov_line
+
+__all__ = ["Histogram", "Limits", "sampled_limits"]
+
+#: The usual confidence of upper limits. A lower limit claims harm, so it takes the audit's own budget.
+_UPPER_ERROR = 0.05
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Limits on the Prohorov distance ϱ₁ from the ideal law. A confidence of 1 means proved."""
+
+    lower: float
+    upper: float
+    lower_confidence: float = 1.0
+    upper_confidence: float = 1.0
+
+
+class Histogram:
+    """Counts of values rounded to multiples of 2^-`bits`. NaN, and values 1 past all mass, count as infinite."""
+
+    def __init__(self, law: str, bits: int) -> None:
+        self.law, self.step = law, 2.0**-bits
+        self._low, high = (-9, 9) if law == "normal" else (-1, 2)
+        self._counts = np.zeros(((high - self._low) << bits) + 1)
+
+    def add(self, x: Floats, weights: Floats | float = 1.0) -> None:
+        """Count more values."""
+        with np.errstate(over="ignore"):
+            index = x * (1 / self.step)
+        index += 0.5 - self._low / self.step
+        np.maximum(np.fmin(index, self._counts.size - 1, out=index), 0, out=index)
+        np.add.at(self._counts, index.astype(np.intp), weights)
+
+    def atoms(self) -> tuple[Floats, Floats]:
+        """Return the points that hold any values, each within half a step of them, and their counts."""
+        index = np.flatnonzero(self._counts)
+        points = self._low + index * self.step
+        points[index == 0], points[index == self._counts.size - 1] = -np.inf, np.inf
+        return points, self._counts[index]
+
+
+def _from_reach(law: str, lowest: float, highest: float, unseen: float) -> float:
+    """Bound the distance below, given that a mass of at most `unseen` lies beyond each extreme."""
+    trial = np.geomspace(1e-12, 1, 2000)
+    missing = np.maximum(cdf(law, lowest - trial) - unseen, 0)
+    missing += np.maximum(1 - cdf(law, highest + trial) - unseen, 0)
+    return float(trial[missing > trial].max(initial=0))
+
+
+def _from_lattice(null: Null, head: Floats, error: float) -> float:
+    """Bound the distance below by the ideal mass that is far from every point of a lattice."""
+    if not isinstance(null, Lattice) or null.divisions > 2**40:
+        return 0.0
+    index = head * null.divisions - null.offset
+    strays = int(np.count_nonzero(np.abs(index - np.rint(index)) > 2.0**-10))
+    # The lattice was chosen from the data, out of fewer than 2^42.
+    held = 1 - clopper_pearson_upper(strays, head.size, 0.5) * 2 - 4 * math.log(2**42 / error) / head.size
+    # Within ε of the lattice lies a mass of at most 2ε/h, with a share more for a normal's curve.
+    density = 2 * null.divisions + (1.6 if null.law == "normal" else 0)
+    return max((held - 2.0**-10 * density / null.divisions) / (density + 1), 0.0)
+
+
+def sampled_limits(
+    histogram: Histogram, null: Null, head: Floats, reach: tuple[float, float], false_alarm: float
+) -> Limits:
+    """Return confidence limits that hold if the values are independent."""
+    points, counts = histogram.atoms()
+    total, law, error = int(counts.sum()), histogram.law, max(false_alarm / 4, 1e-15)
+    upper = prohorov_line(points, law, weights=counts) + histogram.step / 2
+    lower = max(
+        levy(points, law, weights=counts) - histogram.step / 2 - dkw_margin(total, error),
+        _from_reach(law, *reach, clopper_pearson_upper(0, total, 1 - error)),
+        _from_lattice(null, head, error),
+    )
+    upper = min(upper + dkw_margin(total, _UPPER_ERROR, sides=1), 1.0)
+    return Limits(lower, upper, 1 - false_alarm, 1 - _UPPER_ERROR)

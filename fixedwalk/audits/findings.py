@@ -1,0 +1,148 @@
+"""Findings, and the one false-alarm budget that all tests share."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+__all__ = ["TESTS", "Finding", "Floats", "Ledger", "Timeline", "percent"]
+
+Floats = NDArray[np.float64]
+
+#: Each test's kind, and its weight in the budget. A weight of 0 marks facts that chance cannot produce.
+TESTS = {
+    "impossible": ("impossible", 0),
+    "constant": ("impossible", 0),
+    "atom": ("impossible", 2),
+    "reach": ("shape", 6),
+    "tail": ("shape", 6),
+    "mean": ("shape", 9),
+    "variance": ("shape", 12),
+    "moments": ("shape", 5),
+    "interval": ("shape", 10),
+    "histogram": ("shape", 6),
+    "change": ("shape", 7),
+    "lattice": ("resolution", 1),
+    "ties": ("resolution", 3),
+    "spacings": ("resolution", 1),
+    "few-ties": ("dependence", 3),
+    "evenness": ("dependence", 1),
+    "near-ties": ("dependence", 3),
+    "correlation": ("dependence", 8),
+    "far-correlation": ("dependence", 2),
+    "period": ("dependence", 2),
+    "batches": ("dependence", 2),
+    "tuples": ("dependence", 3),
+    "after-extremes": ("dependence", 1),
+    "birthday": ("dependence", 3),
+    "recurrence": ("dependence", 2),
+    "planes": ("dependence", 1),
+    "repeats": ("dependence", 1),
+}
+_TOTAL_WEIGHT = sum(weight for _, weight in TESTS.values())
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that is wrong with a generator.
+
+    Attributes
+    ----------
+    test : str
+        The test that saw it.
+    message : str
+        What is wrong and by how much, in words.
+    p_value : float
+        The least false-alarm budget at which the audit would report it.
+    size : float
+        The figure that the message leads with.
+    kind : str
+        ``impossible``, ``shape``, ``resolution`` or ``dependence``.
+    """
+
+    test: str
+    message: str
+    p_value: float
+    size: float
+    kind: str = dataclasses.field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "kind", TESTS[self.test][0])
+
+    def within(self, start: int, stop: int) -> Finding:
+        """Say which part of the stream this is about."""
+        return dataclasses.replace(self, message=f"in values {start + 1:,} to {stop:,}: {self.message}")
+
+    def among(self, tries: float) -> Finding:
+        """Correct the p-value for being the least of several."""
+        return dataclasses.replace(self, p_value=self.p_value * tries)
+
+
+def percent(share: float) -> str:
+    """Write a share of the mass in two digits."""
+    return f"{float(f'{100 * share:.2g}'):g}%" if abs(share) >= 1e-5 else f"{share:.1e}"
+
+
+class Ledger:
+    """Keeps each test's strongest evidence, and divides the test's weight among all of its tries."""
+
+    def __init__(self) -> None:
+        self._tries: Counter[str] = Counter()
+        self._best: dict[str, Finding] = {}
+
+    def enter(self, evidence: Iterable[Finding]) -> None:
+        """Record tries, each with a p-value that is valid on its own."""
+        for finding in evidence:
+            self._tries[finding.test] += 1
+            if finding.test not in self._best or finding.p_value < self._best[finding.test].p_value:
+                self._best[finding.test] = finding
+
+    def corrected(self) -> list[Finding]:
+        """Return one entry a test. A healthy source has any p-value below α with chance at most α."""
+        return [
+            self._best[test].among(self._tries[test] * _TOTAL_WEIGHT / weight if weight else 1)
+            for test, (_, weight) in TESTS.items()
+            if test in self._best
+        ]
+
+
+class Timeline:
+    """Sums of a tally over at most 32 stretches of the stream, which double in length as it grows."""
+
+    def __init__(self) -> None:
+        self._tallies: list[Floats] = []
+        self._edges = [0]
+        self._pieces, self._pieces_each = 0, 1
+
+    def add(self, tally: Floats, length: int) -> None:
+        """Add the tally of the next `length` values."""
+        if self._pieces == 32 * self._pieces_each:
+            self._tallies = [a + b for a, b in zip(self._tallies[::2], self._tallies[1::2], strict=True)]
+            self._edges = self._edges[::2]
+            self._pieces_each *= 2
+        if self._pieces % self._pieces_each:
+            self._tallies[-1] += tally
+            self._edges[-1] += length
+        else:
+            self._tallies.append(tally)
+            self._edges.append(self._edges[-1] + length)
+        self._pieces += 1
+
+    def total(self) -> Floats:
+        """Return the tally of the whole stream."""
+        return sum(self._tallies[1:], self._tallies[0])
+
+    def parts(self) -> Iterator[tuple[int, int, Floats]]:
+        """Yield the start, stop and tally of every stretch, and of some runs at each end of the stream."""
+        count = len(self._tallies)
+        spans = [(index, index + 1) for index in range(count if count > 1 else 0)]
+        spans += [(count - run, count) for run in (2, 4, 8, 12, 16) if run < count]
+        spans += [(0, run) for run in (3, 8) if run < count]
+        for first, last in spans:
+            tally = sum(self._tallies[first + 1 : last], self._tallies[first])
+            yield self._edges[first], self._edges[last], tally

@@ -1,0 +1,205 @@
+"""Null hypotheses: an ideal law rounded to a set of values.
+
+Each value stands for a cell of the ideal law. A fresh uniform point of that cell, put through the
+ideal CDF, is exactly U(0,1) under the null however coarse the cells are. The tests see those uniforms,
+so one set of p-values serves every type.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from fixedwalk.audits.findings import Floats
+
+__all__ = ["LAWS", "Digits", "Floating", "Lattice", "Null", "TiedMidpoints", "cdf", "place", "quantile"]
+
+LAWS = ("normal", "uniform")
+_EDGE = 2.0**-53
+_EXPONENT = np.uint64(0x7FF << 52)
+#: Across a cell narrower than this the normal density is flat, to a few parts in a million.
+_FLAT = 2.0**-20
+#: No test looks at detail this fine.
+_UNSEEN = 2.0**-50
+
+
+def cdf(law: str, x: Any) -> Floats:
+    """Return the ideal law's CDF."""
+    return np.asarray(special.ndtr(x) if law == "normal" else np.clip(x, 0.0, 1.0))
+
+
+def quantile(law: str, u: Any) -> Floats:
+    """Return the ideal law's inverse CDF."""
+    return np.asarray(special.ndtri(u) if law == "normal" else u)
+
+
+def place(law: str, x: float, digits: int = 3) -> str:
+    """Write a value for a message."""
+    if law == "normal":
+        return f"{x:.{digits}g}σ"
+    return f"1 − {1 - x:.2g}" if 0.999 < x < 1 else f"{x:.{digits}g}"
+
+
+@dataclass(frozen=True)
+class Null:
+    """An ideal law, rounded to the nearest of a set of values."""
+
+    law: str
+
+    def halves(self, x: Floats) -> tuple[Any, Any]:
+        """Return how far each value's cell extends below it and above it."""
+        raise NotImplementedError
+
+    def keys(self, x: Floats) -> Floats:
+        """Return numbers that are equal just where the values count as ties."""
+        return x + 0.0  # Turns −0.0 into 0.0.
+
+    @functools.cached_property
+    def widest(self) -> float:
+        """The width of the cells of large but ordinary values."""
+        return float(np.max(sum(self.halves(np.array([3.0 if self.law == "normal" else 0.75])))))
+
+    @property
+    def fine(self) -> bool:
+        """Whether rounding changes the law's moments by less than any audit could see."""
+        return self.widest <= _FLAT
+
+    @functools.cached_property
+    def _typical_masses(self) -> Floats:
+        return self.masses(self.keys(quantile(self.law, (np.arange(4096) + 0.5) / 4096)))
+
+    @property
+    def bits(self) -> float:
+        """Minus log₂ of the chance that two values are equal."""
+        return -math.log2(self._typical_masses.mean())
+
+    @property
+    def sure_bits(self) -> int:
+        """Minus log₂ of the largest cell's mass, rounded down."""
+        return int(-math.log2(self._typical_masses.max()))
+
+    def masses(self, keys: Floats) -> Floats:
+        """Return the probability of each key."""
+        below, above = self.halves(keys)
+        if self.law == "uniform":
+            return np.asarray(np.minimum(below, keys) + np.minimum(above, 1 - keys))
+        if self.fine:
+            return np.asarray((below + above) * np.exp(-0.5 * keys * keys) / math.sqrt(2 * math.pi))
+        return cdf(self.law, keys + above) - cdf(self.law, keys - below)
+
+    def uniforms(self, x: Floats, rng: np.random.Generator) -> Floats:
+        """Return points of (0, 1) that are independent and uniform if the null holds."""
+        return np.clip(self._spread(x, rng), _EDGE, 1 - _EDGE)
+
+    def _spread(self, x: Floats, rng: np.random.Generator) -> Floats:
+        if self.widest <= _UNSEEN:
+            return cdf(self.law, x)
+        below, above = self.halves(x)
+        if self.law == "normal" and self.fine:
+            return cdf(self.law, x - below + rng.random(x.size) * (below + above))
+        low, high = cdf(self.law, x - below), cdf(self.law, x + above)
+        u = low + rng.random(x.size) * (high - low)
+        if self.law == "uniform":
+            # Narrow floats are usually cast from a finer grid, which shows near 0. Redrawing within
+            # blocks of that grid hides it, and leaves a uniform law uniform.
+            blocks = 2.0**30 if self.fine else 2.0**22
+            small = np.flatnonzero(u < 2.0**-8)
+            u[small] = (np.floor(u[small] * blocks) + rng.random(small.size)) / blocks
+        return u
+
+
+@dataclass(frozen=True)
+class Floating(Null):
+    """Binary floating point with `precision` significant bits."""
+
+    precision: int
+    least_exponent: int = -1022
+
+    def halves(self, x: Floats) -> tuple[Any, Any]:
+        binade = (x.view(np.uint64) & _EXPONENT).view(np.float64)
+        least = 2.0 ** (max(self.least_exponent, -1000) - 1)
+        above = np.maximum(binade * 2.0**-self.precision, least)
+        below = above.copy()
+        # The grid is twice as fine on the side of a power of two that faces zero.
+        for side, at in ((below, np.flatnonzero(x == binade)), (above, np.flatnonzero(x == -binade))):
+            side[at] = np.maximum(side[at] / 2, least)
+        return below, above
+
+    def __str__(self) -> str:
+        return f"floats of {self.precision} significant bits"
+
+
+@dataclass(frozen=True)
+class Digits(Null):
+    """Decimals with a fixed number of significant digits."""
+
+    digits: int
+
+    def halves(self, x: Floats) -> tuple[Any, Any]:
+        logarithm = np.log10(np.maximum(np.abs(x), 1e-200))
+        decade = np.floor(logarithm + 1e-15)
+        half = 5 * 10.0 ** (decade - self.digits)
+        inner = np.where(logarithm - decade < 1e-15, half / 10, half)
+        return np.where(x > 0, inner, half), np.where(x > 0, half, inner)
+
+    def __str__(self) -> str:
+        return f"decimals of {self.digits} significant digits"
+
+
+@dataclass(frozen=True)
+class TiedMidpoints(Null):
+    """The midpoints of the grid k·2^−p in a type of precision p, where those above ½ round to even."""
+
+    precision: int
+
+    def halves(self, x: Floats) -> tuple[Any, Any]:
+        step = 2.0**-self.precision
+        below = np.where(x < 0.5, step / 2, np.where(x == 0.5, 0.0, step))
+        return below, np.where(x < 0.5, step / 2, step)
+
+    def __str__(self) -> str:
+        return f"midpoints of the multiples of 2^-{self.precision}"
+
+
+@dataclass(frozen=True)
+class Lattice(Null):
+    """The points (k + offset) / divisions.
+
+    A uniform's 0 and 1 count as one point, so rounding down, up and to nearest are all admitted.
+    The exception is k / (2^b − 1), whose 2^b points are equally likely.
+    """
+
+    divisions: int
+    offset: float = 0.0
+
+    @property
+    def points(self) -> int:
+        """How many points a uniform has."""
+        return self.divisions + (not self.offset and (self.divisions + 1).bit_count() == 1)
+
+    def halves(self, x: Floats) -> tuple[Any, Any]:
+        return 0.5 / self.divisions, 0.5 / self.divisions
+
+    def keys(self, x: Floats) -> Floats:
+        index = np.rint(x * self.divisions - self.offset) + 0.0
+        if self.law == "normal":
+            return (index + self.offset) / self.divisions
+        index[index == self.points] = 0
+        return index
+
+    def masses(self, keys: Floats) -> Floats:
+        return super().masses(keys) if self.law == "normal" else np.broadcast_to(1 / self.points, keys.shape)
+
+    def _spread(self, x: Floats, rng: np.random.Generator) -> Floats:
+        if self.law == "normal" or self.widest <= _UNSEEN:
+            return super()._spread(x, rng)
+        return (self.keys(x) + rng.random(x.size)) / self.points
+
+    def __str__(self) -> str:
+        step = f"2^-{self.divisions.bit_length() - 1}" if self.divisions.bit_count() == 1 else ""
+        return f"{'midpoints of the ' if self.offset else ''}multiples of {step or f'1/{self.divisions:,}'}"

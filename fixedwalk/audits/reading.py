@@ -1,0 +1,227 @@
+"""Turn stored values into numbers, and notice when the type, the range or the law was given wrongly."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fixedwalk.arithmetic.formats import NAMED_FORMATS
+from fixedwalk.audits.findings import Floats, percent
+from fixedwalk.audits.fitting import float_null, printed_null
+from fixedwalk.audits.nulls import Lattice, Null, cdf
+from fixedwalk.audits.sources import Source, parse_dtype
+from fixedwalk.support.errors import InputError
+
+__all__ = ["Reading", "choose_reading", "possible"]
+
+_TRIED_TYPES = ("float64", "float32", "float16", "bfloat16")
+#: How many values are enough to see that they were misread.
+_GLANCE = 4096
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How stored values become float64, and the null hypothesis of their type."""
+
+    type: str
+    own: Null
+    decode: Callable[[Any], Floats]
+    #: Set for uniform integers.
+    range_bits: int | None = None
+
+
+def possible(law: str, x: Floats) -> Any:
+    """Mark the values that the law could give after rounding. Past 40σ float64 holds no probability."""
+    return (x >= 0) & (x <= 1) if law == "uniform" else np.abs(x) <= 40
+
+
+def _floats(stored: Any, name: str) -> Floats:
+    if name == "bfloat16" and stored.dtype.name != name and stored.dtype.kind != "f":
+        codes = stored.view(np.uint16) if stored.dtype.kind == "V" else stored
+        stored = (codes.astype(np.uint32) << 16).view(np.float32)
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.ascontiguousarray(stored, dtype=np.float64)
+
+
+def _misfit(law: str, x: Floats) -> float:
+    """Return Kolmogorov's distance from the law, plus the share of impossible values."""
+    good = possible(law, x)
+    u = np.sort(cdf(law, x[good]))
+    return 1 - u.size / x.size + float(np.abs(u - (np.arange(u.size) + 0.5) / max(u.size, 1)).max(initial=0))
+
+
+def _check_raw_type(source: Source, head: Any, name: str, law: str, misfit: float) -> None:
+    """Refuse raw bytes that fit a law well only when they are read as another type."""
+    data = head[: 4 * _GLANCE].tobytes()
+    data = data[: len(data) // 8 * 8]
+    if source.form != "raw" or len(data) < 800:
+        return
+    good = 2.5 / math.sqrt(min(len(data) // 8, _GLANCE))
+    for spelled in (order + other for order in ("", ">") for other in _TRIED_TYPES):
+        stored, other = parse_dtype(spelled)
+        x = _floats(np.frombuffer(data, stored), other)
+        for guess in ("normal", "uniform"):
+            if (
+                (stored, other) != (head.dtype, name)
+                and _misfit(guess, x) < min(good, misfit / 2)
+                and misfit > good
+            ):
+                hint = f"dtype={spelled}" + (f" and law={guess}" if guess != law else "")
+                raise InputError(
+                    f"{source.name} makes no sense as {name}, but does as {guess} {spelled} values; give {hint}."
+                )
+    if (
+        name in NAMED_FORMATS
+        and misfit > 0.3
+        and _misfit("uniform", np.frombuffer(data, np.uint8) / 256) < good
+    ):
+        raise InputError(
+            f"{source.name} makes no sense as {name}: its bytes are all random; "
+            "give an integer dtype such as uint32, and law=uniform."
+        )
+
+
+def _check_law(source: Source, law: str, x: Floats) -> None:
+    other = "uniform" if law == "normal" else "normal"
+    x = x[:_GLANCE]
+    if x.size >= 30 and _misfit(other, x) < min(0.25, 0.1 + 2 / math.sqrt(x.size)) and _misfit(law, x) > 0.4:
+        raise InputError(
+            f"{source.name} looks {other}, not {law}: it runs from {np.nanmin(x):.3g} to {np.nanmax(x):.3g}; "
+            f"give law={other}."
+        )
+
+
+def _infer_range(source: Source, head: Any, width: int | None) -> int:
+    """Return the bits that uniform integers hold: their type's, or for bare numbers the bits that they fill."""
+    lowest, highest = int(head.min()), int(head.max())
+    used = max(highest.bit_length(), (~min(lowest, -1)).bit_length(), 1) + (lowest < 0)
+    if lowest == highest or (width is not None and (used == width or head.size < 30)):
+        return width or used
+    if width is None and (highest - lowest + 1) / 2**used > 1 - min(20 / head.size, 0.5):
+        return used
+    remedy = f"if that is meant, give range_bits={used}, and otherwise {width}"
+    if width is None:
+        remedy = "give range_bits if they should fill a power of two, or else divide them by their range"
+    raise InputError(
+        f"{source.name} holds integers from {lowest:,} to {highest:,}, which is {used} bits; {remedy}."
+    )
+
+
+def _uniform_integers(source: Source, head: Any, name: str, width: int | None, bits: int | None) -> Reading:
+    if bits is None:
+        bits = _infer_range(source, head, width)
+    if bits > (width or 64):
+        raise InputError(f"range_bits={bits} is more than {name} can hold here; give at most {width or 64}.")
+    # Signed integers that fill their type are centred on 0, as are narrower ones that are often negative.
+    offset = 2 ** (bits - 1) if np.mean(head < 0) > 0.2 or (head.dtype.kind == "i" and bits == width) else 0
+    dropped = max(bits - 53, 0)
+
+    def decode(stored: Any) -> Floats:
+        kept = np.floor(stored / 2.0**dropped) if stored.dtype.kind == "f" else stored >> dropped
+        x = (_floats(kept, "") + (offset >> dropped)) * 2.0 ** (dropped - bits)
+        # The range's own size would pass for a uniform rounded up to 1.
+        x[x == 1] = 1 + 2.0**-52
+        return x
+
+    outside = 1 - float(np.mean(possible("uniform", x := decode(head[:_GLANCE]))))
+    if outside > 0.2 or (
+        x.size >= 100 and not offset and 0 < x.max() < 0.5 and x.min() < x.max() and bits != width
+    ):
+        raise InputError(
+            f"range_bits={bits} does not fit {source.name}, whose values run from {int(head.min()):,} to "
+            f"{int(head.max()):,}{f' ({percent(outside)} are outside)' if outside else ''}; "
+            "check range_bits, and dtype with its byte order."
+        )
+    return Reading(f"{name} of {bits} bits", Lattice("uniform", 2 ** (bits - dropped)), decode, bits)
+
+
+def _declared(source: Source, head: Any, law: str, name: str) -> Reading:
+    """Read values that are said to come from a float type other than the one that holds them."""
+    from fixedwalk.arithmetic.api import quantize
+
+    def decode(stored: Any) -> Floats:
+        return np.asarray(quantize(_floats(stored, ""), name), np.float64)
+
+    x = _floats(head[:_GLANCE], "")
+    if source.form != "text" and not np.array_equal(decode(x), x, equal_nan=True):
+        raise InputError(
+            f"dtype={name} cannot hold the {head.dtype.name} values of {source.name}; leave it out."
+        )
+    return Reading(name, float_null(law, name), decode)
+
+
+def _float_reading(source: Source, head: Any, law: str, name: str, stated: str | None) -> Reading:
+    if stated in NAMED_FORMATS and stated != name:
+        return _declared(source, head, law, stated)
+    if source.form != "text":
+        own = float_null(law, name if name in NAMED_FORMATS else "float64")
+        return Reading(name, own, lambda stored: _floats(stored, name))
+    x = head[possible(law, head)]
+    own, cast = printed_null(law, x) if x.size else (float_null(law, "float64"), None)
+
+    def decode(stored: Any) -> Floats:
+        with np.errstate(over="ignore"):
+            return _floats(stored.astype(cast or "float64"), "")
+
+    return Reading(f"text of {cast}" if cast else "text", own, decode)
+
+
+def choose_reading(
+    source: Source, head: Any, law: str | None, dtype: Any, range_bits: int | None, fraction_bits: int | None
+) -> Reading:
+    """Decide from a source's first values how to read it. A `law` of None follows from the type."""
+    stated = None if dtype is None else parse_dtype(dtype)[1]
+    name = "integers" if head.dtype == object else head.dtype.name
+    if stated == "bfloat16" and head.dtype.itemsize == 2 and head.dtype.kind != "f":
+        name = stated
+    elif head.dtype.kind == "V" and name not in NAMED_FORMATS:
+        raise InputError(
+            f"{source.name} holds 2-byte values of a type that NumPy lacks; give dtype=bfloat16."
+        )
+    whole = name not in NAMED_FORMATS and head.dtype.kind in "iuO"
+    if (
+        source.form == "text"
+        and stated not in NAMED_FORMATS
+        and np.all(head % 1 == 0 if np.isfinite(head).all() else False)
+    ):
+        whole = bool(
+            range_bits
+            or fraction_bits is not None
+            or stated
+            or (law != "normal" and np.abs(head).max() > 1)
+            or np.abs(head).max() > 40
+        )
+        name = "integers" if whole else name
+    if not whole:
+        wrong = "range_bits" if range_bits else "fraction_bits" if fraction_bits is not None else None
+        if wrong or (stated and stated not in NAMED_FORMATS and stated != name):
+            given = wrong or f"dtype={stated}"
+            raise InputError(f"{given} is for integers, and {source.name} holds other numbers; leave it out.")
+        law = law or "normal"
+        reading = _float_reading(source, head, law, name, stated)
+        x = reading.decode(head[:_GLANCE])
+        _check_law(source, law, x)
+        _check_raw_type(source, head, name, law, _misfit(law, x))
+        return reading
+    if stated in NAMED_FORMATS:
+        raise InputError(f"dtype={stated} does not fit {source.name}, which holds integers; leave it out.")
+    law = law or ("uniform" if fraction_bits is None else "normal")
+    if fraction_bits is not None:
+        step = 2.0**-fraction_bits
+        own = Lattice(law, 2**fraction_bits)
+        return Reading(f"{name} times 2^-{fraction_bits}", own, lambda stored: _floats(stored, "") * step)
+    if source.form == "raw":
+        # Random integers can be any bytes, but floats' bytes have a look of their own.
+        _check_raw_type(source, head, name, law, 1.0)
+    if law == "normal":
+        raise InputError(
+            f"{source.name} holds integers, which are not normal as they stand; "
+            "give law=uniform, or fraction_bits if they are fixed-point codes."
+        )
+    name = stated or name
+    width = None if name == "integers" else 8 * np.dtype(name).itemsize
+    return _uniform_integers(source, head, name, width, range_bits)

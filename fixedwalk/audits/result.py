@@ -1,0 +1,116 @@
+"""What an audit returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from fixedwalk.audits.distance import Limits
+from fixedwalk.audits.findings import Finding, Floats
+from fixedwalk.support.errors import InputError
+from fixedwalk.support.results import BULK, Result
+
+__all__ = ["Audit", "Curves", "ExactLaw"]
+
+
+@dataclass(frozen=True)
+class Curves:
+    """What the plots show."""
+
+    #: Counts in equally likely bins.
+    counts: Floats
+    #: Ideal tail masses, and the lower and upper tails' counts beyond them.
+    tail_masses: Floats
+    tail_counts: Floats
+    #: Rank correlations of values and of squares, from lag 1.
+    correlations: Floats
+    #: The first uniforms, and pairs of successive uniforms of which the first is small.
+    uniforms: Floats
+    strip: Floats
+    #: Counts of the first values by their number of significant bits.
+    widths: Floats
+
+
+@dataclass(frozen=True)
+class ExactLaw:
+    """Facts from enumerating every input. `distinct_values` is None if there are too many to hold."""
+
+    input_bits: int
+    distinct_values: int | None
+    impossible_inputs: int
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Audit(Result):
+    """The outcome of `audit`.
+
+    Attributes
+    ----------
+    verdict : str
+        ``clean``, ``coarse`` (fewer bits than the type usually carries, and nothing else), ``flawed`` or
+        ``too-little-data``.
+    findings : tuple of Finding
+        What is wrong, each with its size.
+    effective_bits : float
+        Minus log₂ of the chance that two values are equal. `bits_basis` says how it is known.
+    prohorov : Limits
+        Limits on the distance of one value's law from the ideal law.
+    reach : tuple of float
+        The least and the greatest value.
+    p_value : float
+        The least false-alarm budget at which there would be a finding.
+    stopped : bool
+        Whether the source had more values than were read.
+    exact : ExactLaw or None
+        Set in exact mode, where `prohorov`, `reach` and `effective_bits` come from the enumeration.
+    fitness : Fitness or None
+        Whether the source is good enough for a given run.
+    """
+
+    view = "audit"
+
+    verdict: str
+    findings: tuple[Finding, ...]
+    effective_bits: float | None
+    bits_basis: str
+    prohorov: Limits
+    reach: tuple[float, float]
+    p_value: float
+    source: str
+    law: str
+    type: str
+    null: str
+    samples: int
+    stopped: bool
+    false_alarm: float
+    seed: int
+    min_bits: float | None = None
+    exported_bits: int | None = None
+    exact: ExactLaw | None = None
+    fitness: Any = None
+    curves: Curves | None = field(default=None, metadata=BULK)
+    table: tuple[Floats, Floats] | None = field(default=None, metadata=BULK)
+
+    @property
+    def enough_bits(self) -> bool:
+        """Whether there are `min_bits` effective bits, to within the error of counting ties."""
+        return self.min_bits is None or (self.effective_bits or 0) + 0.1 >= self.min_bits
+
+    @property
+    def passed(self) -> bool:
+        """Whether the command's exit status is 0: no flaw, enough bits, and not over a run's budget."""
+        over = self.fitness is not None and self.fitness.verdict == "over-budget"
+        return self.verdict != "flawed" and self.enough_bits and not over
+
+    @property
+    def sampler(self) -> Any:
+        """The enumerated law as a sampler, for ``Machine(normal=...)`` or ``Machine(uniform=...)``."""
+        from fixedwalk.samplers.tables import Table
+
+        if self.exact is None:
+            raise InputError("only exact mode knows a law; audit a function with input_bits.")
+        if self.exact.impossible_inputs:
+            raise InputError(f"{self.source} gives impossible values; mend it to get a sampler.")
+        if self.table is None:
+            raise InputError(f"{self.source} has too many distinct values for a table; round them to fewer.")
+        return Table(*self.table, law=self.law)

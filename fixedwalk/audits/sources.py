@@ -1,0 +1,377 @@
+"""Where values come from: arrays, callables, files and pipes, each read once and in pieces."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import inspect
+import io
+import itertools
+import math
+import os
+import re
+import runpy
+import stat
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from fixedwalk.arithmetic.formats import NAMED_FORMATS
+from fixedwalk.support.checks import shown
+from fixedwalk.support.errors import InputError
+from fixedwalk.support.tables import as_text, open_binary, stream_table
+
+__all__ = [
+    "DEFAULT_SAMPLES",
+    "Source",
+    "Stream",
+    "as_numbers",
+    "called",
+    "load_function",
+    "name_of",
+    "open_source",
+    "parse_dtype",
+]
+
+#: How many values are taken from a source that has no end, and from a pipe of binary values.
+DEFAULT_SAMPLES, _PIPE_SAMPLES = 10**7, 10**8
+_CHUNK = 1 << 17
+_FUNCTION = re.compile(r"(.+\.py|[^\W\d][\w.]*):([^\W\d][\w.]*)")
+_TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+_COUNT_NAMES = ("size", "n", "count", "shape", "num", "samples")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A stream of arrays. `form` is "array", "raw" or "text", and `usual` caps one that may never end."""
+
+    name: str
+    form: str
+    chunks: Iterator[Any]
+    total: int = 0
+    usual: int | None = None
+
+
+class Stream:
+    """Hands out a source's values in pieces of any size, up to a limit."""
+
+    def __init__(self, source: Source, limit: int | None) -> None:
+        self._source, self._left = source, limit or math.inf
+        self._rest: Any = np.empty(0)
+        self._dtype: Any = None
+
+    def take(self, count: int) -> Any:
+        """Return the next `count` values, or as many as there are."""
+        parts, wanted = [], int(min(count, self._left))
+        while wanted and self.has_more():
+            parts.append(self._rest[:wanted])
+            self._rest = self._rest[wanted:]
+            wanted, self._left = wanted - parts[-1].size, self._left - parts[-1].size
+        return parts[0] if len(parts) == 1 else np.concatenate(parts or [self._rest[:0]])
+
+    def has_more(self) -> bool:
+        """Say whether the source has a value left, whatever the limit."""
+        while not self._rest.size and (chunk := next(self._source.chunks, None)) is not None:
+            self._rest = chunk
+            if chunk.size and self._dtype not in (None, chunk.dtype.name):
+                raise InputError(
+                    f"{self._source.name} gave {self._dtype} values and then {chunk.dtype.name}; "
+                    "make it keep to one type."
+                )
+            self._dtype = chunk.dtype.name if chunk.size else self._dtype
+        return bool(self._rest.size)
+
+
+def parse_dtype(dtype: Any) -> tuple[np.dtype[Any], str]:
+    """Return how a type is stored, and its name. A bfloat16 is stored as the integer of its bits."""
+    spelled = dtype if isinstance(dtype, str) else ""
+    order, name = (spelled[0], spelled[1:]) if spelled[:1] in ("<", ">") else ("=", spelled)
+    try:
+        stored = None if name == "bfloat16" else np.dtype(name or dtype)
+    except (TypeError, ValueError, SyntaxError):
+        stored = np.dtype(object)
+    if stored is None or stored.name == "bfloat16":
+        return np.dtype(f"{order}u2"), "bfloat16"
+    if stored.kind not in "iuf":
+        raise InputError(
+            f"dtype={shown(dtype)} is unknown; give a float or integer type such as float32, uint64 or "
+            "bfloat16, with > in front if it is big-endian."
+        )
+    return stored.newbyteorder(">") if order == ">" else stored, stored.name
+
+
+def as_numbers(values: Any, name: str) -> Any:
+    """Return an array of real numbers. Python's own integers, which have no width, become objects."""
+    try:
+        if np.ma.is_masked(values):
+            raise InputError(f"{name} has masked entries; pass its .compressed() values.")
+        first = values[0] if isinstance(values, list | tuple) and values else values
+        plain = type(first) is int and (first is values or all(type(value) is int for value in values))
+        array = np.asarray(values, dtype=object if plain else None)
+    except InputError:
+        raise
+    except (TypeError, ValueError, RuntimeError):
+        array, plain = np.asarray(None), False
+    if not plain and array.dtype.kind not in "iuf" and array.dtype.name not in NAMED_FORMATS:
+        raise InputError(f"{name} holds {shown(values)}; give real numbers, as an array or one at a time.")
+    return array
+
+
+def name_of(source: Any) -> str:
+    """Name a function or an object for a report."""
+    return str(getattr(source, "__name__", type(source).__name__))
+
+
+def called(function: Callable[..., Any], name: str, *arguments: Any, **options: Any) -> Any:
+    """Call a user's code, and turn whatever it raises into one line."""
+    try:
+        return function(*arguments, **options)
+    except (InputError, MemoryError):
+        raise
+    except (Exception, SystemExit) as error:
+        raise InputError(
+            f"{name} raised {type(error).__name__}: {shown(str(error))}; make it run on its own first."
+        ) from error
+
+
+def load_function(spec: str) -> Any | None:
+    """Return what ``module:function`` or ``file.py:function`` names, or None if `spec` is not of that form."""
+    if not (match := _FUNCTION.fullmatch(spec)) or os.path.exists(spec):
+        return None
+    home, names = match[1], match[2].split(".")
+    # The working folder is searched as it is by `python -m`.
+    folder = str(Path(home).resolve().parent if home.endswith(".py") else Path.cwd())
+    sys.path.insert(0, folder)
+    try:
+        if home.endswith(".py"):
+            found = called(runpy.run_path, f"loading {home}", home)[names.pop(0)]
+        else:
+            found = called(importlib.import_module, f"importing {home}", home)
+        return functools.reduce(getattr, names, found)
+    except (KeyError, AttributeError):
+        raise InputError(f"{home} has no {match[2]}; check the name after the colon.") from None
+    finally:
+        sys.path.remove(folder)
+
+
+def _sized(function: Callable[..., Any]) -> Callable[[int], Any]:
+    """Return a form of `function` that takes the number of values wanted, even if it must ignore it."""
+    try:
+        parameters = inspect.signature(function).parameters
+    except (TypeError, ValueError):
+        # A compiled function can only be asked.
+        for form in (lambda count: function(size=count), function):
+            with contextlib.suppress(Exception):
+                form(0)
+                return form
+        return lambda _: function()
+    first = next(iter(parameters.values()), None)
+    if "size" in parameters and parameters["size"].kind != inspect.Parameter.POSITIONAL_ONLY:
+        return lambda count: function(size=count)
+    if first and (
+        first.name in _COUNT_NAMES or (first.default is first.empty and first.kind <= first.VAR_POSITIONAL)
+    ):
+        return function
+    return lambda _: function()
+
+
+def _batches(items: Iterator[Any], name: str) -> Iterator[Any]:
+    """Group an iterator's numbers, or its small arrays, into larger arrays."""
+    count = 1
+    while batch := called(lambda count: list(itertools.islice(items, count)), name, count):
+        if isinstance(batch[0], list | tuple) or np.ndim(batch[0]):
+            values = np.concatenate([as_numbers(item, name).ravel() for item in batch])
+        else:
+            values = as_numbers(batch, name)
+        if not values.size:
+            return
+        yield values
+        count = max(min(2 * count, 16384 * count // values.size), 1)
+
+
+def _drawn(function: Callable[..., Any], name: str, limit: int) -> Iterator[Any]:
+    draw = _sized(function)
+    first = called(draw, name, min(limit, _CHUNK))
+    if isinstance(first, Iterator):
+        yield from _batches(first, name)
+        return
+    values = as_numbers(first, f"the result of {name}").ravel()
+    if values.size < min(limit, _CHUNK):
+        rest = (draw(_CHUNK) for _ in itertools.count())
+        yield from _batches(itertools.chain([first], rest), name)
+        return
+    while values.size:
+        # The function may fill the same buffer again.
+        yield values.copy()
+        limit -= values.size
+        values = as_numbers(called(draw, name, min(max(limit, 1), _CHUNK)), f"the result of {name}").ravel()
+
+
+def _array_chunks(array: Any) -> Iterator[Any]:
+    flat = array.reshape(-1) if array.flags.c_contiguous or array.ndim == 1 else array.flat
+    return (np.asarray(flat[start : start + _CHUNK]) for start in range(0, array.size, _CHUNK))
+
+
+def _pick(array: Any, column: str | int | None, name: str) -> Any:
+    if column in (None, "all"):
+        return array
+    if (
+        array.ndim != 2
+        or not re.fullmatch(r"[0-9]{1,9}", str(column))
+        or not 1 <= int(column) <= array.shape[1]
+    ):
+        raise InputError(
+            f"column={shown(column)} is not in {name}, which has shape {array.shape}; "
+            "give a matrix and a number counted from 1, or leave it out."
+        )
+    return array[:, int(column) - 1]
+
+
+def _truncated(name: str, size: int, stored: np.dtype[Any]) -> InputError:
+    return InputError(
+        f"{name} is truncated: its {size:,} bytes are not a whole number of {stored.itemsize}-byte values; "
+        "check dtype, or write it again."
+    )
+
+
+def _raw_chunks(
+    file: IO[bytes], stored: np.dtype[Any], name: str, promised: int | None = None
+) -> Iterator[Any]:
+    size = 0
+    while data := file.read(
+        int(min(_CHUNK * stored.itemsize, math.inf if promised is None else promised - size))
+    ):
+        size += len(data)
+        if len(data) % stored.itemsize:
+            break
+        yield np.frombuffer(data, stored)
+    if promised is not None and size < promised:
+        raise InputError(
+            f"{name} is truncated: it has {size:,} of its {promised:,} bytes of data; write it again."
+        )
+    if size % stored.itemsize:
+        raise _truncated(name, size, stored)
+
+
+def _npy_source(file: IO[bytes], name: str, column: str | int | None, size: int) -> Source:
+    npy = np.lib.format
+    try:
+        header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+        shape, fortran, stored = header(file)
+    except Exception:  # A damaged header raises errors of many types.
+        raise InputError(
+            f"{name} is truncated or not a NumPy array; write it again with numpy.save."
+        ) from None
+    if stored.kind not in "iuf" and stored != np.dtype("V2"):
+        raise InputError(f"{name} holds {stored.name} entries; save an array of real numbers.")
+    total = math.prod(shape)
+    if size and size - file.tell() < total * stored.itemsize:
+        raise InputError(f"{name} is truncated: it is too short for its {total:,} values; write it again.")
+    if total and ((fortran and len(shape) > 1) or column not in (None, "all")):
+        if not size:
+            raise InputError(f"{name} must be read in order; give the file's name in place of a pipe.")
+        array = np.memmap(file, stored, "r", file.tell(), shape, "F" if fortran else "C")  # type: ignore[call-overload]
+        array = _pick(array, column, name)
+        return Source(name, "array", _array_chunks(array), array.size)
+    return Source(name, "array", _raw_chunks(file, stored, name, total * stored.itemsize), total)
+
+
+def _text_source(file: IO[bytes], name: str, column: str | int | None, size: int) -> Source:
+    text = as_text(file)
+    layout, chunks = stream_table(text, name, expect="vector" if column is None else "any")
+    index = None if column in (None, "all") or column is None else layout.column(column)
+
+    def values() -> Iterator[Any]:
+        rows = 0
+        try:
+            for chunk in chunks:
+                numbers = chunk.values(index, finite=False)
+                rows += len(numbers)
+                if column is None and len(layout.columns) > 1 and rows > 1:
+                    named = f" ({shown(list(layout.names))})" if layout.names else ""
+                    raise InputError(
+                        f"{name} has {len(layout.columns)} columns{named}; pick one with column, by name or "
+                        "by number from 1, or give column=all to read row by row."
+                    )
+                yield numbers.ravel()
+        finally:
+            # The file is the caller's to close.
+            with contextlib.suppress(ValueError):
+                text.detach()
+
+    return Source(name, "text", values(), usual=None if size else DEFAULT_SAMPLES)
+
+
+def _file_source(file: Any, name: str, dtype: Any, column: str | int | None) -> Source:
+    try:
+        status = os.fstat(file.fileno())
+        size = status.st_size if stat.S_ISREG(status.st_mode) else 0
+    except OSError:
+        size = 0
+    if isinstance(file, io.BytesIO):
+        start = file.getvalue()[file.tell() :][:4096]
+    else:
+        start = file.peek(4096)[:4096]
+    if not start:
+        raise InputError(f"{name} is empty; give at least 1,000 values.")
+    suffix = Path(name).suffix.lower()
+    if start.startswith(b"\x93NUMPY") or suffix == ".npy":
+        return _npy_source(file, name, column, size)
+    if start.startswith((b"PK\x03\x04", b"\x1f\x8b\x08")):
+        raise InputError(f"{name} is an archive or a workbook; unpack it, or save it as .npy or CSV.")
+    binary = re.search(rb"[\x00-\x08\x0e-\x19]", start)
+    if suffix in _TEXT_SUFFIXES or (dtype is None and not binary):
+        return _text_source(file, name, column, size)
+    if dtype is None:
+        raise InputError(
+            f"{name} is binary; say what it holds with dtype, such as float64, uint32 or bfloat16."
+        )
+    if len(start) >= 64 and re.fullmatch(rb"(?=.*\d.*\s)[\t\r\n -~]+", start, re.DOTALL):
+        raise InputError(f"{name} is text, not raw {parse_dtype(dtype)[1]} values; leave out dtype.")
+    if column is not None:
+        raise InputError(f"column={shown(column)} does not apply to raw binary; leave it out.")
+    stored = parse_dtype(dtype)[0]
+    if size and (size - file.tell()) % stored.itemsize:
+        raise _truncated(name, size, stored)
+    chunks = _raw_chunks(file, stored, name)
+    return Source(name, "raw", chunks, size // stored.itemsize, None if size else _PIPE_SAMPLES)
+
+
+@contextlib.contextmanager
+def open_source(
+    source: Any, law: str, dtype: Any, column: str | int | None, limit: int | None, name: str | None
+) -> Iterator[Source]:
+    """Open anything that `audit` accepts, other than a name of a function or of a sampler."""
+    if isinstance(source, str) and source == "-":
+        if sys.stdin is None or sys.stdin.isatty():
+            raise InputError("nothing is piped to standard input; pipe a generator in, or name a file.")
+        yield _file_source(sys.stdin.buffer, "standard input", dtype, column)
+    elif isinstance(source, str | os.PathLike):
+        with open_binary(source, whole=False) as file:
+            yield _file_source(file, str(source), dtype, column)
+    elif isinstance(source, bytes | bytearray):
+        yield _file_source(io.BytesIO(source), "the bytes", dtype, column)
+    elif isinstance(source, io.IOBase):
+        if not isinstance(source, io.BytesIO) and not hasattr(source, "peek"):
+            raise InputError(f"source={shown(source)} is not a buffered binary file; open it with mode 'rb'.")
+        yield _file_source(source, str(getattr(source, "name", "the file")), dtype, column)
+    elif isinstance(source, np.random.Generator | np.random.RandomState):
+        method: Any = source.standard_normal if law == "normal" else source.random
+        name = name or f"{name_of(source)}.{method.__name__}"
+        typed = {} if dtype is None else {"dtype": dtype}
+        chunks = _drawn(lambda size: method(size, **typed), name, limit or DEFAULT_SAMPLES)
+        yield Source(name, "array", chunks, usual=DEFAULT_SAMPLES)
+    elif callable(source):
+        name = name or name_of(source)
+        yield Source(name, "array", _drawn(source, name, limit or DEFAULT_SAMPLES), usual=DEFAULT_SAMPLES)
+    elif isinstance(source, Iterable) and not hasattr(source, "__len__"):
+        name = name or name_of(source)
+        yield Source(name, "array", _batches(iter(source), name), usual=DEFAULT_SAMPLES)
+    else:
+        array = _pick(as_numbers(source, "source"), column, "the array")
+        yield Source(name or "an array", "array", _array_chunks(array), array.size)

@@ -1,0 +1,147 @@
+"""Tests of structure in several dimensions: tuples, birthday spacings and three-term recurrences."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import special
+
+from fixedwalk.audits import pvalues
+from fixedwalk.audits.findings import Finding, Floats, percent
+from fixedwalk.audits.shape import splits
+
+__all__ = ["birthdays", "polar_views", "recurrences", "spacings", "tuples"]
+
+_LONGEST_LAG = 1024
+
+
+def polar_views(u: Floats) -> tuple[Floats, Floats]:
+    """Return two streams that are uniform if pairs of normals are independent.
+
+    The first holds each pair's radius and angle. The second holds the pair as a point of the unit
+    disc, where that falls in an inscribed square. The usual ways to make two normals from two uniforms
+    invert these maps, so the faults of the uniforms underneath come back into view.
+    """
+    first, second = special.ndtri(u[: u.size // 2 * 2]).reshape(-1, 2).T
+    square = np.maximum(first * first + second * second, 1e-300)
+    radial = np.exp(-0.5 * square)
+    polar = np.column_stack([radial, np.arctan2(second, first) / (2 * np.pi) % 1.0]).ravel()
+    disc = np.column_stack([first, second]) * np.sqrt(radial / square)[:, None]
+    inside = (np.abs(disc[:, 0]) < 0.7) & (np.abs(disc[:, 1]) < 0.7)
+    return np.minimum(polar, 1 - 2.0**-53), disc[inside].ravel() / 1.4 + 0.5
+
+
+def _cells(u: Floats, dimension: int, bits: int) -> Any:
+    """Number the cells of successive tuples, with `bits` bits a coordinate."""
+    cells = np.empty(u.size // dimension, np.uint64)
+    weights = np.uint64(1) << (bits * np.arange(dimension - 1, -1, -1)).astype(np.uint64)
+    for start in range(0, cells.size, 8192):
+        stop = min(start + 8192, cells.size)
+        digits = (u[start * dimension : stop * dimension] * 2.0**bits).astype(np.int64).view(np.uint64)
+        np.matmul(digits.reshape(-1, dimension), weights, out=cells[start:stop])
+    return cells
+
+
+def tuples(u: Floats, name: str, dimensions: tuple[int, ...] = (2, 3, 4, 8, 16)) -> Iterator[Finding]:
+    """Test the histograms of successive tuples at every scale."""
+    for dimension in dimensions:
+        bits = min((u.size // dimension).bit_length(), 18) // dimension
+        if bits:
+            cells = _cells(u, dimension, bits).view(np.int64)
+            counts = np.bincount(cells, minlength=1 << (dimension * bits)).reshape((2,) * (dimension * bits))
+            # Halve each coordinate in turn, so that every level's cells are nearly cubes.
+            order = np.arange(dimension * bits).reshape(dimension, bits).T.ravel()
+            levels = list(splits(counts.transpose(order).ravel()))[:-1]
+            p_values = [pvalues.squares_high(split.squares, split.terms) for split in levels]
+            split = min(zip(p_values, levels, strict=True))[1]
+            message = (
+                f"{dimension} {name} in a row fill {2**split.level:,} equally likely cells unevenly, "
+                f"by about {percent(split.excess)}"
+            )
+            yield Finding("tuples", message, min(p_values) * len(levels), split.excess)
+
+
+def _equal_spacings(u: Floats, dimension: int, bits: int) -> tuple[int, float, float]:
+    """Return how many spacings between sorted cells repeat, how many should, and the p-value.
+
+    The count is nearly Poisson with mean n³/4k for n points in k cells. No spacing has a chance above
+    about n/k, and using that for all of them doubles the mean: the p-value is that of the doubled mean.
+    """
+    cells, days = _cells(u, dimension, bits), 2.0 ** (dimension * bits)
+    rounds = math.ceil(cells.size / (4 * days) ** (1 / 3))
+    cells = cells[: cells.size // rounds * rounds].reshape(rounds, -1)
+    cells.sort(axis=1)
+    gaps = np.diff(cells, axis=1)
+    gaps.sort(axis=1)
+    # A point that occurs twice is a tie, which other tests judge.
+    seen = int(np.count_nonzero((gaps[:, 1:] == gaps[:, :-1]) & (gaps[:, 1:] > 0)))
+    expected = rounds * cells.shape[1] ** 3 / (4 * days)
+    return seen, expected, float(special.gammainc(seen, 2 * expected)) if seen else 1.0
+
+
+def spacings(u: Floats) -> Finding:
+    """Look for a lattice of single values that is too fine to cause ties."""
+    seen, expected, p_value = _equal_spacings(u[: 1 << 17], 1, 50)
+    bits = 50 - math.log2(max(seen / expected, 1.0))
+    message = f"at most about {bits:.0f} effective bits: {seen:,} equal spacings, {expected:.2g} expected"
+    return Finding("spacings", message, p_value, bits)
+
+
+def birthdays(
+    u: Floats, bits: int, name: str, dimensions: tuple[int, ...] = (2, 3, 4, 6, 8, 16)
+) -> Iterator[Finding]:
+    """Run Marsaglia's birthday spacings test on tuples of values that have `bits` real bits each."""
+    for dimension in dimensions:
+        used = min(bits, 64 // dimension)
+        if used * dimension >= 24 and u.size >= 16 * dimension:
+            # Many small rounds add little to what a few show.
+            enough = 64 * dimension * round(2 ** (used * dimension / 3))
+            seen, expected, p_value = _equal_spacings(u[:enough], dimension, used)
+            message = (
+                f"{dimension} {name} in a row lie on a lattice: "
+                f"{seen:,} equal birthday spacings, {expected:.3g} expected"
+            )
+            yield Finding("birthday", message, p_value, seen)
+
+
+def _triples(u: Floats, lags: int, name: str) -> Finding:
+    """Search u[i] ± u[i−a] ± u[i−b] mod 1, and the parity of their top bits, over every other i.
+
+    The newest value turns each term into a uniform point of the circle, or a fair sign, independent
+    of the past. So every sum is a plain random walk, and all pairs of lags are one matrix product.
+    """
+    turns = np.exp(2j * np.pi * u).astype(np.complex64)
+    signs = np.where(u < 0.5, 1, -1).astype(np.float32)
+    past, past_signs = (sliding_window_view(v[:-1], lags)[::2, ::-1].copy() for v in (turns, signs))
+    now, now_signs = turns[lags::2, None], signs[lags::2, None]
+    rows = len(past)
+    results = []
+    for form, left, right in (
+        ("u[i] − u[i−{}] − u[i−{}] mod 1", past * now.conj(), past),
+        ("u[i] + u[i−{}] + u[i−{}] mod 1", past * now, past),
+        ("u[i] + u[i−{}] − u[i−{}] mod 1", past * now, past.conj()),
+        ("the exclusive or of the top bits of u[i], u[i−{}] and u[i−{}]", past_signs * now_signs, past_signs),
+    ):
+        lengths = np.abs(left.T @ right)
+        np.fill_diagonal(lengths, 0)
+        a, b = divmod(int(lengths.argmax()), lags)
+        length = float(lengths[a, b])
+        p_value = pvalues.circle_walk(length, rows if right is past_signs else rows / 2)
+        results.append((p_value, -length / rows, form.format(a + 1, b + 1)))
+    p_value, size, relation = min(results)
+    how = "is nearly constant" if -size > 0.9 else "is not uniform"
+    message = f"a recurrence among the {name}: {relation} {how} (strength {-size:.2g} of 1)"
+    return Finding("recurrence", message, p_value * 4 * lags**2, -size)
+
+
+def recurrences(u: Floats, name: str) -> Iterator[Finding]:
+    """Look for strong recurrences at long lags, and weak ones at short lags, at both ends of `u`."""
+    for lags, rows in ((min(u.size // 8, _LONGEST_LAG), 96), (min(u.size // 8, 32), 8192)):
+        length = min(lags + 2 * rows, u.size - 2)
+        yield _triples(u[:length], lags, name)
+        # An odd start tests the other member of each pair.
+        yield _triples(u[(u.size - length - 1) | 1 :][:length], lags, name)

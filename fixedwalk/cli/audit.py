@@ -1,0 +1,46 @@
+"""``fixedwalk audit``."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fixedwalk.cli.output import emit, output_options
+
+__all__ = ["command"]
+
+
+@click.command("audit", short_help="Test a random number generator: what is wrong, and how wrong.")
+@click.argument("source")
+@click.option("--law", help="normal or uniform.  [default: uniform for integers, otherwise normal]")
+@click.option("--dtype", help="Type of raw binary: float32, uint64, bfloat16, ... Big-endian: '>float32'.")
+@click.option("--range-bits", type=int, help="Bits that each integer holds, such as 31 for C's rand().")
+@click.option("--fraction-bits", type=int, help="Read integers as fixed-point codes.")
+@click.option("--column", help="A table's column, by name or number from 1; 'all' reads row by row.")
+@click.option("--samples", type=float, metavar="N", help="The most values to read, such as 1e8.")
+@click.option("--input-bits", type=int, help="Exact mode: enumerate a function of this many bits.")
+@click.option("--false-alarm", type=float, default=1e-4, help="Chance of any finding in a healthy source.")
+@click.option("--min-bits", type=float, help="Exit with status 1 below this many effective bits.")
+@click.option("--export", metavar="FILE", help="Write the bits that are really there; - is standard output.")
+@click.option("--seed", "rng", type=int, default=0, help="Seeds the audit's own draws.")
+@output_options
+def command(source: str, export: str | None, as_json: bool, plot: Path | None, **options: Any) -> int:
+    """Test a random number generator: what is wrong, how wrong, and whether it matters.
+
+    SOURCE is a .npy, text or raw binary file, - for standard input, module:function, or the name of a
+    built-in sampler. The exit status is 1 if a flaw is found.
+    """
+    from fixedwalk.audits.api import audit
+    from fixedwalk.report.progress import progress_bar
+
+    piped = export == "-"
+    with progress_bar("auditing") as progress:
+        result = audit(source, export=sys.stdout.buffer if piped else export, progress=progress, **options)
+    sys.stdout.flush()
+    with contextlib.redirect_stdout(sys.stderr if piped else sys.stdout):
+        emit(result, as_json, plot)
+    return 0 if result.passed else 1

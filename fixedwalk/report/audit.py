@@ -1,0 +1,86 @@
+"""The report of an audit."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from fixedwalk.report.audit_plots import plot
+from fixedwalk.report.page import Page, Table, number
+
+if TYPE_CHECKING:
+    from fixedwalk.audits.result import Audit
+
+__all__ = ["page", "plot"]
+
+_MEANINGS = {
+    "clean": "no flaw found at this size",
+    "coarse": "fewer bits than its type usually carries, and no other flaw found",
+    "flawed": "see the findings",
+    "too-little-data": "no flaw found, but give at least 1,000 values",
+}
+
+
+def _distance(result: Audit) -> str:
+    limits = result.prohorov
+    if limits.lower == limits.upper and result.exact:
+        return f"{number(limits.upper, 6)} (proved)"
+    if result.exact:
+        return f"from {number(limits.lower)} to {number(limits.upper)} (proved)"
+    return (
+        f"at least {number(limits.lower)} ({100 * limits.lower_confidence:.12g}% confidence), "
+        f"at most {number(limits.upper)} ({limits.upper_confidence:.0%}); measured"
+    )
+
+
+def _notes(result: Audit) -> list[str]:
+    notes = []
+    if not result.enough_bits:
+        notes.append(f"That is fewer than the {result.min_bits:g} effective bits asked for.")
+    if result.stopped:
+        notes.append(f"Reading stopped after {result.samples:,} values; --samples sets how many are read.")
+    if result.exported_bits:
+        notes.append(f"Exported {result.exported_bits} bits a value, packed with the highest bit first.")
+    if result.exact:
+        notes.append(
+            "Proved figures assume fair, independent input bits. "
+            f"The verdict is what {result.samples:,} such draws show."
+        )
+        if result.exact.distinct_values is None:
+            notes.append(
+                "There are too many distinct values for a table, so there is no sampler for Machine."
+            )
+    elif any(finding.kind == "dependence" for finding in result.findings):
+        notes.append("The limits on the distance assume independent values, and say nothing of dependence.")
+    elif result.verdict != "flawed":
+        notes.append("Finding no flaw does not show that a source is good enough for a long run.")
+    return notes
+
+
+def page(result: Audit) -> Page:
+    """Lay out the verdict, the sizes and the findings."""
+    facts = [
+        ("verdict", f"{result.verdict}: {_MEANINGS[result.verdict]}"),
+        ("values", f"{result.samples:,} of type {result.type}"),
+        ("compared with", result.null),
+    ]
+    if result.exact:
+        distinct = number(result.exact.distinct_values) if result.exact.distinct_values else "too many"
+        facts[1] = (
+            "enumerated",
+            f"2^{result.exact.input_bits} inputs; {distinct} distinct {result.type} values",
+        )
+    if result.effective_bits is not None:
+        basis = f" ({result.bits_basis})" if result.bits_basis else ""
+        facts.append(("effective bits", f"{result.effective_bits:.1f}{basis}"))
+    lowest, highest = (number(end, 8 if result.law == "uniform" else 4) for end in result.reach)
+    facts += [
+        ("reach", f"{lowest} to {highest} ({'proved' if result.exact else 'measured'})"),
+        ("Prohorov distance", _distance(result)),
+        ("false-alarm budget", f"{result.false_alarm:g}"),
+    ]
+    rows = [
+        (finding.kind, finding.message, number(finding.p_value, 1) if finding.p_value > 1e-99 else "<1e-99")
+        for finding in result.findings
+    ]
+    tables = [Table(("kind", "finding", "p"), rows, labels=2)] if rows else []
+    return Page(f"Audit of {result.source}", facts, tables, _notes(result))
