@@ -19,6 +19,7 @@ __all__ = ["levy", "prohorov_line", "unmatched_mass"]
 _BLOCK = 2**15
 _PROBES = 256
 _TOLERANCE = 1e-12
+_NOISE = 2.0**-53
 # Positive floats are ordered as their bit patterns are, so bisecting those finds a root to the last bit.
 _PATTERNS = range(int(np.float64(1).view(np.int64)))
 
@@ -136,13 +137,14 @@ def _crossing(falling: Callable[[float], float], low: float) -> float:
         value = falling(guess)
         (left if value > guess else right).append((guess, value - guess))
         low, high = max(low, min(guess, value)), min(high, max(guess, value))
-        if high - low <= 2 * _TOLERANCE * high:
+        margin = _TOLERANCE * high + _NOISE
+        if high - low <= 2 * margin:
             return high
         widths.append(math.log(high / low))
         secants = [_secant(left[-2:]), _secant(left[-1:] + right[-1:])] if widths[-1] < widths[-4] / 2 else []
         fallback = math.sqrt(low) * math.sqrt(high) if len(widths) > 4 else min(1.5 * low, (low + high) / 2)
         guess = next((x for x in secants if low <= x < high), fallback)
-        guess = min(max(guess, low * (1 + _TOLERANCE)), high * (1 - _TOLERANCE))
+        guess = min(max(guess, low + margin), high - margin)
 
 
 def prohorov_line(

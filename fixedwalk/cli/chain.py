@@ -1,0 +1,71 @@
+"""``fixedwalk chain``: the theorem's bound and the true distance for two finite chains."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from fixedwalk.cli.output import emit, output_options
+
+__all__ = ["command"]
+
+
+def _indices(text: str) -> list[int]:
+    try:
+        return [int(index) for index in text.replace(",", " ").split()]
+    except ValueError:
+        raise click.BadParameter("give whole numbers with commas between them, such as 0,2,4.") from None
+
+
+@click.command("chain")
+@click.argument("ideal", metavar="P")
+@click.argument("perturbed", metavar="[Q]", required=False)
+@click.option("--distances", metavar="FILE", help="The metric on P's states.  [default: 1 between any two]")
+@click.option("--lambda", "lam", default=1.0, help="The distance that weighs as much as a probability of 1.")
+@click.option("--epsilon", default=0.01, help="The distance from P's stationary law that is wanted.")
+@click.option("--states", type=_indices, metavar="0,2,4", help="Which of P's states Q has, counting from 0.")
+@click.option("--bits", type=int, help="In place of Q: round P to this many fraction bits.")
+@click.option(
+    "--method",
+    type=click.Choice(["nearest", "cumulative"]),
+    default="nearest",
+    help="How --bits rounds a row: to the nearest row, or as sampling by its running sums does.",
+)
+@output_options
+def command(
+    ideal: str,
+    perturbed: str | None,
+    distances: str | None,
+    lam: float,
+    epsilon: float,
+    states: list[int] | None,
+    bits: int | None,
+    method: str,
+    as_json: bool,
+    plot: Path | None,
+) -> None:
+    """Compare a finite chain P with a perturbed copy Q.
+
+    P and Q are transition matrices, as text or .npy, whose rows sum to 1. Tables that name their states
+    are matched by name.
+    """
+    if (perturbed is None) == (bits is None):
+        raise click.UsageError("give either a perturbed chain Q or --bits to round P to, but not both.")
+
+    from fixedwalk.report.progress import progress_bar
+    from fixedwalk.theory.compare import compare_chains
+
+    with progress_bar("comparing") as progress:
+        result = compare_chains(
+            ideal,
+            perturbed,
+            distances,
+            lam,
+            states=states,
+            bits=bits,
+            method=method,
+            epsilon=epsilon,
+            progress=progress,
+        )
+    emit(result, as_json, plot)

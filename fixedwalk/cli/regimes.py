@@ -1,0 +1,28 @@
+"""``fixedwalk regimes``: the counterexamples, measured."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from fixedwalk.cli.output import emit, output_options
+
+__all__ = ["command"]
+
+
+@click.command("regimes")
+@click.option("--epsilon", default=0.1, help="How far the limit must move to count as harmed, up to 0.12.")
+@click.option("--sizes", default=5, help="How many chains of each family to take, from 2 to 7.")
+@output_options
+def command(epsilon: float, sizes: int, as_json: bool, plot: Path | None) -> None:
+    """Show how the tolerable step error falls with the mixing time.
+
+    It falls linearly, quadratically or exponentially, in the theorem's three regimes.
+    """
+    from fixedwalk.report.progress import progress_bar
+    from fixedwalk.theory.regimes import regimes
+
+    with progress_bar("measuring") as progress:
+        result = regimes(epsilon=epsilon, sizes=sizes, progress=progress)
+    emit(result, as_json, plot)

@@ -1,0 +1,198 @@
+"""Transition matrices as users give them: arrays, sparse matrices, data frames or files, on named states."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import numbers
+import os
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array, issparse
+
+from fixedwalk.distances.arrays import Array, as_array, as_distances, as_laws, is_exact
+from fixedwalk.support.checks import check_choice, check_count, shown
+from fixedwalk.support.errors import InputError
+from fixedwalk.support.tables import read_table
+
+__all__ = ["MAX_BITS", "METHODS", "Chains", "as_chain", "as_chains", "as_floats", "round_chain"]
+
+MAX_BITS = 4096
+METHODS = ("nearest", "cumulative")
+
+
+class _Named(NamedTuple):
+    source: str
+    values: Array
+    labels: tuple[str, ...] | None
+
+
+class Chains(NamedTuple):
+    """A checked pair of chains, all in floats or all in exact rationals."""
+
+    ideal: Array
+    #: Its state i is the ideal chain's ``states[i]``.
+    perturbed: Array
+    states: NDArray[np.intp]
+    distances: Array | None
+    labels: tuple[str, ...] | None
+    #: The most by which a row's sum missed 1 before it was scaled.
+    rescaled: float
+
+    def widen(self, laws: Array) -> Array:
+        """Turn rows of laws on the perturbed chain's states into laws on the ideal chain's."""
+        wide = np.zeros((len(laws), len(self.ideal)), laws.dtype)
+        wide[:, self.states] = laws
+        return wide
+
+
+def _square(name: str, matrix: Any) -> _Named:
+    """Read a square table. Where both its rows and its columns are named, put them in the same order."""
+    rows = columns = None
+    if isinstance(matrix, str | os.PathLike):
+        table = read_table(matrix, expect="matrix")
+        name, matrix, rows, columns = os.fspath(matrix), table.values, table.labels, table.names
+    elif hasattr(matrix, "columns"):
+        rows, columns = tuple(map(str, matrix.index)), tuple(map(str, matrix.columns))
+    values = as_array(name, matrix, 2)
+    if values.shape[0] != values.shape[1]:
+        raise InputError(
+            f"{name} has {values.shape[0]:,} rows of {values.shape[1]:,} numbers; give a square table, "
+            "with a row and a column for each state and no row or column of state numbers."
+        )
+    # Rows that are merely numbered, as pandas and R do by default, say less than the columns' names.
+    labels = columns if columns and (not rows or all(row.isdigit() for row in rows)) else rows
+    if not labels or len(set(labels)) != len(values):
+        return _Named(name, values, None)
+    if rows and columns and set(rows) == set(columns):
+        position = {label: index for index, label in enumerate(columns)}
+        return _Named(name, values[:, [position[label] for label in rows]], rows)
+    return _Named(name, values, labels)
+
+
+def as_chain(matrix: Any, name: str = "matrix") -> Array:
+    """Return a checked, dense transition matrix: exact unless it was given as floats."""
+    table = _square(name, matrix)
+    return as_laws(table.source, table.values, is_exact(table.values))
+
+
+def as_floats(matrix: Array) -> Array:
+    """Return a checked matrix as floats, in which every possible step is still possible."""
+    if matrix.dtype != object:
+        return matrix
+    return np.where(matrix != 0, np.maximum(matrix.astype(np.float64), 1e-300), 0)
+
+
+def _by_name(table: _Named, ideal: _Named) -> list[int] | None:
+    """Find a table's states among the ideal chain's. Two wholly different sets of names say nothing."""
+    if not table.labels or not ideal.labels or set(table.labels).isdisjoint(ideal.labels):
+        return None
+    position = {label: index for index, label in enumerate(ideal.labels)}
+    for label in table.labels:
+        if label not in position:
+            raise InputError(
+                f"{table.source} has a state {shown(label)} that {ideal.source} lacks; rename it."
+            )
+    return [position[label] for label in table.labels]
+
+
+def _states(states: Any, perturbed: _Named, ideal: _Named) -> NDArray[np.intp]:
+    count, total = len(perturbed.values), len(ideal.values)
+    if count > total:
+        raise InputError(
+            f"{perturbed.source} has {count:,} states and {ideal.source} only {total:,}; "
+            "give the ideal chain first, and the perturbed one on some or all of its states."
+        )
+    if states is None:
+        # Names 0, 1, 2, … are the default of whatever saved the table, and do not choose a subset.
+        numbered = perturbed.labels in [tuple(str(k + first) for k in range(count)) for first in (0, 1)]
+        states = None if numbered and count < total else _by_name(perturbed, ideal)
+    if states is None and count < total:
+        raise InputError(
+            f"{perturbed.source} has {count:,} of the {total:,} states of {ideal.source}; "
+            "say which with states= or --states, or name the states in both tables."
+        )
+    if states is None:
+        return np.arange(total)
+    if isinstance(states, str) or not isinstance(states, Sequence | np.ndarray) or not np.iterable(states):
+        raise InputError(f"states={shown(states)} is not allowed; give a list of indices, counting from 0.")
+    chosen = [check_count("states", state, least=0, most=total - 1) for state in states]
+    if len(chosen) != count or len(set(chosen)) != count:
+        raise InputError(
+            f"states={shown(chosen)} does not fit {perturbed.source}; give {count:,} different indices."
+        )
+    return np.array(chosen)
+
+
+def as_chains(ideal: Any, perturbed: Any, distances: Any, states: Any = None) -> Chains:
+    """Check two chains and their distances. Tables that name their states are matched by name."""
+    first = _square("ideal", ideal)
+    second = first if perturbed is ideal else _square("perturbed", perturbed)
+    chosen = _states(states, second, first)
+    exact = is_exact(first.values, second.values)
+    laws = [as_laws(chain.source, chain.values, exact) for chain in (first, second)]
+    rescaled = max(float(abs(chain.values.sum(axis=1) - 1).max()) for chain in (first, second))
+    table = None
+    if distances is not None:
+        named = _square("distances", distances)
+        table = as_distances(named.values, len(first.values), exact, named.source)
+        if (places := _by_name(named, first)) is not None:
+            table = table[np.ix_(np.argsort(places), np.argsort(places))]
+    return Chains(laws[0], laws[1], chosen, table, first.labels, rescaled)
+
+
+def _shares(row: Sequence[numbers.Real], tickets: int, method: str) -> list[int]:
+    """Share out the tickets in proportion to a row's positive entries, in exact integer arithmetic."""
+    ratios = [tuple(map(int, entry.as_integer_ratio())) for entry in row]  # type: ignore[attr-defined]
+    common = math.lcm(*{denominator for _, denominator in ratios})
+    weights = [numerator * (common // denominator) for numerator, denominator in ratios]
+    total = sum(weights)
+    if method == "cumulative":
+        # The floats 0.1 and 0.4 sum to just over ½, which must not earn a whole ticket more than ½ does.
+        noisy = isinstance(row[0], float)
+        edges = []
+        for running in itertools.accumulate(weights, initial=0):
+            edge, over = divmod(running * tickets, total)
+            edges.append(edge + (over > (min(running * tickets >> 51, total // 2) if noisy else 0)))
+        return [high - low for low, high in itertools.pairwise(edges)]
+    shares, remainders = map(list, zip(*(divmod(weight * tickets, total) for weight in weights), strict=True))
+    for index in sorted(range(len(row)), key=remainders.__getitem__, reverse=True)[: tickets - sum(shares)]:
+        shares[index] += 1
+    return shares
+
+
+def round_chain(matrix: Any, bits: int, *, method: str = "nearest") -> Any:
+    """Round a transition matrix to multiples of 2^-bits, with every row still summing to exactly 1.
+
+    Each entry moves by less than 2^-bits, and an impossible step stays impossible. Floats give floats, and
+    a sparse matrix a sparse one, up to 53 bits. Fractions, or more bits, give an array of Fractions.
+
+    Parameters
+    ----------
+    method
+        ``"nearest"`` gives the closest such row in total variation: entries round down, and those with
+        the largest remainders, the first among equals, then go up. ``"cumulative"`` gives the chain that
+        really runs if the next state is the first whose running sum exceeds a uniform k·2^-bits.
+
+    Examples
+    --------
+    >>> round_chain([[0.9, 0.1], [0.3, 0.7]], 3).tolist()
+    [[0.875, 0.125], [0.25, 0.75]]
+    """
+    tickets = 2 ** check_count("bits", bits, least=0, most=MAX_BITS)
+    check_choice("method", method, METHODS)
+    chain = as_chain(matrix)
+    exact = tickets > 2**53 or (chain.dtype == object and not issparse(matrix))
+    rounded = np.full(chain.shape, Fraction(0) if exact else 0.0)
+    for source, row in enumerate(chain):
+        shares = _shares(row[row != 0].tolist(), tickets, method)
+        rounded[source, row != 0] = [
+            Fraction(share, tickets) if exact else share / tickets for share in shares
+        ]
+    if issparse(matrix) and not exact:
+        return type(matrix)(csr_array(rounded))
+    return rounded
