@@ -84,9 +84,10 @@ def _from_tables(path: Path, rhs: File | None) -> Polytope:
         if A.shape[1] < 2:
             raise InputError(f"{path} has one column; give the rows of A with b last, or pass b with --rhs.")
         names = [name.lower() for name in table.names or ("",)]
-        if names[0] in ("b", "rhs") and names[-1] not in ("b", "rhs"):
+        sides = {"rhs"} if "a" in names else {"b", "rhs"}
+        if names[-1] not in sides and (early := sides.intersection(names)):
             raise InputError(
-                f"{path} has {names[0]} as its first column; put it last, with rows meaning A x <= b."
+                f"{path} has {min(early)} before its last column; put it last, with rows meaning A x <= b."
             )
         try:
             return Polytope(A[:, :-1], A[:, -1], name=path.name)

@@ -64,12 +64,12 @@ def whitener(G: Floats) -> Floats:
     return np.asarray(np.triu(np.linalg.inv(np.linalg.cholesky(gram).T)) / sizes[:, None])
 
 
-def _best_step(rates: Floats, weights: Floats | float = 1.0) -> float:
-    """Return the t that maximises the weighted sum of ``log(1 - t * rates)``, within a factor of 2^20."""
+def _best_step(rates: Floats) -> float:
+    """Return the t that maximises the sum of ``log(1 - t * rates)``, within a factor of 2^20."""
     low, high = 0.0, 1 / max(rates.max(), 2.0**-20 * np.abs(rates).max())
     for _ in range(40):
         middle = (low + high) / 2
-        low, high = (middle, high) if (weights * rates / (1 - middle * rates)).sum() < 0 else (low, middle)
+        low, high = (middle, high) if (rates / (1 - middle * rates)).sum() < 0 else (low, middle)
     return low
 
 
@@ -83,7 +83,7 @@ def _center(G: Floats) -> tuple[Floats, Floats]:
         step = -current.sum(axis=0)
         if ((magnitudes / slacks[:, None]).max(axis=0) @ np.abs(W)).max() > 1e9:
             break
-        if np.linalg.norm(step) < 1e-6:
+        if np.linalg.norm(step) < 1e-6 or (z.any() and (G @ z).max() < 0):
             break
         ahead = z + _best_step(current @ step) * (W @ step)
         new = 1 - G @ ahead
@@ -101,8 +101,8 @@ def _relative_rows(rows: Inequalities, slacks: Exacts, axes: Matrix, budget: Bud
     return Matrix(rows.A.integers, 1 / (slacks * rows.A.powers)).times(axes, budget).floats()
 
 
-def find_frame(rows: Inequalities, inside: Exacts, budget: Budget) -> Iterator[Frame | None]:
-    """Yield None after each round until a frame is found. For an unbounded polyhedron none ever is."""
+def find_frame(rows: Inequalities, inside: Exacts, budget: Budget) -> Iterator[Frame | Exacts]:
+    """Yield the point reached in each round, and last the frame. An unbounded polyhedron has none."""
     n = rows.dimension
     origin, slacks = inside, rows.slacks(inside)
     axes = Matrix(np.eye(n, dtype=object), np.full(n, mpq(2) ** exponent(min(slacks)), object))
@@ -121,7 +121,7 @@ def find_frame(rows: Inequalities, inside: Exacts, budget: Budget) -> Iterator[F
         axes, slacks = axes.times(shortened(W), budget), rows.slacks(origin)
         if min(slacks) <= 0:
             return
-        yield None
+        yield origin
     else:
         return
     yield Frame(origin, axes, G, slacks)
@@ -139,7 +139,7 @@ def _corrected(G: Floats, directions: Floats, multipliers: Floats) -> Floats:
         multipliers = multipliers + (directions - multipliers @ G) @ G.T
         # The rows sum to nearly zero, so adding to all the multipliers alike changes little else.
         multipliers -= np.minimum(multipliers.min(axis=1, keepdims=True), 0)
-    return multipliers
+    return np.asarray(multipliers)
 
 
 def _upper_bounds(frame: Frame, directions: Floats, multipliers: Floats) -> Floats:
@@ -159,7 +159,7 @@ def _rough_multipliers(G: Floats, directions: Floats) -> Floats:
     for _ in range(max(12, min(200, int(2e10 / G.size / len(directions))))):
         positive = np.maximum(state - shrink, 0)
         state = positive + (directions - (2 * positive - state) @ G) @ G.T
-    return np.maximum(state - shrink, 0).astype(np.float64)
+    return np.asarray(np.maximum(state - shrink, 0), np.float64)
 
 
 def support(frame: Frame, directions: Floats) -> Floats:
@@ -237,13 +237,16 @@ def largest_ellipsoid(G: Floats) -> tuple[Floats, Floats]:
     """
     m, n = G.shape
     z, weights = np.zeros(n), np.ones(m)
-    for _ in range(max(6, min(60, int(1e10 / (m * n * n))))):
+    best, volume = (z, np.eye(n)), -math.inf
+    for _ in range(max(6, min(100, int(1e10 / (m * n * n))))):
         relative = G / (1 - G @ z)[:, None]
         W = whitener(relative * np.sqrt(weights)[:, None])
         relative = relative @ W
+        norms = np.linalg.norm(relative, axis=1)
+        if (reached := np.log(W.diagonal() / norms.max()).sum()) > volume:
+            best, volume = (z, W / norms.max()), reached
+        # Both updates are damped, or else the centre and the weights overshoot in turn.
         step = -(weights @ relative)
-        if np.linalg.norm(step) > 1e-9:
-            z = z + min(1.0, _best_step(relative @ step, weights)) * (W @ step)
-        # The full update would square this factor, and then the centre and the weights overshoot in turn.
-        weights = weights * np.linalg.norm(relative, axis=1) + 1e-3 * n / m
-    return z, W / np.linalg.norm((G / (1 - G @ z)[:, None]) @ W, axis=1).max()
+        z = z + W @ step / max(2.0, 4 * np.abs(relative @ step).max())
+        weights = weights * norms**0.7 + 1e-3 * n / m
+    return best

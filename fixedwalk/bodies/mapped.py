@@ -94,10 +94,12 @@ class Chart:
 
     def errors(self, reach: Floats) -> Floats:
         """Estimate the rounding error of `nearly` in each coordinate, for points of a given size."""
-        origin, axes = map(np.abs, self._floats)
-        sizes = origin + (reach * axes if axes.ndim == 1 else axes @ reach)
+        origin, axes = self._floats
+        sizes = np.hypot(origin, reach * axes if axes.ndim == 1 else np.linalg.norm(axes * reach, axis=1))
         if self.hull is not None:
-            sizes = np.abs(floats(self.hull.origin)) + np.abs(self.hull.basis.floats()) @ sizes
+            sizes = np.hypot(
+                floats(self.hull.origin), np.linalg.norm(self.hull.basis.floats() * sizes, axis=1)
+            )
         return np.asarray(EPSILON * sizes)
 
     def inverse(self, point: Exacts) -> Exacts:
@@ -198,14 +200,14 @@ class Mapped(FrozenBody):
 
     @functools.cached_property
     def resolved_by_float64(self) -> bool:
-        """Whether float64, in the user's coordinates, is thousands of times finer than the body is thin."""
+        """Whether float64, in the user's coordinates, is hundreds of times finer than the body is thin."""
         if self.chart is None:
             return True
         middle = floats(self.center)
         errors = self.chart.errors(np.abs(middle) + self.reach)
         signs = np.random.default_rng(0).uniform(-1, 1, (16, len(errors)))
         signs[0] = 0
-        return bool(self._given.holds(self.chart.nearly(middle[None]) + 2**16 * errors * signs).all())
+        return bool(self._given.holds(self.chart.nearly(middle[None]) + 2**9 * errors * signs).all())
 
     def to_user(self, points: NDArray[Any]) -> NDArray[Any]:
         """Map points, along the last axis, from the walk's coordinates to the user's.
@@ -222,7 +224,7 @@ class Mapped(FrozenBody):
             return self.chart.exactly(exacts(rows)).reshape(shape)
         rows = rows.astype(np.float64, copy=False)
         images = self.chart.nearly(rows)
-        finite = np.isfinite(images).all(axis=1)
+        finite = np.asarray(np.isfinite(images).all(axis=1))
         strays = np.flatnonzero(finite & ~self._given.holds(np.where(finite[:, None], images, 0.0)))
         strays = strays[self.inner.holds(rows[strays])]
         middle = floats(self.center)

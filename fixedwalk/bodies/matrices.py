@@ -62,17 +62,13 @@ def _limbs(integers: Exacts, width_bits: int) -> list[Floats]:
     return [limb.astype(np.float64) for limb in [*limbs, word]]
 
 
-def _product(left: Exacts, right: Exacts, budget: Budget) -> Exacts:
-    """Multiply integer matrices: entry by entry if the left is sparse, and else digit by digit in BLAS."""
-    filled = left != 0
+def _dense_product(left: Exacts, right: Exacts, budget: Budget) -> Exacts | None:
+    """Multiply integer matrices digit by digit in BLAS, or return None if they are too wide to gain."""
     widths = bits(left), bits(right)
-    result = np.zeros((len(left), right.shape[1]), object)
     digits = sum(widths) // _LIMB_BITS + 1
-    if filled.sum() <= 4 * digits * len(left) or len(right) > 2**13 or digits > 60:
-        budget.spend(int(filled.sum()) * right.shape[1], math.isqrt(widths[0] * widths[1]))
-        for i in np.flatnonzero(filled.any(axis=1)):
-            result[i] = left[i, filled[i]] @ right[filled[i]]
-        return result
+    if len(right) > 2**13 or 2 * digits > min(len(right), 200):
+        return None
+    result = np.zeros((len(left), right.shape[1]), object)
     budget.spend(result.size * digits * (1 + digits * len(right) / 8_000))
     lower = _limbs(right, widths[1])
     for start in range(0, len(left), 256):
@@ -165,9 +161,24 @@ class Matrix:
 
     def times(self, other: Matrix, budget: Budget | None = None) -> Matrix:
         """Multiply by another matrix."""
-        factors, common = as_integers(other.scales)
-        product = _product(self.integers, other.integers * factors[:, None], budget or Budget(math.inf))
-        return Matrix.reduced(product, self.scales / common)
+        budget = budget or Budget(math.inf)
+        left, right = self.integers != 0, other.integers != 0
+        shape = len(left), right.shape[1]
+        terms = int(left.sum(axis=0) @ right.sum(axis=1))
+        if terms > 12 * math.prod(shape):
+            factors, common = as_integers(other.scales)
+            product = _dense_product(self.integers, other.integers * factors[:, None], budget)
+            if product is not None:
+                return Matrix.reduced(product, self.scales / common)
+        budget.spend(terms, math.isqrt(bits(self.integers[left]) * bits(other.integers[right])))
+        product, scales = np.zeros(shape, object), self.scales.copy()
+        for i in np.flatnonzero(left.any(axis=1)):
+            used = np.flatnonzero(left[i])
+            weights, common = as_integers(self.integers[i, used] * other.scales[used])
+            columns = np.flatnonzero(right[used].any(axis=0))
+            product[i, columns] = weights @ other.integers[np.ix_(used, columns)]
+            scales[i] /= common
+        return Matrix.reduced(product, scales)
 
 
 @dataclass(frozen=True, eq=False)

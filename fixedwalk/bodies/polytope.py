@@ -142,7 +142,8 @@ def _check_independent(equations: Inequalities, name: str, rank: int) -> None:
     if rank < 2 or all(scale.denominator == 1 for scale in equations.A.scales):
         return
     units = equations.A.units
-    singular = np.linalg.svd(units / np.maximum(np.abs(units).max(axis=0), 1e-300), compute_uv=False)
+    units = units[:, units.any(axis=0)]
+    singular = np.linalg.svd(units / np.abs(units).max(axis=0), compute_uv=False)
     if singular[rank - 1] < 1e-14 * singular[0]:
         raise _Degenerate(
             f"{name} is too thin to decide: an equality follows from the others to within rounding, but not "
@@ -184,8 +185,7 @@ class _Parts:
 
 def _parts(rows: Inequalities, equations: Inequalities, name: str) -> _Parts:
     """Choose the walk's coordinates, and build the body in them."""
-    budget = Budget()
-    hull = _hull(rows, equations, name, budget)
+    hull, budget = _hull(rows, equations, name, Budget()), Budget()
     if (solution := hull.solution) is None:
         return _Parts(solid(hull.rows, hull.inside, name, budget), None, hull.rows, Body.coordinates)
     given, d = rows[hull.kept], len(solution.free)
@@ -194,7 +194,7 @@ def _parts(rows: Inequalities, equations: Inequalities, name: str) -> _Parts:
         listed = ", ".join(str(j + 1) for j in solution.free[:8]) + (", ..." if d > 8 else "")
         words = f"the body's own coordinate{'s' * (d > 1)} {listed}; the others are constant"
         return _Parts(solid(hull.rows, hull.inside, name, budget), chart, given, words)
-    triangle = np.linalg.qr(solution.basis.floats(), mode="r")
+    triangle = np.asarray(np.linalg.qr(solution.basis.floats(), mode="r"))
     axes = shortened(np.triu(np.linalg.inv(triangle * np.sign(triangle.diagonal())[:, None])))
     origin = middle_of(hull.rows, hull.inside, name, budget)
     inner = solid(hull.rows.substituted(origin, axes, budget), 0 * origin, name, budget)

@@ -38,7 +38,7 @@ def _direction(
 ) -> Iterate:
     """Solve Newton's equations for removing both residuals and changing each product by `target`."""
     side = dual - ((target - at.multipliers * primal) / at.slacks) @ G
-    move = np.linalg.solve(normal, side[..., None])[..., 0]
+    move = np.asarray(np.linalg.solve(normal, side[..., None])[..., 0], np.float64)
     slacks = primal - move @ G.T
     return Iterate(move, slacks, (target - at.multipliers * slacks) / at.slacks)
 
@@ -109,7 +109,7 @@ def deepest_point(rows: Inequalities, near: Exacts, budget: Budget) -> Depth:
         table[line], table[:, column] = across, -down
         table[line, column], scale = -scale, pivot
         basic[line], outside[column] = outside[column], basic[line]
-        goal = line if goal < 0 else goal
+        goal = int(line) if goal < 0 else goal
 
         depth = least + mpq(table[goal, -1], scale * common)
         gains = table[goal, :-1]

@@ -77,8 +77,10 @@ def _frame(rows: Inequalities, inside: Exacts, name: str, budget: Budget) -> Fra
         raise _unbounded(name)
     bounded = False
     for attempt, frame in enumerate(find_frame(rows, inside, budget)):
-        if frame is not None:
+        if isinstance(frame, Frame):
             return frame
+        if (frame != inside).any() and (rows.A.dot(frame - inside) <= 0).all():
+            raise _unbounded(name)
         if attempt == 1 and not (bounded := not has_ray(rows.A, budget)):
             raise _unbounded(name)
     if not bounded and has_ray(rows.A, budget):

@@ -38,12 +38,13 @@ def page(result: BodyDescription) -> Page:
     notes = list(result.notes)
     if lost:
         notes.append(
-            "The body is flat. The walk runs inside its affine hull, and draws come back in your coordinates."
+            "The body is flat. The walk runs in its affine hull; draws come back in your coordinates."
         )
     if result.long:
         notes.append(
-            f"The body is long and thin: {number(result.length / result.inradius)} inradii from end to end. A run "
-            "shorter than the steps to cross sees only part of it. Pass --round, or use body.rounded()."
+            f"The body is long and thin: {number(result.length / result.inradius)} inradii from end to "
+            "end. A shorter run than the steps to cross sees only part of it. "
+            "Pass --round, or use body.rounded()."
         )
     return Page(f"{result.name}: {result.kind}", facts, notes=notes)
 

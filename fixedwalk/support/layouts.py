@@ -25,6 +25,7 @@ _HEAD_LINES, _HEAD_CHARACTERS = 2_000, 100_000
 _COMMENT = re.compile(r"\s*(?:#(?!N/A|[A-Z/0]+[!?])|%|//)")
 _MISSING = re.compile(r"NA|N/A|n/a|NULL|null|None|#.*")
 _WORD = re.compile(r"[^\W\d]{2}|^[\W\s]*[^\W\d](?![.,]\d)|\s[^\W\d]")
+_INDEX = ("id", "index", "row", "no", "no.", "nr", "constraint", "unnamed: 0")
 _SPACED = re.compile(r'"([^"]*)"|(\S+)')
 _COMMA_DECIMAL = re.compile(r"[-+−]?[0-9]+(?:,[0-9]+)?(?:[eE][-+]?[0-9]+)?%?")
 _THOUSANDS = re.compile(r"[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}")
@@ -50,20 +51,22 @@ class Layout:
     names: tuple[str, ...] | None
     #: The position of the row labels.
     labels: int | None
+    #: The header's names for columns that the first lines leave empty.
+    unfilled: tuple[str, ...] = ()
 
     def column(self, key: str | int) -> int:
-        """Return the index in `columns` of a column given by its name, or its number counted from 1."""
+        """Return the index in `columns` of a column given by its name, or its place in the file from 1."""
         names = self.names or ()
         for fold in (str, str.casefold):
             found = [index for index, name in enumerate(names) if fold(name) == fold(str(key))]
             if isinstance(key, str) and len(found) == 1:
                 return found[0]
-        if re.fullmatch(r"[0-9]{1,9}", str(key)) and 1 <= int(key) <= len(self.columns):
-            return int(key) - 1
+        if re.fullmatch(r"[0-9]{1,9}", str(key)) and int(key) - 1 in self.columns:
+            return self.columns.index(int(key) - 1)
         named = f" or one of the names {shown(list(names))}" if names else ""
         raise InputError(
             f"column={shown(key)} does not pick one column of {self.source}; "
-            f"give a number from 1 to {len(self.columns)}{named}."
+            f"give a number from {self.columns[0] + 1} to {self.columns[-1] + 1}{named}."
         )
 
 
@@ -139,7 +142,8 @@ def _commas_are_decimal(lines: Sequence[str], expect: Expect, source: str) -> bo
         return True
     if len(header) == 2 or len(values) == 1:
         return False
-    if expect == "vector" or len(header) == 1:
+    # Among many different decimals, some would have had a zero after the comma.
+    if len(header) == 1 or (expect == "vector" and len({value.split(",")[1] for value in values}) < 100):
         return True
     raise InputError(
         f"{source}, line {rows[start][0]}: {shown(values[0])} is ambiguous, as the comma may mark decimals "
@@ -169,8 +173,12 @@ def _is_heading(cells: list[str], width: int, numeric: Sequence[int]) -> bool:
     own = [cells[i] for i in numeric if i < len(cells) and cells[i]]
     words = sum(map(_wordy, own))
     if len(cells) != width and _wordy(next(filter(None, cells))):
-        return len(cells) < width - 1 or not own or any(map(_wordy, cells[1:])) or numeric[0] == 0
+        return not own or words > 0 or numeric[0] == 0
     return 2 * words > len(own)
+
+
+def _counts_up(cells: Sequence[str]) -> bool:
+    return any(all(cell == str(k) for k, cell in enumerate(cells, first)) for first in (0, 1))
 
 
 def _is_numbered_header(rows: Sequence[Row], width: int) -> bool:
@@ -180,7 +188,9 @@ def _is_numbered_header(rows: Sequence[Row], width: int) -> bool:
         return False
     down = [cells[0] for cells in rest]
     if not top[0]:
-        return all(down)
+        return (_counts_up(top[1:]) or top[1:][: len(down)] == down[: width - 1]) and (
+            _counts_up(down) or all(map(_wordy, down)) or top[1:] == down
+        )
     if _wordy(top[0]) and width > 2 and top[1:][: len(down)] == down[: width - 1]:
         return True
     decimals = all(re.search(r"[.,eE]", cell) for cells in rest for cell in cells)
@@ -234,10 +244,17 @@ def detect_layout(lines: Sequence[str], source: str, *, expect: Expect = "any") 
     if start and len(header) == width - 1 > 1 and '"' in lines[body[0][0] - 1].lstrip()[:1]:
         header = ["", *header]  # R leaves out the corner above its quoted row names.
 
+    # Names past the last number count only if the rows have empty cells for them.
+    cells_in_row = lines[body[0][0] - 1].count(delimiter) + 1 if delimiter else width
+    header, spare = (header[:width], header[width:]) if len(header) <= cells_in_row else (header, [])
+
     used = [i for i in range(width) if any(i < len(cells) and cells[i] for _, cells in body)]
     corner = header[used[0]] if len(header) == width else None
     down = [cells[used[0]] for _, cells in body if used[0] < len(cells)]
-    indexed = start > 0 and corner is not None and (not corner or header[1:][: len(down)] == down)
+    indexed = start > 0 and corner is not None
+    indexed &= (
+        not corner or header[1:][: len(down)] == down or (corner.lower() in _INDEX and _counts_up(down))
+    )
     labelled = len(used) > 1 and (indexed or all(map(_wordy, down)))
     columns = tuple(used[labelled:])
     numbers = ((number, cells[columns[0] :]) for number, cells in body)
@@ -250,4 +267,7 @@ def detect_layout(lines: Sequence[str], source: str, *, expect: Expect = "any") 
         columns=columns,
         names=tuple(header[i] for i in columns) if len(header) == width else None,
         labels=used[0] if labelled else None,
+        unfilled=tuple(name for i, name in enumerate(header + spare) if name and i not in used)
+        if start and len(header) == width
+        else (),
     )

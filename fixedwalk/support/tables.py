@@ -22,7 +22,7 @@ import numpy as np
 from gmpy2 import mpq
 from numpy.typing import NDArray
 
-from fixedwalk.support.checks import check_memory
+from fixedwalk.support.checks import check_memory, shown
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.layouts import Expect, Layout, Row, decimal_mark, detect_layout, split_lines
 from fixedwalk.support.numerals import exact_number, float_number
@@ -260,6 +260,10 @@ def read_table(
     entries = 0
     with open_text(path) as file:
         layout, chunks = stream_table(file, str(path), expect=expect)
+        if layout.unfilled:
+            raise InputError(
+                f"{path} has no numbers under {shown(layout.unfilled[0])}; fill in or remove that column."
+            )
         for chunk in chunks:
             parts.append(chunk.values(exact=exact, finite=finite))
             entries += parts[-1].size

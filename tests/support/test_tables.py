@@ -25,6 +25,7 @@ SAVED = {
     "pandas without index": ("0,1,2\n0.5,-2.0,0.001\n3.0,0.25,40.0\n", ("0", "1", "2")),
     "R": ('"a" "b" "c"\n"1" 0.5 -2 0.001\n"2" 3 0.25 40\n', NAMES),
     "labels": ("state,a,b,c\nwet day,0.5,-2,0.001\ndry day,3,0.25,40\n", NAMES),
+    "numbered": ("Id,a,b,c\n1,0.5,-2,0.001\n2,3,0.25,40\n", NAMES),
     "labels alone": ("p,0.5,-2,0.001\nq,3,0.25,40\n", None),
     "margin": (";;;\n;0,5;-2;0,001\n;3;0,25;40\n", None),
 }
@@ -76,6 +77,9 @@ def test_look_alikes_are_told_apart(read, text, expect, values):
         ("1;2\n1.234;5\n", "line 2: '1.234' is ambiguous"),
         ("0,5;2\n1.234;5\n", "mixes commas and points"),
         ("1,O,3\n4,5,6\n7,8,9\n", "line 1: 'O' is not a number"),
+        (",2,5\n4,5,6\n7,8,9\n", "line 1: a cell is empty"),
+        ("p,1\nq,4,5,6\nr,7,8,9\n", "line 1 has 2 entries"),
+        ("x,y,b\n4,5.5,\n7,8,\n", "no numbers under 'b'"),
         ("NA\n1\n2\n", "line 1: 'NA'"),
         ("1\n#N/A\n2\n", "line 2: '#N/A'"),
         ("1,2,3\n4,,6\n7,8,9\n", "line 2: a cell is empty"),
@@ -105,6 +109,16 @@ def test_a_stream_keeps_line_numbers_and_printed_digits():
         second.values(layout.column("x"))
     with pytest.raises(InputError, match="column='y'"):
         layout.column("y")
+
+
+def test_many_pairs_of_integers_are_not_taken_for_decimals(read):
+    with pytest.raises(InputError, match="ambiguous"):
+        read("".join(f"{k},{7 * k}\n" for k in range(1, 200)), expect="vector")
+
+
+def test_column_numbers_count_the_row_labels_too():
+    layout, chunks = stream_table(io.StringIO(",x,y\n0,1.5,2.5\n"), "input")
+    assert next(chunks).tokens(layout.column(2)) == ["1.5"]
 
 
 def test_npy_is_read_but_never_unpickled(tmp_path):
