@@ -95,6 +95,10 @@ def _facets(points: Matrix, budget: Budget) -> list[Exacts]:
     """Return the facets' normals of the full-dimensional cone over some integer points."""
     order = np.random.default_rng(0).permutation(len(points.integers)).tolist()
     size = points.integers.shape[1]
+    places = [tuple(row[1:] / mpq(row[0])) for row in points.integers]
+    # On a lattice, partial hulls stay simple in sorted order. Elsewhere a random order does least work.
+    if 2 * len({place[:1] for place in places}) <= len(places):
+        order.sort(key=places.__getitem__)
     corners: list[int] = []
     for _ in range(size):
         normal = _kernel(points[corners], budget)[0][0]

@@ -21,7 +21,7 @@ SAVED = {
     "windows.INE": "\ufeff" + INE.replace("\n", "\r\n\r\n").replace("1.5", "15E-1"),
     "german.ine": INE.replace(" ", ";").replace(".", ","),
     "commas.ine": INE.replace(" ", ",").replace("begin", "begin,,"),
-    "wrapped.ine": "begin of a title\n* note\nbegin\n3 3 integer\n0 1\n0 0\t0 1 3/2\n-1/2 -1\nend\nmaximize\n0 1 1",
+    "wrapped.ine": "begin here\n*x\nbegin\n3 3 integer\n0 1\n0 0\t0 1 3/2\n-1/2 -1\nend\nmaximize\n0 1 1",
     "lrs.ine": "*lrs\nname\nbegin\n***** 3 rational\n 0 1 0\n*note\n 0 0 1\n 3 -1 -2\nend\n*Totals: 3\n",
     "nonnegative.ine": "nonnegative\nbegin\n1 3 rational\n3 -1 -2\nend\n",
     "before.ine": "linearity 1 1\nnonnegative\nbegin\n2 4 rational\n7 0 0 -1\n3 -1 -2 0\nend\n",

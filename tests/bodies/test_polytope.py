@@ -236,6 +236,8 @@ def test_hulls_agree_with_qhull(n):
 def test_hulls_of_degenerate_points():
     lattice = convex_hull(exacts(np.array(list(itertools.product(range(3), repeat=4)) * 2)), "lattice")
     assert (lattice.counts, lattice.inradius) == ((8, 0), 1)
+    corners = convex_hull(exacts(np.array(list(itertools.product((0, 1), repeat=10)))), "cube")
+    assert corners.counts == (20, 0)
     segment = convex_hull(exacts(np.array([[3, 4], [0, 0], [6, 8], [-3, -4]])), "segment")
     assert (segment.dimension, segment.inradius) == (1, pytest.approx(7.5))
     with pytest.raises(InputError, match=r"single point \(1, 2\)"):
