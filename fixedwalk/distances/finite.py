@@ -86,6 +86,8 @@ class Space:
         if self.table is None:
             return min(ceiling, 1 / self.lam) if self.lam > 1 else ceiling
         rows, columns = p.nonzero()[0], q.nonzero()[0]
+        if len(rows) * len(columns) > self.table.size / 2:
+            return min(ceiling, self._search(p, q, self.table)[0])
         return min(ceiling, self._search(p[rows], q[columns], self.table[rows[:, None], columns])[0])
 
     def within(self, p: Array, q: Array, epsilon: Any) -> bool:

@@ -52,7 +52,8 @@ def page(result: ChainComparison) -> Page:
     how = "exact" if result.exact else "computed"
     metric = "the discrete metric" if result.discrete_metric else "the given metric"
     allowed = tiny(result.delta_allowed, result.log2_delta_allowed)
-    bound = f"{_distance(result.bound)} from step {result.bound_from:,} on (proved)"
+    size = number(result.bound, 4) if result.exact and result.delta else _distance(result.bound)
+    bound = f"{size} from step {result.bound_from:,} on (proved)"
     worst = _named(result, [result.worst_start])
     facts = [
         ("states", f"{result.ideal_states:,} ideal, {result.perturbed_states:,} perturbed"),

@@ -17,7 +17,7 @@ from scipy.sparse import csr_array, issparse
 from fixedwalk.distances.arrays import Array, as_array, as_distances, as_laws, is_exact
 from fixedwalk.support.checks import check_choice, check_count, shown
 from fixedwalk.support.errors import InputError
-from fixedwalk.support.tables import read_table
+from fixedwalk.support.tables import Table, read_table
 
 __all__ = ["MAX_BITS", "METHODS", "Chains", "as_chain", "as_chains", "as_floats", "round_chain"]
 
@@ -50,11 +50,26 @@ class Chains(NamedTuple):
         return wide
 
 
+def _counts(labels: Sequence[str]) -> bool:
+    """Say whether labels merely count from 0 or from 1."""
+    return any(list(labels) == [str(k + first) for k in range(len(labels))] for first in (0, 1))
+
+
+def _without_numbering(table: Table) -> Table:
+    """Drop a first row or column that numbers the states. The shape tells it from data."""
+    values, (height, width) = table.values, table.values.shape
+    if height == width + 1 > 2 and _counts(top := tuple(f"{x:g}" for x in values[0])):
+        return Table(values[1:], top, table.labels and table.labels[1:])
+    if width == height + 1 > 2 and _counts([f"{x:g}" for x in values[:, 0]]):
+        return Table(values[:, 1:], table.names and table.names[1:], table.labels)
+    return table
+
+
 def _square(name: str, matrix: Any) -> _Named:
     """Read a square table. Where both its rows and its columns are named, put them in the same order."""
     rows = columns = None
     if isinstance(matrix, str | os.PathLike):
-        table = read_table(matrix, expect="matrix")
+        table = _without_numbering(read_table(matrix, expect="matrix"))
         name, matrix, rows, columns = os.fspath(matrix), table.values, table.labels, table.names
     elif hasattr(matrix, "columns"):
         rows, columns = tuple(map(str, matrix.index)), tuple(map(str, matrix.columns))
@@ -62,10 +77,10 @@ def _square(name: str, matrix: Any) -> _Named:
     if values.shape[0] != values.shape[1]:
         raise InputError(
             f"{name} has {values.shape[0]:,} rows of {values.shape[1]:,} numbers; give a square table, "
-            "with a row and a column for each state and no row or column of state numbers."
+            "with a row and a column for each state."
         )
     # Rows that are merely numbered, as pandas and R do by default, say less than the columns' names.
-    labels = columns if columns and (not rows or all(row.isdigit() for row in rows)) else rows
+    labels = columns if columns and (not rows or _counts(rows)) else rows
     if not labels or len(set(labels)) != len(values):
         return _Named(name, values, None)
     if rows and columns and set(rows) == set(columns):
@@ -88,8 +103,10 @@ def as_floats(matrix: Array) -> Array:
 
 
 def _by_name(table: _Named, ideal: _Named) -> list[int] | None:
-    """Find a table's states among the ideal chain's. Two wholly different sets of names say nothing."""
+    """Find a table's states among the ideal chain's. Unrelated names, or mere counts, say nothing."""
     if not table.labels or not ideal.labels or set(table.labels).isdisjoint(ideal.labels):
+        return None
+    if _counts(table.labels) and _counts(ideal.labels):
         return None
     position = {label: index for index, label in enumerate(ideal.labels)}
     for label in table.labels:
@@ -108,9 +125,7 @@ def _states(states: Any, perturbed: _Named, ideal: _Named) -> NDArray[np.intp]:
             "give the ideal chain first, and the perturbed one on some or all of its states."
         )
     if states is None:
-        # Names 0, 1, 2, … are the default of whatever saved the table, and do not choose a subset.
-        numbered = perturbed.labels in [tuple(str(k + first) for k in range(count)) for first in (0, 1)]
-        states = None if numbered and count < total else _by_name(perturbed, ideal)
+        states = _by_name(perturbed, ideal)
     if states is None and count < total:
         raise InputError(
             f"{perturbed.source} has {count:,} of the {total:,} states of {ideal.source}; "

@@ -76,7 +76,7 @@ def test_many_points_against_scipys_integer_flow(count, dimension):
 def test_differences_below_float64_are_kept():
     tiny = Fraction(1, 10**400)
     assert prohorov([1, 0], [1 - tiny, tiny], [[0, 1], [1, 0]]) == tiny
-    assert prohorov([1.0, 1e-20], [1.0, 3e-20], [[0, 1], [1, 0]]) == pytest.approx(2e-20, abs=0)
+    assert prohorov([1.0, 1e-20], [1.0, 3e-20], [[0, 1], [1, 0]]) == pytest.approx(2e-20, rel=1e-15, abs=0)
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,7 @@ SAVED = {
     "names": named,
     "pandas": lambda rows: named(rows, ["0", "1", "2"]),
     "pandas without an index": lambda rows: text([[0, 1, 2], *rows]),
+    "numbered rows": lambda rows: text([["state", *NAMES], *([x + 1, *r] for x, r in enumerate(rows))]),
     "R": lambda rows: text(
         [['""', '"V1"', '"V2"', '"V3"'], *([f'"{x + 1}"', *r] for x, r in enumerate(rows))]
     ),
@@ -126,7 +127,7 @@ def test_a_chain_past_the_limit_is_refused_before_it_is_made_dense():
         ("chain P Q", "does not settle"),
         ("chain P --bits 30", "Proved"),
         ("chain P P", "< 1e-15"),
-        ("chain two split", "none below 1"),
+        ("chain P --bits 0", "none below 1"),
         ("regimes --sizes 2 --epsilon 0.12", "Neutral"),
     ],
 )
@@ -147,7 +148,7 @@ def test_reports_and_plots(cli, call, words):
         ("chain . Q", "cannot read"),
         ("chain P empty", "empty"),
         ("chain wide Q", "square"),
-        ("chain ragged Q", "line 2"),
+        ("chain ragged Q", "entries where other rows"),
         ("chain typo Q", "line 2"),
         ("chain short Q", "more digits"),
         ("chain columns Q", "transpose"),
