@@ -17,7 +17,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.extending import overload
 
-__all__ = ["cache_name", "compiled_form", "inlined", "jitable", "kernel"]
+__all__ = ["cache_name", "compiled_form", "inlined", "jitable", "kernel", "lean_kernel"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -73,6 +73,11 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc]
 def kernel(function: Function) -> Function:
     """Compile an entry point on first use, with a cache. ``py_func`` is the plain function."""
     return cast("Function", _Kernel(function, targetoptions={"nopython": True, **_OPTIONS}))
+
+
+def lean_kernel(function: Function) -> Function:
+    """Do as `kernel` for a function that allocates nothing, which spares it all reference counting."""
+    return cast("Function", _Kernel(function, targetoptions={"nopython": True, **_OPTIONS, **_BARE}))
 
 
 def compiled_form(function: Callable[..., Any]) -> Callable[[Function], Function]:

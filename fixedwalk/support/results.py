@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from fixedwalk.report.page import Page
 
-__all__ = ["BULK", "Result", "plain"]
+__all__ = ["BULK", "Result", "frozen", "plain"]
 
 #: Field metadata for large arrays that `to_dict` leaves out: ``field(metadata=BULK)``.
 BULK = MappingProxyType({"bulk": True})
@@ -55,14 +55,15 @@ class _FrozenDict(dict[Any, Any]):
         return type(self), (dict(self),)
 
 
-def _frozen(value: Any) -> Any:
+def frozen(value: Any) -> Any:
+    """Return arrays, dictionaries and lists in forms that cannot be changed."""
     if isinstance(value, np.ndarray):
         value = value.view()
         value.flags.writeable = False
     elif isinstance(value, dict):
-        return _FrozenDict({key: _frozen(item) for key, item in value.items()})
+        return _FrozenDict({key: frozen(item) for key, item in value.items()})
     elif isinstance(value, list):
-        return tuple(_frozen(item) for item in value)
+        return tuple(frozen(item) for item in value)
     return value
 
 
@@ -73,7 +74,7 @@ class Result:
     view: ClassVar[str]
 
     def __post_init__(self) -> None:
-        vars(self).update({name: _frozen(value) for name, value in vars(self).items()})
+        vars(self).update({name: frozen(value) for name, value in vars(self).items()})
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``--json`` prints: plain values, with None for infinity."""

@@ -1,0 +1,242 @@
+"""`quantize` and `Arithmetic`: correctly rounded operations on arrays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fixedwalk.arithmetic.carriers import (
+    DOUBLE,
+    Array,
+    Carrier,
+    TooNarrowError,
+    WideCarrier,
+    approximate,
+    carrier_for,
+    exact_array,
+)
+from fixedwalk.arithmetic.formats import Format
+from fixedwalk.arithmetic.rounding import SUMMATIONS, Rounding, accumulator_rounding, make_rounding
+from fixedwalk.arithmetic.sums import Summation, summed
+from fixedwalk.support.checks import check_choice, check_count, check_memory, seed_from, shown
+from fixedwalk.support.errors import InputError
+
+__all__ = ["Arithmetic", "as_values", "operand", "quantize"]
+
+_WIDE = WideCarrier(DOUBLE.bits)
+
+
+def operand(name: str, values: Any) -> Array:
+    """Return a user's numbers exactly: as float64 where that holds them, and otherwise as gmpy2 numbers."""
+    if isinstance(values, np.ndarray) and values.dtype == np.float64:
+        return values
+    try:
+        # NumPy would round a list that mixes floats with large integers.
+        array = np.asarray(values, object if isinstance(values, list | tuple | int) else None)
+    except ValueError:
+        raise InputError(f"{name}={shown(values)} is ragged; give a rectangular array of numbers.") from None
+    kind, size = array.dtype.kind, array.dtype.itemsize
+    if kind in "cSUmM" or array.dtype.fields:
+        raise InputError(f"{name}={shown(values)} does not hold real numbers; give floats, ints or Fractions.")
+    if kind == "O":
+        if all(type(x) is float or (type(x) is int and abs(x) <= 2**53) for x in array.flat):
+            return array.astype(np.float64)
+        return exact_array(array)
+    if size > 8 or (kind in "iu" and size == 8 and array.size and max(int(array.max()), -int(array.min())) > 2**53):
+        return exact_array(array)
+    return array.astype(np.float64)
+
+
+def as_values(array: Array, format: Format | None) -> Array:
+    """Return a carrier's array as users get it: float64 where the format fits one, and otherwise exact objects."""
+    return approximate(array) if format is None or format.fits_float64 else exact_array(array)
+
+
+def _carrier(roundings: Sequence[Rounding], operands: Sequence[Array]) -> Carrier:
+    """Return the fastest carrier that holds the rules and, exactly, the operands."""
+    # Converting objects to two words and back costs more than gmpy2 takes for the operation itself.
+    return _WIDE if any(x.dtype == object for x in operands) else carrier_for(roundings)
+
+
+class Arithmetic:
+    """Arithmetic in one format, in which every operation is correctly rounded.
+
+    Operands are taken exactly as given, whether or not the format holds them, and broadcast as in NumPy.
+    Results are float64 where the format fits one, and otherwise exact ``gmpy2.mpfr`` objects.
+    Floating point follows IEEE 754 on signed zeros, infinities and NaN. Fixed point has one zero, treats an
+    infinite result as an overflow, and raises `InputError` where the result would be NaN.
+
+    Parameters
+    ----------
+    format
+        A name such as ``Q8.24``, ``UQ0.16``, ``ap_fixed<32,8>``, ``e6m9`` or ``bfloat16``.
+    rounding
+        ``nearest-even``, ``nearest-away``, ``down``, ``up``, ``toward-zero``, ``odd`` or ``stochastic``.
+    overflow
+        ``saturate`` (fixed point's default), ``wrap``, ``ieee`` (floating point's default) or ``raise``.
+        A result overflows if it is out of range after rounding.
+    accumulator
+        The format of products and partial sums in `sum` and `dot`, or ``exact``. By default, `format`.
+    summation
+        ``sequential`` (left to right) or ``pairwise``.
+    random_bits
+        k, from 1 to 32: stochastic rounding goes up if ``⌊fraction·2^k⌋ + draw ≥ 2^k``.
+    rng
+        The seed or Generator of stochastic rounding.
+
+    Attributes
+    ----------
+    overflows
+        How many results have overflowed so far.
+
+    Examples
+    --------
+    >>> ar = Arithmetic("Q4.4")
+    >>> ar.mul([0.3125, 3.0], [0.3125, 3.0]), ar.overflows
+    (array([0.125 , 7.9375]), 1)
+    """
+
+    def __init__(
+        self,
+        format: str | Format,
+        *,
+        rounding: str = "nearest-even",
+        overflow: str | None = None,
+        accumulator: str | Format | None = None,
+        summation: str = "sequential",
+        random_bits: int = 32,
+        rng: Any = None,
+    ) -> None:
+        self._rule = make_rounding(format, rounding, overflow, random_bits)
+        pairwise = check_choice("summation", summation, SUMMATIONS) == "pairwise"
+        self._summation = Summation(self._rule, accumulator_rounding(accumulator, self._rule), pairwise)
+        self._generator = None
+        if self._rule.stochastic:
+            live = isinstance(rng, np.random.Generator)
+            self._generator = rng if live else np.random.default_rng(seed_from(rng))
+        self.overflows = 0
+
+    @property
+    def format(self) -> Format:
+        """The format of every result."""
+        assert self._rule.format is not None
+        return self._rule.format
+
+    def __repr__(self) -> str:
+        return f"Arithmetic({self.format.name!r}, rounding={self._rule.mode!r}, overflow={self._rule.overflow!r})"
+
+    def _noise(self, shape: tuple[int, ...]) -> Array | None:
+        if self._generator is None:
+            return None
+        count = math.prod(shape)
+        words: Array = self._generator.integers(2**64, size=(count + 1) // 2, dtype=np.uint64)
+        return words.view(np.uint32)[:count].reshape(shape)
+
+    def _finish(self, name: str, values: Array, overflows: int) -> Any:
+        self.overflows += overflows
+        self._rule.report(overflows, name)
+        return as_values(values, self.format)[()]
+
+    def _apply(self, name: str, *given: Any, degree: int = 0) -> Any:
+        operands = [operand(label, x) for label, x in zip("ab", given, strict=False)]
+        shape = _common_shape(operands)
+        carrier = _carrier([self._rule], operands)
+        noise = self._noise(shape)
+        try:
+            values, overflows = carrier.apply(name, self._rule, [*map(carrier.array, operands)], noise, degree)
+        except TooNarrowError:
+            values, overflows = _WIDE.apply(name, self._rule, [*map(exact_array, operands)], noise, degree)
+        return self._finish("a value" if name == "convert" else name, values, overflows)
+
+    def quantize(self, a: ArrayLike) -> Any:
+        """Round into the format."""
+        return self._apply("convert", a)
+
+    def add(self, a: ArrayLike, b: ArrayLike) -> Any:
+        """Return a + b, rounded once."""
+        return self._apply("add", a, b)
+
+    def sub(self, a: ArrayLike, b: ArrayLike) -> Any:
+        """Return a − b, rounded once."""
+        return self._apply("sub", a, b)
+
+    def mul(self, a: ArrayLike, b: ArrayLike) -> Any:
+        """Return a·b, rounded once."""
+        return self._apply("mul", a, b)
+
+    def div(self, a: ArrayLike, b: ArrayLike) -> Any:
+        """Return a/b, rounded once."""
+        return self._apply("div", a, b)
+
+    def sqrt(self, a: ArrayLike) -> Any:
+        """Return √a, rounded once."""
+        return self._apply("sqrt", a)
+
+    def root(self, a: ArrayLike, n: int) -> Any:
+        """Return the real n-th root of a, rounded once."""
+        return self._apply("root", a, degree=check_count("n", n, most=2**31 - 1))
+
+    def exp(self, a: ArrayLike) -> Any:
+        """Return e**a, rounded once."""
+        return self._apply("exp", a)
+
+    def log(self, a: ArrayLike) -> Any:
+        """Return the natural logarithm of a, rounded once."""
+        return self._apply("log", a)
+
+    def sum(self, a: ArrayLike, *, axis: int = -1) -> Any:
+        """Add along an axis, rounding each addition into the accumulator and the total into the format."""
+        return self._reduce("sum", [operand("a", a)], axis)
+
+    def dot(self, a: ArrayLike, b: ArrayLike, *, axis: int = -1) -> Any:
+        """Multiply, rounding each product into the accumulator, and then `sum` along an axis."""
+        return self._reduce("dot", [operand("a", a), operand("b", b)], axis)
+
+    def _reduce(self, name: str, operands: list[Array], axis: int) -> Any:
+        shape = _common_shape(operands)
+        if not shape:
+            raise InputError(f"{name} needs an array, and was given a single number; put it in a list.")
+        axis = check_count("axis", axis, least=-len(shape), most=len(shape) - 1)
+        carrier = _carrier([self._rule, self._summation.accumulator], operands)
+        factors = [np.moveaxis(np.broadcast_to(carrier.array(x), shape), axis, 0) for x in operands]
+        return self._finish(name, *summed(carrier, self._summation, factors, self._noise))
+
+
+def _common_shape(operands: Sequence[Array]) -> tuple[int, ...]:
+    if all(x.shape == operands[0].shape for x in operands):
+        return operands[0].shape
+    try:
+        shape = np.broadcast_shapes(*(x.shape for x in operands))
+    except ValueError:
+        shapes = " and ".join(str(x.shape) for x in operands)
+        raise InputError(f"operands of shapes {shapes} do not broadcast; give matching shapes.") from None
+    check_memory(32.0 * math.prod(shape), f"a result of shape {shape}", "work on smaller pieces")
+    return shape
+
+
+def quantize(
+    x: ArrayLike,
+    format: str | Format,
+    *,
+    rounding: str = "nearest-even",
+    overflow: str | None = None,
+    random_bits: int = 32,
+    rng: Any = None,
+) -> Any:
+    """Round numbers correctly into a format.
+
+    `x` may hold floats, integers of any size, Fractions, Decimals, or gmpy2 or mpmath numbers, and is taken
+    exactly. The options and the result are those of `Arithmetic`, whose `quantize` also counts overflows.
+
+    Examples
+    --------
+    >>> quantize([0.1, 1e6], "float16")
+    array([0.09997559,        inf])
+    >>> float(quantize(0.3, "Q2.2", rounding="up"))
+    0.5
+    """
+    return Arithmetic(format, rounding=rounding, overflow=overflow, random_bits=random_bits, rng=rng).quantize(x)

@@ -1,0 +1,437 @@
+"""Carriers: the four kinds of array in which numbers are held and computed.
+
+========  ==================  =====================================================================
+single    float64             compiled
+double    pairs of float64    compiled
+wide      gmpy2 numbers       any width
+mpmath    mpmath numbers      the authority for the ideal side; it never rounds into a format
+========  ==================  =====================================================================
+
+Every carrier that can hold a format rounds into it identically. A compiled one hands what it doubts to the
+next, so the choice of carrier changes speed and nothing else.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import gmpy2
+import numpy as np
+from numpy.typing import NDArray
+
+from fixedwalk.arithmetic import kernels
+from fixedwalk.arithmetic.compiled import DOUBT, SAFE_LEAST, Registers, rule_records
+from fixedwalk.arithmetic.formats import FixedFormat
+from fixedwalk.arithmetic.lanes import WIDTH
+from fixedwalk.arithmetic.memory import PAIR
+from fixedwalk.arithmetic.operations import Interpreter, Unit
+from fixedwalk.arithmetic.rounding import UNROUNDED, Rounding
+from fixedwalk.arithmetic.wide import WideRounder, exact_number, method_name, nearest_context, wide_quantile
+
+__all__ = [
+    "DOUBLE",
+    "NO_NOISE",
+    "SINGLE",
+    "Array",
+    "Carrier",
+    "CompiledCarrier",
+    "MpmathCarrier",
+    "TooNarrowError",
+    "WideCarrier",
+    "approximate",
+    "carrier_for",
+    "exact_array",
+    "in_doubt",
+]
+
+Array = NDArray[Any]
+
+#: What deterministic rounding passes for its random words.
+NO_NOISE = np.empty((0, 0), np.uint32)
+_NO_ERROR = np.zeros((1, 1))
+#: Fewer doubts than this go straight to gmpy2, which is quicker than loading another kernel.
+_FEW = 128
+#: NumPy promises 4 units in the last place for these functions; this allows at least 16.
+_NUMPY_ERROR = 2.0**-48
+
+
+class TooNarrowError(ArithmeticError):
+    """A compiled carrier cannot hold a result. The caller starts again in a wider one."""
+
+
+def _mapped(function: Any, *arrays: Any) -> Array:
+    with np.errstate(all="ignore"):
+        return np.asarray(np.frompyfunc(function, len(arrays), 1)(*arrays), object)
+
+
+def exact_array(values: Any) -> Array:
+    """Return numbers of any type or carrier, unchanged in value, as an object array of gmpy2 numbers."""
+    values = np.asarray(values)
+    if values.dtype != PAIR:
+        return _mapped(exact_number, values)
+
+    def joined(upper: float, lower: float) -> Any:
+        if not lower or not math.isfinite(upper):
+            return exact_number(upper)
+        return nearest_context(math.frexp(upper)[1] - math.frexp(lower)[1] + 54).add(upper, lower)
+
+    return _mapped(joined, values["high"], values["low"])
+
+
+def _lower_word(x: Any) -> float:
+    upper = float(x)
+    return float(gmpy2.mpq(x) - gmpy2.mpq(upper)) if math.isfinite(upper) and upper else 0.0
+
+
+def approximate(values: Array) -> NDArray[np.float64]:
+    """Return the nearest float64 values of an array of any carrier."""
+    return np.asarray(values["high"] if values.dtype == PAIR else values, np.float64)
+
+
+def in_doubt(values: Array) -> NDArray[np.bool_]:
+    """Tell where `Carrier.enclose` could not decide."""
+    doubts = np.equal(values, np.array(None)) if values.dtype == object else approximate(values).view(np.int64) == DOUBT
+    return np.asarray(doubts, bool)
+
+
+class Carrier(ABC):
+    """Elementwise arithmetic on one kind of array. Operands broadcast.
+
+    The operations are convert, add, sub, mul, div, sqrt, root, power, exp, log, log1p, sin, cos and tanh.
+    Unrounded, there is also quantile: the inverse normal CDF of a signed tail.
+    """
+
+    name: str
+    dtype: np.dtype[Any]
+    #: An unrounded operation errs by at most ``2**-bits·(1 + abs(result))``, and the algebraic ones by that
+    #: much relatively.
+    bits: int
+    compiled = False
+
+    @abstractmethod
+    def array(self, values: Any) -> Array:
+        """Convert numbers of any type or carrier: exactly if they fit, and otherwise to the nearest."""
+
+    @abstractmethod
+    def apply(
+        self, name: str, rounding: Rounding, operands: Sequence[Array], noise: Any = None, degree: int = 0
+    ) -> tuple[Array, int]:
+        """Return an operation's correctly rounded results, and how many overflowed.
+
+        `noise` holds one uint32 for each result under stochastic rounding, and `degree` is a root's.
+        """
+
+    def compute(self, name: str, *operands: Any, degree: int = 0) -> Array:
+        """Apply an operation unrounded. Operands may also be plain numbers."""
+        arrays = [x if isinstance(x, np.ndarray) and x.dtype == self.dtype else self.array(x) for x in operands]
+        return self.apply(name, UNROUNDED, arrays, None, degree)[0]
+
+    def unit(self, roundings: Sequence[Rounding], columns: int) -> Unit:
+        """Return the arithmetic with which `run` runs a kernel, with an empty tally."""
+        return self.interpreter(roundings)
+
+    def interpreter(self, roundings: Sequence[Rounding]) -> Unit:
+        """Do as `unit` for running a kernel as plain Python, whatever the carrier."""
+        return Interpreter(self, roundings, np.zeros((len(roundings) + 1, 1)))
+
+    def run(self, kernel: Any, unit: Unit, *arguments: Any) -> Any:
+        """Run a kernel: compiled if its arithmetic is, and otherwise as plain Python."""
+        if isinstance(unit, Registers):
+            return kernel(unit, *arguments)
+        with self.context(), np.errstate(all="ignore"):
+            return kernel.py_func(unit, *arguments)
+
+    def context(self) -> contextlib.AbstractContextManager[Any]:
+        """Make Python's operators on this carrier's numbers work at its precision."""
+        return contextlib.nullcontext()
+
+    def wider(self, count: int = 0) -> Carrier:
+        """Return the carrier that redoes `count` results that this one doubted."""
+        return WideCarrier(2 * self.bits + 64)
+
+    def enclose(
+        self, rounding: Rounding, values: Array, relative: float, absolute: Any, noise: Any = None
+    ) -> tuple[Array, int, int]:
+        """Round numbers known within ``2**-bits·(relative·abs(values) + absolute)`` of `values`.
+
+        Returns the results, and the counts of overflows and of results `in_doubt`.
+        """
+        raise NotImplementedError
+
+
+class CompiledCarrier(Carrier):
+    """One or two float64 words a number."""
+
+    compiled = True
+
+    def __init__(self, name: str, dtype: np.dtype[Any], bits: int, widest: int) -> None:
+        self.name, self.dtype, self.bits, self._widest = name, dtype, bits, widest
+
+    def holds(self, rounding: Rounding) -> bool:
+        """Tell whether this carrier can round by a rule."""
+        format = rounding.format
+        if format is None:
+            return True
+        if isinstance(format, FixedFormat):
+            in_range = max(-format.least_exponent, format.top_exponent) <= 300
+        else:
+            in_range = format.exponent_bits <= 11 and format.top_exponent <= 1024
+        return in_range and format.precision <= self._widest
+
+    def array(self, values: Any) -> Array:
+        values = np.asarray(values)
+        if self.dtype != PAIR:
+            return approximate(values)
+        if values.dtype == PAIR:
+            return np.asarray(values)
+        result = np.zeros(values.shape, PAIR)
+        result["high"] = values
+        if values.dtype.kind != "f" or values.dtype.itemsize > 8:
+            result["low"] = _mapped(_lower_word, exact_array(values))
+        return result
+
+    def wider(self, count: int = 0) -> Carrier:
+        return DOUBLE if self is SINGLE and count >= _FEW else WideCarrier(192)
+
+    def unit(self, roundings: Sequence[Rounding], columns: int) -> Unit:
+        return Registers(rule_records(*roundings), np.zeros((len(roundings) + 1, columns)), 0)
+
+    def apply(
+        self, name: str, rounding: Rounding, operands: Sequence[Array], noise: Any = None, degree: int = 0
+    ) -> tuple[Array, int]:
+        shape = operands[0].shape
+        if operands[-1].shape != shape:
+            shape = np.broadcast(*operands).shape
+        rows = [_row(x, shape) for x in operands]
+        words = NO_NOISE if noise is None else _row(noise, shape)
+        out = np.empty((1, math.prod(shape)), self.dtype)
+        tally, rules = np.zeros((2, WIDTH)), rule_records(rounding)
+        if name in kernels.BASIC:
+            kernels.basic(kernels.BASIC.index(name), rules, tally, rows[0], rows[-1], words, out)
+        elif name in ("sqrt", "root"):
+            kernels.roots(degree if name == "root" else 2, rules, tally, rows[0], words, out)
+        else:
+            return self._elementary(name, rounding, rows, words, out.shape, shape)
+        overflows, doubts = tally.sum(axis=1).tolist()
+        if doubts:
+            overflows += self._redo(name, rounding, rows, words, degree, out, in_doubt(out))
+        return out.reshape(shape), int(overflows)
+
+    def _elementary(
+        self, name: str, rounding: Rounding, rows: list[Array], words: Array, flat: tuple[int, ...], shape: Any
+    ) -> tuple[Array, int]:
+        relative, absolute, overflows = 1.0, 0.0, 0
+        if self is SINGLE and name != "quantile":
+            with np.errstate(all="ignore"):
+                out = getattr(np, name)(*rows)
+            if rounding.format is None:
+                return out.reshape(shape), 0
+            relative = _NUMPY_ERROR * 2.0**self.bits
+            if name in ("exp", "power"):
+                # These underflow. A format with no such small values rounds all of them alike.
+                tiny = (np.abs(out) < SAFE_LEAST) & (rows[0] != 0)
+                if tiny.any():
+                    alike = rounding.format.least_exponent > -300
+                    plain = np.isfinite(rows[0]) & np.isfinite(rows[-1]) & alike
+                    out = np.where(tiny, np.where(plain, np.copysign(SAFE_LEAST, out), np.nan), out)
+        elif name in kernels.ELEMENTARY:
+            out = np.empty(flat, self.dtype)
+            kernels.elementary(kernels.ELEMENTARY.index(name), rows[0], out)
+            absolute = float(name != "exp")
+        else:
+            out = self.array(np.full(flat, np.nan))
+        if rounding.format is not None:
+            out, overflows, doubts = self.enclose(rounding, out, relative, absolute, words)
+            if doubts:
+                overflows += self._redo(name, rounding, rows, words, 0, out, in_doubt(out))
+        elif name != "quantile" and (missing := np.isnan(approximate(out))).any():
+            self._redo(name, rounding, rows, words, 0, out, missing)
+        return out.reshape(shape), overflows
+
+    def _redo(
+        self, name: str, rounding: Rounding, rows: list[Array], words: Array, degree: int, out: Array, which: Array
+    ) -> int:
+        wider = self.wider(int(np.count_nonzero(which)))
+        operands = [wider.array(np.broadcast_to(row, out.shape)[which]) for row in rows]
+        values, overflows = wider.apply(name, rounding, operands, words[which] if words.size else None, degree)
+        # An exact accumulator, or a wide format's least values, may need more room than this carrier has.
+        roomy = rounding.mode == "exact" or (rounding.format and rounding.format.least_exponent < -1074)
+        if roomy and ((exact_array(self.array(values)) != exact_array(values)) & ~np.isnan(approximate(values))).any():
+            raise TooNarrowError
+        out[which] = self.array(values)
+        return overflows
+
+    def enclose(
+        self, rounding: Rounding, values: Array, relative: float, absolute: Any, noise: Any = None
+    ) -> tuple[Array, int, int]:
+        shape, scale = values.shape, 2.0**-self.bits
+        out, tally = np.empty((1, values.size), self.dtype), np.zeros((2, WIDTH))
+        words = NO_NOISE if noise is None or not noise.size else _row(noise, shape)
+        error = _row(np.asarray(absolute * scale), shape)
+        kernels.enclose(rule_records(rounding), tally, _row(values, shape), relative * scale, error, words, out)
+        overflows, doubts = tally.sum(axis=1).tolist()
+        return out.reshape(shape), int(overflows), int(doubts)
+
+
+def _row(array: Array, shape: tuple[int, ...]) -> Array:
+    """Flatten an operand into the one array type that the kernels are compiled for."""
+    if array.shape != shape and array.size != 1:
+        array = np.broadcast_to(array, shape)
+    flags = array.flags
+    usable = flags.c_contiguous and flags.writeable and flags.aligned
+    return (array if usable else array.copy()).reshape(1, -1)
+
+
+SINGLE = CompiledCarrier("float64", np.dtype(np.float64), bits=49, widest=53)
+DOUBLE = CompiledCarrier("double-word", PAIR, bits=99, widest=96)
+
+
+def _guess(tail: Any) -> float:
+    """Return the size of N⁻¹ of a signed tail to about 50 bits, however small the tail."""
+    from scipy.special import ndtri_exp
+
+    return -float(ndtri_exp(float(nearest_context(53).log(nearest_context(64).plus(abs(tail))))))
+
+
+class WideCarrier(Carrier):
+    """gmpy2 numbers. Rounded results are exact at any width; `bits` governs only unrounded ones."""
+
+    name = "gmpy2"
+    dtype = np.dtype(object)
+
+    def __init__(self, bits: int) -> None:
+        self.bits = bits
+
+    def array(self, values: Any) -> Array:
+        return exact_array(values)
+
+    def context(self) -> contextlib.AbstractContextManager[Any]:
+        context: contextlib.AbstractContextManager[Any] = nearest_context(self.bits + 4)
+        return context
+
+    def apply(
+        self, name: str, rounding: Rounding, operands: Sequence[Array], noise: Any = None, degree: int = 0
+    ) -> tuple[Array, int]:
+        extra = (degree,) if name == "root" else ()
+        if rounding.mode == "unrounded":
+            if name == "convert":
+                return operands[0], 0
+            if name == "quantile":
+                return _mapped(lambda p: wide_quantile(p, _guess(p), self.bits + 4), *operands), 0
+            return _mapped(getattr(nearest_context(self.bits + 4), method_name(name)), *operands, *extra), 0
+        rounder = WideRounder(rounding)
+        words = 0 if noise is None else noise
+        return _mapped(lambda word, *xs: rounder.apply(name, xs, word), words, *operands, *extra), rounder.overflows
+
+    def enclose(
+        self, rounding: Rounding, values: Array, relative: float, absolute: Any, noise: Any = None
+    ) -> tuple[Array, int, int]:
+        if rounding.format is None:
+            return values, 0, 0
+        rounder, other = WideRounder(rounding), WideRounder(rounding)
+
+        def one(value: Any, error: float, word: int) -> Any:
+            if value is None:
+                return None
+            if not relative and not error:
+                return rounder.apply("convert", (value,), word)
+            margin = gmpy2.div_2exp(abs(gmpy2.mpfr(value)) * relative + error, self.bits - 1)
+            if not gmpy2.is_finite(margin):
+                return None
+            before = rounder.overflows
+            lower, upper = (rounder.apply("sub", (value, margin), word), other.apply("add", (value, margin), word))
+            if lower == upper or (gmpy2.is_nan(lower) and gmpy2.is_nan(upper)):
+                return upper if value > 0 else lower
+            rounder.overflows = before
+            return None
+
+        with self.context():
+            out = _mapped(one, values, absolute, 0 if noise is None else noise)
+        return out, rounder.overflows, int(np.count_nonzero(in_doubt(out)))
+
+
+class MpmathCarrier(Carrier):
+    """mpmath numbers in a context of their own. It shares no numerical code with the other carriers."""
+
+    name = "mpmath"
+    dtype = np.dtype(object)
+
+    def __init__(self, bits: int) -> None:
+        self.bits = bits
+        self._mp = _mpmath_context(bits + 8, threading.get_ident())
+
+    def array(self, values: Any) -> Array:
+        def one(x: Any) -> Any:
+            if isinstance(x, gmpy2.mpq):
+                return self._mp.mpf(int(x.numerator)) / int(x.denominator)
+            return self._mp.mpf(tuple(map(int, x.as_mantissa_exp())) if gmpy2.is_regular(x) else float(x))
+
+        values = np.asarray(values)
+        return _mapped(self._mp.mpf, values) if values.dtype == np.float64 else _mapped(one, exact_array(values))
+
+    def apply(
+        self, name: str, rounding: Rounding, operands: Sequence[Array], noise: Any = None, degree: int = 0
+    ) -> tuple[Array, int]:
+        assert rounding.format is None
+        mp = self._mp
+        special = {
+            "convert": lambda x: x,
+            "add": mp.fadd,
+            "sub": mp.fsub,
+            "mul": mp.fmul,
+            "div": lambda x, y: x / y if y else x * mp.inf,
+            "root": lambda x: -mp.root(-x, degree) if x < 0 and degree % 2 else mp.root(x, degree),
+            "quantile": self._quantile,
+        }
+        function = special.get(name) or getattr(mp, name)
+        # Where the real function has no value, mpmath gives a complex one.
+        return _mapped(lambda *xs: y if isinstance(y := function(*xs), mp.mpf) else mp.nan, *operands), 0
+
+    def _quantile(self, tail: Any) -> Any:
+        """Solve by Halley's method on erfc: mpmath's erfinv loses the far tail."""
+        mp = self._mp
+        z = mp.mpf(_guess(exact_number(tail)) * math.sqrt(0.5))
+        while True:
+            d = (mp.erfc(z) - 2 * abs(tail)) * mp.exp(z * z) * self._half_root_pi
+            z += d / (1 - z * d)
+            if not d or 3 * mp.mag(d) + 16 < -mp.prec:
+                return z * self._root_two * (-1 if tail < 0 else 1)
+
+    @functools.cached_property
+    def _half_root_pi(self) -> Any:
+        return self._mp.sqrt(self._mp.pi) / 2
+
+    @functools.cached_property
+    def _root_two(self) -> Any:
+        return self._mp.sqrt(2)
+
+    def enclose(
+        self, rounding: Rounding, values: Array, relative: float, absolute: Any, noise: Any = None
+    ) -> tuple[Array, int, int]:
+        assert rounding.format is None
+        return values, 0, 0
+
+
+@functools.lru_cache(maxsize=32)
+def _mpmath_context(precision: int, _thread: int) -> Any:
+    """Return one thread's context: mpmath's functions raise its precision while they run."""
+    import mpmath
+
+    context = mpmath.MPContext()
+    context.prec = precision
+    return context
+
+
+def carrier_for(roundings: Sequence[Rounding], bits: int = 0) -> Carrier:
+    """Return the fastest carrier that holds all the rules and computes unrounded results to `bits` bits."""
+    for carrier in (SINGLE, DOUBLE):
+        if bits <= carrier.bits and all(map(carrier.holds, roundings)):
+            return carrier
+    widths = [rounding.format.precision for rounding in roundings if rounding.format]
+    return WideCarrier(max([bits, 64, *(width + 16 for width in widths)]))

@@ -1,0 +1,274 @@
+"""Correct rounding at any width, one number at a time, with gmpy2.
+
+MPFR computes each result towards zero with spare bits, and says whether it dropped anything. That is enough
+to round it once, in any mode, with integers.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import numbers
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import gmpy2
+from gmpy2 import mpfr, mpq
+
+from fixedwalk.arithmetic.formats import FloatFormat
+from fixedwalk.arithmetic.rounding import Rounding
+from fixedwalk.support.checks import shown
+from fixedwalk.support.errors import InputError
+
+__all__ = ["Number", "WideRounder", "exact_number", "method_name", "nearest_context", "wide_quantile"]
+
+#: A ``gmpy2.mpfr``, or an ``mpq`` for a rational that no binary format holds.
+Number: TypeAlias = Any
+
+_METHODS = {"convert": "plus", "root": "rootn", "power": "pow"}
+_RATIONAL: dict[str, Callable[..., Any]] = {
+    "convert": operator.pos,
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "div": operator.truediv,
+}
+#: Wrapping and exact accumulators need every bit of a result, up to this many.
+_MOST_BITS = 1 << 17
+
+
+def method_name(operation: str) -> str:
+    """Return gmpy2's name for an operation."""
+    return _METHODS.get(operation, operation)
+
+
+def nearest_context(precision: int) -> Any:
+    """Return a new gmpy2 context, which owes nothing to the user's settings."""
+    return gmpy2.context(precision=precision)
+
+
+@functools.lru_cache(maxsize=64)
+def _truncating(precision: int) -> Any:
+    return gmpy2.context(precision=precision, round=gmpy2.RoundToZero)
+
+
+def exact_number(value: Any) -> Number:
+    """Convert a real number of any type without rounding it."""
+    if isinstance(value, mpfr):
+        return value
+    if isinstance(value, float):
+        return mpfr(value, 53, _truncating(53))
+    if isinstance(value, numbers.Integral):
+        numerator, denominator = int(value), 1
+    elif hasattr(value, "_mpf_") and value.context.isfinite(value):
+        sign, mantissa, exponent, bits = value._mpf_
+        whole = mpfr(-mantissa if sign else mantissa, max(bits, 2), _truncating(53))
+        scale = _truncating(max(bits, 2))
+        return scale.mul_2exp(whole, exponent) if exponent >= 0 else scale.div_2exp(whole, -exponent)
+    else:
+        try:
+            numerator, denominator = value.as_integer_ratio() if value else (0, 0)
+        except (ValueError, OverflowError):
+            numerator, denominator = 0, 0
+        except AttributeError:
+            if not hasattr(value, "_mpf_"):
+                raise InputError(f"{shown(value)} is not a real number; give floats, ints or Fractions.") from None
+            numerator, denominator = 0, 0
+        if not denominator:
+            if not isinstance(value, numbers.Number):
+                raise InputError(f"{shown(value)} is not a real number; give floats, ints or Fractions.")
+            # A signed zero, an infinity or NaN.
+            return exact_number(float(value))  # type: ignore[arg-type]
+    ratio = mpq(numerator, denominator)
+    if denominator & (denominator - 1):
+        return ratio
+    return mpfr(ratio, max(int(numerator).bit_length(), 2), _truncating(53))
+
+
+def _truncated(name: str, operands: tuple[Any, ...], context: Any) -> tuple[Number, bool]:
+    """Return an operation's result towards zero, and whether that dropped anything."""
+    if mpq in map(type, operands):
+        return _truncated_rational(name, operands, context)
+    if name == "convert":
+        value = context.mul_2exp(operands[0], 0)
+    else:
+        value = getattr(context, method_name(name))(*operands)
+    return value, value.rc != 0
+
+
+def _truncated_rational(name: str, operands: tuple[Any, ...], context: Any) -> tuple[Number, bool]:
+    if name in _RATIONAL and all(map(gmpy2.is_finite, operands)) and all(operands[name in ("add", "sub") and 2 :]):
+        exact = _RATIONAL[name](*map(mpq, operands))
+        value = mpfr(exact, 0, context)
+        return value, mpq(value) != exact
+    # Squeeze the operand between binary numbers. Its image is no binary number, so the two sides meet.
+    precision = context.precision
+    while True:
+        precision *= 2
+        sides = [gmpy2.context(precision=precision, round=way) for way in (gmpy2.RoundDown, gmpy2.RoundUp)]
+        (value, inexact), (other, _) = (
+            _truncated(name, tuple(mpfr(x, 0, side) if type(x) is mpq else x for x in operands), context)
+            for side in sides
+        )
+        if value == other or gmpy2.is_nan(value) or precision > _MOST_BITS:
+            return value, inexact
+
+
+class WideRounder:
+    """Carries out operations under one rounding rule, and counts their overflows."""
+
+    def __init__(self, rounding: Rounding) -> None:
+        self.rounding = rounding
+        self.overflows = 0
+        format = rounding.format
+        if format is None:
+            return
+        self._format, self._mode = format, rounding.mode
+        self._floating = isinstance(format, FloatFormat)
+        self._spare = 2 + (rounding.random_bits if rounding.stochastic else 0)
+        self._context = _truncating(format.precision + 1 + self._spare)
+        self._stored = _truncating(max(format.width, 2))
+        self._top, self._bottom = _limits(rounding)
+
+    def apply(self, name: str, operands: tuple[Any, ...], word: int = 0) -> Number:
+        """Return the correctly rounded result. `word` holds 32 random bits for stochastic rounding."""
+        if self.rounding.format is None:
+            return _exactly(name, operands)
+        value, inexact = _truncated(name, operands, self._context)
+        if not gmpy2.is_regular(value):
+            if not (inexact and gmpy2.is_zero(value)):
+                return self._special(name, operands, value)
+            # Too small even for MPFR: any tiny number of that sign rounds the same way.
+            value = self._scaled(-1 if gmpy2.is_signed(value) else 1, self._format.least_exponent - 64)
+        size = gmpy2.get_exp(value)
+        if size > self._format.top_exponent + 1:
+            if self.rounding.overflow != "wrap":
+                return self._overflow(value < 0)
+            if size - self._format.least_exponent > _MOST_BITS:
+                raise InputError(f"a result near 2**{size} is too large to wrap; choose overflow='saturate'.")
+            context = _truncating(size - self._format.least_exponent + self._spare)
+            value, inexact = _truncated(name, operands, context)
+        step = self._format.step_exponent(size)
+        whole = self._whole(value, inexact, step, word)
+        if not whole:
+            return self._zero(value < 0)
+        if size >= self._format.top_exponent or whole < 0 == self._bottom:
+            return self._near_an_end(whole, step)
+        return self._scaled(whole, step)
+
+    def _whole(self, value: Number, inexact: bool, step: int, word: int) -> Any:
+        """Round to a whole number of steps of size ``2**step``."""
+        mantissa, exponent = value.as_mantissa_exp()
+        negative = mantissa < 0
+        # One more bit stands for whatever was dropped.
+        mantissa = 2 * mantissa + (-inexact if negative else inexact)
+        shift = step - exponent + 1
+        if shift <= 0:
+            return mantissa << -shift
+        shift = min(shift, mantissa.bit_length() + 34)
+        whole = mantissa >> shift
+        rest = mantissa - (whole << shift)
+        mode = self._mode
+        if not rest or mode == "down":
+            return whole
+        if mode == "nearest-even" or mode == "nearest-away":
+            excess = 2 * rest - (1 << shift)
+            return whole + (excess > 0 if excess else whole & 1 if mode == "nearest-even" else not negative)
+        if mode == "stochastic":
+            bits = self.rounding.random_bits
+            return whole + ((((rest << bits) >> shift) + (int(word) >> (32 - bits))) >> bits)
+        return whole | 1 if mode == "odd" else whole + (mode == "up" or negative)
+
+    def _scaled(self, whole: Any, step: int) -> Number:
+        return self._stored.mul(_power_of_two(step), whole)
+
+    def _zero(self, negative: bool) -> Number:
+        return _NEGATIVE_ZERO if negative and self._floating else _ZERO
+
+    def _near_an_end(self, whole: Any, step: int) -> Number:
+        value = _truncating(max(whole.bit_length(), 2)).mul(_power_of_two(step), whole)
+        if self._bottom <= value <= self._top:
+            return value
+        if self.rounding.overflow != "wrap":
+            return self._overflow(whole < 0)
+        self.overflows += 1
+        lowest = -(1 << self._format.precision) if self._bottom else 0
+        return self._scaled((whole - lowest) % (1 << self._format.width) + lowest, step)
+
+    def _overflow(self, negative: bool, *, infinite: bool = False) -> Number:
+        self.overflows += 1
+        inward = self._mode in ("toward-zero", "odd", "up" if negative else "down") and not infinite
+        if self.rounding.overflow != "ieee" or inward:
+            return self._bottom if negative else self._top
+        has_infinity = isinstance(self._format, FloatFormat) and self._format.infinities
+        return exact_number((-math.inf if negative else math.inf) if has_infinity else math.nan)
+
+    def _special(self, name: str, operands: tuple[Any, ...], value: Number) -> Number:
+        if gmpy2.is_zero(value):
+            if self._mode == "down" and name in ("add", "sub"):
+                value = getattr(gmpy2.context(round=gmpy2.RoundDown), name)(*operands)
+            return self._zero(gmpy2.is_signed(mpfr(value)))
+        if not self._floating and (gmpy2.is_nan(value) or self.rounding.overflow == "wrap"):
+            given = ", ".join(f"{float(x):g}" for x in operands)
+            what = given if name == "convert" else f"{name}({given}) = {float(value):g}"
+            raise InputError(f"{what} has no value in {self._format}; use a floating-point format, or avoid it.")
+        keeps = isinstance(self._format, FloatFormat) and self._format.infinities
+        if gmpy2.is_nan(value) or (keeps and self.rounding.overflow == "ieee"):
+            return value
+        return self._overflow(value < 0, infinite=True)
+
+
+_ZERO, _NEGATIVE_ZERO = exact_number(0.0), exact_number(-0.0)
+
+
+@functools.lru_cache(maxsize=4096)
+def _power_of_two(exponent: int) -> Number:
+    context = _truncating(2)
+    return context.mul_2exp(mpfr(1), exponent) if exponent >= 0 else context.div_2exp(mpfr(1), -exponent)
+
+
+@functools.lru_cache(maxsize=256)
+def _limits(rounding: Rounding) -> tuple[Number, Number]:
+    assert rounding.format is not None
+    context = _truncating(rounding.format.width)
+    top, bottom = (mpq(*limit.as_integer_ratio()) for limit in (rounding.format.largest, rounding.format.lowest))
+    return mpfr(top, 0, context), mpfr(bottom, 0, context)
+
+
+def _exactly(name: str, operands: tuple[Any, ...]) -> Number:
+    """Add or multiply with no rounding at all."""
+    if mpq in map(type, operands) and all(map(gmpy2.is_finite, operands)):
+        return exact_number(_RATIONAL[name](*map(mpq, operands)))
+    precision = 256
+    while precision <= _MOST_BITS:
+        value, inexact = _truncated(name, operands, _truncating(precision))
+        if not inexact:
+            return value
+        precision *= 2
+    raise InputError(f"an exact sum would need over {_MOST_BITS:,} bits; give the accumulator a format.")
+
+
+@functools.lru_cache(maxsize=64)
+def _normal_constants(precision: int) -> tuple[Any, Number, Number]:
+    context = nearest_context(precision)
+    return context, context.rec_sqrt(2), context.sqrt(context.div(context.const_pi(), 2))
+
+
+def wide_quantile(tail: Number, guess: float, precision: int) -> Number:
+    """Return N⁻¹(u) from the signed tail of u and a float64 guess of its size.
+
+    The result is within ``2**-precision·(1 + abs(result))``. Each step is the inverse function's Taylor series
+    to fourth order, which multiplies the good bits by five.
+    """
+    precisions = [precision + 24]
+    while precisions[-1] > 200:
+        precisions.append(precisions[-1] // 5 + 24)
+    x = exact_number(guess)
+    for bits in reversed(precisions):
+        context, root_half, root_half_pi = _normal_constants(bits)
+        with context.copy():
+            square = x * x
+            d = (gmpy2.erfc(x * root_half) - 2 * abs(tail)) * root_half_pi * gmpy2.exp(square / 2)
+            x += d * (1 + d * (x / 2 + d * ((1 + 2 * square) / 6 + d * x * (7 + 6 * square) / 24)))
+    return context.minus(x) if tail < 0 else x

@@ -1,0 +1,105 @@
+"""The five rows of one step of the ball walk. This is the only copy.
+
+The same source runs compiled on one word or two, and as plain Python on gmpy2 or mpmath numbers. The ideal
+walk is the one whose rules round nothing. Arrays have a row for each coordinate and a column for each item,
+an item being one step of one chain.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fixedwalk.arithmetic.carriers import Array
+from fixedwalk.arithmetic.lanes import where
+from fixedwalk.arithmetic.memory import column, constant, load, span, store
+from fixedwalk.arithmetic.operations import (
+    Unit,
+    add,
+    at,
+    convert,
+    divide,
+    multiply,
+    noise_at,
+    noise_column,
+    root,
+    square_root,
+    total,
+)
+from fixedwalk.bodies.screens import locate
+from fixedwalk.support.jit import inlined, lean_kernel
+
+__all__ = ["PHI", "RULES", "SUM", "Noise", "R", "S", "U", "W", "Y", "move", "propose"]
+
+#: The rounding rules of an arithmetic, in order. ``sum`` is row R's accumulator.
+RULES = ("Phi", "R", "S", "U", "W", "Y", "sum")
+PHI, R, S, U, W, Y, SUM = range(len(RULES))
+
+
+class Noise(NamedTuple):
+    """The random words of stochastic rounding in `propose`, for each place that rounds."""
+
+    square: NDArray[np.uint32]
+    add: NDArray[np.uint32]
+    scale: NDArray[np.uint32]
+    divide: NDArray[np.uint32]
+    shrink: NDArray[np.uint32]
+    #: Three rows: the sum's way out of the accumulator, its square root, and U's root.
+    scalars: NDArray[np.uint32]
+
+
+@lean_kernel
+def propose(
+    unit: Unit,
+    constants: Array,
+    pairwise: bool,
+    normals: Array,
+    uniforms: Array,
+    noise: Noise,
+    void: NDArray[np.float64],
+    lengths: Array,
+    spheres: Array,
+    steps: Array,
+) -> None:
+    """Compute rows R, S and W from Φ and U. `constants` holds r and the void threshold.
+
+    S and W are zero where the attempt is void. `spheres` and `steps` may be the same array.
+    """
+    n = len(normals)
+    for start in range(0, normals.shape[1], span()):
+        ar = at(unit, start)
+
+        # R = ‖Φ‖
+        for i in range(n):
+            phi = load(normals, i, start)
+            store(steps, i, start, multiply(ar, SUM, phi, phi, noise_at(noise.square, i, start)))
+        squares = convert(ar, R, total(ar, SUM, steps, noise.add, pairwise), noise_at(noise.scalars, 0, start))
+        length = square_root(ar, R, where(squares < 0.0, 0.0, squares), noise_at(noise.scalars, 1, start))
+        short = (length < constant(constants, 0, 1)) | ~(0.0 < length)  # noqa: SIM300
+        store(lengths, 0, start, length)
+        store(void, 0, start, where(short, 1.0, 0.0))
+        radius, length = where(short, 0.0, constant(constants, 0, 0)), where(short, 1.0, length)
+
+        # S = rΦ/R and W = U^(1/n)·S
+        shrink = root(ar, W, load(uniforms, 0, start), n, noise_at(noise.scalars, 2, start))
+        for i in range(n):
+            scaled = multiply(ar, S, radius, load(normals, i, start), noise_at(noise.scale, i, start))
+            sphere = divide(ar, S, scaled, length, noise_at(noise.divide, i, start))
+            store(spheres, i, start, sphere)
+            store(steps, i, start, multiply(ar, W, shrink, sphere, noise_at(noise.shrink, i, start)))
+
+
+@inlined
+def move(
+    ar: Unit, screen: Any, states: Array, chain: int, steps: Array, noise: NDArray[np.uint32], item: int, y: Array
+) -> int:
+    """Compute y = x + W for one item and tell where it lies: Y is y if that is inside, and otherwise x.
+
+    `states` and y have a column for each coordinate.
+    """
+    for start in range(0, y.shape[1], span()):
+        x, step = load(states, chain, start), column(steps, item, start)
+        store(y, 0, start, add(ar, Y, x, step, noise_column(noise, item, start)))
+    return locate(screen, y, 0, None, 0.0)

@@ -1,0 +1,34 @@
+"""``fixedwalk couple``."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fixedwalk.cli import settings as shared
+from fixedwalk.cli.output import output_options
+from fixedwalk.report.progress import progress_bar
+
+__all__ = ["command"]
+
+
+@click.command("couple")
+@shared.walk_options
+@shared.machine_options
+@click.option("--steps", type=shared.COUNT, help="Steps in a path.  [default: 1000, or fewer if they are slow]")
+@click.option("--chains", type=shared.COUNT, help="Pairs of paths.  [default: 1000, or fewer if they are slow]")
+@click.option("--coupling", type=click.Choice(["mirror", "synchronous"]), help="[default: mirror]")
+@click.option("--lambda", "lam", type=float, help="The parameter of the distances.  [default: the chain's own]")
+@shared.reference_option
+@shared.run_options
+@output_options
+def command(as_json: bool, plot: Path | None, seed: int, **settings: Any) -> None:
+    """Measure how whole paths part from ideal ones."""
+    from fixedwalk.experiments.couple import couple
+
+    own = {name: settings[name] for name in ("steps", "chains", "coupling", "lam", "reference", "workers")}
+    with progress_bar("steps") as progress:
+        result = couple(shared.walk_from(settings), shared.machine_from(settings), rng=seed, progress=progress, **own)
+    shared.emit_run(result, as_json, plot)

@@ -1,0 +1,145 @@
+"""The options that describe a walk and a machine, and the objects that they make."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from fixedwalk.arithmetic.rounding import OVERFLOW_MODES, ROUNDING_MODES, SUMMATIONS
+from fixedwalk.cli.output import emit, options
+from fixedwalk.support.checks import shown
+from fixedwalk.support.errors import InputError
+from fixedwalk.support.importing import load_object
+
+if TYPE_CHECKING:
+    from fixedwalk.chains.machine import Machine
+    from fixedwalk.experiments.runs import Run
+
+__all__ = [
+    "COUNT",
+    "emit_run",
+    "machine_from",
+    "machine_options",
+    "reference_option",
+    "run_options",
+    "walk_from",
+    "walk_options",
+]
+
+
+class _Count(click.ParamType[int]):
+    """A whole number, which may be written like 1e6, 10^6 or 1_000_000."""
+
+    name = "count"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        base, caret, power = str(value).partition("^")
+        try:
+            number = float(base) ** (int(power) if caret else 1)
+        except (ValueError, ArithmeticError):
+            number = 0.5
+        if not number.is_integer():
+            self.fail(f"{shown(value)} is not a whole number; write one like 1000, 1e6 or 10^6.", param, ctx)
+        return int(number)
+
+
+COUNT = _Count()
+
+walk_options = options(
+    click.option("--body", default="cube:16", metavar="SPEC", help="cube:N, ball:N, simplex:N or a file."),
+    click.option("--rhs", metavar="FILE", help="The b of Ax <= b, if the body's file holds only A."),
+    click.option("--round", "round_body", is_flag=True, help="Walk in coordinates that make a long body round."),
+    click.option("--radius", type=float, help="The radius of a step.  [default: inradius/sqrt(n)]"),
+    click.option("--start", default="spread", help="spread, center, or a point such as 0.5,0,0."),
+)
+
+machine_options = options(
+    click.option("--bits", type=int, help="Fixed point with this many fraction bits.  [default: 16]"),
+    click.option("--format", help="In place of --bits: Q8.24, e6m9, bfloat16, float32, exact and so on."),
+    click.option("--row", "rows", multiple=True, metavar="ROW=FORMAT", help="One row's format or fraction bits."),
+    click.option("--rounding", type=click.Choice(ROUNDING_MODES), default="nearest-even"),
+    click.option("--random-bits", type=int, default=32, help="Bits that stochastic rounding draws."),
+    click.option("--overflow", type=click.Choice(OVERFLOW_MODES), help="[default: saturate, or ieee for floats]"),
+    click.option("--accumulator", metavar="FORMAT", help="The format inside sums, or exact."),
+    click.option("--summation", type=click.Choice(SUMMATIONS), default="sequential"),
+    click.option("--membership", default="exact", metavar="FORMAT", help="The format of the membership test."),
+    click.option(
+        "--normal",
+        default="inverse-cdf",
+        metavar="SAMPLER",
+        help="inverse-cdf[:BITS], box-muller[:BITS], rounded[:BITS], sum[:TERMS], table[:BITS], clipped[:LIMIT], "
+        "shifted[:BY], scaled[:BY], exact, file:PATH or MODULE:FUNCTION.",
+    ),
+    click.option(
+        "--uniform",
+        default="grid",
+        metavar="SAMPLER",
+        help="grid[:BITS], midpoints[:BITS], rounded[:BITS], modulo[:MODULUS,BITS], tilted[:BY], exact, file:PATH "
+        "or MODULE:FUNCTION.",
+    ),
+)
+
+run_options = options(
+    click.option("--seed", type=click.IntRange(min=0), default=0, help="The same seed gives the same result."),
+    click.option("--workers", type=int, default=1, help="Threads. They do not change the result."),
+)
+
+reference_option = click.option(
+    "--reference",
+    type=click.Choice(["auto", "mpmath"]),
+    default="auto",
+    help="auto replays some steps in mpmath; mpmath takes them all there.",
+)
+
+
+def walk_from(settings: Mapping[str, Any]) -> Any:
+    """Build the walk that `walk_options` describe."""
+    from fixedwalk.bodies.files import read_body
+    from fixedwalk.chains.ballwalk import BallWalk
+
+    body, start = read_body(settings["body"], rhs=settings["rhs"]), settings["start"]
+    if start not in ("spread", "center"):
+        from fixedwalk.support.numerals import exact_number
+
+        try:
+            start = [exact_number(text.strip()) for text in start.split(",")]
+        except ValueError:
+            raise InputError(
+                f"--start {shown(start)} is no point; give spread, center or numbers like 0.5,0."
+            ) from None
+    return BallWalk(body.rounded() if settings["round_body"] else body, radius=settings["radius"], start=start)
+
+
+def machine_from(settings: Mapping[str, Any]) -> Machine:
+    """Build the machine that `machine_options` describe."""
+    from fixedwalk.chains.machine import Machine
+
+    rows: dict[str, Any] = {}
+    for text in settings["rows"]:
+        name, equals, spec = (part.strip() for part in text.partition("="))
+        if not equals:
+            raise InputError(f"--row {shown(text)} has no format; write it like R=Q16.16 or R=20.")
+        rows["Phi" if name in ("Φ", "phi") else name] = int(spec) if spec.removeprefix("-").isdecimal() else spec
+    names = ("bits", "format", "rounding", "random_bits", "overflow", "accumulator", "summation", "membership")
+    samplers = {law: _sampler_from(settings[law], law) for law in ("normal", "uniform")}
+    return Machine(rows=rows, **samplers, **{name: settings[name] for name in names})
+
+
+def _sampler_from(spec: str, law: str) -> Any:
+    """Load a user's generator if `spec` names one. Only the command line runs code that a string names."""
+    from fixedwalk.samplers.catalog import SAMPLER_NAMES
+
+    home, _, name = spec.rpartition(":")
+    ours = spec.partition(":")[0] in (*SAMPLER_NAMES[law], "file")
+    return spec if ours or not home or not name[:1].isidentifier() else load_object(spec)
+
+
+def emit_run(result: Run, as_json: bool, plot: Path | None) -> None:
+    """Print a run. A frozen one ends with exit status 2, after its JSON if that was asked for."""
+    if as_json or not result.frozen:
+        emit(result, as_json, plot)
+    if result.frozen:
+        raise InputError(f"the chain is frozen, because {result.cause}.")

@@ -1,0 +1,33 @@
+"""``fixedwalk trace``."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fixedwalk.cli import settings as shared
+from fixedwalk.cli.output import output_options, writable
+from fixedwalk.report.progress import progress_bar
+
+__all__ = ["command"]
+
+
+@click.command("trace")
+@shared.walk_options
+@shared.machine_options
+@click.option("--trials", type=shared.COUNT, help="Independent steps.  [default: 100000, or fewer if they are slow]")
+@click.option("--dump", metavar="FILE.npz", callback=writable(".npz"), help="Save every trial's inputs and rows.")
+@click.option("--show", type=int, metavar="K", help="Print trial K, counted from 0, in full.")
+@shared.reference_option
+@shared.run_options
+@output_options
+def command(as_json: bool, plot: Path | None, seed: int, **settings: Any) -> None:
+    """Measure the error of each row of one step."""
+    from fixedwalk.experiments.trace import trace
+
+    own = {name: settings[name] for name in ("trials", "dump", "show", "reference", "workers")}
+    with progress_bar("trials") as progress:
+        result = trace(shared.walk_from(settings), shared.machine_from(settings), rng=seed, progress=progress, **own)
+    shared.emit_run(result, as_json, plot)

@@ -1,0 +1,163 @@
+"""`couple`: how whole paths on a machine stay with ideal ones."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fixedwalk.chains.machine import Machine, check_machine
+from fixedwalk.distances.confidence import clopper_pearson_upper
+from fixedwalk.distances.kyfan import ky_fan_sorted
+from fixedwalk.experiments.runs import Run, affordable, engine_for, make_job, run_fields, with_control
+from fixedwalk.experiments.trace import as_float
+from fixedwalk.samplers.streams import MAX_CHAINS, MAX_STEPS
+from fixedwalk.support.checks import Progress, check_count, check_memory, check_real
+from fixedwalk.support.results import BULK
+
+__all__ = ["Coupling", "couple"]
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Coupling(Run):
+    """What `couple` measured. It also has the attributes of every run.
+
+    Each distance bounds from above the Prohorov distance, with parameter `lam`, from the ideal chain after the same
+    number of steps from the same start; none compares with the stationary law. ``_upper`` is a confidence limit.
+
+    Attributes
+    ----------
+    parted, parted_share, parted_upper
+        Pairs that ever parted, by the cause of their first parting, and their share of all pairs.
+    rate, exposure
+        First partings per step of a pair not yet parted, and the number of such steps.
+    curve
+        ``steps``, and the share of pairs that had ``parted`` by each.
+    mean_together, max_together
+        The distance after steps that left a pair together.
+    whole_run, whole_run_upper
+        The Ky Fan distance between whole paths, which covers all draws at once.
+        A pair that parts counts as infinitely far apart.
+    distance, distance_upper
+        The Ky Fan distance at the last step alone.
+    reference, replayed, bound, control
+        As in `Trace`, with the bound for the whole run.
+    parted_at, distances
+        For each pair, the step of its first parting or 0, and its last distance.
+    """
+
+    view: ClassVar[str] = "couple"
+
+    steps: int
+    chains: int
+    coupling: str
+    confidence: float
+    lam: float
+    parted: Mapping[str, int]
+    parted_share: float
+    parted_upper: float
+    rate: float
+    exposure: int
+    curve: Mapping[str, Any]
+    mean_together: float
+    max_together: float
+    whole_run: float
+    whole_run_upper: float
+    distance: float
+    distance_upper: float
+    reference: str
+    replayed: int
+    bound: Any = None
+    control: Coupling | None = None
+    parted_at: NDArray[np.int64] = field(metadata=BULK)
+    distances: NDArray[Any] = field(metadata=BULK)
+
+
+def couple(
+    walk: Any,
+    machine: Machine | None = None,
+    *,
+    steps: int | None = None,
+    chains: int | None = None,
+    coupling: str | None = None,
+    lam: float | None = None,
+    rng: Any = None,
+    reference: str = "auto",
+    confidence: float = 0.95,
+    workers: int = 1,
+    progress: Progress | None = None,
+) -> Coupling:
+    """Run a chain on a machine beside its ideal twin, and measure how often and how far the two part.
+
+    Parameters
+    ----------
+    walk
+        A `BallWalk` or a `Chain`.
+    steps, chains
+        The length of a path, and the number of independent pairs: by default 1,000 each, or fewer where steps are slow.
+    coupling
+        For the ball walk ``mirror`` (the default), under which error does not accumulate, or ``synchronous``.
+    lam
+        The λ of the distances. By default the chain's own.
+    reference, workers
+        As in `trace`.
+
+    Examples
+    --------
+    >>> import fixedwalk as fw
+    >>> result = fw.couple(fw.BallWalk(fw.cube(16)), fw.Machine(bits=30), steps=100, chains=100, rng=0)
+    >>> result.parted_share, round(result.whole_run_upper, 3)
+    (0.0, 0.03)
+    """
+    job = make_job(rng, reference, workers, progress)
+    confidence = check_real("confidence", confidence, above=0, below=1)
+
+    def measure(machine: Machine, _control: bool) -> Coupling:
+        engine = engine_for(walk, machine)
+        scale = engine.lam if lam is None else check_real("lam", lam, above=0)
+        cost = engine.cost(reference)
+        length = check_count("steps", affordable(1000, 100 * cost, 10) if steps is None else steps, most=MAX_STEPS)
+        count = check_count(
+            "chains", affordable(1000, length * cost, 10) if chains is None else chains, most=MAX_CHAINS
+        )
+        check_memory(96.0 * count, f"chains={count:,}", "run fewer")
+        paths = engine.paths(job, count, length, coupling)
+        gone = paths.parted_at > 0
+        times = np.sort(paths.parted_at[gone])
+        exposure = int(times.sum()) + (count - len(times)) * length
+        marks = np.unique(np.rint(np.geomspace(1, length, 40)).astype(np.int64))
+        whole, last = (
+            ky_fan_sorted(
+                np.sort(np.nan_to_num(distances.astype(np.float64), nan=np.inf, posinf=np.inf)), scale, confidence
+            )
+            for distances in (np.where(gone, np.inf, paths.worst), paths.final)
+        )
+        return Coupling(
+            **run_fields(engine, job, paths.activity),
+            steps=length,
+            chains=count,
+            coupling=paths.coupling,
+            confidence=confidence,
+            lam=scale,
+            parted={name: int(np.count_nonzero(paths.cause[gone] == k)) for k, name in enumerate(paths.causes)},
+            parted_share=len(times) / count,
+            parted_upper=float(clopper_pearson_upper(len(times), count, confidence)),
+            rate=len(times) / exposure,
+            exposure=exposure,
+            curve={"steps": marks, "parted": np.searchsorted(times, marks, side="right") / count},
+            mean_together=as_float(paths.total.sum() / max(exposure - len(times), 1)),
+            max_together=as_float(paths.worst.max()),
+            whole_run=whole[0],
+            whole_run_upper=whole[1],
+            distance=last[0],
+            distance_upper=last[1],
+            reference=paths.reference,
+            replayed=paths.replayed,
+            parted_at=paths.parted_at,
+            distances=paths.final,
+        )
+
+    return with_control(measure, check_machine(machine), job.seed)

@@ -1,0 +1,124 @@
+"""What `trace`, `couple` and `sample` share: their options, their engine, and the judgement that a chain is frozen."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from fixedwalk.chains.ball_engine import BallEngine
+from fixedwalk.chains.ballwalk import BallWalk
+from fixedwalk.chains.engine import REFERENCES, Activity, Engine, Job
+from fixedwalk.chains.machine import Machine
+from fixedwalk.samplers.live import BlackBox
+from fixedwalk.support.checks import Progress, check_choice, check_count, seed_from, shown
+from fixedwalk.support.errors import InputError
+from fixedwalk.support.results import Result
+
+__all__ = ["Run", "affordable", "engine_for", "make_job", "run_fields", "with_control"]
+
+#: A run shorter than this that never moved may just have been unlucky, so a run of this length decides.
+_PROBE_STEPS = 1024
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Run(Result):
+    """What every run reports.
+
+    Attributes
+    ----------
+    walk, machine, seed
+        The settings, with every format and sampler width settled. Passing `seed` as ``rng=`` repeats the run.
+    status, cause
+        ``ok``, or ``frozen`` with the reason why the implemented chain cannot move.
+    acceptance, move_rate
+        The measured shares of implemented steps that were accepted, and that changed the state.
+    voids, stalls
+        Void attempts, and steps that stayed put because every attempt was void.
+    overflows, overflows_by_row
+        Results that left their format's range.
+    notes
+        What the formats and samplers alone imply.
+    """
+
+    walk: Mapping[str, Any]
+    machine: Mapping[str, Any]
+    seed: int
+    status: str
+    cause: str | None
+    acceptance: float
+    move_rate: float
+    voids: int
+    stalls: int
+    overflows: int
+    overflows_by_row: Mapping[str, int]
+    notes: tuple[str, ...]
+
+    @property
+    def frozen(self) -> bool:
+        """Whether the implemented chain cannot move."""
+        return self.status == "frozen"
+
+
+Measured = TypeVar("Measured", bound=Run)
+
+
+def engine_for(walk: Any, machine: Machine) -> Engine:
+    """Bind a chain to a machine."""
+    if isinstance(walk, BallWalk):
+        return BallEngine(walk, machine)
+    raise InputError(f"walk={shown(walk)} is no chain; give one like BallWalk(cube(16)).")
+
+
+def make_job(rng: Any, reference: str, workers: int, progress: Progress | None) -> Job:
+    """Check the options that say how to carry a run out."""
+    reference = check_choice("reference", reference, REFERENCES)
+    return Job(seed_from(rng), reference, check_count("workers", workers, most=1024), progress)
+
+
+def affordable(usual: int, cost: float, least: int) -> int:
+    """Return a default size: the usual one, or a round smaller one if that many items of this cost would be slow."""
+    size = usual
+    while size * cost > 1.5e8 and size // 10 >= least:
+        size //= 10
+    return size
+
+
+def run_fields(engine: Engine, job: Job, activity: Activity) -> dict[str, Any]:
+    """Return the fields of `Run`."""
+    evidence = activity
+    if not activity.moves and activity.steps < _PROBE_STEPS:
+        evidence = engine.draws(Job(job.seed), 32, _PROBE_STEPS // 32, _PROBE_STEPS // 32)[1]
+    return {
+        **engine.describe(),
+        "seed": job.seed,
+        "status": "ok" if evidence.moves else "frozen",
+        "cause": None if evidence.moves else engine.frozen_cause(evidence),
+        "acceptance": activity.accepted / activity.steps,
+        "move_rate": activity.moves / activity.steps,
+        "voids": activity.voids,
+        "stalls": activity.stalls,
+        "overflows": activity.overflows.total(),
+        "overflows_by_row": dict(sorted((+activity.overflows).items())),
+        "notes": engine.notes(),
+    }
+
+
+def with_control(measure: Callable[[Machine, bool], Measured], machine: Machine, seed: int) -> Measured:
+    """Measure a machine. If it has black boxes, measure tables of their values, and perfect tables as a control.
+
+    `measure` is also told whether it is measuring the control.
+    """
+    boxes = {law: box for law in ("normal", "uniform") if isinstance(box := getattr(machine, law), BlackBox)}
+    if not boxes:
+        return measure(machine, False)
+    tables: dict[str, Any] = {law: box.tabulated() for law, box in boxes.items()}
+    perfect: dict[str, Any] = {law: box.control(seed) for law, box in boxes.items()}
+    result = measure(dataclasses.replace(machine, **tables), False)
+    note = (
+        "These figures are about a table of the generator's values, drawn from independently: its dependence is lost, "
+        "and a perfect generator shows an error too. Compare with the control."
+    )
+    changes: dict[str, Any] = {"control": measure(dataclasses.replace(machine, **perfect), True)}
+    return dataclasses.replace(result, notes=(note, *result.notes), **changes)

@@ -1,0 +1,183 @@
+"""`trace`: the error of each row of one step."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fixedwalk.arithmetic.export import exact_text
+from fixedwalk.chains.machine import Machine, check_machine
+from fixedwalk.distances.kyfan import ky_fan_sorted
+from fixedwalk.experiments.runs import Run, affordable, engine_for, make_job, run_fields, with_control
+from fixedwalk.samplers.streams import MAX_CHAINS
+from fixedwalk.support.checks import Progress, check_count, check_memory, check_real
+from fixedwalk.support.output import check_writable
+from fixedwalk.support.results import BULK
+
+__all__ = ["RowErrors", "Trace", "as_float", "trace"]
+
+
+@dataclass(frozen=True)
+class RowErrors:
+    """One row's measured Euclidean errors.
+
+    Attributes
+    ----------
+    median, p99, max
+        Over the trials whose error is finite. An error too small for a float64 shows as the least one.
+    median_steps
+        The median in grid steps, at the row's usual size; None for a row without a grid.
+    lam, delta, delta_upper
+        The Ky Fan distance K_λ over all trials, which is the δ that the row attains, and its upper confidence limit.
+    infinite
+        Trials that count as infinitely far apart: a one-sided void, or a value that is not finite.
+    """
+
+    median: float
+    p99: float
+    max: float
+    median_steps: float | None
+    lam: float
+    delta: float
+    delta_upper: float
+    infinite: int
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Trace(Run):
+    """The error table of `trace`. It also has the attributes of every run.
+
+    Attributes
+    ----------
+    rows
+        `RowErrors` by row name.
+    failures
+        Trials that parted, by cause.
+    reference, replayed
+        What computed the ideal side, and how many steps mpmath checked.
+    bound
+        The proved bound for one step, or the reason why there is none.
+    shown
+        The trial that ``show=`` asked for: each row's ideal and implemented values as exact strings.
+    control
+        With a black-box sampler, the same run on a table from a perfect generator.
+    errors
+        Every trial's error, by row.
+    """
+
+    view: ClassVar[str] = "trace"
+
+    trials: int
+    confidence: float
+    rows: Mapping[str, RowErrors]
+    failures: Mapping[str, int]
+    reference: str
+    replayed: int
+    bound: Any = None
+    shown: Mapping[str, Any] | None = None
+    control: Trace | None = None
+    errors: Mapping[str, NDArray[Any]] = field(metadata=BULK)
+
+
+def as_float(distance: Any) -> float:
+    """Convert a distance, which may be a long double, without letting it underflow to zero."""
+    return float(distance) or (math.ulp(0.0) if distance else 0.0)
+
+
+def _summary(errors: NDArray[Any], lam: float, step_exponent: int | None, confidence: float) -> RowErrors:
+    ascending = np.sort(errors)
+    finite = ascending[: np.searchsorted(ascending, np.inf)]
+    median, p99, most = (
+        finite[np.ceil(np.array([0.5, 0.99, 1]) * len(finite)).astype(int) - 1] if len(finite) else [np.inf] * 3
+    )
+    delta, upper = ky_fan_sorted(np.asarray(ascending, np.float64), lam, confidence)
+    with np.errstate(over="ignore"):
+        steps = None if step_exponent is None else float(np.ldexp(median, -step_exponent))
+    sizes = as_float(median), as_float(p99), as_float(most)
+    return RowErrors(*sizes, steps, lam, delta, upper, len(errors) - len(finite))
+
+
+def trace(
+    walk: Any,
+    machine: Machine | None = None,
+    *,
+    trials: int | None = None,
+    rng: Any = None,
+    reference: str = "auto",
+    confidence: float = 0.95,
+    dump: str | os.PathLike[str] | None = None,
+    show: int | None = None,
+    workers: int = 1,
+    progress: Progress | None = None,
+) -> Trace:
+    """Take one step on a machine and exactly, on coupled randomness, and measure each row's error.
+
+    The coupling bounds each row's Prohorov distance from above. A large figure does not show harm.
+
+    Parameters
+    ----------
+    walk
+        A `BallWalk` or a `Chain`.
+    trials
+        How many independent steps. By default 100,000, or fewer where steps are slow.
+    reference
+        ``auto`` computes the ideal side in the fastest arithmetic that is accurate enough and replays some steps in
+        mpmath, raising `ReplayError` if they differ. ``mpmath`` computes every trial there.
+    dump
+        An ``.npz`` file for every trial's inputs and rows.
+    show
+        The number of a trial, from 0, to give in full.
+    workers
+        Threads. They do not change the result.
+
+    Examples
+    --------
+    >>> import fixedwalk as fw
+    >>> result = fw.trace(fw.BallWalk(fw.cube(16)), fw.Machine(bits=16), trials=10_000, rng=0)
+    >>> round(result.rows["W"].median_steps, 1)
+    1.7
+    """
+    job = make_job(rng, reference, workers, progress)
+    confidence = check_real("confidence", confidence, above=0, below=1)
+    path = None if dump is None else check_writable(dump, (".npz",))
+
+    def measure(machine: Machine, control: bool) -> Trace:
+        engine = engine_for(walk, machine)
+        count = affordable(100_000, 2 * engine.cost(reference), 10) if trials is None else trials
+        count = check_count("trials", count, most=MAX_CHAINS)
+        check_memory(64.0 * count, f"trials={count:,}", "run fewer")
+        index = None if show is None or control else check_count("show", show, least=0, most=count - 1)
+        if path is not None and not control:
+            engine.dump(job, count, path)
+        found = engine.trials(job, count)
+        rows = {
+            name: _summary(errors, found.lams[name], found.step_exponents[name], confidence)
+            for name, errors in found.errors.items()
+        }
+        shown = (
+            None
+            if index is None
+            else {
+                name: {"ideal": [*map(exact_text, ideal)], "implemented": [*map(exact_text, implemented)]}
+                for name, (ideal, implemented) in engine.trial(job, index).items()
+            }
+        )
+        return Trace(
+            **run_fields(engine, job, found.activity),
+            trials=count,
+            confidence=confidence,
+            rows=rows,
+            failures=found.failures,
+            reference=found.reference,
+            replayed=found.replayed,
+            shown=None if shown is None else {"trial": index, "rows": shown},
+            errors=found.errors,
+        )
+
+    return with_control(measure, check_machine(machine), job.seed)

@@ -1,0 +1,77 @@
+"""The lines that the reports of all runs share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from fixedwalk.bodies.base import Body
+from fixedwalk.report.page import Page, Table, number
+
+if TYPE_CHECKING:
+    from fixedwalk.experiments.runs import Run
+
+__all__ = ["machine_facts", "reference_fact", "row_label", "run_page", "run_title", "walk_fact"]
+
+
+def row_label(name: str) -> str:
+    """Return a row's name as reports print it."""
+    return "Φ" if name == "Phi" else name
+
+
+def walk_fact(walk: Mapping[str, Any]) -> tuple[str, str]:
+    """Describe a chain from its settings."""
+    if "body" not in walk:
+        return "chain", f"{walk['chain']}, n = {walk['dimension']:,}"
+    flat = walk["dimension"] < walk["ambient_dimension"]
+    hull = f" of {walk['ambient_dimension']:,}" if flat else ""
+    grid = "" if walk["coordinates"] == Body.coordinates else f"; the grid lies in {walk['coordinates']}"
+    start = walk["start"] if isinstance(walk["start"], str) else "given"
+    return (
+        "walk",
+        f"{walk['body']}, n = {walk['dimension']:,}{hull}, radius {walk['radius']:.4g}, start {start}{grid}",
+    )
+
+
+def machine_facts(machine: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """Describe a machine from its settled settings."""
+    formats = list(machine["formats"].values())
+    usual = max(formats, key=formats.count)
+    others = [f"{row_label(row)} in {name}" for row, name in machine["formats"].items() if name != usual]
+    rounding = machine["rounding"] + (
+        f" ({machine['random_bits']} bits)" if machine["rounding"] == "stochastic" else ""
+    )
+    modes = [f"rounding {rounding}", f"overflow {machine['overflow']}"] if machine["overflow"] else []
+    membership = [] if machine["membership"] == "exact" else [f"membership in {machine['membership']}"]
+    return [
+        ("format", ", ".join([usual, *others, *modes, *membership])),
+        ("sums", f"{machine['summation']}, accumulator {machine['accumulator']}"),
+        ("samplers", f"normal {machine['normal']}, uniform {machine['uniform']}"),
+    ]
+
+
+def reference_fact(reference: str, replayed: int) -> tuple[str, str]:
+    """Say what computed the ideal side and what checked it."""
+    checked = "every step" if reference == "mpmath" else f"{replayed:,} steps replayed in mpmath, all agreed"
+    return "reference", f"{reference}; {checked}"
+
+
+def run_title(run: Run) -> str:
+    """Name a run's chain and format, for a figure."""
+    return f"{run.walk.get('body', run.walk['chain'])}, {run.machine['formats']['Y']}" + ", FROZEN" * run.frozen
+
+
+def run_page(
+    run: Run, title: str, facts: Sequence[tuple[str, str]], tables: Sequence[Table], notes: Sequence[str]
+) -> Page:
+    """Lay a run out. A frozen one shows its cause in place of the tables, which might look healthy."""
+    settings = [walk_fact(run.walk), *machine_facts(run.machine), ("seed", str(run.seed))]
+    if run.frozen:
+        return Page(f"{title}: FROZEN", settings, notes=[f"The chain is frozen, because {run.cause}."])
+    by_row = ", ".join(f"{row_label(row)} {count:,}" for row, count in run.overflows_by_row.items())
+    counts = [
+        ("acceptance", f"{number(run.acceptance)}, and {number(run.move_rate)} of steps moved (measured)"),
+        ("overflows", f"{run.overflows:,} ({by_row})" if run.overflows else "none"),
+        *([("stalls", f"{run.stalls:,} steps stayed put because every attempt was void")] if run.stalls else []),
+    ]
+    return Page(title, [*settings, *facts, *counts], tables, [*notes, *run.notes])

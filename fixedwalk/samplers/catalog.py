@@ -1,0 +1,86 @@
+"""Samplers by name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fixedwalk.samplers.base import LAWS, Sampler
+from fixedwalk.samplers.ideal import Exact, Rounded
+from fixedwalk.samplers.live import BlackBox
+from fixedwalk.samplers.normal import BoxMuller, Distorted, InverseCDF, SumOfUniforms
+from fixedwalk.samplers.tables import Table, normal_table
+from fixedwalk.samplers.uniform import Grid, Midpoints, ModuloBias, Tilted
+from fixedwalk.support.checks import check_choice, shown
+from fixedwalk.support.errors import InputError
+
+__all__ = ["SAMPLER_NAMES", "parse_sampler"]
+
+_MAKERS: dict[str, dict[str, Callable[..., Sampler]]] = {
+    "normal": {
+        "inverse-cdf": InverseCDF,
+        "box-muller": BoxMuller,
+        "rounded": lambda bits=None: Rounded(bits, "normal"),
+        "sum": SumOfUniforms,
+        "table": normal_table,
+        "clipped": lambda clip=4.0: Distorted(clip=clip),
+        "shifted": lambda shift=0.01: Distorted(shift=shift),
+        "scaled": lambda scale=1.01: Distorted(scale=scale),
+        "exact": lambda: Exact("normal"),
+    },
+    "uniform": {
+        "grid": Grid,
+        "midpoints": Midpoints,
+        "rounded": lambda bits=None: Rounded(bits, "uniform"),
+        "modulo": ModuloBias,
+        "tilted": Tilted,
+        "exact": lambda: Exact("uniform"),
+    },
+}
+
+#: For each law, the names that `parse_sampler` knows.
+SAMPLER_NAMES = {law: tuple(makers) for law, makers in _MAKERS.items()}
+
+
+def _from_file(path: str, law: str) -> Table:
+    from fixedwalk.support.tables import read_table
+
+    entries = read_table(path).values
+    if entries.ndim == 2 and len(entries) == 1 and entries.shape[1] > 2:
+        entries = entries.T
+    columns = entries.reshape(len(entries), -1).T
+    if len(columns) > 2:
+        raise InputError(f"{path} has {len(columns)} columns; give the values, and optionally their weights.")
+    return Table(*columns, law=law)
+
+
+def parse_sampler(spec: Any, law: str) -> Sampler:
+    """Return the sampler of `law` that a name such as ``box-muller:16`` or ``file:table.csv`` means.
+
+    A sampler passes through, and a Generator or a function of a count becomes a `BlackBox`.
+
+    >>> parse_sampler("modulo:6,3", "uniform")
+    ModuloBias(modulus=6, bits=3)
+    """
+    makers = _MAKERS[check_choice("law", law, LAWS)]
+    if isinstance(spec, Sampler):
+        if spec.law != law:
+            raise InputError(f"{law}={spec.name} is a {spec.law} sampler; give a {law} one.")
+        return spec
+    if isinstance(spec, np.random.Generator) or callable(spec):
+        return BlackBox(spec, law=law)
+    word, _, rest = spec.strip().partition(":") if isinstance(spec, str) else ("", "", "")
+    if word == "file":
+        return _from_file(rest, law)
+    if word not in makers:
+        raise InputError(f"{law}={shown(spec)} is unknown; choose from {', '.join(makers)}, or file:PATH.")
+    try:
+        return makers[word](*(int(x) if x.strip().isdigit() else float(x) for x in rest.split(",") if rest))
+    except InputError as error:
+        raise InputError(f"in {law}={shown(spec)}, {error}") from None
+    except (TypeError, ValueError):
+        raise InputError(
+            f"{law}={shown(spec)} has the wrong parameters; write it like {makers[word]().name}."
+        ) from None

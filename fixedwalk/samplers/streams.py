@@ -1,0 +1,162 @@
+"""Addressable randomness.
+
+Every random number is an endless string of bits that depends only on its address: the seed, chain, step,
+attempt, purpose and position. A b-bit sampler reads the first b bits and the ideal side reads on, so block
+sizes, workers, carriers and coupling never change a path.
+
+The address fills Philox's counter: chain (32 bits); the step's lower 32 bits; part (8) and position // 4 (24);
+the step's upper bits (8), attempt (8), purpose (6) and depth in the string (10).
+"""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass, replace
+from typing import Any
+
+import gmpy2
+import numpy as np
+from numpy.typing import NDArray
+
+from fixedwalk.arithmetic.carriers import SINGLE, Array, Carrier
+from fixedwalk.samplers.philox import fill_uniforms, fill_words
+
+__all__ = ["MAX_ATTEMPTS", "MAX_CHAINS", "MAX_STEPS", "Addresses", "Draws", "Purpose"]
+
+MAX_CHAINS = 2**32
+MAX_STEPS = 2**40
+MAX_ATTEMPTS = 2**8
+
+
+class Purpose:
+    """What a random number is for. Changing these values changes every seeded result."""
+
+    NORMAL, UNIFORM, START, INTEGER = range(4)
+    #: Stochastic rounding uses this purpose and those after it, one for each place that rounds.
+    ROUNDING = 8
+
+
+@functools.lru_cache(maxsize=64)
+def _key(seed: int) -> tuple[int, int]:
+    first, second = np.random.SeedSequence(seed).generate_state(2).tolist()
+    return first, second
+
+
+@dataclass(frozen=True, eq=False)
+class Addresses:
+    """A list of items, each one step of one chain."""
+
+    key: tuple[int, int]
+    counters: NDArray[np.uint32]
+    attempt: int = 0
+
+    @classmethod
+    def of(cls, seed: int, chains: Any, steps: Any) -> Addresses:
+        """Return the items that arrays of chain and step numbers, broadcast and flattened, name."""
+        chains, steps = np.asarray(chains, np.int64), np.asarray(steps, np.int64)
+        counters = np.zeros((4, *np.broadcast(chains, steps).shape), np.uint32)
+        counters[0], counters[1] = chains, steps
+        if steps.size and steps.max() >> 32:
+            counters[3] = (steps >> 32) << 24
+        return cls(_key(seed), counters.reshape(4, -1))
+
+    def __len__(self) -> int:
+        return int(self.counters.shape[1])
+
+    def take(self, items: NDArray[np.intp]) -> Addresses:
+        """Return some of the items."""
+        return Addresses(self.key, self.counters.take(items, axis=1), self.attempt)
+
+    def along(self, steps: Any) -> Addresses:
+        """Return, under the same seed, steps of the first chain."""
+        return Addresses(self.key, Addresses.of(0, 0, steps).counters)
+
+    def again(self, attempt: int) -> Addresses:
+        """Return the same items at another attempt."""
+        return Addresses(self.key, self.counters, attempt)
+
+    def at_attempts(self, attempts: NDArray[Any]) -> Addresses:
+        """Return the same items, each at an attempt of its own."""
+        counters = self.counters.copy()
+        counters[3] += attempts.astype(np.uint32) << 16
+        return Addresses(self.key, counters)
+
+    def tag(self, purpose: int) -> int:
+        """Return the attempt's and the purpose's share of the last counter word."""
+        return self.attempt << 16 | purpose << 10
+
+    def words(self, purpose: int, positions: int, *, group: int = 0, depth: int = 0) -> NDArray[np.uint32]:
+        """Return 32 random bits for each of `positions` positions, from ``4·group`` on, and each item."""
+        out = np.empty((positions, len(self)), np.uint32)
+        fill_words(self.counters, self.key, group, self.tag(purpose) + depth, out)
+        return out
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """The uniform numbers behind a (positions, items) block of values, read in one carrier."""
+
+    addresses: Addresses
+    purpose: int
+    positions: int
+    carrier: Carrier = SINGLE
+    #: Positions begin at four times this.
+    group: int = 0
+    #: If set, the block has one row, and item i stands for position ``picked[i]`` of its group of four.
+    picked: NDArray[np.intp] | None = None
+
+    def only(self, which: NDArray[np.bool_], carrier: Carrier) -> Draws:
+        """Return the draws behind some of the values, as one row in another carrier."""
+        positions, items = np.divmod(np.flatnonzero(which), which.shape[1])
+        addresses = self.addresses.take(items)
+        addresses.counters[2] += (positions // 4).astype(np.uint32)
+        picked = positions % 4 if self.picked is None else self.picked[items]
+        return replace(self, addresses=addresses, positions=4, carrier=carrier, picked=picked)
+
+    @property
+    def odd(self) -> NDArray[np.intp]:
+        """1 for values at odd positions and 0 for the rest, in a shape that broadcasts to the block's."""
+        return np.arange(self.positions)[:, None] % 2 if self.picked is None else self.picked[None] % 2
+
+    def holds(self, bits: int | None) -> bool:
+        """Tell whether `uniform` is exact for this many bits. If not, it errs by less than an operation."""
+        return bits is not None and (not self.carrier.compiled or bits <= self.carrier.bits + 3)
+
+    def uniform(
+        self, bits: int | None, *, midpoint: bool = True, folded: bool = False, part: int = 0, mate: int | None = None
+    ) -> Array:
+        """Return uniform numbers cut to their leading `bits` bits, or in full for None.
+
+        `midpoint` adds half a cell. `folded` gives signed tails, min(u, 1 − u) negated where u < ½. Each `part`
+        is independent of the others. With `mate`, positions 2j and 2j + 1 both read position 2j + mate.
+        """
+        carrier, group = self.carrier, self.group + (part << 24)
+        rows = self.positions if mate is None else self.positions + self.positions % 2
+        # Enough for full relative accuracy in any tail that the carrier accepts.
+        enough = carrier.bits + (47 if carrier.compiled else 160)
+        if not self.holds(bits):
+            bits = min(bits or enough, enough)
+        assert bits is not None
+
+        def chosen(block: Array) -> Array:
+            if self.picked is None:
+                return block if mate is None else block[(np.arange(self.positions) & ~1) | mate]
+            return np.take_along_axis(block, (self.picked if mate is None else self.picked & ~1 | mate)[None], 0)
+
+        if carrier.compiled:
+            out = np.empty((rows, len(self.addresses)), carrier.dtype)
+            tag, offset = self.addresses.tag(self.purpose), 2.0 ** -(bits + 1) * midpoint
+            fill_uniforms(self.addresses.counters, self.addresses.key, group, tag, bits, offset, folded, out)
+            return chosen(out)
+        depths = range(-(-bits // 32))
+        words = [chosen(self.addresses.words(self.purpose, rows, group=group, depth=d)) for d in depths]
+        strings = np.stack(words, axis=-1).astype(">u4").view(f"V{4 * len(depths)}")[..., 0]
+        whole, exactly = 2 << bits, gmpy2.context(precision=bits + 2)
+
+        def number(string: bytes) -> Any:
+            halves = (int.from_bytes(string) >> (-bits % 32) << 1) + midpoint
+            if folded:
+                halves = -halves if 2 * halves < whole else whole - halves
+            return exactly.div_2exp(gmpy2.mpfr(halves, 0, exactly), bits + 1)
+
+        return carrier.array(np.frompyfunc(number, 1, 1)(strings))
