@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
-from collections.abc import Iterator
-from typing import IO, Any
+import re
+from collections.abc import Callable, Iterator
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,10 +21,14 @@ from fixedwalk.support.checks import Progress, check_choice, check_count, check_
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.output import whole_file
 
+if TYPE_CHECKING:
+    from fixedwalk.samplers.base import Sampler
+
 __all__ = ["MAX_SAMPLES", "audit"]
 
 #: Counts stay exact in float64, and the audit's own arithmetic stays out of sight, up to here.
 MAX_SAMPLES = 10**12
+_SAMPLER_BITS = 24
 
 
 def _optional_count(name: str, value: Any, least: int, most: int) -> int | None:
@@ -44,6 +49,36 @@ def _export_file(export: Any, source: Any) -> Iterator[IO[bytes] | None]:
         yield file
 
 
+def _our_sampler(source: Any, law: str | None) -> Sampler | None:
+    """Return the sampler of ours that `source` is or names. One without a width gets 24 bits."""
+    named = isinstance(source, str) and source != "-" and not os.path.exists(source)
+    if not named and not hasattr(source, "at_width"):
+        return None
+    from fixedwalk.samplers.catalog import SAMPLER_NAMES, parse_sampler
+
+    if not named:
+        return parse_sampler(source, law or source.law).at_width(_SAMPLER_BITS)
+    word = source.partition(":")[0]
+    laws = [each for each in LAWS if word in SAMPLER_NAMES[each] or word == "file"]
+    if laws:
+        return parse_sampler(source, law or laws[0]).at_width(_SAMPLER_BITS)
+    if re.fullmatch(r"[\w-]*", source):
+        known = ", ".join(dict.fromkeys(name for names in SAMPLER_NAMES.values() for name in names))
+        raise InputError(f"source={shown(source)} is no file; give a path, -, module:function, or one of {known}.")
+    return None
+
+
+def _drawing(sampler: Sampler, seed: int) -> Callable[[int], Any]:
+    done = 0
+
+    def draw(size: int) -> Any:
+        nonlocal done
+        done += size
+        return sampler.draw(size, rng=seed, start=done - size)
+
+    return draw
+
+
 def _exact(function: Any, name: str, bits: int, settings: Settings) -> Audit:
     """Enumerate a function. The verdict is that of an ordinary audit of it, fed fair bits."""
     if not callable(function):
@@ -57,9 +92,7 @@ def _exact(function: Any, name: str, bits: int, settings: Settings) -> Audit:
     findings = [finding for finding in sampled.findings if finding.test != "impossible"]
     if law.first_impossible:
         share, (code, value) = law.impossible / 2**bits, law.first_impossible
-        message = (
-            f"impossible values from {law.impossible:,} inputs ({percent(share)}): {code:,} gives {value:g}"
-        )
+        message = f"impossible values from {law.impossible:,} inputs ({percent(share)}): {code:,} gives {value:g}"
         findings.insert(0, Finding("impossible", message, 0.0, share))
     return dataclasses.replace(
         sampled,
@@ -156,7 +189,12 @@ def audit(
     )
     input_bits = _optional_count("input_bits", input_bits, 1, MAX_INPUT_BITS)
     name = source if isinstance(source, str) else None
-    if name and (function := load_function(name)) is not None:
+    if (sampler := _our_sampler(source, law)) is not None:
+        source, name = _drawing(sampler, settings.seed), sampler.name
+        settings = dataclasses.replace(settings, law=sampler.law)
+        if input_bits is not None:
+            raise InputError(f"the law of {name} is known already; leave out input_bits.")
+    elif name and (function := load_function(name)) is not None:
         source = function
     if input_bits is not None:
         if export is not None or column is not None:

@@ -18,9 +18,9 @@ __all__ = ["HEAD", "Battery"]
 
 #: The first values of a stream, which choose the null and the tests' sizes.
 HEAD = 1 << 20
-#: Tests that sort work on windows of this many values: the first two, every eighth, and the last.
+#: Tests that sort work on every sixteenth window of this many values, and on the end of the stream.
 _WINDOW = 1 << 23
-_PIECE = 1 << 17
+_PIECE = 1 << 16
 #: Evidence this strong of a coarser resolution makes later tests look at fewer bits.
 _CLEAR = 1e-4
 
@@ -43,20 +43,22 @@ class Battery:
         self.piece = _PIECE if head.size >= HEAD else -(-head.size // min(max(head.size // 500, 1), 16))
         self.shape = Shape(null, min(head.size.bit_length() - 2, 16))
         self.correlations = dependence.Correlations(self.piece)
-        commonest = np.unique(head[:4096], return_counts=True)[1].max() / min(head.size, 4096)
-        self._repeats = dependence.Repeats(min(null.sure_bits, -math.log2(commonest)) or 0.5)
+        # A source that is coarser than the null needs longer runs to rule out chance.
+        commonest = int(np.unique(head, return_counts=True)[1].max())
+        bits = math.log2(head.size / commonest) if commonest > 8 else 1.5 * math.log2(head.size)
+        self._repeats = dependence.Repeats(min(null.sure_bits or 0.5, bits))
         self._ledger = Ledger()
         size = _WINDOW if head.size >= HEAD else head.size
         self._x, self._u = np.empty(size), np.empty(size)
-        self.count = self._filled = 0
+        self.count = self._filled = self._untested = self._windows = 0
 
     def add(self, x: Floats) -> Floats:
         """Take at most `piece` more values, and return their uniforms."""
         if self._filled + x.size > self._x.size:
-            index = (self.count - 1) // _WINDOW
-            if index < 2 or index % 8 == 0:
-                self._ledger.enter(self._placed(whole=False))
-            self._filled = 0
+            if self._windows % 16 == 0:
+                self._test(0, self._filled, self.count)
+            self._untested = self._filled if self._windows % 16 else 0
+            self._filled, self._windows = 0, self._windows + 1
         u = self._null.uniforms(x, self._rng)
         self.shape.add(x, u)
         self.correlations.add(u)
@@ -69,17 +71,21 @@ class Battery:
 
     def finish(self) -> list[Finding]:
         """Return each test's strongest evidence, with p-values that share one budget."""
-        if self._filled >= 50:
-            self._ledger.enter(self._placed(whole=self._filled == self.count))
+        last = _WINDOW // 2 if self._untested else _WINDOW
+        self._test(max(self._filled - last, 0), self._filled, self.count)
+        if self._filled < 2 * HEAD:
+            # The end of the window before is still in place.
+            self._test(max(self._untested - 2 * HEAD, self._filled), self._untested, self.count - self._filled)
         self._x = self._u = np.empty(0)
         for test in (self.shape, self.correlations, self._repeats):
             self._ledger.enter(test.evidence())
         return self._ledger.corrected()
 
-    def _placed(self, whole: bool) -> Iterator[Finding]:
-        for finding in self._window(self._x[: self._filled], self._u[: self._filled]):
-            from_start = whole or self._filled == self.count
-            yield finding if from_start else finding.within(self.count - self._filled, self.count)
+    def _test(self, first: int, last: int, stop: int) -> None:
+        """Test a slice of the window that ends at value `stop` of the stream."""
+        if last - first >= 50:
+            start, evidence = stop - (last - first), self._window(self._x[first:last], self._u[first:last])
+            self._ledger.enter(finding.within(start, stop) if start else finding for finding in evidence)
 
     def _window(self, x: Floats, u: Floats) -> Iterator[Finding]:
         null = self._null
@@ -88,11 +94,12 @@ class Battery:
         bits, excess = null.sure_bits, 1.0
         if ties.p_many < _CLEAR:
             bits, excess = min(bits, max(int(ties.bits) - 2, 1)), 2 * ties.excess
+            self.shape.grain = max(self.shape.grain, 2.0**-ties.bits)
         elif bits >= 50:
             yield (spacings := structure.spacings(u))
             bits = bits if spacings.p_value > _CLEAR else int(spacings.size) - 4
         yield from near_ties(null, x, excess)
-        yield from dependence.far_correlations(u[:HEAD])
+        yield from dependence.far_correlations(u[:HEAD], self.correlations.lags + 1)
         yield from dependence.batches(u)
         yield from dependence.after_extremes(u)
         yield from structure.tuples(u, "values")
@@ -101,9 +108,14 @@ class Battery:
         yield from planes(u, bits, "values")
         if null.law == "normal":
             polar, disc = structure.polar_views(u[: 2 * HEAD])
+            if bits >= 50:
+                views = {"radii": polar[::2], "angles": polar[1::2], "disc coordinates": disc}
+                for name, view in views.items():
+                    yield (inputs := structure.input_bits(view, f"{name} of pairs"))
+                    bits = min(bits, int(inputs.size)) if inputs.p_value < _CLEAR else bits
             name = "radii and angles of pairs"
             yield from structure.tuples(polar, name, (2, 4))
             yield from structure.birthdays(polar, bits - 2, name, (2, 4))
-            yield from structure.birthdays(disc, bits - 2, "coordinates of pairs in the unit disc", (2,))
+            yield from structure.birthdays(disc, bits - 2, "disc coordinates of pairs", (2,))
             yield from structure.recurrences(polar, name)
             yield from planes(polar, bits - 2, name)

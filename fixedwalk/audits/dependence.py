@@ -97,13 +97,14 @@ class Correlations:
             yield finding.among(len(parts)).within(start, stop)
 
 
-def far_correlations(u: Floats) -> Iterator[Finding]:
-    """Look at every lag, and every period, that fits in `u`."""
+def far_correlations(u: Floats, first: int) -> Iterator[Finding]:
+    """Look at every lag from `first` on, and every period, that fits in `u`."""
     length = fft.next_fast_len(2 * u.size, real=True)
     for name, ranks in zip(_NAMES, _ranks(u), strict=True):
         power = np.abs(fft.rfft(ranks, length)) ** 2
         sums = fft.irfft(power, length)
-        lag = 1 + int(np.argmax(np.abs(sums[1 : u.size])))
+        first = min(first, u.size - 1)
+        lag = first + int(np.argmax(np.abs(sums[first : u.size])))
         finding = _strongest_lag("far-correlation", name, sums[lag : lag + 1], sums[0], u.size, lag)
         size = float(sums[lag]) / ((u.size - lag) * _VARIANCE)
         message = f"{name} at lag {lag:,} have a rank correlation of {size:.2g}"
@@ -116,9 +117,7 @@ def far_correlations(u: Floats) -> Iterator[Finding]:
         best = int(np.argmax(power[1:] / variances))
         amplitude = math.sqrt(power[best + 1])
         size = 2 * amplitude / (u.size * math.sqrt(_VARIANCE))
-        message = (
-            f"{name} rise and fall with period {length / (best + 1):,.6g}, by {size:.2g} of their spread"
-        )
+        message = f"{name} rise and fall with period {length / (best + 1):,.6g}, by {size:.2g} of their spread"
         yield Finding("period", message, pvalues.circle_walk(amplitude, variances[best]) * steps.size, size)
 
 
@@ -138,9 +137,7 @@ def batches(u: Floats) -> Iterator[Finding]:
             total = float(np.einsum("i,i", sums, sums)) / (length * _VARIANCE)
             ratio = total / sums.size
             p_value = 2 * min(pvalues.squares_high(total, sums.size), pvalues.squares_low(total, sums.size))
-            message = (
-                f"sums of {length:,} {name} in a row have {ratio:.3g} times the variance that they should"
-            )
+            message = f"sums of {length:,} {name} in a row have {ratio:.3g} times the variance that they should"
             yield Finding("batches", message, p_value, ratio)
             sums, length = sums[: sums.size // 10 * 10].reshape(-1, 10).sum(axis=1), length * 10
 
@@ -160,8 +157,7 @@ def after_extremes(u: Floats) -> Iterator[Finding]:
                     total = sum(split.squares for split in levels)
                     size = math.sqrt(max(total - 15, 0.0) / max(where.size, 1))
                     message = (
-                        f"{lag} after one of the {name}est 1/{2**depth:,} of values, "
-                        f"the law is off by about {size:.0%}"
+                        f"{lag} after one of the {name}est 1/{2**depth:,} of values, the law is off by about {size:.0%}"
                     )
                     yield Finding("after-extremes", message, pvalues.squares_high(total, 15), size)
 
@@ -181,7 +177,7 @@ class Repeats:
     A run is long enough to carry 96 bits if no value is likelier than 2^-`bits`.
     """
 
-    _CAPACITY = 1 << 20
+    _CAPACITY = 1 << 19
 
     def __init__(self, bits: float) -> None:
         self._bits = max(bits, 0.1)
@@ -236,6 +232,4 @@ class Repeats:
                 f"the stream repeats itself after {second - first:,} values: the run at value {first + 1:,} "
                 f"returns at {second + 1:,}, one of at least {max(runs / 2, 1):,.0f} such"
             )
-            yield Finding(
-                "repeats", message, self._count**2 * 2.0 ** (-self._bits * self._run), second - first
-            )
+            yield Finding("repeats", message, self._count**2 * 2.0 ** (-self._bits * self._run), second - first)

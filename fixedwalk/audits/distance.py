@@ -29,19 +29,25 @@ class Limits:
 
 
 class Histogram:
-    """Counts of values rounded to multiples of 2^-`bits`. NaN, and values 1 past all mass, count as infinite."""
+    """Counts of values rounded to multiples of 2^-`bits`. NaN and values far outside count as infinite."""
 
     def __init__(self, law: str, bits: int) -> None:
         self.law, self.step = law, 2.0**-bits
         self._low, high = (-9, 9) if law == "normal" else (-1, 2)
         self._counts = np.zeros(((high - self._low) << bits) + 1)
 
+    @classmethod
+    def for_sample(cls, law: str, size: int) -> Histogram:
+        """Return a histogram whose step is small beside the sampling error, up to 10⁸ values."""
+        return cls(law, min(size.bit_length() // 2 + 4, 13 if law == "normal" else 14))
+
     def add(self, x: Floats, weights: Floats | float = 1.0) -> None:
         """Count more values."""
         with np.errstate(over="ignore"):
             index = x * (1 / self.step)
         index += 0.5 - self._low / self.step
-        np.maximum(np.fmin(index, self._counts.size - 1, out=index), 0, out=index)
+        if not 0 <= index.min() <= index.max() < self._counts.size:
+            index = np.maximum(np.fmin(index, self._counts.size - 1), 0)
         np.add.at(self._counts, index.astype(np.intp), weights)
 
     def atoms(self) -> tuple[Floats, Floats]:

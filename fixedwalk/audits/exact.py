@@ -53,16 +53,12 @@ def on_arrays(function: Callable[[Any], Any], name: str, bits: int) -> Callable[
         with np.errstate(all="ignore"):
             values = as_numbers(called(each, name, codes), f"the result of {name}")
         if values.shape != codes.shape:
-            raise InputError(
-                f"{name} gave shape {values.shape} for {codes.size:,} inputs; give one value for each."
-            )
+            raise InputError(f"{name} gave shape {values.shape} for {codes.size:,} inputs; give one value for each.")
         return values
 
     first, again = (apply(np.resize(probe, 64)).astype(np.float64) for _ in range(2))
     if not np.array_equal(first, again, equal_nan=True):
-        raise InputError(
-            f"{name} gave different values for the same input; leave out input_bits to sample it."
-        )
+        raise InputError(f"{name} gave different values for the same input; leave out input_bits to sample it.")
     return apply
 
 

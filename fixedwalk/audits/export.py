@@ -7,11 +7,13 @@ from typing import IO, Any
 import numpy as np
 
 from fixedwalk.audits.findings import Floats
+from fixedwalk.audits.fitting import Fit
 from fixedwalk.audits.nulls import Lattice, Null
+from fixedwalk.audits.reading import Reading
 from fixedwalk.audits.structure import spacings
 from fixedwalk.audits.ties import count_ties
 
-__all__ = ["Exporter", "real_bits"]
+__all__ = ["Exporter"]
 
 #: Below this many leading bits, the error of the normal CDF in float64 is out of sight.
 _CDF_BITS = 44
@@ -21,7 +23,7 @@ def _whole_lattice(null: Null) -> bool:
     return isinstance(null, Lattice) and null.law == "uniform" and null.points.bit_count() == 1
 
 
-def real_bits(null: Null, head: Floats, rng: np.random.Generator) -> int:
+def _real_bits(null: Null, head: Floats, rng: np.random.Generator) -> int:
     """Return how many leading bits of each value's uniform come from the source."""
     bits = null.sure_bits if null.law == "uniform" else min(null.sure_bits, _CDF_BITS)
     if _whole_lattice(null) or head.size < 100:
@@ -36,18 +38,20 @@ def real_bits(null: Null, head: Floats, rng: np.random.Generator) -> int:
 class Exporter:
     """Packs `bits` bits a value into bytes, most significant first. A last part of a byte is dropped."""
 
-    def __init__(self, file: IO[bytes], null: Null, bits: int) -> None:
-        self._file, self._null, self.bits = file, null, bits
+    def __init__(self, file: IO[bytes], reading: Reading, fit: Fit, stored: Any, head: Floats) -> None:
+        self._file, self._null = file, fit.null
+        # Integers wider than a float64 go out whole, since their low bits are what other suites test.
+        width = reading.range_bits or 0
+        self._wide = width > 53 and fit.usual_bits is None and stored.dtype.kind != "f"
+        self.bits = width if self._wide else _real_bits(fit.null, head, np.random.default_rng(0))
         self._carried = np.empty(0, np.uint8)
 
-    def add(self, x: Floats, u: Floats) -> None:
-        """Write values, given with their uniforms."""
-        self.add_words(
-            (self._null.keys(x) if _whole_lattice(self._null) else u * 2.0**self.bits).astype(np.int64)
-        )
-
-    def add_words(self, words: Any) -> None:
-        """Write the low bits of integers."""
+    def add(self, stored: Any, x: Floats, u: Floats) -> None:
+        """Write values, given as they were stored, as numbers, and as uniforms."""
+        if self._wide:
+            words = stored % 2**64 if stored.dtype == object else stored
+        else:
+            words = self._null.keys(x) if _whole_lattice(self._null) else u * 2.0**self.bits
         digits = np.unpackbits(words.astype(">u8").view(np.uint8).reshape(-1, 8), axis=1)[:, 64 - self.bits :]
         digits = np.concatenate([self._carried, digits.ravel()])
         whole = digits.size // 8 * 8

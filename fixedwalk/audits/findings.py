@@ -30,6 +30,7 @@ TESTS = {
     "lattice": ("resolution", 1),
     "ties": ("resolution", 3),
     "spacings": ("resolution", 1),
+    "inputs": ("resolution", 1),
     "few-ties": ("dependence", 3),
     "evenness": ("dependence", 1),
     "near-ties": ("dependence", 3),
@@ -85,7 +86,7 @@ class Finding:
 
 def percent(share: float) -> str:
     """Write a share of the mass in two digits."""
-    return f"{float(f'{100 * share:.2g}'):g}%" if abs(share) >= 1e-5 else f"{share:.1e}"
+    return f"{np.format_float_positional(100 * share, 2, fractional=False, trim='-')}%"
 
 
 class Ledger:

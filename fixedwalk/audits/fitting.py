@@ -105,10 +105,12 @@ def _rounded_lattice(own: Null, x: Floats, head: Floats) -> Lattice | None:
     """Find a lattice, such as k/32767, whose points the type could only round."""
     # A quotient computed as a product with a reciprocal is rounded twice.
     error = sum(own.halves(x)) * (1.5 if isinstance(own, Floating) else 0.51) + np.abs(x) * 2.0**-52
-    candidates = list(_ROUND_DIVISIONS)
+    # Binary floats hold a binary lattice exactly, and nearly all short floats lie on a fine one.
+    candidates = [count for count in _ROUND_DIVISIONS if count.bit_count() > 1 or not isinstance(own, Floating)]
     gaps = np.diff(np.unique(head))
-    if own.law == "uniform" and gaps.size and gaps.min() > 2.0**-40:
-        candidates.append(max(round(1 / gaps[gaps < 1.5 * gaps.min()].mean()), 1))
+    if gaps.size and gaps.min() > 2.0**-40:
+        count = max(round(1 / gaps[gaps < 1.5 * gaps.min()].mean()), 1)
+        candidates += [count] * (count.bit_count() > 1)
     usable = np.array(sorted(count for count in candidates if count * error.max() <= 0.125))
 
     def strays(divisions: Any, offset: float, count: int) -> Any:
@@ -128,13 +130,13 @@ def fit_null(own: Null, head: Floats) -> Fit:
     """Choose the null for a stream that starts with `head`, and whose type holds the values of `own`."""
     law, x = own.law, _voters(head)
     precision = own.precision if isinstance(own, Floating) else 53
-    null = _binary_lattice(law, x, precision) or _rounded_lattice(own, x, head)
-    if null is None and isinstance(own, Floating):
-        significant = max(int(_nearly_most(binary_digits(x)[0])), 1)
-        if significant < precision:
-            null = Floating(law, significant, own.least_exponent)
-        elif precision == 53:
-            null = _decimal_null(law, x)
+    significant = max(int(_nearly_most(binary_digits(x)[0])), 1)
+    narrower = None
+    if isinstance(own, Floating) and significant < precision:
+        narrower = Floating(law, significant, own.least_exponent)
+    null = _binary_lattice(law, x, precision) or _rounded_lattice(narrower or own, x, head) or narrower
+    if null is None and isinstance(own, Floating) and precision == 53:
+        null = _decimal_null(law, x)
     if null is None:
         return Fit(own)
     if law == "uniform" and isinstance(own, Floating):

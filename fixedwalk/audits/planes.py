@@ -29,7 +29,7 @@ def _reduced(basis: Floats) -> Floats:
     # Each sweep reduces and swaps disjoint neighbours together, from one fresh factorisation.
     idle = 0
     for sweep in range(2000):
-        triangle = np.linalg.qr(basis.T, mode="r")
+        triangle = np.asarray(np.linalg.qr(basis.T, mode="r"))
         diagonal = np.diag(triangle)
         if sweep % 4 == 0 or idle == 2:
             for row in range(size - 2, -1, -1):

@@ -60,25 +60,18 @@ def _check_raw_type(source: Source, head: Any, name: str, law: str, misfit: floa
     data = data[: len(data) // 8 * 8]
     if source.form != "raw" or len(data) < 800:
         return
+    given = f">{name}" if head.dtype.byteorder == ">" else name
     good = 2.5 / math.sqrt(min(len(data) // 8, _GLANCE))
     for spelled in (order + other for order in ("", ">") for other in _TRIED_TYPES):
         stored, other = parse_dtype(spelled)
         x = _floats(np.frombuffer(data, stored), other)
         for guess in ("normal", "uniform"):
-            if (
-                (stored, other) != (head.dtype, name)
-                and _misfit(guess, x) < min(good, misfit / 2)
-                and misfit > good
-            ):
+            if (stored, other) != (head.dtype, name) and _misfit(guess, x) < min(good, misfit / 2) and misfit > good:
                 hint = f"dtype={spelled}" + (f" and law={guess}" if guess != law else "")
                 raise InputError(
-                    f"{source.name} makes no sense as {name}, but does as {guess} {spelled} values; give {hint}."
+                    f"{source.name} makes no sense as {given}, but does as {guess} {spelled}; give {hint}."
                 )
-    if (
-        name in NAMED_FORMATS
-        and misfit > 0.3
-        and _misfit("uniform", np.frombuffer(data, np.uint8) / 256) < good
-    ):
+    if name in NAMED_FORMATS and misfit > 0.3 and _misfit("uniform", np.frombuffer(data, np.uint8) / 256) < good:
         raise InputError(
             f"{source.name} makes no sense as {name}: its bytes are all random; "
             "give an integer dtype such as uint32, and law=uniform."
@@ -96,7 +89,7 @@ def _check_law(source: Source, law: str, x: Floats) -> None:
 
 
 def _infer_range(source: Source, head: Any, width: int | None) -> int:
-    """Return the bits that uniform integers hold: their type's, or for bare numbers the bits that they fill."""
+    """Return the bits that uniform integers hold: their type's, or for bare numbers those they fill."""
     lowest, highest = int(head.min()), int(head.max())
     used = max(highest.bit_length(), (~min(lowest, -1)).bit_length(), 1) + (lowest < 0)
     if lowest == highest or (width is not None and (used == width or head.size < 30)):
@@ -106,9 +99,7 @@ def _infer_range(source: Source, head: Any, width: int | None) -> int:
     remedy = f"if that is meant, give range_bits={used}, and otherwise {width}"
     if width is None:
         remedy = "give range_bits if they should fill a power of two, or else divide them by their range"
-    raise InputError(
-        f"{source.name} holds integers from {lowest:,} to {highest:,}, which is {used} bits; {remedy}."
-    )
+    raise InputError(f"{source.name} holds integers from {lowest:,} to {highest:,}, which is {used} bits; {remedy}.")
 
 
 def _uniform_integers(source: Source, head: Any, name: str, width: int | None, bits: int | None) -> Reading:
@@ -128,9 +119,7 @@ def _uniform_integers(source: Source, head: Any, name: str, width: int | None, b
         return x
 
     outside = 1 - float(np.mean(possible("uniform", x := decode(head[:_GLANCE]))))
-    if outside > 0.2 or (
-        x.size >= 100 and not offset and 0 < x.max() < 0.5 and x.min() < x.max() and bits != width
-    ):
+    if outside > 0.2 or (x.size >= 100 and not offset and 0 < x.max() < 0.5 and x.min() < x.max() and bits != width):
         raise InputError(
             f"range_bits={bits} does not fit {source.name}, whose values run from {int(head.min()):,} to "
             f"{int(head.max()):,}{f' ({percent(outside)} are outside)' if outside else ''}; "
@@ -148,9 +137,7 @@ def _declared(source: Source, head: Any, law: str, name: str) -> Reading:
 
     x = _floats(head[:_GLANCE], "")
     if source.form != "text" and not np.array_equal(decode(x), x, equal_nan=True):
-        raise InputError(
-            f"dtype={name} cannot hold the {head.dtype.name} values of {source.name}; leave it out."
-        )
+        raise InputError(f"dtype={name} cannot hold the {head.dtype.name} values of {source.name}; leave it out.")
     return Reading(name, float_null(law, name), decode)
 
 
@@ -158,8 +145,9 @@ def _float_reading(source: Source, head: Any, law: str, name: str, stated: str |
     if stated in NAMED_FORMATS and stated != name:
         return _declared(source, head, law, stated)
     if source.form != "text":
-        own = float_null(law, name if name in NAMED_FORMATS else "float64")
-        return Reading(name, own, lambda stored: _floats(stored, name))
+        return Reading(
+            name, float_null(law, name if name in NAMED_FORMATS else "float64"), lambda stored: _floats(stored, name)
+        )
     x = head[possible(law, head)]
     own, cast = printed_null(law, x) if x.size else (float_null(law, "float64"), None)
 
@@ -179,23 +167,15 @@ def choose_reading(
     if stated == "bfloat16" and head.dtype.itemsize == 2 and head.dtype.kind != "f":
         name = stated
     elif head.dtype.kind == "V" and name not in NAMED_FORMATS:
-        raise InputError(
-            f"{source.name} holds 2-byte values of a type that NumPy lacks; give dtype=bfloat16."
-        )
+        raise InputError(f"{source.name} holds 2-byte values of a type that NumPy lacks; give dtype=bfloat16.")
     whole = name not in NAMED_FORMATS and head.dtype.kind in "iuO"
-    if (
-        source.form == "text"
-        and stated not in NAMED_FORMATS
-        and np.all(head % 1 == 0 if np.isfinite(head).all() else False)
-    ):
-        whole = bool(
-            range_bits
-            or fraction_bits is not None
-            or stated
-            or (law != "normal" and np.abs(head).max() > 1)
-            or np.abs(head).max() > 40
-        )
-        name = "integers" if whole else name
+    scaled = range_bits is not None or fraction_bits is not None
+    if name == "float64" and stated not in NAMED_FORMATS and (scaled or source.form == "text"):
+        # Text has no types. Small whole numbers are integers only if the caller says so.
+        largest = np.abs(head).max()
+        meant = scaled or stated is not None or largest > (40 if law == "normal" else 1)
+        if whole := bool(meant and np.isfinite(largest) and np.array_equal(head, np.rint(head))):
+            name = "integers"
     if not whole:
         wrong = "range_bits" if range_bits else "fraction_bits" if fraction_bits is not None else None
         if wrong or (stated and stated not in NAMED_FORMATS and stated != name):

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO, Any
 
 import numpy as np
 
 from fixedwalk.audits.battery import HEAD, Battery
-from fixedwalk.audits.distance import Histogram, Limits, sampled_limits
-from fixedwalk.audits.export import Exporter, real_bits
+from fixedwalk.audits.distance import Histogram, sampled_limits
+from fixedwalk.audits.export import Exporter
 from fixedwalk.audits.findings import Finding, Floats, percent
 from fixedwalk.audits.fitting import Fit, binary_digits, fit_null
 from fixedwalk.audits.nulls import Null
@@ -79,9 +80,7 @@ class _Screen:
             return []
         counted = ", ".join(f"{count:,} {kind}" for kind, count in self._counts.items())
         share, (index, value) = self._counts.total() / self.seen, self._first
-        message = (
-            f"impossible values: {counted} ({percent(share)}); the first is value {index + 1:,}, {value:.17g}"
-        )
+        message = f"impossible values: {counted} ({percent(share)}); the first is value {index + 1:,}, {value:.17g}"
         return [Finding("impossible", message, 0.0, share)]
 
 
@@ -113,9 +112,7 @@ def _lattice_findings(fit: Fit, reading: Reading) -> list[Finding]:
     if fit.usual_bits is None:
         return []
     bits = fit.null.bits
-    message = (
-        f"{bits:.3g} bits where {reading.type} has room for {fit.usual_bits:.3g}: the values are {fit.null}"
-    )
+    message = f"{bits:.3g} bits where {reading.type} has room for {fit.usual_bits:.3g}: the values are {fit.null}"
     return [Finding("lattice", message, 0.0, bits)]
 
 
@@ -124,6 +121,9 @@ def _effective_bits(null: Null, findings: list[Finding], count: int) -> tuple[fl
         for finding in findings:
             if finding.test == test:
                 return finding.size, basis
+    for finding in findings:
+        if finding.test == "inputs" and 2 * finding.size < null.bits:
+            return 2 * finding.size, "estimated from the two uniforms behind a pair"
     # A shortfall shows once it would make about 10 ties between the halves of a window.
     visible = 2 * math.log2(min(count, 8 * HEAD) / 2) - 3.3
     basis = "of the values' grid"
@@ -135,9 +135,19 @@ def _curves(battery: Battery, head: Floats, pieces: list[Floats]) -> Curves:
     small = np.flatnonzero(u[:-1] < min(4000 / u.size, 1))[:8000]
     widths = np.bincount(binary_digits(head[:20_000])[0], minlength=54).astype(np.float64)
     strip = np.array([u[small], u[small + 1]])
-    return Curves(
-        *battery.shape.histograms(), battery.correlations.correlogram(), u[:5000].copy(), strip, widths
-    )
+    return Curves(*battery.shape.histograms(), battery.correlations.correlogram(), u[:5000].copy(), strip, widths)
+
+
+def _pieces(stored: Any, stream: Stream, size: int) -> Iterator[Any]:
+    yield from (stored[start : start + size] for start in range(0, stored.size, size))
+    while (part := stream.take(size)).size:
+        yield part
+
+
+def _constant_findings(head: Floats, own: Null) -> list[Finding]:
+    if (head.size - 1) * own.sure_bits < 50 or head.min() < head.max():
+        return []
+    return [Finding("constant", f"constant: all {head.size:,} values are {head[0]:.9g}", 0.0, float(head[0]))]
 
 
 def run_audit(source: Source, settings: Settings, export: IO[bytes] | None = None) -> tuple[Audit, Reading]:
@@ -147,62 +157,45 @@ def run_audit(source: Source, settings: Settings, export: IO[bytes] | None = Non
     stored = stream.take(HEAD)
     if not stored.size:
         raise InputError(f"{source.name} is empty; give at least {_ENOUGH:,} values.")
-    reading = choose_reading(
-        source, stored, settings.law, settings.dtype, settings.range_bits, settings.fraction_bits
-    )
-    law, x = reading.own.law, reading.decode(stored)
-    head = x[possible(law, x)]
+    reading = choose_reading(source, stored, settings.law, settings.dtype, settings.range_bits, settings.fraction_bits)
+    law, head = reading.own.law, reading.decode(stored)
+    head = head[possible(law, head)]
     rng = np.random.default_rng([_SALT, settings.seed])
-    screen, histogram = _Screen(law), Histogram(law, min(x.size.bit_length() // 2 + 4, 14))
-    constant = head.size >= 10 and head.min() == head.max()
-    fit = Fit(reading.own) if constant or head.size < _TESTABLE else fit_null(reading.own, head)
-    battery = None if constant or head.size < _TESTABLE else Battery(fit.null, head, rng)
-    exporter = None
-    # Integers wider than a float64 are exported whole, since their low bits are what other suites test.
-    wide = (reading.range_bits or 0) > 53 and fit.usual_bits is None and stored.dtype.kind in "iu"
-    if export is not None:
-        if battery is None:
-            raise InputError(f"{source.name} has too few different values to export; leave out export.")
-        bits = (reading.range_bits or 0) if wide else real_bits(fit.null, head, np.random.default_rng(_SALT))
-        exporter = Exporter(export, fit.null, bits)
-
-    piece, first_uniforms = battery.piece if battery else stored.size, []
-    total = min(filter(None, (limit, source.total)), default=0)
-    while (part := stored[screen.seen : screen.seen + piece]).size or (
-        battery and (part := stream.take(piece)).size
-    ):
+    constant = _constant_findings(head, reading.own)
+    # A stream that starts with nothing to test is read no further.
+    testable = head.size >= _TESTABLE and not constant
+    fit = fit_null(reading.own, head) if testable else Fit(reading.own)
+    battery = Battery(fit.null, head, rng) if testable else None
+    if export and not testable:
+        raise InputError(f"{source.name} has too few different values to export; leave out export.")
+    exporter = Exporter(export, reading, fit, stored, head) if export else None
+    screen, histogram, first_uniforms = _Screen(law), Histogram.for_sample(law, stored.size), []
+    for part in _pieces(stored, stream, battery.piece) if battery else [stored]:
         x = reading.decode(part)
         histogram.add(x)
         if (x := screen.keep(x)).size and battery:
             u = battery.add(x)
             if screen.seen <= stored.size:
                 first_uniforms.append(u)
-            if exporter and wide:
-                exporter.add_words(part)
-            elif exporter:
-                exporter.add(x, u)
+            if exporter:
+                exporter.add(part, x, u)
         if settings.progress:
-            settings.progress(screen.seen, total)
+            settings.progress(screen.seen, min(filter(None, (limit, source.total)), default=0))
 
-    evidence = [*screen.findings(), *_lattice_findings(fit, reading), *(battery.finish() if battery else [])]
-    if constant:
-        message = (
-            f"constant: all {head.size:,} values{' read' if stored.size == HEAD else ''} are {head[0]:.9g}"
-        )
-        evidence.append(Finding("constant", message, 0.0, float(head[0])))
+    evidence = [*screen.findings(), *constant, *_lattice_findings(fit, reading)]
+    evidence += battery.finish() if battery else []
     findings = [finding for finding in evidence if finding.p_value <= settings.false_alarm]
     findings = _unexplained(findings, fit.null, head, screen.seen, rng)
-    effective = (
-        _effective_bits(fit.null, findings, screen.seen) if battery else (0.0 if constant else None, "")
-    )
+    untested = (0.0 if constant else None, "")
+    effective_bits, basis = _effective_bits(fit.null, findings, screen.seen) if battery else untested
     reach = (screen.lowest, screen.highest)
-    limits: Limits = sampled_limits(histogram, fit.null, head, reach, settings.false_alarm)
+    cut_short = screen.seen == limit or (screen.seen == HEAD and not testable)
     result = Audit(
         verdict=verdict_of(findings, screen.seen),
         findings=tuple(findings),
-        effective_bits=effective[0],
-        bits_basis=effective[1],
-        prohorov=limits,
+        effective_bits=effective_bits,
+        bits_basis=basis,
+        prohorov=sampled_limits(histogram, fit.null, head, reach, settings.false_alarm),
         reach=reach,
         p_value=min([1.0, *(float(finding.p_value) for finding in evidence)]),
         source=source.name,
@@ -210,9 +203,7 @@ def run_audit(source: Source, settings: Settings, export: IO[bytes] | None = Non
         type=reading.type,
         null=f"the {law} law rounded to {fit.null}",
         samples=screen.seen,
-        stopped=screen.seen < source.total
-        if source.total
-        else screen.seen in (limit, HEAD) and (source.form == "array" or stream.has_more()),
+        stopped=cut_short and screen.seen != source.total,
         false_alarm=settings.false_alarm,
         seed=settings.seed,
         min_bits=settings.min_bits,

@@ -75,9 +75,12 @@ def _oddest(seen: Floats, chances: Floats, total: float, tries: Floats) -> tuple
     return best, pvalues.two_sided(seen[best], total, chances[best]) * tries[best]
 
 
-def _scan(counts: Floats, edges: Floats, total: float) -> tuple[float, float, float, float]:
-    """Return the ends, count and p-value of the most surprising run of bins."""
+def _scan(counts: Floats, edges: Floats, total: float, least: float = 0.0) -> tuple[float, float, float, float]:
+    """Return the ends, count and p-value of the oddest run of bins with a mass of `least` or more."""
     first, last, tries = _runs(counts.size)
+    if least:
+        wide = edges[last] - edges[first] >= min(least, edges[-1] / 4)
+        first, last, tries = first[wide], last[wide], tries[wide]
     running = np.append(0.0, np.cumsum(counts))
     seen = running[last] - running[first]
     best, p_value = _oddest(seen, edges[last] - edges[first], total, tries)
@@ -92,6 +95,12 @@ def _scores(law: str, bins: int) -> Floats:
     return np.asarray(basis * np.sign(basis[:, -1:]) * math.sqrt(bins))
 
 
+def _weight(ratio: float) -> str:
+    if not 0 < ratio < 2:
+        return f"has {ratio:.3g} times its mass" if ratio else "is empty"
+    return f"is {percent(abs(ratio - 1))} too {'heavy' if ratio > 1 else 'light'}"
+
+
 def _merged(counts: Floats, bins: int) -> Floats:
     return counts if counts.size <= bins else np.asarray(counts.reshape(bins, -1).sum(axis=1))
 
@@ -104,6 +113,8 @@ class Shape:
         self._fineness = max(bits - 8, 0)
         self._timeline = Timeline()
         self._extremes = [1.0, 0.0]
+        #: The mass of one value, if ties have shown that to be more than the null says.
+        self.grain = 0.0
         self.lowest, self.highest = math.inf, -math.inf
 
     def add(self, x: Floats, u: Floats) -> None:
@@ -138,9 +149,7 @@ class Shape:
             yield self._histogram(split)
             if split.terms >= 64:
                 ratio = split.squares / split.terms
-                message = (
-                    f"too even: counts in {2**split.level:,} bins vary {ratio:.2g} times as much as by chance"
-                )
+                message = f"too even: counts in {2**split.level:,} bins vary {ratio:.2g} times as much as by chance"
                 yield Finding("evenness", message, pvalues.squares_low(split.squares, split.terms), ratio)
         for start, stop, tally in self._timeline.parts():
             sums, counts, tails = self._unpack(tally)
@@ -186,7 +195,7 @@ class Shape:
         ends = (f"below {self._place(mass)}", f"above {self._place(1 - mass)}")
         where, ratio = (*ends, " or ".join(ends))[side], seen[best] / (chances[best] * total)
         counted = f"{int(seen[best]):,} values {where}, {chances[best] * total:,.1f} expected"
-        yield Finding("tail", f"the tail has {ratio:.3g} times its mass: {counted}", p_value, ratio)
+        yield Finding("tail", f"the tail {_weight(ratio)}: {counted}", p_value, ratio)
 
     def _mean_and_variance(self, sums: Floats, counts: Floats) -> Iterator[Finding]:
         total = float(counts.sum())
@@ -197,9 +206,7 @@ class Shape:
             p_variance = 2 * float(min(special.chdtr(total, sums[1]), special.chdtrc(total, sums[1])))
         else:
             centre, ratio, counts = 0.5, 12 * square, _merged(counts, 256)
-            p_mean, p_variance = (
-                pvalues.bounded_score(counts, score) for score in _scores(self._law, counts.size)[:2]
-            )
+            p_mean, p_variance = (pvalues.bounded_score(counts, score) for score in _scores(self._law, counts.size)[:2])
         yield Finding("mean", f"the mean is {centre + mean:.5g}, not {centre:g}", p_mean, mean)
         words = f"{percent(abs(ratio - 1))} too {'large' if ratio > 1 else 'small'}"
         yield Finding("variance", f"the variance about {centre:g} is {words}", p_variance, ratio - 1)
@@ -217,8 +224,9 @@ class Shape:
     def _between(self, low: float, high: float, seen: float, p_value: float, total: float) -> Finding:
         expected = (high - low) * total
         counted = f"{int(seen):,} values, {expected:,.1f} expected"
-        where = f"{self._place(low, 5)} to {self._place(high, 5)}"
-        message = f"{where} has {seen / expected:.4g} times its mass: {counted}"
+        start, end = self._place(low, 5), self._place(high, 5)
+        where = f"below {end}" if low == 0 else f"above {start}" if high == 1 else f"from {start} to {end}"
+        message = f"the stretch {where} {_weight(seen / expected)}: {counted}"
         return Finding("interval", message, p_value, seen / expected)
 
     def _interval(self, counts: Floats) -> Finding:
@@ -226,14 +234,12 @@ class Shape:
         return self._between(*_scan(counts, np.linspace(0, 1, counts.size + 1), total), total)
 
     def _tail_intervals(self, tails: Floats, total: float) -> Iterator[Finding]:
-        low, high, *rest = _scan(tails[0], _tail_edges(self._fineness), total)
-        yield self._between(low, high, rest[0], rest[1], total)
-        low, high, *rest = _scan(tails[1], _tail_edges(self._fineness), total)
-        yield self._between(1 - high, 1 - low, rest[0], rest[1], total)
+        for upper, counts in enumerate(tails):
+            low, high, seen, p_value = _scan(counts, _tail_edges(self._fineness), total, 64 * self.grain)
+            ends = (1 - high, 1 - low) if upper else (low, high)
+            yield self._between(*ends, seen, p_value, total)
 
     @staticmethod
     def _histogram(split: Split) -> Finding:
-        message = (
-            f"the masses of {2**split.level:,} equally likely bins are off by about {percent(split.excess)}"
-        )
+        message = f"the masses of {2**split.level:,} equally likely bins are off by about {percent(split.excess)}"
         return Finding("histogram", message, pvalues.squares_high(split.squares, split.terms), split.excess)

@@ -68,14 +68,16 @@ class Stream:
     def take(self, count: int) -> Any:
         """Return the next `count` values, or as many as there are."""
         parts, wanted = [], int(min(count, self._left))
-        while wanted and self.has_more():
+        while wanted and self._has_more():
             parts.append(self._rest[:wanted])
             self._rest = self._rest[wanted:]
             wanted, self._left = wanted - parts[-1].size, self._left - parts[-1].size
-        return parts[0] if len(parts) == 1 else np.concatenate(parts or [self._rest[:0]])
+        if len(parts) < 2:
+            return parts[0] if parts else self._rest[:0]
+        return np.concatenate(parts, dtype=parts[0].dtype)  # Otherwise the byte order would change.
 
-    def has_more(self) -> bool:
-        """Say whether the source has a value left, whatever the limit."""
+    def _has_more(self) -> bool:
+        """Fetch the next chunk if need be, and say whether a value is left."""
         while not self._rest.size and (chunk := next(self._source.chunks, None)) is not None:
             self._rest = chunk
             if chunk.size and self._dtype not in (None, chunk.dtype.name):
@@ -140,7 +142,7 @@ def called(function: Callable[..., Any], name: str, *arguments: Any, **options: 
 
 
 def load_function(spec: str) -> Any | None:
-    """Return what ``module:function`` or ``file.py:function`` names, or None if `spec` is not of that form."""
+    """Return what ``module:function`` or ``file.py:function`` names, or None for any other text."""
     if not (match := _FUNCTION.fullmatch(spec)) or os.path.exists(spec):
         return None
     home, names = match[1], match[2].split(".")
@@ -165,7 +167,8 @@ def _sized(function: Callable[..., Any]) -> Callable[[int], Any]:
         parameters = inspect.signature(function).parameters
     except (TypeError, ValueError):
         # A compiled function can only be asked.
-        for form in (lambda count: function(size=count), function):
+        forms: list[Callable[[int], Any]] = [lambda count: function(size=count), function]
+        for form in forms:
             with contextlib.suppress(Exception):
                 form(0)
                 return form
@@ -173,14 +176,12 @@ def _sized(function: Callable[..., Any]) -> Callable[[int], Any]:
     first = next(iter(parameters.values()), None)
     if "size" in parameters and parameters["size"].kind != inspect.Parameter.POSITIONAL_ONLY:
         return lambda count: function(size=count)
-    if first and (
-        first.name in _COUNT_NAMES or (first.default is first.empty and first.kind <= first.VAR_POSITIONAL)
-    ):
+    if first and (first.name in _COUNT_NAMES or (first.default is first.empty and first.kind <= first.VAR_POSITIONAL)):
         return function
     return lambda _: function()
 
 
-def _batches(items: Iterator[Any], name: str) -> Iterator[Any]:
+def _batches(items: Iterator[Any], name: str, limit: int) -> Iterator[Any]:
     """Group an iterator's numbers, or its small arrays, into larger arrays."""
     count = 1
     while batch := called(lambda count: list(itertools.islice(items, count)), name, count):
@@ -191,19 +192,20 @@ def _batches(items: Iterator[Any], name: str) -> Iterator[Any]:
         if not values.size:
             return
         yield values
-        count = max(min(2 * count, 16384 * count // values.size), 1)
+        limit -= values.size
+        count = max(min(2 * count, min(limit, 16384) * count // values.size), 1)
 
 
 def _drawn(function: Callable[..., Any], name: str, limit: int) -> Iterator[Any]:
     draw = _sized(function)
     first = called(draw, name, min(limit, _CHUNK))
     if isinstance(first, Iterator):
-        yield from _batches(first, name)
+        yield from _batches(first, name, limit)
         return
     values = as_numbers(first, f"the result of {name}").ravel()
     if values.size < min(limit, _CHUNK):
         rest = (draw(_CHUNK) for _ in itertools.count())
-        yield from _batches(itertools.chain([first], rest), name)
+        yield from _batches(itertools.chain([first], rest), name, limit)
         return
     while values.size:
         # The function may fill the same buffer again.
@@ -220,11 +222,7 @@ def _array_chunks(array: Any) -> Iterator[Any]:
 def _pick(array: Any, column: str | int | None, name: str) -> Any:
     if column in (None, "all"):
         return array
-    if (
-        array.ndim != 2
-        or not re.fullmatch(r"[0-9]{1,9}", str(column))
-        or not 1 <= int(column) <= array.shape[1]
-    ):
+    if array.ndim != 2 or not re.fullmatch(r"[0-9]{1,9}", str(column)) or not 1 <= int(column) <= array.shape[1]:
         raise InputError(
             f"column={shown(column)} is not in {name}, which has shape {array.shape}; "
             "give a matrix and a number counted from 1, or leave it out."
@@ -239,21 +237,16 @@ def _truncated(name: str, size: int, stored: np.dtype[Any]) -> InputError:
     )
 
 
-def _raw_chunks(
-    file: IO[bytes], stored: np.dtype[Any], name: str, promised: int | None = None
-) -> Iterator[Any]:
-    size = 0
-    while data := file.read(
-        int(min(_CHUNK * stored.itemsize, math.inf if promised is None else promised - size))
-    ):
-        size += len(data)
+def _raw_chunks(file: IO[bytes], stored: np.dtype[Any], name: str, promised: int | None = None) -> Iterator[Any]:
+    size, count = 0, 128
+    while data := file.read(int(min(count * stored.itemsize, math.inf if promised is None else promised - size))):
+        # Reads start small, so that a slow device need not supply much more than was asked for.
+        size, count = size + len(data), min(2 * count, _CHUNK)
         if len(data) % stored.itemsize:
             break
         yield np.frombuffer(data, stored)
     if promised is not None and size < promised:
-        raise InputError(
-            f"{name} is truncated: it has {size:,} of its {promised:,} bytes of data; write it again."
-        )
+        raise InputError(f"{name} is truncated: it has {size:,} of its {promised:,} bytes of data; write it again.")
     if size % stored.itemsize:
         raise _truncated(name, size, stored)
 
@@ -264,9 +257,7 @@ def _npy_source(file: IO[bytes], name: str, column: str | int | None, size: int)
         header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
         shape, fortran, stored = header(file)
     except Exception:  # A damaged header raises errors of many types.
-        raise InputError(
-            f"{name} is truncated or not a NumPy array; write it again with numpy.save."
-        ) from None
+        raise InputError(f"{name} is truncated or not a NumPy array; write it again with numpy.save.") from None
     if stored.kind not in "iuf" and stored != np.dtype("V2"):
         raise InputError(f"{name} holds {stored.name} entries; save an array of real numbers.")
     total = math.prod(shape)
@@ -275,14 +266,14 @@ def _npy_source(file: IO[bytes], name: str, column: str | int | None, size: int)
     if total and ((fortran and len(shape) > 1) or column not in (None, "all")):
         if not size:
             raise InputError(f"{name} must be read in order; give the file's name in place of a pipe.")
-        array = np.memmap(file, stored, "r", file.tell(), shape, "F" if fortran else "C")  # type: ignore[call-overload]
+        array = np.memmap(file, stored, "r", file.tell(), shape, "F" if fortran else "C")
         array = _pick(array, column, name)
         return Source(name, "array", _array_chunks(array), array.size)
     return Source(name, "array", _raw_chunks(file, stored, name, total * stored.itemsize), total)
 
 
 def _text_source(file: IO[bytes], name: str, column: str | int | None, size: int) -> Source:
-    text = as_text(file)
+    text: Any = as_text(file)
     layout, chunks = stream_table(text, name, expect="vector" if column is None else "any")
     index = None if column in (None, "all") or column is None else layout.column(column)
 
@@ -313,10 +304,9 @@ def _file_source(file: Any, name: str, dtype: Any, column: str | int | None) -> 
         size = status.st_size if stat.S_ISREG(status.st_mode) else 0
     except OSError:
         size = 0
-    if isinstance(file, io.BytesIO):
-        start = file.getvalue()[file.tell() :][:4096]
-    else:
-        start = file.peek(4096)[:4096]
+    ahead = file.getbuffer()[file.tell() :] if isinstance(file, io.BytesIO) else file.peek(4096)
+    start = bytes(ahead[:4096])
+    del ahead
     if not start:
         raise InputError(f"{name} is empty; give at least 1,000 values.")
     suffix = Path(name).suffix.lower()
@@ -328,9 +318,7 @@ def _file_source(file: Any, name: str, dtype: Any, column: str | int | None) -> 
     if suffix in _TEXT_SUFFIXES or (dtype is None and not binary):
         return _text_source(file, name, column, size)
     if dtype is None:
-        raise InputError(
-            f"{name} is binary; say what it holds with dtype, such as float64, uint32 or bfloat16."
-        )
+        raise InputError(f"{name} is binary; say what it holds with dtype, such as float64, uint32 or bfloat16.")
     if len(start) >= 64 and re.fullmatch(rb"(?=.*\d.*\s)[\t\r\n -~]+", start, re.DOTALL):
         raise InputError(f"{name} is text, not raw {parse_dtype(dtype)[1]} values; leave out dtype.")
     if column is not None:
@@ -371,7 +359,7 @@ def open_source(
         yield Source(name, "array", _drawn(source, name, limit or DEFAULT_SAMPLES), usual=DEFAULT_SAMPLES)
     elif isinstance(source, Iterable) and not hasattr(source, "__len__"):
         name = name or name_of(source)
-        yield Source(name, "array", _batches(iter(source), name), usual=DEFAULT_SAMPLES)
+        yield Source(name, "array", _batches(iter(source), name, limit or DEFAULT_SAMPLES), usual=DEFAULT_SAMPLES)
     else:
         array = _pick(as_numbers(source, "source"), column, "the array")
         yield Source(name or "an array", "array", _array_chunks(array), array.size)

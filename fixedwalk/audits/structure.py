@@ -14,7 +14,7 @@ from fixedwalk.audits import pvalues
 from fixedwalk.audits.findings import Finding, Floats, percent
 from fixedwalk.audits.shape import splits
 
-__all__ = ["birthdays", "polar_views", "recurrences", "spacings", "tuples"]
+__all__ = ["birthdays", "input_bits", "polar_views", "recurrences", "spacings", "tuples"]
 
 _LONGEST_LAG = 1024
 
@@ -38,11 +38,17 @@ def polar_views(u: Floats) -> tuple[Floats, Floats]:
 def _cells(u: Floats, dimension: int, bits: int) -> Any:
     """Number the cells of successive tuples, with `bits` bits a coordinate."""
     cells = np.empty(u.size // dimension, np.uint64)
-    weights = np.uint64(1) << (bits * np.arange(dimension - 1, -1, -1)).astype(np.uint64)
-    for start in range(0, cells.size, 8192):
-        stop = min(start + 8192, cells.size)
-        digits = (u[start * dimension : stop * dimension] * 2.0**bits).astype(np.int64).view(np.uint64)
-        np.matmul(digits.reshape(-1, dimension), weights, out=cells[start:stop])
+    # Each half of the coordinates has few enough bits for an exact product in float64.
+    half = dimension // 2
+    weights = 2.0 ** (bits * np.arange(dimension - half - 1, -1, -1))
+    factors = np.zeros((2, dimension))
+    factors[0, :half], factors[1, half:] = weights[weights.size - half :], weights
+    rows = 32768 // dimension
+    for start in range(0, cells.size, rows):
+        stop = min(start + rows, cells.size)
+        digits = np.floor(u[start * dimension : stop * dimension] * 2.0**bits).reshape(-1, dimension)
+        high, low = (factors @ digits.T).astype(np.int64).view(np.uint64)
+        np.add(high << np.uint64(bits * weights.size), low, out=cells[start:stop])
     return cells
 
 
@@ -91,9 +97,17 @@ def spacings(u: Floats) -> Finding:
     return Finding("spacings", message, p_value, bits)
 
 
-def birthdays(
-    u: Floats, bits: int, name: str, dimensions: tuple[int, ...] = (2, 3, 4, 6, 8, 16)
-) -> Iterator[Finding]:
+def input_bits(u: Floats, name: str) -> Finding:
+    """Count uniforms that agree to 46 bits, which is as well as `polar_views` can recover them."""
+    close = 2.0**-46
+    seen = int(np.count_nonzero(np.diff(np.sort(u)) <= close))
+    bits = math.log2(max(u.size * (u.size - seen), 2) / 2 / max(seen, 1))
+    message = f"the {name} take only about 2^{bits:.0f} values: {seen:,} ties among {u.size:,}"
+    # Each value in turn falls close to an earlier one with a chance of at most 2n times the distance.
+    return Finding("inputs", message, pvalues.at_least(seen, u.size, 2 * u.size * close), bits)
+
+
+def birthdays(u: Floats, bits: int, name: str, dimensions: tuple[int, ...] = (2, 3, 4, 6, 8, 16)) -> Iterator[Finding]:
     """Run Marsaglia's birthday spacings test on tuples of values that have `bits` real bits each."""
     for dimension in dimensions:
         used = min(bits, 64 // dimension)

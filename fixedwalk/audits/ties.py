@@ -57,7 +57,7 @@ class Ties:
         mass = float(self.null.masses(np.array([self.heaviest]))[0])
         # A heap must stand out from the values' own resolution, and from the exact zeros that
         # arithmetic in their type yields. Giving each value its mass as its share covers all values.
-        mass = max(mass, 8 * 2.0**-self.bits if self.p_many < 1e-3 else 0.0)
+        mass = max(2 * mass, 8 * 2.0**-self.bits if self.p_many < 1e-3 else 0.0)
         mass = max(mass, min(self.null.widest, 2.0**-20))
         p_atom = pvalues.at_least(self.heaviest_count, self.trials, mass) / mass
         heap = x[self.null.keys(x) == self.heaviest] if p_atom < 1 else x[:0]
@@ -103,11 +103,7 @@ def count_ties(null: Null, x: Floats, rng: np.random.Generator) -> Ties:
     heaviest, count = second[0], 1
     if counts.size:
         expected = np.maximum(null.masses(repeated) * second.size, 1e-3)
-        best = int(
-            np.argmax(
-                (counts + 1) * np.log((counts + 1) / expected) - counts + expected * (counts > expected)
-            )
-        )
+        best = int(np.argmax((counts + 1) * np.log((counts + 1) / expected) - counts + expected * (counts > expected)))
         heaviest, count = repeated[best], counts[best] + 1
     return Ties(hits, second.size, first.size, min(chance, 1.0), float(heaviest), int(count), null)
 

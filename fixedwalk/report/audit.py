@@ -46,9 +46,7 @@ def _notes(result: Audit) -> list[str]:
             f"The verdict is what {result.samples:,} such draws show."
         )
         if result.exact.distinct_values is None:
-            notes.append(
-                "There are too many distinct values for a table, so there is no sampler for Machine."
-            )
+            notes.append("There are too many distinct values for a table, so there is no sampler for Machine.")
     elif any(finding.kind == "dependence" for finding in result.findings):
         notes.append("The limits on the distance assume independent values, and say nothing of dependence.")
     elif result.verdict != "flawed":

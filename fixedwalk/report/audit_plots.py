@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 __all__ = ["plot"]
 
-_CHANCE = {"color": "0.88", "linewidth": 0, "label": "chance (3 standard errors)"}
+_CHANCE = {"color": "0.88", "linewidth": 0}
 
 
 def _shape(panel: Any, curves: Curves, law: str) -> None:
@@ -27,7 +27,6 @@ def _shape(panel: Any, curves: Curves, law: str) -> None:
     panel.axhspan(-300 / math.sqrt(expected), 300 / math.sqrt(expected), **_CHANCE)
     panel.plot(middles, 100 * (curves.counts / expected - 1), linewidth=1)
     panel.set(title=f"Shape, in {bins} equally likely bins", xlabel="value", ylabel="excess mass (%)")
-    panel.legend(frameon=False, loc="upper center")
 
 
 def _tails(panel: Any, curves: Curves, law: str) -> None:
@@ -39,7 +38,7 @@ def _tails(panel: Any, curves: Curves, law: str) -> None:
     expected = total * masses
     where = -quantile(law, masses) if law == "normal" else masses
     low, high = (poisson.ppf(level, expected) / expected for level in (0.00135, 0.99865))
-    panel.fill_between(where, low, high, color=_CHANCE["color"], linewidth=0)
+    panel.fill_between(where, low, high, **_CHANCE)
     ratios = curves.tail_counts[:, shown] / expected
     for ratio, side in zip(ratios, ("lower", "upper"), strict=True):
         panel.plot(where, ratio, label=f"{side} tail")
@@ -59,7 +58,7 @@ def _widths(panel: Any, curves: Curves) -> None:
 
 def _correlations(panel: Any, curves: Curves) -> None:
     error = 3 / math.sqrt(curves.counts.sum())
-    panel.axhspan(-error, error, color=_CHANCE["color"], linewidth=0)
+    panel.axhspan(-error, error, **_CHANCE)
     for correlations, name in zip(curves.correlations, ("values", "squares"), strict=True):
         panel.plot(np.arange(1, correlations.size + 1), correlations, ".", markersize=3, label=name)
     panel.set(title="Correlation", xlabel="lag", ylabel="rank correlation", xscale="log")
@@ -82,6 +81,7 @@ def plot(result: Audit) -> Figure:
         panel.set_axis_off()
         return figure
     figure, panels = new_figure(title, 2, 3)
+    figure.supxlabel("Grey bands: three standard errors of chance.", fontsize="medium")
     _shape(panels[0], curves, result.law)
     _tails(panels[1], curves, result.law)
     _widths(panels[2], curves)

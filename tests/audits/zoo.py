@@ -90,8 +90,8 @@ def ziggurat(fault=None):
             edges.append(math.sqrt(-2 * math.log(area / edges[-1] + math.exp(-(edges[-1] ** 2) / 2))))
         edges = np.array([*edges, 0.0])
         heights = np.exp(-(edges**2) / 2)
-        if fault == "entry":
-            edges[20] *= 1.03
+        if isinstance(fault, float):
+            edges[20] *= fault
         m = n + n // 10 + 1000
         layer = rng.integers(128, size=m)
         x = rng.random(m) * edges[layer]
@@ -193,11 +193,11 @@ FAULTY = {
     "32 bits in a float64": ("uniform", grid(32)),
     "modulo bias": (
         "uniform",
-        lambda n, rng: rng.integers(2**30 + 2**24, size=n) % 2**24 % 15_000_000 / 15e6,
+        lambda n, rng: rng.integers(2**31, size=n) % 15_000_000 / 15e6,
     ),
     "1 mapped to 0 in float16": (
         "uniform",
-        after(uniform, lambda x, rng: (x.astype("f2") % 1) * (x < 0.9992)),
+        after(uniform, lambda x, rng: x.astype("f2") % 1),
     ),
     "clamped to 1e-5": ("uniform", after(uniform, lambda x, rng: np.maximum(x, 1e-5).astype(f32))),
     "scaled by 0.99999": ("uniform", after(uniform, lambda x, rng: x * 0.99999)),
@@ -213,7 +213,8 @@ FAULTY = {
     "inverse CDF that reaches 0": ("normal", after(grid(20), lambda u, rng: ndtri(u).astype(f32))),
     "ziggurat, wrong tail": ("normal", ziggurat("tail")),
     "ziggurat, no tail": ("normal", ziggurat("no tail")),
-    "ziggurat, wrong table entry": ("normal", ziggurat("entry")),
+    "ziggurat, an edge 3% too large": ("normal", ziggurat(1.03)),
+    "ziggurat, an edge 10% too small": ("normal", ziggurat(0.9)),
     "ziggurat, wedge off by one": ("normal", ziggurat("wedge")),
     "sum of 12": ("normal", lambda n, rng: sum(rng.random(n) for _ in range(12)) - 6),
     "scale 1.002": ("normal", after(normal, lambda x, rng: 1.002 * x)),

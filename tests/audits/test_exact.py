@@ -1,0 +1,63 @@
+"""Exact mode, against distances that are known in closed form."""
+
+import math
+import statistics
+
+import numpy as np
+import pytest
+from scipy.special import ndtri
+
+from fixedwalk.audits.api import audit
+from fixedwalk.audits.exact import enumerate_law
+from fixedwalk.audits.fitting import float_null
+from fixedwalk.audits.reading import Reading
+from fixedwalk.support.errors import InputError
+
+
+def exact(function, law, bits):
+    return audit(function, law, input_bits=bits, samples=1500)
+
+
+@pytest.mark.parametrize(("bits", "distance"), [(4, 0.130094), (8, 0.0281627), (16, 0.00150134)])
+def test_the_inverse_cdf_of_midpoints(bits, distance):
+    result = exact(lambda k: ndtri((k + 0.5) / 2**bits), "normal", bits)
+    assert result.prohorov.lower == result.prohorov.upper == pytest.approx(distance, rel=1e-5)
+    assert (result.effective_bits, result.exact.distinct_values) == (bits, 2**bits)
+    assert result.reach[0] == pytest.approx(statistics.NormalDist().inv_cdf(0.5 / 2**bits))
+    assert "(proved)" in str(result)
+
+
+def test_a_function_of_one_python_integer_gives_a_sampler_with_its_weights():
+    result = exact(lambda k: (k.bit_count() - 2) * 1.0, "normal", 4)
+    assert result.sampler.values.tolist() == [-2, -1, 0, 1, 2]
+    assert (result.sampler.probabilities * 16).tolist() == [1, 4, 6, 4, 1]
+    assert result.effective_bits == pytest.approx(-math.log2(70 / 256))
+
+
+def test_machine_takes_the_sampler():
+    from fixedwalk.chains.machine import Machine
+
+    sampler = exact(lambda k: k / 256, "uniform", 8).sampler
+    assert sampler.name in str(Machine(bits=16, uniform=sampler).uniform)
+
+
+def test_one_impossible_input_is_found_though_no_sample_shows_it():
+    result = exact(lambda k: ndtri(k / 2**20), "normal", 20)
+    assert result.verdict == "flawed"
+    assert "0 gives -inf" in result.findings[0].message
+    with pytest.raises(InputError, match="impossible"):
+        _ = result.sampler
+
+
+def test_batches_merge_to_the_same_law_and_too_many_values_give_an_enclosure():
+    reading = Reading("float64", float_null("uniform", "float64"), np.asarray)
+
+    def scattered(k):
+        return (k * 40503 % 2**20 >> 4) / 2**16
+
+    merged = enumerate_law(scattered, 20, reading, None, most=2**17)
+    assert np.array_equal(merged.values, np.arange(2**16) / 2**16) and set(merged.counts) == {16}
+    assert merged.prohorov.upper == pytest.approx(2**-17)
+    enclosed = enumerate_law(scattered, 20, reading, None, most=2**15)
+    assert enclosed.values is None and enclosed.effective_bits == pytest.approx(16)
+    assert 2**-17 - 1e-6 < enclosed.prohorov.lower <= 2**-17 <= enclosed.prohorov.upper < 2**-17 + 1e-6
