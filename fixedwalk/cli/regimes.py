@@ -12,7 +12,7 @@ __all__ = ["command"]
 
 
 @click.command("regimes")
-@click.option("--epsilon", default=0.1, help="How far the limit must move to count as harmed, up to 0.12.")
+@click.option("--epsilon", default=0.1, help="How far the limit must move to count as harmed: 0.01 to 0.12.")
 @click.option("--sizes", default=5, help="How many chains of each family to take, from 2 to 7.")
 @output_options
 def command(epsilon: float, sizes: int, as_json: bool, plot: Path | None) -> None:

@@ -79,8 +79,7 @@ def as_array(name: str, values: Any, axes: int) -> Array:
     if bad.any():
         place = np.argwhere(bad)[0].tolist()
         raise InputError(
-            f"{name} has {float(array[*place]):g} at {place}, counting from 0; "
-            "give finite numbers of at least 0."
+            f"{name} has {float(array[*place]):g} at {place}, counting from 0; give finite numbers of at least 0."
         )
     return array
 

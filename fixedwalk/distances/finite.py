@@ -139,9 +139,7 @@ class Space:
 def _checked(p: ArrayLike, q: ArrayLike, distances: Any, lam: Any) -> tuple[Array, Array, Space]:
     first, second = as_array("p", p, 1), as_array("q", q, 1)
     if len(first) != len(second):
-        raise InputError(
-            f"p has {len(first):,} entries and q has {len(second):,}; pad both to the same points."
-        )
+        raise InputError(f"p has {len(first):,} entries and q has {len(second):,}; pad both to the same points.")
     exact = is_exact(first, second)
     table = None if distances is None else as_distances(distances, len(first), exact)
     return as_laws("p", first, exact), as_laws("q", second, exact), Space(table, as_lam(lam, exact))

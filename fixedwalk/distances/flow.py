@@ -65,9 +65,7 @@ def _layer(supply: NDArray[Any], near: Bits, senders: Bits, layers: Bits, seen: 
 
 
 @jitable
-def _push(
-    path: Bits, depth: int, supply: NDArray[Any], demand: NDArray[Any], sent: NDArray[Any], senders: Bits
-) -> Any:
+def _push(path: Bits, depth: int, supply: NDArray[Any], demand: NDArray[Any], sent: NDArray[Any], senders: Bits) -> Any:
     """Move as much as fits along a path that alternates sources and sinks, and return the amount."""
     amount = min(supply[path[0]], demand[path[depth]])
     for k in range(1, depth, 2):

@@ -28,9 +28,7 @@ def _from_pattern(pattern: int) -> float:
     return float(np.int64(pattern).view(np.float64))
 
 
-def _least_slack(
-    points: Floats, mass: Floats, covered: Callable[[Floats, float], Floats], start: float
-) -> float:
+def _least_slack(points: Floats, mass: Floats, covered: Callable[[Floats, float], Floats], start: float) -> float:
     """Return the least ε ≥ `start` with ``mass - covered(points, ε) ≤ ε`` everywhere.
 
     Solving for a few points discards nearly all the others, so the law is evaluated about once a point.
@@ -57,9 +55,7 @@ def _levy(atoms: Atoms, law: LineLaw, lam: float) -> float:
     return _least_slack(atoms.points, atoms.mass_from[:-1], lambda x, e: law.at_least(x - lam * e), left)
 
 
-def levy(
-    points: ArrayLike, law: Any = "normal", *, weights: ArrayLike | None = None, lam: float = 1
-) -> float:
+def levy(points: ArrayLike, law: Any = "normal", *, weights: ArrayLike | None = None, lam: float = 1) -> float:
     """Return the Lévy distance ``inf{ε : F(x − λε) − ε ≤ G(x) ≤ F(x + λε) + ε for all x}``.
 
     It is the Prohorov distance over half-lines only, so never above it. With ``lam=0`` it is
@@ -147,9 +143,7 @@ def _crossing(falling: Callable[[float], float], low: float) -> float:
         guess = min(max(guess, low + margin), high - margin)
 
 
-def prohorov_line(
-    points: ArrayLike, law: Any = "normal", *, weights: ArrayLike | None = None, lam: float = 1
-) -> float:
+def prohorov_line(points: ArrayLike, law: Any = "normal", *, weights: ArrayLike | None = None, lam: float = 1) -> float:
     """Return the Prohorov distance between atoms or samples and another law on the line.
 
     The result is computed in float64: its error is about 10^-12 of itself, plus a few units of 10^-16,

@@ -87,8 +87,7 @@ def page(result: ChainComparison) -> Page:
     ]
     moments = result.curve[:: -(len(result.curve) // _MOST_ROWS + 1)][::-1]
     curve = [
-        [number(m.time), _distance(m.distance), _distance(m.bound), _named(result, [m.worst_start])]
-        for m in moments
+        [number(m.time), _distance(m.distance), _distance(m.bound), _named(result, [m.worst_start])] for m in moments
     ]
     tables = [
         Table(

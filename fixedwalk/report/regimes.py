@@ -26,10 +26,7 @@ def page(result: Regimes) -> Page:
         Table(
             columns,
             [
-                [
-                    number(x)
-                    for x in (m.size, m.tau, m.lipschitz, m.delta, m.gap, m.delta_harmful, m.delta_allowed)
-                ]
+                [number(x) for x in (m.size, m.tau, m.lipschitz, m.delta, m.gap, m.delta_harmful, m.delta_allowed)]
                 for m in family.members
             ],
             f"{name.capitalize()}: the harmful δ falls like {_rate(family)}",
@@ -40,7 +37,8 @@ def page(result: Regimes) -> Page:
     notes = [
         "δ is the counterexample's step error, and the gap its long-run distance from the ideal law.",
         "The harmful δ is that of the same perturbation, thinned until the gap is ε.",
-        "Up to the allowed δ, no perturbation does that much harm. Rates are between the two largest sizes.",
+        "Up to the allowed δ, no perturbation does that much harm.",
+        "Rates are between the two largest sizes. A smaller ε needs more sizes to show the limiting ones.",
     ]
     return Page("How the tolerable step error falls with τ", [("ε", number(result.epsilon))], tables, notes)
 

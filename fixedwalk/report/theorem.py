@@ -57,9 +57,7 @@ def plot(result: Guarantee) -> Figure:
     figure, (axes,) = new_figure(f"The step error that the theorem allows ({result.regime})")
     epsilon = result.epsilon if 0 < result.epsilon < 1 else 0.01
     taus = sorted({min(round(tau), MAX_TAU) for tau in np.geomspace(1, 10.0 * result.tau, 60).tolist()})
-    bits = [
-        -theorem(lipschitz=min(result.growth, 1e308), tau=tau, epsilon=epsilon).log2_delta for tau in taus
-    ]
+    bits = [-theorem(lipschitz=min(result.growth, 1e308), tau=tau, epsilon=epsilon).log2_delta for tau in taus]
     axes.plot(np.array(taus, float), bits, label=f"proved enough for ε = {number(epsilon)}")
     axes.plot([float(result.tau)], [-result.log2_delta], "o", label="this chain")
     axes.set(xscale="log", xlabel="threshold time τ", ylabel="log₂(1/δ)")

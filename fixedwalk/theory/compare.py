@@ -97,9 +97,7 @@ def endings(chains: Chains, stationary: Array, space: Space) -> list[Ending]:
         phases[closed.phases, states] = closed.stationary * closed.period
         gap = float(space.farthest(phases, stationary)[0])
         average = gap if closed.period == 1 else float(space.distance(phases.mean(axis=0), stationary))
-        found.append(
-            Ending(tuple(states.tolist()), closed.period, gap, average, tuple(closed.stationary.tolist()))
-        )
+        found.append(Ending(tuple(states.tolist()), closed.period, gap, average, tuple(closed.stationary.tolist())))
     return sorted(found, key=lambda ending: -ending.gap)
 
 
@@ -193,9 +191,7 @@ def compare_chains(
     error, delta_state = step_error_of(chains, space)
     delta = public_number(error, exact)
     lipschitz = public_number(lipschitz_of(chains.ideal, space, pairs), exact)
-    lam, lipschitz = (
-        (public_number(space.lam, True), lipschitz) if exact else snapped(float(lipschitz), space)
-    )
+    lam, lipschitz = (public_number(space.lam, True), lipschitz) if exact else snapped(float(lipschitz), space)
     allowed = theorem(lam=lam, lipschitz=lipschitz, tau=tau, epsilon=epsilon)
     t_epsilon = settling_time(tau, epsilon)
     bounds = bounds_by_rounds(lam, lipschitz, tau, delta)

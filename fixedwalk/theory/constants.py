@@ -84,9 +84,7 @@ def lipschitz_of(matrix: Array, space: Space, pairs: NDArray[np.bool_]) -> Any:
     return largest
 
 
-def step_error(
-    ideal: Any, perturbed: Any, distances: Any = None, lam: Number = 1, *, states: Any = None
-) -> Number:
+def step_error(ideal: Any, perturbed: Any, distances: Any = None, lam: Number = 1, *, states: Any = None) -> Number:
     """Return δ: the largest Prohorov distance between the two chains' steps from the same state.
 
     The arguments are those of `compare_chains`. Fractions give an exact Fraction.

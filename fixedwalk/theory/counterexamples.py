@@ -37,9 +37,7 @@ def _apart(positions: Array) -> Array:
 
 
 def _convergent(m: int, one: Any) -> ChainPair:
-    return ChainPair(
-        _walk(2, one / m, one / m), _walk(2, one / m, 2 * one / m), _apart(np.arange(2)) * one, one / 2
-    )
+    return ChainPair(_walk(2, one / m, one / m), _walk(2, one / m, 2 * one / m), _apart(np.arange(2)) * one, one / 2)
 
 
 def _neutral(m: int, one: Any) -> ChainPair:

@@ -165,9 +165,7 @@ def threshold_time_of(matrix: Array, stationary: Array) -> int:
     powers = [matrix]
     while not _mixed(powers[-1], stationary):
         if len(powers) > _MAX_DOUBLINGS:
-            raise InputError(
-                f"the ideal chain has not mixed after 2^{_MAX_DOUBLINGS} steps; give a faster one."
-            )
+            raise InputError(f"the ideal chain has not mixed after 2^{_MAX_DOUBLINGS} steps; give a faster one.")
         check_memory((len(powers) + 8) * matrix.nbytes, "finding the threshold time", "merge states")
         powers.append(multiply(powers[-1], powers[-1]))
     powers.pop()

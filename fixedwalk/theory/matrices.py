@@ -111,9 +111,7 @@ def _by_name(table: _Named, ideal: _Named) -> list[int] | None:
     position = {label: index for index, label in enumerate(ideal.labels)}
     for label in table.labels:
         if label not in position:
-            raise InputError(
-                f"{table.source} has a state {shown(label)} that {ideal.source} lacks; rename it."
-            )
+            raise InputError(f"{table.source} has a state {shown(label)} that {ideal.source} lacks; rename it.")
     return [position[label] for label in table.labels]
 
 
@@ -137,9 +135,7 @@ def _states(states: Any, perturbed: _Named, ideal: _Named) -> NDArray[np.intp]:
         raise InputError(f"states={shown(states)} is not allowed; give a list of indices, counting from 0.")
     chosen = [check_count("states", state, least=0, most=total - 1) for state in states]
     if len(chosen) != count or len(set(chosen)) != count:
-        raise InputError(
-            f"states={shown(chosen)} does not fit {perturbed.source}; give {count:,} different indices."
-        )
+        raise InputError(f"states={shown(chosen)} does not fit {perturbed.source}; give {count:,} different indices.")
     return np.array(chosen)
 
 
@@ -205,9 +201,7 @@ def round_chain(matrix: Any, bits: int, *, method: str = "nearest") -> Any:
     rounded = np.full(chain.shape, Fraction(0) if exact else 0.0)
     for source, row in enumerate(chain):
         shares = _shares(row[row != 0].tolist(), tickets, method)
-        rounded[source, row != 0] = [
-            Fraction(share, tickets) if exact else share / tickets for share in shares
-        ]
+        rounded[source, row != 0] = [Fraction(share, tickets) if exact else share / tickets for share in shares]
     if issparse(matrix) and not exact:
         return type(matrix)(csr_array(rounded))
     return rounded

@@ -94,7 +94,7 @@ def regimes(*, epsilon: float = 0.1, sizes: int = 5, progress: Progress | None =
     Parameters
     ----------
     epsilon
-        The harm, from 10^-6 to 0.12. The smaller it is, the larger the τ at which the last two rates set in.
+        The harm, from 0.01 to 0.12. The smaller it is, the larger the τ at which the last two rates set in.
     sizes
         How many members of each family to take, from 2 to 7.
 
@@ -103,7 +103,7 @@ def regimes(*, epsilon: float = 0.1, sizes: int = 5, progress: Progress | None =
     >>> round(regimes(sizes=2).families["divergent"].slope, 2)
     -1.0
     """
-    epsilon = check_real("epsilon", epsilon, above=1e-6, below=_MAX_EPSILON, closed=True)
+    epsilon = check_real("epsilon", epsilon, above=0.01, below=_MAX_EPSILON, closed=True)
     sizes = check_count("sizes", sizes, least=2, most=7)
     families: dict[str, Family] = {}
     for name in ("convergent", "neutral", "divergent"):

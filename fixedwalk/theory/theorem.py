@@ -60,9 +60,7 @@ def _rounded(value: Any, toward: float) -> float:
 
 def _growth(lam: Any, lipschitz: Any) -> Fraction:
     """Return λC exactly, except that floats whose product rounds to 1, as 0.1 and 10 do, mean 1."""
-    factors = [
-        Fraction(str(x)) if isinstance(x, numbers.Rational) else Fraction(float(x)) for x in (lam, lipschitz)
-    ]
+    factors = [Fraction(str(x)) if isinstance(x, numbers.Rational) else Fraction(float(x)) for x in (lam, lipschitz)]
     inexact = not all(isinstance(x, numbers.Rational) for x in (lam, lipschitz))
     return Fraction(1) if inexact and float(lam) * float(lipschitz) == 1 else factors[0] * factors[1]
 

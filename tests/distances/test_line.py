@@ -41,14 +41,10 @@ def test_uniform_grids(bits):
 def test_rounded_normal(bits, lam):
     h = 2.0**-bits
     points, weights = rounded_normal(h)
-    assert prohorov_line(points, weights=weights, lam=lam) == pytest.approx(
-        h / (2 * lam + h), rel=1e-4, abs=0
-    )
+    assert prohorov_line(points, weights=weights, lam=lam) == pytest.approx(h / (2 * lam + h), rel=1e-4, abs=0)
 
 
-@pytest.mark.parametrize(
-    ("bits", "known"), [(4, 0.130094), (8, 0.0281627), (12, 0.00642356), (16, 0.00150134)]
-)
+@pytest.mark.parametrize(("bits", "known"), [(4, 0.130094), (8, 0.0281627), (12, 0.00642356), (16, 0.00150134)])
 def test_normal_quantiles(bits, known):
     assert prohorov_line(ndtri((np.arange(2**bits) + 0.5) / 2**bits)) == pytest.approx(known, rel=4e-6)
 
@@ -65,9 +61,7 @@ def test_a_tiny_stray_mass_is_seen_among_many_atoms():
     points, weights = np.r_[(np.arange(count) + 0.5) / count, np.inf], np.full(count + 1, (1 - stray) / count)
     weights[-1] = stray
     for distance in (prohorov_line, levy):
-        assert distance(points, "uniform", weights=weights, lam=10**6) == pytest.approx(
-            stray, rel=1e-4, abs=0
-        )
+        assert distance(points, "uniform", weights=weights, lam=10**6) == pytest.approx(stray, rel=1e-4, abs=0)
 
 
 @given(SAMPLES, LAMS)

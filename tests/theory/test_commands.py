@@ -36,9 +36,7 @@ SAVED = {
     "pandas": lambda rows: named(rows, ["0", "1", "2"]),
     "pandas without an index": lambda rows: text([[0, 1, 2], *rows]),
     "numbered rows": lambda rows: text([["state", *NAMES], *([x + 1, *r] for x, r in enumerate(rows))]),
-    "R": lambda rows: text(
-        [['""', '"V1"', '"V2"', '"V3"'], *([f'"{x + 1}"', *r] for x, r in enumerate(rows))]
-    ),
+    "R": lambda rows: text([['""', '"V1"', '"V2"', '"V3"'], *([f'"{x + 1}"', *r] for x, r in enumerate(rows))]),
     "fractions": lambda rows: text([[f"{round(1000 * x)}/1000" for x in row] for row in rows]),
 }
 
@@ -105,9 +103,7 @@ def test_named_states_are_matched_by_name(cli):
     Path("d").write_text(named(D, down=(1, 2, 0), across=(1, 2, 0)))
     assert figures(cli("chain", "named", "q", "--distances", "d", "--json")) == expected(P, Q, D)
     Path("part").write_text(",rain,sun\nrain,0.5,0.5\nsun,0,1\n")
-    assert figures(cli("chain", "named", "part", "--json")) == expected(
-        P, [[0.5, 0.5], [0, 1]], states=[2, 0]
-    )
+    assert figures(cli("chain", "named", "part", "--json")) == expected(P, [[0.5, 0.5], [0, 1]], states=[2, 0])
     assert "from state sun" in cli("chain", "named", "part").out
 
 

@@ -93,8 +93,7 @@ def test_shortcuts_agree_with_trying_every_start_and_pair(count, lam):
     assert found.lipschitz == pytest.approx(steepest)
     for moment in found.curve[::4]:
         each = [
-            prohorov(row, law, distances, lam)
-            for row in np.linalg.matrix_power(round_chain(ideal, 4), moment.time)
+            prohorov(row, law, distances, lam) for row in np.linalg.matrix_power(round_chain(ideal, 4), moment.time)
         ]
         assert moment.distance == pytest.approx(max(each), abs=1e-9)
         assert moment.distance == pytest.approx(each[moment.worst_start], abs=1e-9)
@@ -127,9 +126,7 @@ def test_closed_classes_against_powers(targets):
     assert {tuple(c.states) for c in found} == closed
     for c in found:
         inner = matrix[np.ix_(c.states, c.states)]
-        assert c.period == math.gcd(
-            *(t for t, power in enumerate(powers, 1) if power.diagonal()[c.states].any())
-        )
+        assert c.period == math.gcd(*(t for t, power in enumerate(powers, 1) if power.diagonal()[c.states].any()))
         assert (c.stationary @ inner == c.stationary).all()
         assert all((c.phases[x] + 1) % c.period == c.phases[y] for x, y in np.argwhere(inner > 0))
 
