@@ -43,13 +43,9 @@ def _lines(file: TextIO, source: str) -> Iterator[Row]:
     for start, block in text_blocks(file, source):
         for number, line in enumerate(block, start):
             if "\0" in line:
-                raise InputError(
-                    f"{source} is not UTF-8 text (it may be UTF-16 or binary); save it as UTF-8."
-                )
+                raise InputError(f"{source} is not UTF-8 text (it may be UTF-16 or binary); save it as UTF-8.")
             words = words_of(line)
-            if words and (
-                words[0][0] not in "*%#" or re.fullmatch(r"\*{5,}[ ,][0-9]+[ ,]\w+", " ".join(words))
-            ):
+            if words and (words[0][0] not in "*%#" or re.fullmatch(r"\*{5,}[ ,][0-9]+[ ,]\w+", " ".join(words))):
                 yield number, words
 
 
@@ -139,9 +135,7 @@ def _from_vertices(table: Exacts, linear: list[int], name: str) -> Polytope:
     points = table[weights > 0, 1:] / weights[weights > 0, None]
     through_vertex = any(weights[i] > 0 for i in linear) and (points != points[0]).any()
     if (table[weights == 0] != 0).any() or through_vertex:
-        raise InputError(
-            f"{name} is unbounded: it lists a ray or a line; give vertices alone, each after a 1."
-        )
+        raise InputError(f"{name} is unbounded: it lists a ray or a line; give vertices alone, each after a 1.")
     if not len(points):
         raise InputError(f"{name} is empty: it lists no vertex; give vertices, each after a 1.")
     return convex_hull(points, name)
@@ -161,9 +155,7 @@ def read_cdd(file: TextIO, name: str, *, vertices: bool = False) -> Polytope:
         raise InputError(f"{name}: linearity names row {strays[0]}; give rows from 1 to {len(table):,}.")
     linear = sorted(row - 1 for row in options.linearity)
     if options.vertices is None and vertices and not set(table[:, 0]) <= {0, 1}:
-        raise InputError(
-            f"{name} may hold vertices or inequalities; put V-representation or H-representation first."
-        )
+        raise InputError(f"{name} may hold vertices or inequalities; put V-representation or H-representation first.")
     if vertices if options.vertices is None else options.vertices:
         return _from_vertices(table, linear, name)
     np.negative(table[:, 1:], out=table[:, 1:])

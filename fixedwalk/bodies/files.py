@@ -58,13 +58,9 @@ def _from_archive(path: Path) -> Polytope:
     except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, OSError, UnicodeError):
         raise InputError(f"{path} is not a whole .npz archive; write it again with numpy.savez.") from None
     if "lb" in arrays or "ub" in arrays:
-        sides = [
-            np.ravel(arrays.pop(key, none)).astype(object) for key, none in (("lb", -np.inf), ("ub", np.inf))
-        ]
+        sides = [np.ravel(arrays.pop(key, none)).astype(object) for key, none in (("lb", -np.inf), ("ub", np.inf))]
         if "bounds" in arrays or len({len(side) for side in sides} - {1}) > 1:
-            raise InputError(
-                f"the bounds in {path} disagree; give either bounds, or lb and ub of one length."
-            )
+            raise InputError(f"the bounds in {path} disagree; give either bounds, or lb and ub of one length.")
         arrays["bounds"] = np.column_stack(np.broadcast_arrays(*sides))
     return Polytope(**arrays, name=path.name)
 
@@ -133,9 +129,7 @@ def read_body(spec: File, *, rhs: File | None = None) -> Body:
     choices = "give cube:N, ball:N, simplex:N or the path of a file"
     for name, value in (("body", spec), ("rhs", spec if rhs is None else rhs)):
         if not isinstance(value, str | os.PathLike) or not os.fspath(value):
-            raise InputError(
-                f"{name}={shown(value)} names nothing; {choices if name == 'body' else 'give a path'}."
-            )
+            raise InputError(f"{name}={shown(value)} names nothing; {choices if name == 'body' else 'give a path'}.")
     path = Path(spec)
     family, _, size = os.fspath(spec).lower().partition(":")
     named = family.strip() in _FAMILIES and not os.path.isfile(path)

@@ -223,9 +223,7 @@ def largest_ball(rows: Inequalities, frame: Frame) -> tuple[Exacts, float, float
     margins = floats(rows.slacks(center) / nearest) / norms
     for bits in range(0, 60, 4):
         short = on_grid(center, exponent(nearest) - bits)
-        if (margins - rows.A.units @ floats((short - center) / nearest) / norms).min() >= margins.min() * (
-            1 - 1e-11
-        ):
+        if (margins - rows.A.units @ floats((short - center) / nearest) / norms).min() >= margins.min() * (1 - 1e-11):
             break
     return short, float((floats(rows.slacks(short)) / norms).min()), high * float(nearest)
 

@@ -97,9 +97,7 @@ class Chart:
         origin, axes = self._floats
         sizes = np.hypot(origin, reach * axes if axes.ndim == 1 else np.linalg.norm(axes * reach, axis=1))
         if self.hull is not None:
-            sizes = np.hypot(
-                floats(self.hull.origin), np.linalg.norm(self.hull.basis.floats() * sizes, axis=1)
-            )
+            sizes = np.hypot(floats(self.hull.origin), np.linalg.norm(self.hull.basis.floats() * sizes, axis=1))
         return np.asarray(EPSILON * sizes)
 
     def inverse(self, point: Exacts) -> Exacts:
@@ -153,12 +151,8 @@ class Mapped(FrozenBody):
         coordinates: str,
         digest: str,
     ) -> None:
-        self._define(
-            inner=inner, chart=chart, _given=given, name=name, coordinates=coordinates, _digest=digest
-        )
-        self._define(
-            dimension=inner.dimension, inradius=inner.inradius, center=inner.center, starts=inner.starts
-        )
+        self._define(inner=inner, chart=chart, _given=given, name=name, coordinates=coordinates, _digest=digest)
+        self._define(dimension=inner.dimension, inradius=inner.inradius, center=inner.center, starts=inner.starts)
         self._define(ambient_dimension=len(chart.hull.origin) if chart and chart.hull else inner.dimension)
 
     @property

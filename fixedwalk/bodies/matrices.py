@@ -230,9 +230,7 @@ class Inequalities:
         with np.errstate(all="ignore"):
             slacks = self._bounds - points @ self.A.units.T
             sizes = np.abs(points) @ self._magnitudes.T + np.abs(self._bounds)
-            errors = (self.dimension + 4) * EPSILON * sizes + 1e-300 * (1 + np.abs(points).sum(axis=1))[
-                :, None
-            ]
+            errors = (self.dimension + 4) * EPSILON * sizes + 1e-300 * (1 + np.abs(points).sum(axis=1))[:, None]
             errors[np.abs(points).max(axis=1) > 1e200] = np.inf
         return ~(slacks < -errors).any(axis=1), ~(slacks > errors)
 

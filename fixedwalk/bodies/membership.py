@@ -74,9 +74,7 @@ class Membership(FrozenBody):
             raise InputError(f"center={shown(center)} lies outside {name}; give a point well inside.")
         for direction in self._directions(32):
             if not self._inside(0.999 * inner * direction):
-                raise InputError(
-                    f"inradius={inner:g} is too large: that ball leaves {name}; give a smaller one."
-                )
+                raise InputError(f"inradius={inner:g} is too large: that ball leaves {name}; give a smaller one.")
             self._inside(1.002 * outer * direction)
 
     def _directions(self, count: int) -> Iterator[Floats]:

@@ -91,9 +91,7 @@ def _systems(A: Any, b: Any, A_eq: Any, b_eq: Any, bounds: Any) -> tuple[Inequal
     upper, equal = _matrix(A, b, ("A", "b")), _matrix(A_eq, b_eq, ("A_eq", "b_eq"))
     widths = [matrix.shape[1] for matrix in (upper, equal) if matrix is not None]
     if len(set(widths)) > 1:
-        raise InputError(
-            f"A has {widths[0]:,} columns and A_eq has {widths[1]:,}; give one per coordinate in both."
-        )
+        raise InputError(f"A has {widths[0]:,} columns and A_eq has {widths[1]:,}; give one per coordinate in both.")
     limits = None if bounds is None else _bound_rows(bounds, widths[0] if widths else None)
     if limits is None and not widths:
         raise InputError("a polytope with no constraints is unbounded; give A and b, or bounds.")
@@ -163,9 +161,7 @@ def _hull(rows: Inequalities, equations: Inequalities, name: str, budget: Budget
     if hull.solution is not None and not len(hull.solution.free):
         where = ", ".join(f"{value:.6g}" for value in floats(hull.solution.origin[:6]))
         more = ", ..." if len(hull.solution.origin) > 6 else ""
-        raise _Degenerate(
-            f"{name} is the single point ({where}{more}), so a walk cannot move; loosen a constraint."
-        )
+        raise _Degenerate(f"{name} is the single point ({where}{more}), so a walk cannot move; loosen a constraint.")
     return hull
 
 
@@ -272,7 +268,5 @@ class Polytope(Mapped):
         if parts is None:
             assert refusal is not None
             raise refusal
-        super().__init__(
-            parts.inner, parts.chart, parts.given, name=name, coordinates=parts.coordinates, digest=digest
-        )
+        super().__init__(parts.inner, parts.chart, parts.given, name=name, coordinates=parts.coordinates, digest=digest)
         self._define(counts=(len(rows), len(equations)), notes=notes + parts.inner.notes)

@@ -69,9 +69,7 @@ def polytope_pool(G: Floats, h: Floats, plan: Plan) -> Floats:
     return np.concatenate(pool)
 
 
-def membership_pool(
-    inside: Callable[[Floats], bool], dimension: int, inradius: float, outer_radius: float
-) -> Floats:
+def membership_pool(inside: Callable[[Floats], bool], dimension: int, inradius: float, outer_radius: float) -> Floats:
     """Run hit-and-run from the origin, given only a test of membership.
 
     A point of each chord is found by shrinking a segment that covers it, which leaves the uniform law

@@ -33,9 +33,7 @@ def _room(values: Floats, changes: Floats) -> Floats:
     return np.asarray(1 / np.maximum(1, (-changes / values).max(axis=1, keepdims=True)))
 
 
-def _direction(
-    G: Floats, normal: Floats, at: Iterate, primal: Floats, dual: Floats, target: Floats
-) -> Iterate:
+def _direction(G: Floats, normal: Floats, at: Iterate, primal: Floats, dual: Floats, target: Floats) -> Iterate:
     """Solve Newton's equations for removing both residuals and changing each product by `target`."""
     side = dual - ((target - at.multipliers * primal) / at.slacks) @ G
     move = np.asarray(np.linalg.solve(normal, side[..., None])[..., 0], np.float64)

@@ -88,9 +88,7 @@ class Box(FrozenBody):
         if not halves.any():
             raise InputError(f"{name} is a single point, so a walk cannot move; put lower below upper.")
         if halves[j] == 0:
-            raise InputError(
-                f"{name} is flat in coordinate {j + 1}; use Polytope(bounds=...) for a flat box."
-            )
+            raise InputError(f"{name} is flat in coordinate {j + 1}; use Polytope(bounds=...) for a flat box.")
         check_sizes(name, halves[j], max(high.max(), -low.min()))
         self._define(name=name, dimension=len(low), ambient_dimension=len(low), inradius=to_float(halves[j]))
         self._define(center=tuple(low + halves), shape=Bounds(tuple(low), tuple(high)), _halves=halves)
@@ -113,9 +111,7 @@ class Box(FrozenBody):
 
     def contains(self, point: Sequence[Exact]) -> bool:
         check_point(point, self.dimension)
-        return all(map(operator.le, self.shape.lower, point)) and all(
-            map(operator.le, point, self.shape.upper)
-        )
+        return all(map(operator.le, self.shape.lower, point)) and all(map(operator.le, point, self.shape.upper))
 
     def holds(self, points: Floats) -> NDArray[np.bool_]:
         lower, upper = self._float_bounds
@@ -176,9 +172,7 @@ class Ellipsoid(FrozenBody):
             return
         M = exact_array(matrix, "matrix")
         if M.ndim != 2 or not 1 <= M.shape[0] == M.shape[1] <= MAX_DENSE_DIMENSION:
-            raise InputError(
-                f"matrix has shape {M.shape}; give a square one of 1 to {MAX_DENSE_DIMENSION:,} rows."
-            )
+            raise InputError(f"matrix has shape {M.shape}; give a square one of 1 to {MAX_DENSE_DIMENSION:,} rows.")
         self._oblique(name or f"ellipsoid:{len(M)}", exact_vector(center, "center", len(M)), exacts(M))
 
     def _place(self, name: str, center: Exacts, inradius: float, reach: Floats) -> None:
@@ -189,14 +183,10 @@ class Ellipsoid(FrozenBody):
     def _along_axes(self, name: str, center: Exacts, semiaxes: Exacts, level: Exact) -> None:
         if (least := semiaxes.min()) <= 0:
             verdict = "empty" if least < 0 else "flat" if semiaxes.any() else "a single point"
-            raise InputError(
-                f"{name} is {verdict}: it has a radius of {to_float(least):g}; give one above 0."
-            )
+            raise InputError(f"{name} is {verdict}: it has a radius of {to_float(least):g}; give one above 0.")
         check_sizes(name, least, semiaxes.max())
         self._place(name, center, to_float(least), floats_above(semiaxes))
-        self._define(
-            shape=Quadric(read_only(level / semiaxes**2), level), _axes=self._reach, _semiaxes=semiaxes
-        )
+        self._define(shape=Quadric(read_only(level / semiaxes**2), level), _axes=self._reach, _semiaxes=semiaxes)
 
     def _oblique(self, name: str, center: Exacts, M: Exacts) -> None:
         if (M != M.T).any():  # Only the symmetric part counts in the quadratic form.
@@ -263,9 +253,7 @@ class Ellipsoid(FrozenBody):
         normals = randomness.normals(self.dimension)
         radii = randomness.uniforms(1) ** (1 / self.dimension)
         offsets = normals * (radii / np.sqrt(np.square(normals).sum(axis=1, keepdims=True) + 1e-300))
-        return np.asarray(
-            offsets * self._axes if self._axes.ndim == 1 else np.einsum("pj,ij->pi", offsets, self._axes)
-        )
+        return np.asarray(offsets * self._axes if self._axes.ndim == 1 else np.einsum("pj,ij->pi", offsets, self._axes))
 
     def rounded(self) -> Body:
         if self._semiaxes is not None:
@@ -300,9 +288,7 @@ def ball(dimension: int) -> Ball:
 class _Simplex(FrozenBody):
     def __init__(self, n: int) -> None:
         radius = 1 / (n + math.sqrt(n))
-        self._define(
-            name=f"simplex:{n}", dimension=n, ambient_dimension=n, inradius=radius, center=(mpq(radius),) * n
-        )
+        self._define(name=f"simplex:{n}", dimension=n, ambient_dimension=n, inradius=radius, center=(mpq(radius),) * n)
 
     @functools.cached_property
     def shape(self) -> Halfspaces:  # type: ignore[override]

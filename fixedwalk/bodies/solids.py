@@ -104,18 +104,12 @@ class _Solid(FrozenBody):
     _frame: Frame
 
     def __init__(self, rows: Inequalities, frame: Frame, name: str) -> None:
-        check_sizes(
-            name, min(frame.slacks) * len(rows), max(np.abs(frame.origin).max(), frame.axes.sizes.max())
-        )
+        check_sizes(name, min(frame.slacks) * len(rows), max(np.abs(frame.origin).max(), frame.axes.sizes.max()))
         center, inradius, at_most = largest_ball(rows, frame)
         check_sizes(name, inradius, 0)
         if at_most > inradius * (1 + 1e-6):
-            self._define(
-                notes=(f"The inradius is known only to lie between {inradius:.7g} and {at_most:.7g}.",)
-            )
-        self._define(
-            name=name, dimension=rows.dimension, ambient_dimension=rows.dimension, _rows=rows, _frame=frame
-        )
+            self._define(notes=(f"The inradius is known only to lie between {inradius:.7g} and {at_most:.7g}.",))
+        self._define(name=name, dimension=rows.dimension, ambient_dimension=rows.dimension, _rows=rows, _frame=frame)
         self._define(center=tuple(center), inradius=inradius, starts=str(plan_for(len(rows), rows.dimension)))
 
     @functools.cached_property
@@ -148,9 +142,7 @@ class _Solid(FrozenBody):
     @functools.cached_property
     def length(self) -> float:
         principal = np.linalg.svd(self._frame.axes.floats() @ self._ellipsoid[1])[0].T
-        return longest_chord(
-            self._frame, principal[: max(1, min(16, 10**7 // self._frame.G.size // self.dimension))]
-        )
+        return longest_chord(self._frame, principal[: max(1, min(16, 10**7 // self._frame.G.size // self.dimension))])
 
     def contains(self, point: Sequence[Exact]) -> bool:
         check_point(point, self.dimension)

@@ -72,10 +72,7 @@ class _Cone:
                 around = sorted((self.through[member] for member in ridge), key=len)
                 self.budget.spend(100 + sum(map(len, around[:2])))
                 if not ridge or len(set.intersection(*around)) == 2:
-                    normal = (
-                        self.normals[slot] * (self.normals[other] @ point)
-                        - self.normals[other] * heights[slot]
-                    )
+                    normal = self.normals[slot] * (self.normals[other] @ point) - self.normals[other] * heights[slot]
                     made.append((normal, ridge | {index}))
         for slot in near:
             if heights[slot] == 0:

@@ -37,9 +37,7 @@ def page(result: BodyDescription) -> Page:
         facts.insert(0, ("rows", f"inequalities {result.inequalities:,}, equalities {result.equalities:,}"))
     notes = list(result.notes)
     if lost:
-        notes.append(
-            "The body is flat. The walk runs in its affine hull; draws come back in your coordinates."
-        )
+        notes.append("The body is flat. The walk runs in its affine hull; draws come back in your coordinates.")
     if result.long:
         notes.append(
             f"The body is long and thin: {number(result.length / result.inradius)} inradii from end to "

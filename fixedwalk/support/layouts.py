@@ -252,9 +252,7 @@ def detect_layout(lines: Sequence[str], source: str, *, expect: Expect = "any") 
     corner = header[used[0]] if len(header) == width else None
     down = [cells[used[0]] for _, cells in body if used[0] < len(cells)]
     indexed = start > 0 and corner is not None
-    indexed &= (
-        not corner or header[1:][: len(down)] == down or (corner.lower() in _INDEX and _counts_up(down))
-    )
+    indexed &= not corner or header[1:][: len(down)] == down or (corner.lower() in _INDEX and _counts_up(down))
     labelled = len(used) > 1 and (indexed or all(map(_wordy, down)))
     columns = tuple(used[labelled:])
     numbers = ((number, cells[columns[0] :]) for number, cells in body)

@@ -63,14 +63,10 @@ def open_binary(path: str | os.PathLike[str], *, whole: bool = True) -> Iterator
     try:
         file = Path(path).open("rb")  # noqa: SIM115 - errors in the caller's block are not ours to reword
     except (OSError, ValueError) as error:
-        raise InputError(
-            f"cannot read {path}: {getattr(error, 'strerror', error)}; check the path."
-        ) from None
+        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}; check the path.") from None
     with file:
         if whole and (size := os.fstat(file.fileno()).st_size) > MAX_FILE_BYTES:
-            raise InputError(
-                f"{path} has {size:,} bytes, and the limit is {MAX_FILE_BYTES:,}; give a smaller file."
-            )
+            raise InputError(f"{path} has {size:,} bytes, and the limit is {MAX_FILE_BYTES:,}; give a smaller file.")
         yield file
 
 
@@ -261,9 +257,7 @@ def read_table(
     with open_text(path) as file:
         layout, chunks = stream_table(file, str(path), expect=expect)
         if layout.unfilled:
-            raise InputError(
-                f"{path} has no numbers under {shown(layout.unfilled[0])}; fill in or remove that column."
-            )
+            raise InputError(f"{path} has no numbers under {shown(layout.unfilled[0])}; fill in or remove that column.")
         for chunk in chunks:
             parts.append(chunk.values(exact=exact, finite=finite))
             entries += parts[-1].size
