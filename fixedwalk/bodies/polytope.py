@@ -249,10 +249,10 @@ class Polytope(Mapped):
         A_eq: ArrayLike | None = None,
         b_eq: ArrayLike | None = None,
         bounds: Any = None,
-        name: str = "the polytope",
+        name: str | None = None,
     ) -> None:
         rows, equations = _systems(A, b, A_eq, b_eq, bounds)
-        digest = _digest(rows, equations)
+        name, digest = name or f"polytope:{rows.dimension}", _digest(rows, equations)
         parts = refusal = None
         try:
             parts = _build(rows, equations, name)

@@ -188,10 +188,8 @@ def _is_numbered_header(rows: Sequence[Row], width: int) -> bool:
         return False
     down = [cells[0] for cells in rest]
     if not top[0]:
-        return (_counts_up(top[1:]) or top[1:][: len(down)] == down[: width - 1]) and (
-            _counts_up(down) or all(map(_wordy, down)) or top[1:] == down
-        )
-    if _wordy(top[0]) and width > 2 and top[1:][: len(down)] == down[: width - 1]:
+        return _counts_up(top[1:]) and (_counts_up(down) or all(map(_wordy, down)))
+    if _wordy(top[0]) and width > 2 and _counts_up(down) and top[1:][: len(down)] == down[: width - 1]:
         return True
     decimals = all(re.search(r"[.,eE]", cell) for cells in rest for cell in cells)
     return decimals and width > 2 and top == [str(index) for index in range(width)]
@@ -235,6 +233,8 @@ def detect_layout(lines: Sequence[str], source: str, *, expect: Expect = "any") 
     start = 0
     while rows[start] is not counted[-1] and _is_heading(rows[start][1], width, numeric):
         start += 1
+    if width == 1 and start > 1 and re.search(r"\s[-+]?[0-9]*[.,][0-9]+$", rows[start - 1][1][0]):
+        start -= 1  # Under a header, "about 0.5" is a faulty entry and no second header.
     start += _is_numbered_header(rows[start:], width)
     body = rows[start:]
     above = [cells for _, cells in rows[:start]]

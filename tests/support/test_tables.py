@@ -80,6 +80,8 @@ def test_look_alikes_are_told_apart(read, text, expect, values):
         (",2,5\n4,5,6\n7,8,9\n", "line 1: a cell is empty"),
         ("p,1\nq,4,5,6\nr,7,8,9\n", "line 1 has 2 entries"),
         ("x,y,b\n4,5.5,\n7,8,\n", "no numbers under 'b'"),
+        (",1.5,2.5\n1.5,0,1\n2.5,1,0\n", "line 1: a cell is empty"),
+        ("x\nabout 0.5\n1.5\n2\n", "line 2: 'about 0.5'"),
         ("NA\n1\n2\n", "line 1: 'NA'"),
         ("1\n#N/A\n2\n", "line 2: '#N/A'"),
         ("1,2,3\n4,,6\n7,8,9\n", "line 2: a cell is empty"),
