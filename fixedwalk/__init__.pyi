@@ -18,6 +18,15 @@ from fixedwalk.bodies.shapes import cube as cube
 from fixedwalk.bodies.shapes import simplex as simplex
 from fixedwalk.chains.ballwalk import BallWalk as BallWalk
 from fixedwalk.chains.machine import Machine as Machine
+from fixedwalk.chains.own.chain import Chain as Chain
+from fixedwalk.chains.own.chain import root as root
+from fixedwalk.chains.own.chain import row as row
+from fixedwalk.chains.own.chain import rows as rows
+from fixedwalk.chains.own.library import coordinate_hit_and_run as coordinate_hit_and_run
+from fixedwalk.chains.own.library import hit_and_run as hit_and_run
+from fixedwalk.chains.own.library import mala as mala
+from fixedwalk.chains.own.library import random_walk_metropolis as random_walk_metropolis
+from fixedwalk.chains.own.library import unadjusted_langevin as unadjusted_langevin
 from fixedwalk.chains.step import step as step
 from fixedwalk.experiments.couple import couple as couple
 from fixedwalk.experiments.sample import sample as sample
@@ -42,3 +51,9 @@ from fixedwalk.support.errors import FormatOverflowError as FormatOverflowError
 from fixedwalk.support.errors import InputError as InputError
 from fixedwalk.support.errors import ReplayError as ReplayError
 from fixedwalk.support.version import __version__ as __version__
+from fixedwalk.theory.bound import ProvedBits as ProvedBits
+from fixedwalk.theory.bound import ProvedBound as ProvedBound
+from fixedwalk.theory.bound import RareFailures as RareFailures
+from fixedwalk.theory.bound import proved_bits as proved_bits
+from fixedwalk.theory.bound import proved_bound as proved_bound
+from fixedwalk.theory.bound import rare_failures as rare_failures

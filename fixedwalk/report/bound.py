@@ -1,0 +1,91 @@
+"""The reports of `proved_bound` and `proved_bits`."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from typing import TYPE_CHECKING
+
+from fixedwalk.report.figures import new_figure
+from fixedwalk.report.page import Page, Table, number
+from fixedwalk.theory.bound import ProvedBits, ProvedBound
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+__all__ = ["at_most", "bound_line", "page", "plot"]
+
+
+def at_most(value: float | None) -> str:
+    """Format an upper bound to three digits, rounding up so that it stays one."""
+    if value is None or not 1e-300 < value < math.inf:
+        return "1e-300" if value is not None and 0 < value < 1 else number(value)
+    unit = 10.0 ** (math.floor(math.log10(value)) - 2)
+    return number(value if float(number(value)) >= value else math.ceil(value / unit) * unit)
+
+
+def _steps(count: int) -> str:
+    return "one step" if count == 1 else f"{count:,} steps"
+
+
+def bound_line(bound: ProvedBound) -> str:
+    """Say in one line what is proved, or why nothing is."""
+    if bound.reason is not None or bound.distance is None or bound.log2_distance is None:
+        return f"nothing is proved for {_steps(bound.steps)}: {bound.reason}"
+    distance = at_most(bound.distance) if bound.distance > 1e-300 else f"2^{math.ceil(bound.log2_distance)}"
+    return f"proved within {distance} of the ideal chain over {_steps(bound.steps)}, mostly from {bound.cause}"
+
+
+def _bound_page(bound: ProvedBound) -> Page:
+    facts = []
+    if bound.walk is not None and bound.machine is not None:
+        formats = {**bound.machine["formats"], "accumulator": bound.machine["accumulator"]}
+        same = len(set(formats.values())) == 1
+        named = formats["Y"] if same else ", ".join(f"{row} {format}" for row, format in formats.items())
+        facts += [
+            ("walk", f"{bound.walk['body']}, radius {number(bound.walk['radius'])}, λ = {number(bound.lam)}"),
+            ("arithmetic", f"{named}; {bound.machine['rounding']}; {bound.machine['summation']} sums"),
+        ]
+    facts.append(("bound", bound_line(bound)))
+    if bound.normal is None or bound.uniform is None:
+        return Page("The proved bound", facts)
+    facts.append(("parting", f"proved at most {at_most(bound.parting)} per step"))
+    rows = [
+        [name, number(row.lam), *map(at_most, (row.delta, row.error, row.failure))] for name, row in bound.rows.items()
+    ]
+    samplers = [
+        [law, sampler.name, *map(at_most, (sampler.error, sampler.failure, sampler.cutoff))]
+        for law, sampler in (("normal", bound.normal), ("uniform", bound.uniform))
+    ]
+    tables = [
+        Table(["row", "λ", "δ", "error", "except with"], rows, "One step, proved"),
+        Table(["law", "sampler", "error", "except with", "cutoff"], samplers, "Samplers before rounding, proved", 2),
+    ]
+    note = "The bound assumes independent, fair input bits. A large one does not show harm."
+    return Page("The proved bound", facts, tables, [note])
+
+
+def page(result: ProvedBound | ProvedBits) -> Page:
+    """List what is proved about the run, each row and each sampler."""
+    if isinstance(result, ProvedBound):
+        return _bound_page(result)
+    inner = _bound_page(result.bound)
+    target = f"{number(result.epsilon)} over {_steps(result.steps)}"
+    answer = (
+        f"none for {target}: {result.reason}" if result.bits is None else f"{result.bits} proved enough for {target}"
+    )
+    return dataclasses.replace(inner, title="The proved width", facts=[("bits", answer), *inner.facts])
+
+
+def plot(result: ProvedBound | ProvedBits) -> Figure:
+    """Draw each row's proved δ, and what the bound is made of."""
+    bound = result if isinstance(result, ProvedBound) else result.bound
+    line = bound_line(bound)
+    figure, (rows, causes) = new_figure(line[0].upper() + line[1:], columns=2)
+    rows.bar(list(bound.rows), [-math.log2(row.delta) for row in bound.rows.values()])
+    rows.set(xlabel="row", ylabel="log₂(1/δ) of one step, proved")
+    causes.barh(range(len(bound.shares)), list(bound.shares.values()))
+    causes.set_yticks(range(len(bound.shares)), list(bound.shares), parse_math=False)
+    causes.set(xlabel="share of the bound on parting, estimated", xlim=(0, 1))
+    causes.invert_yaxis()
+    return figure
