@@ -100,6 +100,7 @@ class Battery:
             bits = bits if spacings.p_value > _CLEAR else int(spacings.size) - 4
         yield from near_ties(null, x, excess)
         yield from dependence.far_correlations(u[:HEAD], self.correlations.lags + 1)
+        yield from dependence.positions(u)
         yield from dependence.batches(u)
         yield from dependence.after_extremes(u)
         yield from structure.tuples(u, "values")
@@ -119,3 +120,5 @@ class Battery:
             yield from structure.birthdays(disc, bits - 2, "disc coordinates of pairs", (2,))
             yield from structure.recurrences(polar, name)
             yield from planes(polar, bits - 2, name)
+            # A stream may start in the middle of a pair.
+            yield from planes(structure.polar_views(u[1:4097])[0], bits - 2, name)

@@ -18,10 +18,12 @@ from fixedwalk.audits import pvalues
 from fixedwalk.audits.findings import Finding, Floats, Timeline
 from fixedwalk.audits.shape import splits
 
-__all__ = ["Correlations", "Repeats", "after_extremes", "batches", "far_correlations", "scrambled"]
+__all__ = ["Correlations", "Repeats", "after_extremes", "batches", "far_correlations", "positions", "scrambled"]
 
 _VARIANCE = 1 / 12
 _NAMES = ("values", "squares")
+#: Small numbers and the Mersenne Twister's 624, round decimal numbers, and powers of two.
+_BUFFERS = (7 * 624, 30_000, 2**16)
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -119,6 +121,31 @@ def far_correlations(u: Floats, first: int) -> Iterator[Finding]:
         size = 2 * amplitude / (u.size * math.sqrt(_VARIANCE))
         message = f"{name} rise and fall with period {length / (best + 1):,.6g}, by {size:.2g} of their spread"
         yield Finding("period", message, pvalues.circle_walk(amplitude, variances[best]) * steps.size, size)
+
+
+def positions(u: Floats) -> Iterator[Finding]:
+    """Test each position within buffers of the usual lengths, which are the divisors of `_BUFFERS`."""
+    for buffer in _BUFFERS:
+        rows = u.size // buffer
+        if rows < 16:
+            continue
+        sums, step = np.zeros((2, buffer)), max(65536 // buffer, 1) * buffer
+        for start in range(0, rows * buffer, step):
+            sums += _ranks(u[start : min(start + step, rows * buffer)]).reshape(2, -1, buffer).sum(axis=1)
+        lengths = np.flatnonzero(buffer % np.arange(2, buffer + 1) == 0) + 2
+        tries = []
+        for length in lengths.tolist():
+            count = rows * buffer // length
+            means = sums.reshape(2, -1, length).sum(axis=1) / (count * math.sqrt(_VARIANCE))
+            kind, at = divmod(int(np.abs(means).argmax()), length)
+            size = float(means[kind, at])
+            tries.append((4 * length * math.exp(-count * size**2 / 2), size, kind, at, length))
+        p_value, size, kind, at, length = min(tries)
+        message = (
+            f"{_NAMES[kind]} at position {at + 1:,} of every {length:,} are too "
+            f"{'high' if size > 0 else 'low'}, by {abs(size):.2g} of their spread"
+        )
+        yield Finding("position", message, p_value * len(tries), size)
 
 
 def batches(u: Floats) -> Iterator[Finding]:

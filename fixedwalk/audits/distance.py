@@ -43,7 +43,7 @@ class Histogram:
 
     def add(self, x: Floats, weights: Floats | float = 1.0) -> None:
         """Count more values."""
-        with np.errstate(over="ignore"):
+        with np.errstate(over="ignore", invalid="ignore"):
             index = x * (1 / self.step)
         index += 0.5 - self._low / self.step
         if not 0 <= index.min() <= index.max() < self._counts.size:

@@ -37,6 +37,7 @@ TESTS = {
     "correlation": ("dependence", 8),
     "far-correlation": ("dependence", 2),
     "period": ("dependence", 2),
+    "position": ("dependence", 1),
     "batches": ("dependence", 2),
     "tuples": ("dependence", 3),
     "after-extremes": ("dependence", 1),

@@ -29,7 +29,7 @@ _TESTABLE, _ENOUGH = 100, 1000
 #: Keeps the audit's own randomness apart from a source that was given the same small seed.
 _SALT = 0x6A09E667F3BCC908
 #: These tests assume the right law of single values, and a wrong one shows in them too.
-_NEED_SHAPE = ("tuples", "after-extremes", "batches", "correlation", "far-correlation", "period")
+_NEED_SHAPE = ("tuples", "after-extremes", "batches", "correlation", "far-correlation", "period", "position")
 #: Shuffling a stream does not change what these tests see.
 _ORDERLESS = ("few-ties", "evenness")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import importlib
 import inspect
@@ -15,7 +16,6 @@ import runpy
 import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
@@ -24,7 +24,8 @@ import numpy as np
 from fixedwalk.arithmetic.formats import NAMED_FORMATS
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
-from fixedwalk.support.tables import as_text, open_binary, stream_table
+from fixedwalk.support.numerals import is_number
+from fixedwalk.support.tables import Chunk, as_text, open_binary, stream_table
 
 __all__ = [
     "DEFAULT_SAMPLES",
@@ -46,7 +47,7 @@ _TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 _COUNT_NAMES = ("size", "n", "count", "shape", "num", "samples")
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Source:
     """A stream of arrays. `form` is "array", "raw" or "text", and `usual` caps one that may never end."""
 
@@ -184,6 +185,8 @@ def _sized(function: Callable[..., Any]) -> Callable[[int], Any]:
 def _batches(items: Iterator[Any], name: str, limit: int) -> Iterator[Any]:
     """Group an iterator's numbers, or its small arrays, into larger arrays."""
     count = 1
+    # A source may fill the same buffer again.
+    items = (item.copy() if isinstance(item, np.ndarray | list) else item for item in items)
     while batch := called(lambda count: list(itertools.islice(items, count)), name, count):
         if isinstance(batch[0], list | tuple) or np.ndim(batch[0]):
             values = np.concatenate([as_numbers(item, name).ravel() for item in batch])
@@ -272,30 +275,39 @@ def _npy_source(file: IO[bytes], name: str, column: str | int | None, size: int)
     return Source(name, "array", _raw_chunks(file, stored, name, total * stored.itemsize), total)
 
 
-def _text_source(file: IO[bytes], name: str, column: str | int | None, size: int) -> Source:
+def _text_column(first: Chunk, column: str | int | None) -> int | None:
+    """Return the index of the column to read, or None for all of them."""
+    layout = first.layout
+    if column is not None:
+        return None if column == "all" else layout.column(column)
+    rows = dataclasses.replace(first, lines=first.lines[:20]).rows() if len(layout.columns) > 1 else []
+    if len(rows) < 2:
+        return None
+    numeric = [
+        index
+        for index, cell in enumerate(layout.columns)
+        if any(is_number(cells[cell].replace(",", ".")) for _, cells in rows)
+    ]
+    if len(numeric) == 1:
+        return numeric[0]
+    named = f" ({shown(list(layout.names))})" if layout.names else ""
+    raise InputError(
+        f"{layout.source} has {len(layout.columns)} columns{named}; pick one with column, by name or "
+        "by number from 1, or give column=all to read row by row."
+    )
+
+
+def _text_chunks(file: IO[bytes], name: str, column: str | int | None) -> Iterator[Any]:
     text: Any = as_text(file)
-    layout, chunks = stream_table(text, name, expect="vector" if column is None else "any")
-    index = None if column in (None, "all") or column is None else layout.column(column)
-
-    def values() -> Iterator[Any]:
-        rows = 0
-        try:
-            for chunk in chunks:
-                numbers = chunk.values(index, finite=False)
-                rows += len(numbers)
-                if column is None and len(layout.columns) > 1 and rows > 1:
-                    named = f" ({shown(list(layout.names))})" if layout.names else ""
-                    raise InputError(
-                        f"{name} has {len(layout.columns)} columns{named}; pick one with column, by name or "
-                        "by number from 1, or give column=all to read row by row."
-                    )
-                yield numbers.ravel()
-        finally:
-            # The file is the caller's to close.
-            with contextlib.suppress(ValueError):
-                text.detach()
-
-    return Source(name, "text", values(), usual=None if size else DEFAULT_SAMPLES)
+    try:
+        _, chunks = stream_table(text, name, expect="vector" if column is None else "any")
+        index = _text_column(first := next(chunks), column)
+        for chunk in itertools.chain([first], chunks):
+            yield chunk.values(index, finite=False).ravel()
+    finally:
+        # The file is the caller's to close.
+        with contextlib.suppress(ValueError):
+            text.detach()
 
 
 def _file_source(file: Any, name: str, dtype: Any, column: str | int | None) -> Source:
@@ -316,7 +328,7 @@ def _file_source(file: Any, name: str, dtype: Any, column: str | int | None) -> 
         raise InputError(f"{name} is an archive or a workbook; unpack it, or save it as .npy or CSV.")
     binary = re.search(rb"[\x00-\x08\x0e-\x19]", start)
     if suffix in _TEXT_SUFFIXES or (dtype is None and not binary):
-        return _text_source(file, name, column, size)
+        return Source(name, "text", _text_chunks(file, name, column), usual=None if size else DEFAULT_SAMPLES)
     if dtype is None:
         raise InputError(f"{name} is binary; say what it holds with dtype, such as float64, uint32 or bfloat16.")
     if len(start) >= 64 and re.fullmatch(rb"(?=.*\d.*\s)[\t\r\n -~]+", start, re.DOTALL):

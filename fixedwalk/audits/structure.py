@@ -16,7 +16,7 @@ from fixedwalk.audits.shape import splits
 
 __all__ = ["birthdays", "input_bits", "polar_views", "recurrences", "spacings", "tuples"]
 
-_LONGEST_LAG = 1024
+_LONGEST_LAG = 1280
 
 
 def polar_views(u: Floats) -> tuple[Floats, Floats]:

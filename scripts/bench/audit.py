@@ -1,6 +1,7 @@
 """Time a whole audit beside scipy.stats.kstest alone, and time exact mode.
 
 Usage: python scripts/bench/audit.py [SAMPLES]    (default 1e8, for which kstest needs about 6 GB)
+       python scripts/bench/audit.py --zoo [SAMPLES]    (which faults each finds; default 1e7)
 
 Both read the same file in a fresh process. The times are CPU times of the call, without imports.
 """
@@ -41,6 +42,42 @@ def measure(*arguments: str) -> list[float]:
     return json.loads(subprocess.check_output([sys.executable, __file__, "--job", *arguments]))
 
 
+def scipy_finds(x: np.ndarray, law: str, budget: float = 1e-4) -> bool:
+    """Say whether any of SciPy's tests of shape, mean, moments or lag 1 rejects, under one shared budget."""
+    from scipy import stats
+
+    ideal = stats.norm() if law == "normal" else stats.uniform()
+    x = x / 2.0**32 if x.dtype == np.uint32 else x.astype(np.float64)
+    if not np.isfinite(x).all():
+        return True
+    u = np.sort(ideal.cdf(x))
+    tests = [
+        stats.kstest(u, lambda v: v),
+        stats.cramervonmises(u, lambda v: v),
+        stats.chisquare(np.histogram(u, 1024, (0, 1))[0]),
+        stats.ttest_1samp(x, ideal.mean()),
+        stats.pearsonr(x[1:], x[:-1]),
+        *([stats.normaltest(x)] if law == "normal" else []),
+    ]
+    return bool(min(test.pvalue for test in tests) < budget / len(tests))
+
+
+def score_zoo(samples: int) -> None:
+    """Print which of the tests' faulty generators the audit finds, and which SciPy does."""
+    sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
+    from audits.zoo import FAULTY
+
+    from fixedwalk.audits.api import audit
+
+    scores = np.zeros(2, int)
+    for name, (law, generator) in FAULTY.items():
+        x = generator(samples, np.random.default_rng(1))
+        result, theirs = audit(x, law), scipy_finds(x, law)
+        scores += [bool(result.findings), theirs]
+        print(f"{name:34} audit: {result.verdict:7} SciPy: {'found' if theirs else 'missed'}", flush=True)
+    print(f"of {len(FAULTY)} faults, the audit finds {scores[0]} and SciPy {scores[1]}")
+
+
 def main(samples: int) -> None:
     """Print each source's rates, their ratio, and the audit's memory."""
     rng = np.random.default_rng(0)
@@ -65,5 +102,7 @@ def main(samples: int) -> None:
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--job"]:
         job(*sys.argv[2:])
+    elif sys.argv[1:2] == ["--zoo"]:
+        score_zoo(int(float(sys.argv[2])) if sys.argv[2:] else 10**7)
     else:
         main(int(float(sys.argv[1])) if sys.argv[1:] else 10**8)

@@ -76,9 +76,10 @@ LINES = [f"{x:.4f}" for x in X]
         ("\n".join(f"{i}\t{float(line):.4E}" for i, line in enumerate(LINES)), 2),
         (",x\n" + "\n".join(f"{i},{float(line)}" for i, line in enumerate(LINES)), None),
         (" ".join(LINES), None),
+        ("value,note\n" + "\n".join(f"{line},checked" for line in LINES), None),
         ("\n".join(f"{a},{b}" for a, b in zip(LINES[::2], LINES[1::2], strict=True)), "all"),
     ],
-    ids=["windows", "commas", "titled", "exponents", "pandas", "one line", "all columns"],
+    ids=["windows", "commas", "titled", "exponents", "pandas", "one line", "notes", "all columns"],
 )
 def test_text_as_people_save_it(folder, text, column):
     (folder / "x.csv").write_bytes(text.encode())

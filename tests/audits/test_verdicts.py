@@ -87,6 +87,12 @@ def test_findings_give_the_size_of_the_fault(generator, test, size):
     assert seen_by(result)[test].size == pytest.approx(size, rel=0.35)
 
 
+def test_one_bad_position_in_each_buffer_is_found():
+    x = np.random.default_rng(0).standard_normal((500, 624))
+    x[:, 2] = np.abs(x[:, 2])
+    assert "position 3 of every 624 are too high" in seen_by(audit(x))["position"].message
+
+
 def test_dependence_that_no_pair_shows_is_found_in_tuples():
     u = np.random.default_rng(0).random((8000, 4))
     odd = (u < 0.5).sum(axis=1) % 2 == 1
