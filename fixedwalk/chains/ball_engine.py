@@ -30,6 +30,8 @@ __all__ = ["BallEngine"]
 class BallEngine:
     """Runs a ball walk on a machine. `fixedwalk.chains.engine.Engine` describes the methods."""
 
+    warmup: int | None = None
+
     def __init__(self, walk: BallWalk, machine: Machine) -> None:
         self.setup, self.lam = Setup(walk, machine), walk.lam
 

@@ -90,6 +90,8 @@ class Engine(Protocol):
 
     #: The λ of distances between states.
     lam: float
+    #: The implemented steps before each trial, or None if trials begin at the start.
+    warmup: int | None
 
     def describe(self) -> dict[str, Any]:
         """Return ``walk`` and ``machine``: the settings as plain values, with every format settled."""

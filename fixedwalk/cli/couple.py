@@ -19,7 +19,11 @@ __all__ = ["command"]
 @shared.machine_options
 @click.option("--steps", type=shared.COUNT, help="Steps in a path.  [default: 1000, or fewer if they are slow]")
 @click.option("--chains", type=shared.COUNT, help="Pairs of paths.  [default: 1000, or fewer if they are slow]")
-@click.option("--coupling", type=click.Choice(["mirror", "synchronous"]), help="[default: mirror]")
+@click.option(
+    "--coupling",
+    type=click.Choice(["mirror", "synchronous", "own"]),
+    help="[default: mirror; with --chain, its own if it has one, or else synchronous]",
+)
 @click.option("--lambda", "lam", type=float, help="The parameter of the distances.  [default: the chain's own]")
 @shared.reference_option
 @shared.run_options

@@ -49,11 +49,17 @@ class _Count(click.ParamType[int]):
 COUNT = _Count()
 
 walk_options = options(
-    click.option("--body", default="cube:16", metavar="SPEC", help="cube:N, ball:N, simplex:N or a file."),
+    click.option(
+        "--chain",
+        metavar="SPEC",
+        help="In place of the ball walk: FILE.py:NAME; random-walk-metropolis[:N], mala[:N] or unadjusted-langevin[:N] "
+        "on N standard normals; hit-and-run[:BODY] or coordinate-hit-and-run[:BODY].",
+    ),
+    click.option("--body", metavar="SPEC", help="cube:N, ball:N, simplex:N or a file.  [default: cube:16]"),
     click.option("--rhs", metavar="FILE", help="The b of Ax <= b, if the body's file holds only A."),
     click.option("--round", "round_body", is_flag=True, help="Walk in coordinates that make a long body round."),
     click.option("--radius", type=float, help="The radius of a step.  [default: inradius/sqrt(n)]"),
-    click.option("--start", default="spread", help="spread, center, or a point such as 0.5,0,0."),
+    click.option("--start", help="spread, center, or a point such as 0.5,0,0.  [default: spread, or a chain's own]"),
 )
 
 machine_options = options(
@@ -97,20 +103,35 @@ reference_option = click.option(
 
 def walk_from(settings: Mapping[str, Any]) -> Any:
     """Build the walk that `walk_options` describe."""
+    start = _start_from(settings["start"])
+    if settings.get("chain") is not None:
+        from fixedwalk.cli.chains import chain_from
+
+        for name, key in (("body", "body"), ("radius", "radius"), ("rhs", "rhs"), ("round", "round_body")):
+            if settings[key] is not None and settings[key] is not False:
+                raise InputError(
+                    f"--{name} is for the ball walk, which --chain replaces; give one or the other, "
+                    "or a body like --chain hit-and-run:cube:8."
+                )
+        return chain_from(settings["chain"], start)
+
     from fixedwalk.bodies.files import read_body
     from fixedwalk.chains.ballwalk import BallWalk
 
-    body, start = read_body(settings["body"], rhs=settings["rhs"]), settings["start"]
-    if start not in ("spread", "center"):
-        from fixedwalk.support.numerals import exact_number
+    body = read_body("cube:16" if settings["body"] is None else settings["body"], rhs=settings["rhs"])
+    body = body.rounded() if settings["round_body"] else body
+    return BallWalk(body, radius=settings["radius"], start=start or "spread")
 
-        try:
-            start = [exact_number(text.strip()) for text in start.split(",")]
-        except ValueError:
-            raise InputError(
-                f"--start {shown(start)} is no point; give spread, center or numbers like 0.5,0."
-            ) from None
-    return BallWalk(body.rounded() if settings["round_body"] else body, radius=settings["radius"], start=start)
+
+def _start_from(text: str | None) -> Any:
+    if text is None or text in ("spread", "center"):
+        return text
+    from fixedwalk.support.numerals import exact_number
+
+    try:
+        return [exact_number(part.strip()) for part in text.split(",")]
+    except ValueError:
+        raise InputError(f"--start {shown(text)} is no point; give spread, center or numbers like 0.5,0.") from None
 
 
 def machine_from(settings: Mapping[str, Any]) -> Machine:

@@ -18,6 +18,7 @@ __all__ = ["command"]
 @shared.walk_options
 @shared.machine_options
 @click.option("--trials", type=shared.COUNT, help="Independent steps.  [default: 100000, or fewer if they are slow]")
+@click.option("--warmup", type=shared.COUNT, help="With --chain, the steps before each trial.  [default: 100]")
 @click.option("--dump", metavar="FILE.npz", callback=writable(".npz"), help="Save every trial's inputs and rows.")
 @click.option("--show", type=int, metavar="K", help="Print trial K, counted from 0, in full.")
 @shared.reference_option
@@ -27,7 +28,7 @@ def command(as_json: bool, plot: Path | None, seed: int, **settings: Any) -> Non
     """Measure the error of each row of one step."""
     from fixedwalk.experiments.trace import trace
 
-    own = {name: settings[name] for name in ("trials", "dump", "show", "reference", "workers")}
+    own = {name: settings[name] for name in ("trials", "warmup", "dump", "show", "reference", "workers")}
     with progress_bar("trials") as progress:
         result = trace(shared.walk_from(settings), shared.machine_from(settings), rng=seed, progress=progress, **own)
     shared.emit_run(result, as_json, plot)

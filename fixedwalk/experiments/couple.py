@@ -100,6 +100,7 @@ def couple(
         The length of a path, and the number of independent pairs: by default 1,000 each, or fewer where steps are slow.
     coupling
         For the ball walk ``mirror`` (the default), under which error does not accumulate, or ``synchronous``.
+        For a `Chain`, ``own`` (the default if it has one) or ``synchronous``.
     lam
         The λ of the distances. By default the chain's own.
     reference, workers

@@ -11,6 +11,8 @@ from fixedwalk.chains.ball_engine import BallEngine
 from fixedwalk.chains.ballwalk import BallWalk
 from fixedwalk.chains.engine import REFERENCES, Activity, Engine, Job
 from fixedwalk.chains.machine import Machine
+from fixedwalk.chains.own.chain import Chain
+from fixedwalk.chains.own.engine import ChainEngine
 from fixedwalk.samplers.live import BlackBox
 from fixedwalk.support.checks import Progress, check_choice, check_count, seed_from, shown
 from fixedwalk.support.errors import InputError
@@ -64,11 +66,15 @@ class Run(Result):
 Measured = TypeVar("Measured", bound=Run)
 
 
-def engine_for(walk: Any, machine: Machine) -> Engine:
-    """Bind a chain to a machine."""
+def engine_for(walk: Any, machine: Machine, warmup: int | None = None) -> Engine:
+    """Bind a chain to a machine. `warmup` is that of `trace`."""
+    if isinstance(walk, Chain):
+        return ChainEngine(walk, machine, warmup)
     if isinstance(walk, BallWalk):
+        if warmup is not None:
+            raise InputError(f"warmup={shown(warmup)} is for a Chain; the ball walk's trials begin at its start.")
         return BallEngine(walk, machine)
-    raise InputError(f"walk={shown(walk)} is no chain; give one like BallWalk(cube(16)).")
+    raise InputError(f"walk={shown(walk)} is no chain; give one like BallWalk(cube(16)) or Chain(step, start).")
 
 
 def make_job(rng: Any, reference: str, workers: int, progress: Progress | None) -> Job:

@@ -55,6 +55,8 @@ class Trace(Run):
 
     Attributes
     ----------
+    warmup
+        The implemented steps before each trial of a `Chain`.
     rows
         `RowErrors` by row name.
     failures
@@ -74,6 +76,7 @@ class Trace(Run):
     view: ClassVar[str] = "trace"
 
     trials: int
+    warmup: int | None = None
     confidence: float
     rows: Mapping[str, RowErrors]
     failures: Mapping[str, int]
@@ -108,6 +111,7 @@ def trace(
     machine: Machine | None = None,
     *,
     trials: int | None = None,
+    warmup: int | None = None,
     rng: Any = None,
     reference: str = "auto",
     confidence: float = 0.95,
@@ -126,6 +130,9 @@ def trace(
         A `BallWalk` or a `Chain`.
     trials
         How many independent steps. By default 100,000, or fewer where steps are slow.
+    warmup
+        For a `Chain`: each trial's state is that of an independent implemented chain after so many steps, by
+        default 100. Both sides step from there.
     reference
         ``auto`` computes the ideal side in the fastest arithmetic that is accurate enough and replays some steps in
         mpmath, raising `ReplayError` if they differ. ``mpmath`` computes every trial there.
@@ -148,8 +155,9 @@ def trace(
     path = None if dump is None else check_writable(dump, (".npz",))
 
     def measure(machine: Machine, control: bool) -> Trace:
-        engine = engine_for(walk, machine)
-        count = affordable(100_000, 2 * engine.cost(reference), 10) if trials is None else trials
+        engine = engine_for(walk, machine, warmup)
+        cost = 2 * engine.cost(reference) + (engine.warmup or 0) * engine.cost(None)
+        count = affordable(100_000, cost, 10) if trials is None else trials
         count = check_count("trials", count, most=MAX_CHAINS)
         check_memory(64.0 * count, f"trials={count:,}", "run fewer")
         index = None if show is None or control else check_count("show", show, least=0, most=count - 1)
@@ -171,6 +179,7 @@ def trace(
         return Trace(
             **run_fields(engine, job, found.activity),
             trials=count,
+            warmup=engine.warmup,
             confidence=confidence,
             rows=rows,
             failures=found.failures,

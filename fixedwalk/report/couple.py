@@ -29,7 +29,7 @@ def _bounds(result: Coupling, title: str) -> Table:
 
 def page(result: Coupling) -> Page:
     """Lay out partings, their growth and the distance bounds."""
-    causes = ", ".join(f"{cause} {count:,}" for cause, count in result.parted.items()) or "none"
+    causes = ", ".join(f"{cause} {count:,}" for cause, count in result.parted.items() if count) or "none"
     facts = [
         ("run", f"{result.chains:,} pairs of {result.steps:,} steps, {result.coupling} coupling, λ = {result.lam:.3g}"),
         reference_fact(result.reference, result.replayed),

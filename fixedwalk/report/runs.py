@@ -36,7 +36,7 @@ def walk_fact(walk: Mapping[str, Any]) -> tuple[str, str]:
 def machine_facts(machine: Mapping[str, Any]) -> list[tuple[str, str]]:
     """Describe a machine from its settled settings."""
     formats = list(machine["formats"].values())
-    usual = max(formats, key=formats.count)
+    usual = machine["formats"].get("elsewhere") or max(formats, key=formats.count)
     others = [f"{row_label(row)} in {name}" for row, name in machine["formats"].items() if name != usual]
     rounding = machine["rounding"] + (
         f" ({machine['random_bits']} bits)" if machine["rounding"] == "stochastic" else ""
@@ -69,8 +69,9 @@ def run_page(
     if run.frozen:
         return Page(f"{title}: FROZEN", settings, notes=[f"The chain is frozen, because {run.cause}."])
     by_row = ", ".join(f"{row_label(row)} {count:,}" for row, count in run.overflows_by_row.items())
+    accepted = f"{number(run.acceptance)}, and " if "body" in run.walk else ""
     counts = [
-        ("acceptance", f"{number(run.acceptance)}, and {number(run.move_rate)} of steps moved (measured)"),
+        ("acceptance", f"{accepted}{number(run.move_rate)} of steps moved (measured)"),
         ("overflows", f"{run.overflows:,} ({by_row})" if run.overflows else "none"),
         *([("stalls", f"{run.stalls:,} steps stayed put because every attempt was void")] if run.stalls else []),
     ]

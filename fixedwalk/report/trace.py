@@ -52,6 +52,7 @@ def page(result: Trace) -> Page:
     facts = [
         reference_fact(result.reference, result.replayed),
         ("failures", f"{failures}, in {result.trials:,} trials"),
+        *([] if result.warmup is None else [("warm-up", f"{result.warmup:,} implemented steps before each trial")]),
     ]
     tables = [_errors(result, "Error of each row (measured)")]
     if result.control is not None:

@@ -1,0 +1,59 @@
+"""What ``--chain`` names: a user's own chain, or a shipped one with a standard target."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from fixedwalk.chains.own import library
+from fixedwalk.chains.own.chain import Chain
+from fixedwalk.support.checks import check_count, shown
+from fixedwalk.support.errors import InputError
+from fixedwalk.support.importing import load_object
+
+__all__ = ["chain_from"]
+
+_IN_BODIES = {"hit-and-run": library.hit_and_run, "coordinate-hit-and-run": library.coordinate_hit_and_run}
+_ON_NORMALS = ("random-walk-metropolis", "mala", "unadjusted-langevin")
+
+
+def _log_density(x: Any) -> Any:
+    return -0.5 * np.vecdot(x, x)
+
+
+def _on_normals(name: str, n: int) -> Chain:
+    """Sample n standard normals, with the usual scaling of the step size with n."""
+    if name == "random-walk-metropolis":
+        return library.random_walk_metropolis(_log_density, np.zeros(n), scale=2.38 / math.sqrt(n))
+    if name == "mala":
+        return library.mala(_log_density, np.negative, np.zeros(n), step_size=1.65**2 / 2 / n ** (1 / 3))
+    return library.unadjusted_langevin(np.negative, np.zeros(n), step_size=0.1)
+
+
+def chain_from(spec: str, start: Any) -> Chain:
+    """Return the chain that a spec names, at `start` unless that is None."""
+    name, _, target = spec.partition(":")
+    name = name.replace("_", "-")
+    if name in _IN_BODIES:
+        from fixedwalk.bodies.files import read_body
+
+        return _IN_BODIES[name](read_body(target or "cube:16"), start=start or "center")
+    # A user's module may share a shipped chain's name.
+    if name in _ON_NORMALS and not target.isidentifier():
+        dimension = int(target) if target.isdecimal() else target or 16
+        chain = _on_normals(name, check_count("the dimension in --chain", dimension, most=10**6))
+    elif not target:
+        shipped = ", ".join([*_ON_NORMALS, *_IN_BODIES])
+        raise InputError(f"--chain {shown(spec)} is unknown; write FILE.py:NAME, or choose from {shipped}.")
+    else:
+        chain = load_object(spec)
+        if not isinstance(chain, Chain):
+            raise InputError(f"{spec} is no Chain; name an object made like fw.Chain(step, start=np.zeros(8)).")
+    if start is None:
+        return chain
+    if isinstance(start, str) or len(start) not in (1, chain.dimension):
+        raise InputError(f"--start does not suit {chain.name}; give one number, or {chain.dimension:,} with commas.")
+    return dataclasses.replace(chain, start=start * (chain.dimension // len(start)))
