@@ -145,7 +145,8 @@ def _class_of(x):
     return x if isinstance(x, float) else float((x > 0) - (x < 0))
 
 
-def _algebraic(name, a, b, mode):
+def algebraic(name, a, b, mode=None):
+    """The exact sum, difference, product or quotient of two values. The mode decides only the sign of a zero."""
     if name == "sub":
         name, b = "add", exact(-b if b else -_class_of(b))
     p, q = _class_of(a), _class_of(b)
@@ -175,6 +176,8 @@ def _root(a, degree, form):
         return math.nan
     if not a or isinstance(a, float):
         return a if degree % 2 else exact(abs(a))
+    if degree > 200 and abs(a) == two(binade(abs(a)) // degree * degree):
+        return two(binade(abs(a)) // degree) * (1 if a > 0 else -1)
     if degree > 200:
         return _transcendental("root", (abs(a), Fraction(degree)), form) * (1 if a > 0 else -1)
     unit = form.step(two(binade(abs(a)) // degree)) / 2**36
@@ -186,8 +189,6 @@ def _root(a, degree, form):
 def _transcendental(name, operands, form):
     """A rational that rounds like the result, which must be neither zero nor on a boundary unless mpmath is exact."""
     mp = _context()
-    if name == "root" and operands[0] == 1:
-        return Fraction(1)
     mp.prec = (
         200 + max(form.fraction_bits, 0) + 2 * sum(max(x.as_integer_ratio(), key=abs).bit_length() for x in operands)
     )
@@ -226,7 +227,7 @@ def _power(a, b, form):
         return exact(math.copysign(math.inf if (p == 0) == (b < 0) else 0.0, p if odd else 1.0))
     if a < 0 and b.denominator != 1:
         return math.nan
-    if abs(b.numerator) <= 200 and b.denominator <= 64:
+    if abs(b.numerator) <= 1000 and b.denominator <= 64:
         return _root(a**b.numerator, b.denominator, form)
     return (Fraction(1) if a == -1 else _transcendental("power", (abs(a), b), form)) * (-1 if a < 0 and odd else 1)
 
@@ -250,10 +251,24 @@ def _elementary(name, a, form):
 @functools.lru_cache(maxsize=1 << 16, typed=True)
 def _unrounded(name, form, downwards, degree, *operands):
     if name in _ALGEBRAIC:
-        return _algebraic(name, *operands, "down" if downwards else None)
+        return algebraic(name, *operands, "down" if downwards else None)
     if name in ("sqrt", "root"):
-        return operands[0] if name == "sqrt" and not operands[0] else _root(*operands, degree or 2, form)
+        return _root(*operands, degree or 2, form) if operands[0] or degree > 2 else operands[0]
     return _power(*operands, form) if name == "power" else _elementary(name, *operands, form)
+
+
+def unrounded(name, operands, format, mode="nearest-even", degree=0):
+    """An operation's exact result, or a rational that rounds like it into the format."""
+    operands = [exact(x) for x in operands]
+    if name in ("quantize", "convert"):
+        return operands[0]
+    return _unrounded(name, layout(str(format)), mode == "down" and name in ("add", "sub"), degree, *operands)
+
+
+def deciding_word(x, format, random_bits=32):
+    """The least word with which stochastic rounding takes x up, or the largest word if there is none."""
+    part = 0 if isinstance(x, float) else x / layout(str(format)).step(x) % 1
+    return min((2**random_bits - math.floor(part * 2**random_bits)) << (32 - random_bits), 2**32 - 1)
 
 
 def outcome(name, operands, format, mode="nearest-even", overflow=None, word=None, random_bits=32, degree=0):
@@ -262,9 +277,8 @@ def outcome(name, operands, format, mode="nearest-even", overflow=None, word=Non
     The operations are quantize, add, sub, mul, div, sqrt, root, power, exp, log, log1p, sin, cos and tanh.
     Stochastic rounding draws the leading `random_bits` of the 32-bit `word`.
     """
-    form, operands = layout(str(format)), [exact(x) for x in operands]
-    x = operands[0] if name in ("quantize", "convert") else _unrounded(name, form, mode == "down", degree, *operands)
-    return _stored(x, form, mode, overflow, word, random_bits)
+    x = unrounded(name, operands, format, mode, degree)
+    return _stored(x, layout(str(format)), mode, overflow, word, random_bits)
 
 
 def computed(name, operands, format, mode="nearest-even", overflow=None, word=None, random_bits=32, degree=0):
@@ -288,7 +302,7 @@ def summed(factors, format, mode="nearest-even", overflow=None, accumulator=None
     def step(name, a, b, word):
         nonlocal overflows
         if accumulator == "exact":
-            return _algebraic(name, exact(a), exact(b), mode)
+            return algebraic(name, exact(a), exact(b), None)
         alike = layout(accumulator).floating == layout(format).floating or overflow == "raise"
         value, overflowed = outcome(name, (a, b), accumulator, mode, overflow if alike else None, word)
         overflows += overflowed

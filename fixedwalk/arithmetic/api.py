@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -22,29 +23,40 @@ from fixedwalk.arithmetic.carriers import (
 from fixedwalk.arithmetic.formats import Format
 from fixedwalk.arithmetic.rounding import SUMMATIONS, Rounding, accumulator_rounding, make_rounding
 from fixedwalk.arithmetic.sums import Summation, summed
+from fixedwalk.arithmetic.wide import own_settings
 from fixedwalk.support.checks import check_choice, check_count, check_memory, seed_from, shown
 from fixedwalk.support.errors import InputError
 
 __all__ = ["Arithmetic", "as_values", "operand", "quantize"]
 
 _WIDE = WideCarrier(DOUBLE.bits)
+_FLOATS, _INTEGERS = (float, np.float32, np.float16), (int, np.integer)
 
 
 def operand(name: str, values: Any) -> Array:
     """Return a user's numbers exactly: as float64 where that holds them, and otherwise as gmpy2 numbers."""
-    if isinstance(values, np.ndarray) and values.dtype == np.float64:
+    if type(values) is np.ndarray and values.dtype == np.float64:
         return values
+    if getattr(values, "_mask", None) is not None and np.ma.is_masked(values):
+        raise InputError(f"{name} has masked entries, which would be taken as numbers; fill them or leave them out.")
+    ragged = f"{name} is ragged; give a rectangular array of numbers."
     try:
         # NumPy would round a list that mixes floats with large integers.
         array = np.asarray(values, object if isinstance(values, list | tuple | int) else None)
     except ValueError:
-        raise InputError(f"{name}={shown(values)} is ragged; give a rectangular array of numbers.") from None
+        raise InputError(ragged) from None
     kind, size = array.dtype.kind, array.dtype.itemsize
-    if kind in "cSUmM" or array.dtype.fields:
+    if kind != "O" and not np.can_cast(array.dtype, np.longdouble):
         raise InputError(f"{name}={shown(values)} does not hold real numbers; give floats, ints or Fractions.")
     if kind == "O":
-        if all(type(x) is float or (type(x) is int and abs(x) <= 2**53) for x in array.flat):
-            return array.astype(np.float64)
+        kinds = set(map(type, array.flat))
+        if kinds & {list, tuple}:
+            raise InputError(ragged)
+        if all(issubclass(kind, _FLOATS + _INTEGERS) for kind in kinds):
+            with contextlib.suppress(OverflowError):
+                floats = array.astype(np.float64)
+                if all(isinstance(x, _FLOATS) for x in array[np.abs(floats) >= 2.0**53]):
+                    return floats
         return exact_array(array)
     if size > 8 or (kind in "iu" and size == 8 and array.size and max(int(array.max()), -int(array.min())) > 2**53):
         return exact_array(array)
@@ -136,13 +148,14 @@ class Arithmetic:
         words: Array = self._generator.integers(2**64, size=(count + 1) // 2, dtype=np.uint64)
         return words.view(np.uint32)[:count].reshape(shape)
 
-    def _finish(self, name: str, values: Array, overflows: int) -> Any:
+    def _finish(self, name: str, values: Array, overflows: int, accumulator: Format | None = None) -> Any:
         self.overflows += overflows
-        self._rule.report(overflows, name)
+        self._rule.report(overflows, name, accumulator)
         return as_values(values, self.format)[()]
 
+    @own_settings
     def _apply(self, name: str, *given: Any, degree: int = 0) -> Any:
-        operands = [operand(label, x) for label, x in zip("ab", given, strict=False)]
+        operands = _operands(name, given)
         shape = _common_shape(operands)
         carrier = _carrier([self._rule], operands)
         noise = self._noise(shape)
@@ -152,9 +165,9 @@ class Arithmetic:
             values, overflows = _WIDE.apply(name, self._rule, [*map(exact_array, operands)], noise, degree)
         return self._finish("a value" if name == "convert" else name, values, overflows)
 
-    def quantize(self, a: ArrayLike) -> Any:
+    def quantize(self, x: ArrayLike) -> Any:
         """Round into the format."""
-        return self._apply("convert", a)
+        return self._apply("convert", x)
 
     def add(self, a: ArrayLike, b: ArrayLike) -> Any:
         """Return a + b, rounded once."""
@@ -190,20 +203,27 @@ class Arithmetic:
 
     def sum(self, a: ArrayLike, *, axis: int = -1) -> Any:
         """Add along an axis, rounding each addition into the accumulator and the total into the format."""
-        return self._reduce("sum", [operand("a", a)], axis)
+        return self._reduce("sum", a, axis=axis)
 
     def dot(self, a: ArrayLike, b: ArrayLike, *, axis: int = -1) -> Any:
         """Multiply, rounding each product into the accumulator, and then `sum` along an axis."""
-        return self._reduce("dot", [operand("a", a), operand("b", b)], axis)
+        return self._reduce("dot", a, b, axis=axis)
 
-    def _reduce(self, name: str, operands: list[Array], axis: int) -> Any:
+    @own_settings
+    def _reduce(self, name: str, *given: Any, axis: int) -> Any:
+        operands = _operands(name, given)
         shape = _common_shape(operands)
         if not shape:
             raise InputError(f"{name} needs an array, and was given a single number; put it in a list.")
         axis = check_count("axis", axis, least=-len(shape), most=len(shape) - 1)
         carrier = _carrier([self._rule, self._summation.accumulator], operands)
         factors = [np.moveaxis(np.broadcast_to(carrier.array(x), shape), axis, 0) for x in operands]
-        return self._finish(name, *summed(carrier, self._summation, factors, self._noise))
+        totals, overflows = summed(carrier, self._summation, factors, self._noise)
+        return self._finish(name, totals, overflows, self._summation.accumulator.format)
+
+
+def _operands(name: str, given: Sequence[Any]) -> list[Array]:
+    return [operand(label, x) for label, x in zip("x" if name == "convert" else "ab", given, strict=False)]
 
 
 def _common_shape(operands: Sequence[Array]) -> tuple[int, ...]:

@@ -9,11 +9,12 @@ import numpy as np
 
 from fixedwalk.arithmetic.carriers import Array, approximate, exact_array
 from fixedwalk.arithmetic.formats import FixedFormat, Format
-from fixedwalk.arithmetic.wide import exact_number
+from fixedwalk.arithmetic.wide import exact_number, own_settings
 
 __all__ = ["codes", "exact_text", "storable"]
 
 
+@own_settings
 def exact_text(value: Any) -> str:
     """Spell a number exactly: in decimals if it is a binary one, and otherwise as p/q. `Fraction` reads both."""
     number = exact_number(value)
@@ -27,6 +28,7 @@ def exact_text(value: Any) -> str:
     return ("-" if numerator < 0 else "") + (f"{digits[:-places]}.{digits[-places:]}" if places else digits)
 
 
+@own_settings
 def storable(values: Array) -> Array:
     """Return float64 values as they are, and any others as exact strings."""
     if values.dtype == np.float64:
@@ -50,6 +52,7 @@ def _code(value: Any, format: Format) -> int:
     )
 
 
+@own_settings
 def codes(values: Array, format: Format) -> Array:
     """Return what hardware would store: signed counts of steps for fixed point, and bit patterns for floating point.
 

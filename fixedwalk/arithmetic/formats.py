@@ -20,6 +20,11 @@ _MAX_WORD = MAX_BITS + 1024
 _MAX_EXPONENT_BITS = 24
 
 
+def _check_flag(name: str, value: object) -> None:
+    if value not in (True, False):
+        raise InputError(f"{name}={shown(value)} is not allowed; give True or False.")
+
+
 @dataclass(frozen=True)
 class FixedFormat:
     """Multiples of ``2**-fraction_bits`` in two's complement.
@@ -37,6 +42,7 @@ class FixedFormat:
     def __post_init__(self) -> None:
         for name, most in (("integer_bits", _MAX_WORD), ("fraction_bits", MAX_BITS)):
             object.__setattr__(self, name, check_count(name, getattr(self, name), least=-most, most=most))
+        _check_flag("signed", self.signed)
         if not 2 <= self.width <= _MAX_WORD:
             raise InputError(f"format {self.name} has {self.width} bits; give from 2 to {_MAX_WORD} in all.")
 
@@ -105,6 +111,7 @@ class FloatFormat:
     def __post_init__(self) -> None:
         for name, least, most in (("exponent_bits", 2, _MAX_EXPONENT_BITS), ("fraction_bits", 1, MAX_BITS)):
             object.__setattr__(self, name, check_count(name, getattr(self, name), least=least, most=most))
+        _check_flag("infinities", self.infinities)
 
     @property
     def name(self) -> str:
@@ -181,12 +188,16 @@ _COUNT = r"(-?\d{1,9})"
 def parse_format(spec: str | Format) -> Format:
     """Return the format that a name such as ``Q8.24``, ``ap_fixed<32,8>``, ``e6m9`` or ``float16`` means.
 
+    A NumPy or ml_dtypes type stands for its name.
+
     >>> parse_format("ap_fixed<32,8>")
     FixedFormat(integer_bits=8, fraction_bits=24, signed=True)
     """
     if isinstance(spec, FixedFormat | FloatFormat):
         return spec
-    name = "".join(spec.split()).lower() if isinstance(spec, str) else ""
+    # A NumPy dtype has a scalar type, and that has the format's name.
+    text = spec if isinstance(spec, str) else getattr(getattr(spec, "type", spec), "__name__", "")
+    name = "".join(text.split()).lower()
     if known := NAMED_FORMATS.get(_ALIASES.get(name, name)):
         return known
     if match := re.fullmatch(rf"(u?)q{_COUNT}\.{_COUNT}", name):

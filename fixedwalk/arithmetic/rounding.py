@@ -43,11 +43,12 @@ class Rounding:
         """Whether rounding needs random words."""
         return self.mode == "stochastic"
 
-    def report(self, overflows: int, what: str) -> None:
+    def report(self, overflows: int, what: str, accumulator: Format | None = None) -> None:
         """Raise if anything overflowed and the overflow mode says to."""
         if overflows and self.overflow == "raise":
+            also = "" if accumulator in (None, self.format) else f" or its accumulator {accumulator}"
             raise FormatOverflowError(
-                f"{what} overflowed {self.format}; give a format with more range, or another overflow mode."
+                f"{what} overflowed {self.format}{also}; give a format with more range, or another overflow mode."
             )
 
 

@@ -6,14 +6,17 @@ to round it once, in any mode, with integers.
 
 from __future__ import annotations
 
+import decimal
 import functools
+import itertools
 import math
 import numbers
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import gmpy2
+import numpy as np
 from gmpy2 import mpfr, mpq
 
 from fixedwalk.arithmetic.formats import FloatFormat
@@ -21,10 +24,12 @@ from fixedwalk.arithmetic.rounding import Rounding
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
 
-__all__ = ["Number", "WideRounder", "exact_number", "method_name", "nearest_context", "wide_quantile"]
+__all__ = ["Number", "WideRounder", "exact_number", "method_name", "nearest_context", "own_settings", "wide_quantile"]
 
 #: A ``gmpy2.mpfr``, or an ``mpq`` for a rational that no binary format holds.
 Number: TypeAlias = Any
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
 
 _METHODS = {"convert": "plus", "root": "rootn", "power": "pow"}
 _RATIONAL: dict[str, Callable[..., Any]] = {
@@ -36,6 +41,8 @@ _RATIONAL: dict[str, Callable[..., Any]] = {
 }
 #: Wrapping and exact accumulators need every bit of a result, up to this many.
 _MOST_BITS = 1 << 17
+#: A Decimal or an mpmath number can name in a few bytes what would fill the memory. This is past every format.
+_MOST_EXPONENT = 1 << 24
 
 
 def method_name(operation: str) -> str:
@@ -53,33 +60,52 @@ def _truncating(precision: int) -> Any:
     return gmpy2.context(precision=precision, round=gmpy2.RoundToZero)
 
 
+def own_settings(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    """Run a function under gmpy2's default settings: even conversions and comparisons obey the user's."""
+
+    @functools.wraps(function)
+    def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
+        with gmpy2.context():
+            return function(*args, **kwargs)
+
+    return guarded
+
+
 def exact_number(value: Any) -> Number:
     """Convert a real number of any type without rounding it."""
     if isinstance(value, mpfr):
         return value
     if isinstance(value, float):
         return mpfr(value, 53, _truncating(53))
-    if isinstance(value, numbers.Integral):
-        numerator, denominator = int(value), 1
-    elif hasattr(value, "_mpf_") and value.context.isfinite(value):
+    if isinstance(value, numbers.Integral | np.bool_):
+        return _from_ratio(int(value), 1)
+    if hasattr(value, "_mpf_"):
         sign, mantissa, exponent, bits = value._mpf_
-        whole = mpfr(-mantissa if sign else mantissa, max(bits, 2), _truncating(53))
-        scale = _truncating(max(bits, 2))
-        return scale.mul_2exp(whole, exponent) if exponent >= 0 else scale.div_2exp(whole, -exponent)
-    else:
-        try:
-            numerator, denominator = value.as_integer_ratio() if value else (0, 0)
-        except (ValueError, OverflowError):
-            numerator, denominator = 0, 0
-        except AttributeError:
-            if not hasattr(value, "_mpf_"):
-                raise InputError(f"{shown(value)} is not a real number; give floats, ints or Fractions.") from None
-            numerator, denominator = 0, 0
-        if not denominator:
-            if not isinstance(value, numbers.Number):
-                raise InputError(f"{shown(value)} is not a real number; give floats, ints or Fractions.")
-            # A signed zero, an infinity or NaN.
-            return exact_number(float(value))  # type: ignore[arg-type]
+        if not mantissa:
+            return exact_number(float(value))
+        _check_exponent(value, exponent + bits)
+        return _truncating(max(bits, 2)).mul(_power_of_two(exponent), -mantissa if sign else mantissa)
+    if isinstance(value, decimal.Decimal) and value:
+        if value.is_nan():
+            return exact_number(math.nan)
+        _check_exponent(value, value.adjusted() * 10 // 3)
+    if isinstance(value, np.generic) and np.can_cast(value.dtype, np.float64):
+        return exact_number(float(value))
+    if not hasattr(value, "as_integer_ratio"):
+        raise InputError(f"{shown(value)} is not a real number; give floats, ints or Fractions.")
+    try:
+        # A ratio has no room for a signed zero, an infinity or NaN.
+        return _from_ratio(*value.as_integer_ratio()) if value else exact_number(float(value))
+    except (ValueError, OverflowError):
+        return exact_number(float(value))
+
+
+def _check_exponent(value: Any, exponent: int) -> None:
+    if abs(exponent) > _MOST_EXPONENT:
+        raise InputError(f"{shown(value)} is beyond 2**±{_MOST_EXPONENT:,} and so beyond every format; rescale it.")
+
+
+def _from_ratio(numerator: Any, denominator: Any) -> Number:
     ratio = mpq(numerator, denominator)
     if denominator & (denominator - 1):
         return ratio
@@ -90,29 +116,41 @@ def _truncated(name: str, operands: tuple[Any, ...], context: Any) -> tuple[Numb
     """Return an operation's result towards zero, and whether that dropped anything."""
     if mpq in map(type, operands):
         return _truncated_rational(name, operands, context)
-    if name == "convert":
-        value = context.mul_2exp(operands[0], 0)
-    else:
-        value = getattr(context, method_name(name))(*operands)
+    value = context.mul_2exp(*operands, 0) if name == "convert" else getattr(context, method_name(name))(*operands)
     return value, value.rc != 0
 
 
+def _rational_result(name: str, operands: tuple[Any, ...]) -> Any:
+    """Return the result as an ``mpq`` if it may be a binary number though an operand is not, and otherwise None."""
+    if not all(map(gmpy2.is_finite, operands)):
+        return None
+    if name in ("add", "sub") or (name in _RATIONAL and all(operands)):
+        return _RATIONAL[name](*map(mpq, operands))
+    if name == "power" and all(operands):
+        base, (top, bottom) = mpq(operands[0]), mpq(operands[1]).as_integer_ratio()
+        size = max(base.numerator.bit_length(), base.denominator.bit_length())
+        if (base > 0 or bottom == 1) and bottom <= size and size * abs(top) <= bottom * _MOST_BITS:
+            root = mpq(*(gmpy2.iroot(abs(part), bottom)[0] for part in base.as_integer_ratio()))
+            if root**bottom == abs(base):
+                return (root if base > 0 else -root) ** top
+    return None
+
+
 def _truncated_rational(name: str, operands: tuple[Any, ...], context: Any) -> tuple[Number, bool]:
-    if name in _RATIONAL and all(map(gmpy2.is_finite, operands)) and all(operands[name in ("add", "sub") and 2 :]):
-        exact = _RATIONAL[name](*map(mpq, operands))
+    if (exact := _rational_result(name, operands)) is not None:
         value = mpfr(exact, 0, context)
         return value, mpq(value) != exact
-    # Squeeze the operand between binary numbers. Its image is no binary number, so the two sides meet.
-    precision = context.precision
-    while True:
+    # Squeeze each rational between binary numbers, with no whole number between them. The results then meet.
+    precision = context.precision + max(abs(x.numerator).bit_length() for x in operands if type(x) is mpq)
+    limit = 4 * precision + _MOST_BITS
+    while precision <= limit:
         precision *= 2
         sides = [gmpy2.context(precision=precision, round=way) for way in (gmpy2.RoundDown, gmpy2.RoundUp)]
-        (value, inexact), (other, _) = (
-            _truncated(name, tuple(mpfr(x, 0, side) if type(x) is mpq else x for x in operands), context)
-            for side in sides
-        )
-        if value == other or gmpy2.is_nan(value) or precision > _MOST_BITS:
-            return value, inexact
+        choices = [[mpfr(x, 0, side) for side in sides] if type(x) is mpq else [x] for x in operands]
+        values, dropped = zip(*(_truncated(name, xs, context) for xs in itertools.product(*choices)), strict=True)
+        if all(map(gmpy2.is_nan, values)) or all(value == values[0] for value in values):
+            return values[0], any(dropped)
+    raise InputError(f"{name} of these rationals is too near a rounding boundary to call; round them first.")
 
 
 class WideRounder:
@@ -135,6 +173,8 @@ class WideRounder:
         """Return the correctly rounded result. `word` holds 32 random bits for stochastic rounding."""
         if self.rounding.format is None:
             return _exactly(name, operands)
+        if name == "root" and operands[1] == 2:
+            name, operands = "sqrt", operands[:1]
         value, inexact = _truncated(name, operands, self._context)
         if not gmpy2.is_regular(value):
             if not (inexact and gmpy2.is_zero(value)):
@@ -207,10 +247,12 @@ class WideRounder:
     def _special(self, name: str, operands: tuple[Any, ...], value: Number) -> Number:
         if gmpy2.is_zero(value):
             if self._mode == "down" and name in ("add", "sub"):
-                value = getattr(gmpy2.context(round=gmpy2.RoundDown), name)(*operands)
-            return self._zero(gmpy2.is_signed(mpfr(value)))
+                # IEEE 754: rounding down, only two positive zeros add up to a positive zero.
+                a, b = operands
+                return self._zero(bool(a) or gmpy2.is_signed(a) or gmpy2.is_signed(b) == (name == "add"))
+            return self._zero(gmpy2.is_signed(value))
         if not self._floating and (gmpy2.is_nan(value) or self.rounding.overflow == "wrap"):
-            given = ", ".join(f"{float(x):g}" for x in operands)
+            given = ", ".join(f"{float(mpfr(x, 0, nearest_context(53))):g}" for x in operands)
             what = given if name == "convert" else f"{name}({given}) = {float(value):g}"
             raise InputError(f"{what} has no value in {self._format}; use a floating-point format, or avoid it.")
         keeps = isinstance(self._format, FloatFormat) and self._format.infinities
@@ -224,8 +266,8 @@ _ZERO, _NEGATIVE_ZERO = exact_number(0.0), exact_number(-0.0)
 
 @functools.lru_cache(maxsize=4096)
 def _power_of_two(exponent: int) -> Number:
-    context = _truncating(2)
-    return context.mul_2exp(mpfr(1), exponent) if exponent >= 0 else context.div_2exp(mpfr(1), -exponent)
+    context, one = _truncating(2), exact_number(1.0)
+    return context.mul_2exp(one, exponent) if exponent >= 0 else context.div_2exp(one, -exponent)
 
 
 @functools.lru_cache(maxsize=256)
@@ -238,8 +280,8 @@ def _limits(rounding: Rounding) -> tuple[Number, Number]:
 
 def _exactly(name: str, operands: tuple[Any, ...]) -> Number:
     """Add or multiply with no rounding at all."""
-    if mpq in map(type, operands) and all(map(gmpy2.is_finite, operands)):
-        return exact_number(_RATIONAL[name](*map(mpq, operands)))
+    if mpq in map(type, operands) and (exact := _rational_result(name, operands)) is not None:
+        return exact_number(exact)
     precision = 256
     while precision <= _MOST_BITS:
         value, inexact = _truncated(name, operands, _truncating(precision))
