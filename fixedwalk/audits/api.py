@@ -122,6 +122,9 @@ def audit(
     false_alarm: float = 1e-4,
     min_bits: float | None = None,
     export: str | os.PathLike[str] | IO[bytes] | None = None,
+    body: Any = None,
+    steps: int | None = None,
+    epsilon: float | None = None,
     rng: Any = 0,
     progress: Progress | None = None,
 ) -> Audit:
@@ -159,6 +162,9 @@ def audit(
         The effective bits without which the result's ``passed`` is false.
     export
         A path or a binary file for the bits that are really there, packed for PractRand or TestU01.
+    body, steps, epsilon
+        Also judge fitness for a ball walk of `steps` steps that must stay within a Prohorov distance of `epsilon`
+        (by default 0.01) of the ideal one. `body` is a body, its name or file, or a `BallWalk`.
     rng
         Seeds the points that the audit draws within each value's rounding cell.
     progress
@@ -188,6 +194,11 @@ def audit(
         progress=progress,
     )
     input_bits = _optional_count("input_bits", input_bits, 1, MAX_INPUT_BITS)
+    purpose = None
+    if any(argument is not None for argument in (body, steps, epsilon)):
+        from fixedwalk.audits import fitness
+
+        purpose = fitness.parse_purpose(body, steps, epsilon)
     name = source if isinstance(source, str) else None
     if (sampler := _our_sampler(source, law)) is not None:
         source, name = _drawing(sampler, settings.seed), sampler.name
@@ -199,9 +210,15 @@ def audit(
     if input_bits is not None:
         if export is not None or column is not None:
             raise InputError("export and column are for streams, not for input_bits; leave them out.")
-        return _exact(source, name or name_of(source), input_bits, settings)
-    with (
-        _export_file(export, source) as file,
-        open_source(source, law or "normal", dtype, column, settings.samples, name) as opened,
-    ):
-        return run_audit(opened, settings, file)[0]
+        result = _exact(source, name or name_of(source), input_bits, settings)
+    else:
+        with (
+            _export_file(export, source) as file,
+            open_source(source, law or "normal", dtype, column, settings.samples, name) as opened,
+        ):
+            result = run_audit(opened, settings, file)[0]
+    if purpose is None:
+        return result
+    if result.exact and result.table and not result.exact.impossible_inputs:
+        sampler = result.sampler
+    return dataclasses.replace(result, fitness=fitness.judge_fitness(result, purpose, sampler))

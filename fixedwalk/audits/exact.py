@@ -115,7 +115,7 @@ def enumerate_law(
 
     ties, reach = float(np.einsum("i,i", counts, counts)), (lowest, highest)
     if histogram is None:
-        distance = prohorov_line(values, law, weights=counts)
+        distance = prohorov_line(values, law, weights=None if counts.min() == counts.max() else counts)
         limits = Limits(distance, distance)
         return Enumeration(values, counts, impossible, first, reach, 2 * bits - math.log2(ties), limits)
     points, weights = histogram.atoms()

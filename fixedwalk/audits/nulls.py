@@ -91,10 +91,14 @@ class Null:
         """Return numbers that are equal just where the values count as ties."""
         return x + 0.0  # Turns −0.0 into 0.0.
 
+    def width_at(self, x: float) -> float:
+        """Return the width of one value's cell."""
+        return float(np.max(sum(self.halves(np.array([x])))))
+
     @functools.cached_property
     def widest(self) -> float:
         """The width of the cells of large but ordinary values."""
-        return float(np.max(sum(self.halves(np.array([3.0 if self.law == "normal" else 0.75])))))
+        return self.width_at(3.0 if self.law == "normal" else 0.75)
 
     @property
     def fine(self) -> bool:

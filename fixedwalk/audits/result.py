@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from fixedwalk.audits.distance import Limits
@@ -10,7 +10,7 @@ from fixedwalk.audits.findings import Finding, Floats
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.results import BULK, Result
 
-__all__ = ["Audit", "Curves", "ExactLaw"]
+__all__ = ["Audit", "Curves", "ExactLaw", "Fitness"]
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,34 @@ class ExactLaw:
     impossible_inputs: int
 
 
+@dataclass(frozen=True)
+class Fitness:
+    """Whether a source is good enough for a run of the ball walk, with all else exact.
+
+    Attributes
+    ----------
+    verdict : str
+        ``certified``, ``over-budget`` or ``undecided``. Over budget means that the proof cannot cover the
+        source, which is no proof of harm.
+    bound : float or None
+        The proved distance of the whole run, for a known law.
+    samples_needed : int or None
+        If undecided, an estimate of how many samples would resolve a distance as small as `budget`.
+    budget : float
+        No source whose Prohorov distance is larger can be certified.
+    """
+
+    verdict: str
+    reason: str
+    bound: float | None = None
+    samples_needed: int | None = None
+    _: KW_ONLY
+    budget: float
+    body: str
+    steps: int
+    epsilon: float
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Audit(Result):
     """The outcome of `audit`.
@@ -57,6 +85,8 @@ class Audit(Result):
         Limits on the distance of one value's law from the ideal law.
     reach : tuple of float
         The least and the greatest value.
+    grid_step : float
+        The gap between neighbouring values of the null, at the upper quartile.
     p_value : float
         The least false-alarm budget at which there would be a finding.
     stopped : bool
@@ -80,6 +110,7 @@ class Audit(Result):
     law: str
     type: str
     null: str
+    grid_step: float
     samples: int
     stopped: bool
     false_alarm: float
@@ -87,7 +118,7 @@ class Audit(Result):
     min_bits: float | None = None
     exported_bits: int | None = None
     exact: ExactLaw | None = None
-    fitness: Any = None
+    fitness: Fitness | None = None
     curves: Curves | None = field(default=None, metadata=BULK)
     table: tuple[Floats, Floats] | None = field(default=None, metadata=BULK)
 
@@ -98,9 +129,8 @@ class Audit(Result):
 
     @property
     def passed(self) -> bool:
-        """Whether the command's exit status is 0: no flaw, enough bits, and not over a run's budget."""
-        over = self.fitness is not None and self.fitness.verdict == "over-budget"
-        return self.verdict != "flawed" and self.enough_bits and not over
+        """Whether the command's exit status is 0: no flaw, and enough bits."""
+        return self.verdict != "flawed" and self.enough_bits
 
     @property
     def sampler(self) -> Any:

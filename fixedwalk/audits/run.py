@@ -15,7 +15,7 @@ from fixedwalk.audits.distance import Histogram, sampled_limits
 from fixedwalk.audits.export import Exporter
 from fixedwalk.audits.findings import Finding, Floats, percent
 from fixedwalk.audits.fitting import Fit, binary_digits, fit_null
-from fixedwalk.audits.nulls import Null
+from fixedwalk.audits.nulls import Null, quantile
 from fixedwalk.audits.reading import Reading, choose_reading, possible
 from fixedwalk.audits.result import Audit, Curves
 from fixedwalk.audits.sources import Source, Stream
@@ -202,6 +202,7 @@ def run_audit(source: Source, settings: Settings, export: IO[bytes] | None = Non
         law=law,
         type=reading.type,
         null=f"the {law} law rounded to {fit.null}",
+        grid_step=fit.null.width_at(float(quantile(law, 0.75))),
         samples=screen.seen,
         stopped=cut_short and screen.seen != source.total,
         false_alarm=settings.false_alarm,

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import functools
-import importlib
 import inspect
 import io
 import itertools
 import math
 import os
 import re
-import runpy
 import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -24,6 +21,7 @@ import numpy as np
 from fixedwalk.arithmetic.formats import NAMED_FORMATS
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
+from fixedwalk.support.importing import load_object
 from fixedwalk.support.numerals import is_number
 from fixedwalk.support.tables import Chunk, as_text, open_binary, stream_table
 
@@ -144,22 +142,7 @@ def called(function: Callable[..., Any], name: str, *arguments: Any, **options: 
 
 def load_function(spec: str) -> Any | None:
     """Return what ``module:function`` or ``file.py:function`` names, or None for any other text."""
-    if not (match := _FUNCTION.fullmatch(spec)) or os.path.exists(spec):
-        return None
-    home, names = match[1], match[2].split(".")
-    # The working folder is searched as it is by `python -m`.
-    folder = str(Path(home).resolve().parent if home.endswith(".py") else Path.cwd())
-    sys.path.insert(0, folder)
-    try:
-        if home.endswith(".py"):
-            found = called(runpy.run_path, f"loading {home}", home)[names.pop(0)]
-        else:
-            found = called(importlib.import_module, f"importing {home}", home)
-        return functools.reduce(getattr, names, found)
-    except (KeyError, AttributeError):
-        raise InputError(f"{home} has no {match[2]}; check the name after the colon.") from None
-    finally:
-        sys.path.remove(folder)
+    return load_object(spec) if _FUNCTION.fullmatch(spec) and not os.path.exists(spec) else None
 
 
 def _sized(function: Callable[..., Any]) -> Callable[[int], Any]:

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from fixedwalk.cli.output import emit, output_options
+from fixedwalk.cli.settings import COUNT
 
 __all__ = ["command"]
 
@@ -21,11 +22,14 @@ __all__ = ["command"]
 @click.option("--range-bits", type=int, help="Bits that each integer holds, such as 31 for C's rand().")
 @click.option("--fraction-bits", type=int, help="Read integers as fixed-point codes.")
 @click.option("--column", help="A table's column, by name or number from 1; 'all' reads row by row.")
-@click.option("--samples", type=float, metavar="N", help="The most values to read, such as 1e8.")
+@click.option("--samples", type=COUNT, help="The most values to read, such as 1e8.")
 @click.option("--input-bits", type=int, help="Exact mode: enumerate a function of this many bits.")
 @click.option("--false-alarm", type=float, default=1e-4, help="Chance of any finding in a healthy source.")
 @click.option("--min-bits", type=float, help="Exit with status 1 below this many effective bits.")
 @click.option("--export", metavar="FILE", help="Write the bits that are really there; - is standard output.")
+@click.option("--body", metavar="SPEC", help="Judge fitness for a ball walk in cube:N, ball:N, simplex:N or a file.")
+@click.option("--steps", type=COUNT, help="The steps of that walk.")
+@click.option("--epsilon", type=float, help="Its allowed distance from the ideal walk.  [default: 0.01]")
 @click.option("--seed", "rng", type=int, default=0, help="Seeds the audit's own draws.")
 @output_options
 def command(source: str, export: str | None, as_json: bool, plot: Path | None, **options: Any) -> int:

@@ -49,8 +49,10 @@ def _notes(result: Audit) -> list[str]:
             notes.append("There are too many distinct values for a table, so there is no sampler for Machine.")
     elif any(finding.kind == "dependence" for finding in result.findings):
         notes.append("The limits on the distance assume independent values, and say nothing of dependence.")
-    elif result.verdict != "flawed":
+    elif result.verdict != "flawed" and not result.fitness:
         notes.append("Finding no flaw does not show that a source is good enough for a long run.")
+    if result.fitness:
+        notes.append("Fitness takes the arithmetic and the other sampler as exact. Over budget is no proof of harm.")
     return notes
 
 
@@ -76,6 +78,11 @@ def page(result: Audit) -> Page:
         ("Prohorov distance", _distance(result)),
         ("false-alarm budget", f"{result.false_alarm:g}"),
     ]
+    if fitness := result.fitness:
+        facts += [
+            ("run", f"{fitness.steps:,} steps in {fitness.body}, within {fitness.epsilon:g} of the ideal walk"),
+            ("fitness", f"{fitness.verdict}: {fitness.reason}"),
+        ]
     rows = [
         (finding.kind, finding.message, number(finding.p_value, 1) if finding.p_value > 1e-99 else "<1e-99")
         for finding in result.findings

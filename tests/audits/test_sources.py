@@ -228,12 +228,14 @@ BAD_CALLS = [
     ("x.npy --export no/such/folder.bin", "cannot write"),
     ("faulty.py:raises", "ZeroDivisionError"),
     ("faulty.py:words", "give real numbers"),
-    ("faulty.py:absent", "has no absent"),
+    ("faulty.py:absent", "nothing called"),
     ("no_such_module:f", "ModuleNotFoundError"),
     ("faulty.py:raises --input-bits 8", "ZeroDivisionError"),
     ("faulty.py:unsteady --input-bits 8", "different values for the same input"),
     ("faulty.py:unsteady --input-bits 33", "from 1 to 32"),
     ("x.npy --input-bits 8", "needs a function"),
+    ("x.npy --body cube:4", "both body and steps"),
+    ("x.npy --body cube:4 --steps 10 --epsilon 2", "epsilon=2.0"),
 ]
 
 

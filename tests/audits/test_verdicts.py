@@ -3,8 +3,6 @@
 Seeds are fixed. Each assertion that a healthy source is clean would fail by chance at most once in 10⁴.
 """
 
-import functools
-
 import numpy as np
 import pytest
 from audits import zoo
@@ -174,7 +172,6 @@ def test_files_from_real_generators(corpus, name, options, verdict, words):
 
 @pytest.mark.slow
 def test_the_zoo_is_found_by_ten_million_samples():
-    @functools.cache
     def verdict(name, size):
         return audit(*drawn(zoo.FAULTY[name], size)).verdict
 
