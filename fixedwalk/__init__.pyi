@@ -28,8 +28,11 @@ from fixedwalk.chains.own.library import mala as mala
 from fixedwalk.chains.own.library import random_walk_metropolis as random_walk_metropolis
 from fixedwalk.chains.own.library import unadjusted_langevin as unadjusted_langevin
 from fixedwalk.chains.step import step as step
+from fixedwalk.experiments.bits import required_bits as required_bits
 from fixedwalk.experiments.couple import couple as couple
+from fixedwalk.experiments.growth import fit_growth as fit_growth
 from fixedwalk.experiments.sample import sample as sample
+from fixedwalk.experiments.sweep import sweep as sweep
 from fixedwalk.experiments.trace import trace as trace
 from fixedwalk.samplers.base import Sampler as Sampler
 from fixedwalk.samplers.catalog import parse_sampler as parse_sampler

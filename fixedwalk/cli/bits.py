@@ -1,0 +1,50 @@
+"""``fixedwalk bits``."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fixedwalk.cli import settings as shared
+from fixedwalk.cli.output import emit, options, output_options
+from fixedwalk.report.progress import progress_bar
+
+__all__ = ["QUESTION", "command", "question_options"]
+
+#: The names of the options that `question_options` adds, and of ``--steps``.
+QUESTION = ("steps", "tau", "epsilon", "confidence", "effort")
+
+question_options = options(
+    click.option(
+        "--tau", metavar="LENGTH", help="In place of --steps, the threshold time: compare with the stationary law."
+    ),
+    click.option("--epsilon", type=float, default=0.01, help="The Prohorov distance allowed."),
+    click.option("--confidence", type=float, default=0.95),
+    click.option(
+        "--effort", type=shared.COUNT, default="1e9", help="The work allowed for each answer, in coordinate steps."
+    ),
+)
+
+
+@click.command("bits")
+@shared.walk_options
+@shared.machine_options
+@click.option("--steps", metavar="LENGTH", help="The run's length, like 1e6 or 10*n^2.  [default: 1000]")
+@question_options
+@click.option("--per-row", is_flag=True, help="Also find a width for each row and sampler.")
+@shared.run_options
+@output_options
+def command(as_json: bool, plot: Path | None, seed: int, **settings: Any) -> None:
+    """Find how many bits a run needs: proved, measured, and too few.
+
+    The machine is a template, of which only the width varies.
+    """
+    from fixedwalk.experiments.bits import required_bits
+
+    own = {name: settings[name] for name in (*QUESTION, "per_row", "workers")}
+    walk, machine = shared.walk_from(settings), shared.machine_from(settings)
+    with progress_bar("searching") as progress:
+        result = required_bits(walk, machine, rng=seed, progress=progress, **own)
+    emit(result, as_json, plot)

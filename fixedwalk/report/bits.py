@@ -1,0 +1,134 @@
+"""The report on how many bits a run needs."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from fixedwalk.report.bound import at_most
+from fixedwalk.report.figures import COLOURS, new_figure
+from fixedwalk.report.page import Page, Table, number
+from fixedwalk.report.runs import machine_facts, row_label, walk_fact
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from fixedwalk.experiments.bits import RequiredBits
+
+__all__ = ["ANSWER_COLOURS", "page", "plot", "unit"]
+
+ANSWER_COLOURS = {"proved": COLOURS[2], "measured": COLOURS[0], "too_few": COLOURS[1]}
+
+
+def unit(floating: bool) -> str:
+    """Say what a width counts."""
+    return "significand bits" if floating else "fraction bits"
+
+
+def _bits(width: int | None) -> str:
+    return "none" if width is None else str(width)
+
+
+def _proved(result: RequiredBits) -> str:
+    if result.samplers is None:
+        return result.proved_cause or ""
+    needs = [
+        f"each {law} within {at_most(bound.error)} of ideal"
+        + (f" but for a chance of {at_most(bound.failure)}" if bound.failure else "")
+        for law, bound in result.samplers.items()
+    ]
+    return f"needs {', and '.join(needs)}"
+
+
+def _measured(result: RequiredBits) -> str:
+    figures = result.evidence
+    if figures is None:
+        return f"no width is certified: {result.measured_cause}"
+    if not result.extrapolated:
+        return (
+            f"{figures['failures']:,} of {figures['chains']:,} fresh pairs failed; the whole run is within "
+            f"{at_most(figures['distance_upper'])} at {100 * result.confidence:g}% confidence"
+        )
+    fall = figures["fall_per_bit"]
+    checked = "" if fall is None else f" (partings fell {2**fall:.1f}-fold a bit)"
+    return (
+        f"at most {at_most(figures['rate'])} of steps fail at {figures['rate_bits']} bits, halved for each further bit"
+        f"{checked}, plus one bit; the mean distance at {result.measured} bits agrees"
+    )
+
+
+def _harm(result: RequiredBits) -> str:
+    if (harm := result.witness) is None:
+        return "no width was shown to do harm"
+    basis = "proved, of the stationary law" if harm.step is None else f"measured at step {harm.step:,}"
+    return f"{harm.words} ({basis})"
+
+
+def _row_table(result: RequiredBits) -> tuple[list[Table], list[str]]:
+    if (rows := result.per_row) is None:
+        return [], []
+    if rows.bits is None or rows.formats is None:
+        return [], [f"No widths for single rows were certified: {rows.cause}."]
+    lines = [
+        [row_label(part), rows.formats.get(part, ""), str(bits), str(rows.alone[part])]
+        for part, bits in rows.bits.items()
+    ]
+    together = f"together ({'extrapolated' if rows.extrapolated else 'measured'})"
+    table = Table(["row", "format", together, "alone (estimated)"], lines, "A width for each row and sampler", labels=2)
+    return [table], [f"Of the rows, {row_label(rows.widest_row)} needs most."] if rows.widest_row else []
+
+
+def page(result: RequiredBits) -> Page:
+    """Lay the three answers side by side."""
+    run = f"{result.steps:,} steps, within ε = {result.epsilon:g} of the ideal run, all draws at once"
+    if result.tau is not None:
+        run = (
+            f"within ε = {result.epsilon:g} of the stationary law from step {result.steps:,} on, if τ = {result.tau:,}"
+        )
+    facts = [walk_fact(result.walk), *machine_facts(result.machine), ("goal", f"{run}; λ = {result.lam:.3g}")]
+    answers = [
+        ["proved", _bits(result.proved), _proved(result)],
+        ["extrapolated" if result.extrapolated else "measured", _bits(result.measured), _measured(result)],
+        *([["last step", _bits(result.last_step), "measured, for the last draw alone"]] if result.last_step else []),
+        ["too few", _bits(result.too_few), _harm(result)],
+    ]
+    tables = [Table(["", "bits", ""], answers, unit(result.floating).capitalize(), labels=3)]
+    if result.formats is not None:
+        lines = [[name, x.verdict, x.basis or "", x.reason] for name, x in result.formats.items()]
+        tables.append(Table(["format", "verdict", "basis", ""], lines, "Named formats", labels=4))
+    row_tables, notes = _row_table(result)
+    if (by_row := result.integer_bits_by_row) is not None:
+        each = ", ".join(f"{row_label(row)} {bits}" for row, bits in by_row.items())
+        detail = f" ({each})" if len(set(by_row.values())) > 1 else ""
+        notes.append(
+            f"Add {result.integer_bits} integer bits, the sign among them, estimated from the largest values{detail}."
+        )
+    if result.measured is not None:
+        notes.append("Between too few and the measured width, neither harm nor safety is shown.")
+    if result.tau is not None:
+        notes.append("τ is taken on trust. The proof holds from every start; the measurement is from this chain's own.")
+    facts.append(("seed", f"{result.seed}, work {number(float(result.work), 2)}"))
+    return Page("How many bits the run needs", facts, [*tables, *row_tables], [*notes, *result.notes])
+
+
+def plot(result: RequiredBits) -> Figure:
+    """Draw the widths that do harm, that are undecided, and that suffice."""
+    name = result.walk.get("body", result.walk["chain"])
+    figure, (panel,) = new_figure(f"{name}, {result.steps:,} steps, ε = {result.epsilon:g}")
+    marks = [
+        ("proved enough", result.proved, "proved"),
+        (f"{'extrapolated' if result.extrapolated else 'measured'} enough", result.measured, "measured"),
+        ("too few", result.too_few, "too_few"),
+    ]
+    end = 1.2 * max(width or 8 for _, width, _ in marks) + 2
+    for place, (_, width, kind) in enumerate(marks):
+        if width is None:
+            panel.text(0.5, place, "none", va="center", color="grey")
+            continue
+        left, right, words = (0, width, f"up to {width}") if kind == "too_few" else (width, end, f"{width} or more")
+        panel.barh(place, right - left, left=left, height=0.55, color=ANSWER_COLOURS[kind])
+        side = "left" if kind == "too_few" else "right"
+        panel.text(width, place, f"  {words}  ", ha=side, va="center", fontweight="bold")
+    panel.set_yticks(range(len(marks)), [words for words, _, _ in marks])
+    panel.set(xlim=(0, end), ylim=(len(marks) - 0.4, -0.6), xlabel=unit(result.floating))
+    panel.grid(False, axis="y")
+    return figure
