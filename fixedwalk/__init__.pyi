@@ -60,3 +60,5 @@ from fixedwalk.theory.bound import RareFailures as RareFailures
 from fixedwalk.theory.bound import proved_bits as proved_bits
 from fixedwalk.theory.bound import proved_bound as proved_bound
 from fixedwalk.theory.bound import rare_failures as rare_failures
+from fixedwalk.theory.kernel import ExactKernel as ExactKernel
+from fixedwalk.theory.kernel import exact_kernel as exact_kernel
