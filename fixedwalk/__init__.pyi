@@ -1,3 +1,5 @@
+from fixedwalk import strategies as strategies
+from fixedwalk import testing as testing
 from fixedwalk.arithmetic.api import Arithmetic as Arithmetic
 from fixedwalk.arithmetic.api import quantize as quantize
 from fixedwalk.arithmetic.formats import FixedFormat as FixedFormat

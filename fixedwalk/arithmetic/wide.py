@@ -24,7 +24,16 @@ from fixedwalk.arithmetic.rounding import Rounding
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
 
-__all__ = ["Number", "WideRounder", "exact_number", "method_name", "nearest_context", "own_settings", "wide_quantile"]
+__all__ = [
+    "Number",
+    "WideRounder",
+    "enclosure",
+    "exact_number",
+    "method_name",
+    "nearest_context",
+    "own_settings",
+    "wide_quantile",
+]
 
 #: A ``gmpy2.mpfr``, or an ``mpq`` for a rational that no binary format holds.
 Number: TypeAlias = Any
@@ -118,6 +127,15 @@ def _truncated(name: str, operands: tuple[Any, ...], context: Any) -> tuple[Numb
         return _truncated_rational(name, operands, context)
     value = context.mul_2exp(*operands, 0) if name == "convert" else getattr(context, method_name(name))(*operands)
     return value, value.rc != 0
+
+
+def enclosure(name: str, operands: tuple[Any, ...], precision: int) -> tuple[Number, Number]:
+    """Return an operation's result rounded down and rounded up to so many bits."""
+    context = _truncating(precision)
+    value, inexact = _truncated(name, operands, context)
+    if not inexact:
+        return value, value
+    return (context.next_below(value), value) if gmpy2.is_signed(value) else (value, context.next_above(value))
 
 
 def _rational_result(name: str, operands: tuple[Any, ...]) -> Any:
