@@ -8,6 +8,7 @@ from fixedwalk.arithmetic.formats import parse_format as parse_format
 from fixedwalk.arithmetic.rounding import OVERFLOW_MODES as OVERFLOW_MODES
 from fixedwalk.arithmetic.rounding import ROUNDING_MODES as ROUNDING_MODES
 from fixedwalk.bodies.base import Body as Body
+from fixedwalk.bodies.description import BodyDescription as BodyDescription
 from fixedwalk.bodies.description import describe_body as describe_body
 from fixedwalk.bodies.files import read_body as read_body
 from fixedwalk.bodies.membership import Membership as Membership
@@ -30,6 +31,12 @@ from fixedwalk.chains.own.library import mala as mala
 from fixedwalk.chains.own.library import random_walk_metropolis as random_walk_metropolis
 from fixedwalk.chains.own.library import unadjusted_langevin as unadjusted_langevin
 from fixedwalk.chains.step import step as step
+from fixedwalk.distances.finite import optimal_coupling as optimal_coupling
+from fixedwalk.distances.finite import prohorov as prohorov
+from fixedwalk.distances.finite import total_variation as total_variation
+from fixedwalk.distances.kyfan import ky_fan as ky_fan
+from fixedwalk.distances.line import levy as levy
+from fixedwalk.distances.line import prohorov_line as prohorov_line
 from fixedwalk.experiments.bits import required_bits as required_bits
 from fixedwalk.experiments.couple import couple as couple
 from fixedwalk.experiments.growth import fit_growth as fit_growth
@@ -62,5 +69,15 @@ from fixedwalk.theory.bound import RareFailures as RareFailures
 from fixedwalk.theory.bound import proved_bits as proved_bits
 from fixedwalk.theory.bound import proved_bound as proved_bound
 from fixedwalk.theory.bound import rare_failures as rare_failures
+from fixedwalk.theory.compare import compare_chains as compare_chains
+from fixedwalk.theory.constants import lipschitz_constant as lipschitz_constant
+from fixedwalk.theory.constants import step_error as step_error
+from fixedwalk.theory.counterexamples import counterexample as counterexample
 from fixedwalk.theory.kernel import ExactKernel as ExactKernel
 from fixedwalk.theory.kernel import exact_kernel as exact_kernel
+from fixedwalk.theory.longrun import closed_classes as closed_classes
+from fixedwalk.theory.longrun import stationary_law as stationary_law
+from fixedwalk.theory.longrun import threshold_time as threshold_time
+from fixedwalk.theory.matrices import round_chain as round_chain
+from fixedwalk.theory.regimes import regimes as regimes
+from fixedwalk.theory.theorem import theorem as theorem

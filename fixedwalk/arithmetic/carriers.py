@@ -29,7 +29,7 @@ from fixedwalk.arithmetic import kernels
 from fixedwalk.arithmetic.compiled import DOUBT, SAFE_LEAST, Registers, rule_records
 from fixedwalk.arithmetic.formats import FixedFormat
 from fixedwalk.arithmetic.lanes import WIDTH
-from fixedwalk.arithmetic.memory import PAIR
+from fixedwalk.arithmetic.memory import PAIR, aligned_empty
 from fixedwalk.arithmetic.operations import Interpreter, Unit
 from fixedwalk.arithmetic.rounding import UNROUNDED, Rounding
 from fixedwalk.arithmetic.wide import WideRounder, exact_number, method_name, nearest_context, wide_quantile
@@ -48,6 +48,7 @@ __all__ = [
     "carrier_for",
     "exact_array",
     "in_doubt",
+    "transposed",
 ]
 
 Array = NDArray[Any]
@@ -92,6 +93,15 @@ def _lower_word(x: Any) -> float:
 def approximate(values: Array) -> NDArray[np.float64]:
     """Return the nearest float64 values of an array of any carrier."""
     return np.asarray(values["high"] if values.dtype == PAIR else values, np.float64)
+
+
+def transposed(values: Array) -> Array:
+    """Return a two-dimensional array of any carrier, or of words, transposed and contiguous."""
+    if values.dtype == object or values.size < 2**10 or not values.flags.c_contiguous or 1 in values.shape:
+        return np.ascontiguousarray(values.T)
+    out = aligned_empty(values.shape[::-1], values.dtype)
+    kernels.transpose(values, out)
+    return out
 
 
 def in_doubt(values: Array) -> NDArray[np.bool_]:
@@ -200,7 +210,7 @@ class CompiledCarrier(Carrier):
         return DOUBLE if self is SINGLE and count >= _FEW else WideCarrier(192)
 
     def unit(self, roundings: Sequence[Rounding], columns: int) -> Unit:
-        return Registers(rule_records(*roundings), np.zeros((len(roundings) + 1, columns)), 0)
+        return Registers(rule_records(*roundings), np.zeros((len(roundings) + 1, columns), np.uint32), 0)
 
     def apply(
         self, name: str, rounding: Rounding, operands: Sequence[Array], noise: Any = None, degree: int = 0
@@ -210,18 +220,17 @@ class CompiledCarrier(Carrier):
             shape = np.broadcast(*operands).shape
         rows = [_row(x, shape) for x in operands]
         words = NO_NOISE if noise is None else _row(noise, shape)
-        out = np.empty((1, math.prod(shape)), self.dtype)
-        tally, rules = np.zeros((2, WIDTH)), rule_records(rounding)
+        out = aligned_empty((1, math.prod(shape)), self.dtype)
+        tally, rules = np.zeros((2, WIDTH), np.uint32), rule_records(rounding)
         if name in kernels.BASIC:
-            kernels.basic(kernels.BASIC.index(name), rules, tally, rows[0], rows[-1], words, out)
+            overflows, doubts = kernels.basic(kernels.BASIC.index(name), rules, tally, rows[0], rows[-1], words, out)
         elif name in ("sqrt", "root"):
-            kernels.roots(degree if name == "root" else 2, rules, tally, rows[0], words, out)
+            overflows, doubts = kernels.roots(degree if name == "root" else 2, rules, tally, rows[0], words, out)
         else:
             return self._elementary(name, rounding, rows, words, out.shape, shape)
-        overflows, doubts = tally.sum(axis=1).tolist()
         if doubts:
             overflows += self._redo(name, rounding, rows, words, degree, out, in_doubt(out))
-        return out.reshape(shape), int(overflows)
+        return out.reshape(shape), overflows
 
     def _elementary(
         self, name: str, rounding: Rounding, rows: list[Array], words: Array, flat: tuple[int, ...], shape: Any
@@ -240,10 +249,12 @@ class CompiledCarrier(Carrier):
                     alike = rounding.format.least_exponent > -300
                     plain = np.isfinite(rows[0]) & np.isfinite(rows[-1]) & alike
                     out = np.where(tiny, np.where(plain, np.copysign(SAFE_LEAST, out), np.nan), out)
+        elif name == "quantile":
+            out, absolute = aligned_empty(flat, self.dtype), 1.0
+            kernels.quantiles(rows[0], out)
         elif name in kernels.ELEMENTARY:
-            out = np.empty(flat, self.dtype)
+            out, absolute = aligned_empty(flat, self.dtype), float(name != "exp")
             kernels.elementary(kernels.ELEMENTARY.index(name), rows[0], out)
-            absolute = float(name != "exp")
         else:
             out = self.array(np.full(flat, np.nan))
         if rounding.format is not None:
@@ -271,12 +282,13 @@ class CompiledCarrier(Carrier):
         self, rounding: Rounding, values: Array, relative: float, absolute: Any, noise: Any = None
     ) -> tuple[Array, int, int]:
         shape, scale = values.shape, 2.0**-self.bits
-        out, tally = np.empty((1, values.size), self.dtype), np.zeros((2, WIDTH))
+        out, tally = aligned_empty((1, values.size), self.dtype), np.zeros((2, WIDTH), np.uint32)
         words = NO_NOISE if noise is None or not noise.size else _row(noise, shape)
         error = _row(np.asarray(absolute * scale), shape)
-        kernels.enclose(rule_records(rounding), tally, _row(values, shape), relative * scale, error, words, out)
-        overflows, doubts = tally.sum(axis=1).tolist()
-        return out.reshape(shape), int(overflows), int(doubts)
+        overflows, doubts = kernels.enclose(
+            rule_records(rounding), tally, _row(values, shape), relative * scale, error, words, out
+        )
+        return out.reshape(shape), overflows, doubts
 
 
 def _row(array: Array, shape: tuple[int, ...]) -> Array:

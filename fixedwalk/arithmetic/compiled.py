@@ -31,9 +31,11 @@ from fixedwalk.arithmetic.lanes import (
     high,
     low,
     maximum,
+    minimum,
     pair,
     rarely,
     rint,
+    usually,
     where,
 )
 from fixedwalk.arithmetic.memory import load, store
@@ -48,6 +50,7 @@ __all__ = [
     "UNROUNDED_MODE",
     "Registers",
     "doubted",
+    "needs_no_rounding",
     "round_enclosed",
     "round_single",
     "rule_records",
@@ -68,8 +71,9 @@ _ONE = 1023 << 52
 _LARGEST = Fraction(sys.float_info.max)
 
 _RULE = np.dtype(
-    [(name, np.int64) for name in ("mode", "overflow", "floating", "shift", "noise_mask")]
-    + [(name, np.float64) for name in ("step", "inverse", "top", "top_low", "bottom", "bottom_low", "beyond")],
+    [(name, np.int64) for name in ("mode", "rounds", "aligned", "overflow", "floating", "shift", "noise_mask")]
+    + [(name, np.float64) for name in ("step", "inverse", "top", "top_low", "bottom", "bottom_low", "beyond")]
+    + [(name, np.float64) for name in ("middle", "steepness", "reach")],
     align=True,
 )
 
@@ -81,32 +85,41 @@ class Registers(NamedTuple):
     """
 
     rules: NDArray[Any]
-    tally: NDArray[np.float64]
+    tally: NDArray[np.uint32]
     start: int
 
 
-def _record(rounding: Rounding) -> tuple[Any, ...]:
-    format, mode = rounding.format, _MODES.index(rounding.mode)
+def _words(limit: Fraction) -> tuple[float, float]:
+    return float(limit), float(limit - Fraction(float(limit)))
+
+
+def _fill(rule: Any, rounding: Rounding) -> None:
+    format = rounding.format
+    rule["mode"] = _MODES.index(rounding.mode)
     if format is None:
-        return (mode, 0, 0, 0, 0, 1.0, 1.0, math.inf, 0.0, -math.inf, 0.0, math.inf)
-
-    def words(limit: Fraction) -> tuple[float, float]:
-        return float(limit), float(limit - Fraction(float(limit)))
-
+        return
+    rule["rounds"], rule["aligned"], rule["floating"] = True, rounding.aligned, isinstance(format, FloatFormat)
+    rule["overflow"], rule["shift"] = OVERFLOW_MODES.index(rounding.overflow), (format.precision - 1) << 52
+    rule["noise_mask"] = 2**32 - 2 ** (32 - rounding.random_bits)
     # Safe operands never come near float64's own ends, so moving a format's ends there changes nothing.
-    step = 2.0 ** max(format.least_exponent, -1000)
-    limits = (*words(min(format.largest, _LARGEST)), *words(max(format.lowest, -_LARGEST)))
-    floating = isinstance(format, FloatFormat)
-    beyond = math.inf if isinstance(format, FloatFormat) and format.infinities else math.nan
-    noise_mask = 2**32 - 2 ** (32 - rounding.random_bits)
-    overflow = OVERFLOW_MODES.index(rounding.overflow)
-    return (mode, overflow, floating, (format.precision - 1) << 52, noise_mask, step, 1 / step, *limits, beyond)
+    rule["step"] = 2.0 ** max(format.least_exponent, -1000)
+    rule["inverse"] = 1 / rule["step"]
+    rule["top"], rule["top_low"] = _words(min(format.largest, _LARGEST))
+    rule["bottom"], rule["bottom_low"] = _words(max(format.lowest, -_LARGEST))
+    rule["beyond"] = math.inf if isinstance(format, FloatFormat) and format.infinities else math.nan
+    rule["middle"] = 0.0 if format.lowest else rule["top"] / 2
+    rule["steepness"] = -(2.0**60) * (1 + 2.0**-40) / (rule["top"] - rule["middle"])
+    # How many steps from a boundary the part of a result that float64 dropped can still matter.
+    rule["reach"] = 2.0 ** (min(format.precision, 53) - 50) if rounding.stochastic else 0.0
 
 
 @functools.lru_cache(maxsize=256)
 def rule_records(*roundings: Rounding) -> NDArray[Any]:
     """Lay out rounding rules as kernels read them."""
-    return np.array([_record(rounding) for rounding in roundings], _RULE)
+    rules = np.zeros(len(roundings), _RULE)
+    for rule, rounding in zip(rules, roundings, strict=True):
+        _fill(rule, rounding)
+    return rules
 
 
 @inlined
@@ -139,7 +152,7 @@ def _whole(mode: int, t: Vector, sign: Vector) -> Vector:
 
 @inlined
 def _count(ar: Registers, slot: int, events: Vector) -> None:
-    store(ar.tally, slot, ar.start, load(ar.tally, slot, ar.start) + where(events, 1.0, 0.0))
+    store(ar.tally, slot, ar.start, load(ar.tally, slot, ar.start) + where(events, as_words(0.0) + 1, 0))
 
 
 @inlined
@@ -220,24 +233,26 @@ def settle(ar: Registers, row: int, value: Vector, error: Vector, noise: Vector)
 
 @inlined
 def _attempt(rule: Any, x: Vector, noise: Vector) -> tuple[Vector, Vector, Vector]:
-    """Round a float64. Also return its distance from a boundary, and where it left the range."""
-    if rule.floating:
-        step, inverse = _grid(rule, x)
-    else:
-        step, inverse = as_float(as_words(rule.step)), as_float(as_words(rule.inverse))
+    """Round a float64. Also return its distance from a boundary, in steps, and the step's reciprocal."""
+    step, inverse = _grid(rule, x) if rule.floating else (high(rule.step), high(rule.inverse))
     t = x * inverse
-    if rule.mode == NEAREST_EVEN:
+    if usually(rule.mode == NEAREST_EVEN):
         whole = rint(t)
         gap = 0.5 - abs(t - whole)
-    elif rule.mode == STOCHASTIC:
+    elif usually(rule.mode == STOCHASTIC):
         t = t + _draw(rule, noise)
         whole = floor(t)
         gap = abs(t - rint(t))
     else:
         whole = _whole(rule.mode, t, t)
         gap = 0.5 * abs((t + t) - rint(t + t))
-    result = copysign(whole * step, x) if rule.floating else fma(whole, step, 0.0)
-    return result, gap * step, ~((result <= rule.top) & (result >= rule.bottom))
+    return copysign(whole * step, x) if rule.floating else fma(whole, step, 0.0), gap, inverse
+
+
+@inlined
+def _room(rule: Any, x: Vector) -> Vector:
+    """Return a large number where x is well inside the format's range, and a negative one or NaN elsewhere."""
+    return fma(abs(x - rule.middle) if rule.middle else abs(x), rule.steepness, 2.0**60)
 
 
 @inlined
@@ -247,25 +262,35 @@ def round_single(ar: Registers, row: int, x: Vector, rest: Vector, fuzz: float, 
     Rounding is monotonic, so `rest` matters only where x itself lies on a boundary.
     """
     rule = ar.rules[row]
-    if rule.mode == UNROUNDED_MODE:
-        return x
-    if rule.mode == EXACT_MODE:
+    if not rule.rounds:
+        if usually(rule.mode == UNROUNDED_MODE):
+            return x
         return high(settle(ar, row, pair(x, 0.0), abs(rest), noise))
-    result, gap, outside = _attempt(rule, x, noise)
-    on_boundary = gap <= 4.0 * abs(rest) if rule.mode == STOCHASTIC else (gap == 0.0) & (rest != 0.0)
-    if rarely(on_boundary | outside):
+    result, gap, inverse = _attempt(rule, x, noise)
+    # Almost every vector passes the first test or, where exact ties are common, the second.
+    if usually(not any_of(~(minimum(gap, _room(rule, x)) > rule.reach))):
+        return result
+    near = gap <= 4.0 * abs(rest) * inverse if rule.mode == STOCHASTIC else (gap == 0.0) & (rest != 0.0)
+    if rarely(near | ~((result <= rule.top) & (result >= rule.bottom))):
         return high(settle(ar, row, pair(x, rest), abs(rest) * fuzz, noise))
     return result
+
+
+@inlined
+def needs_no_rounding(ar: Registers, row: int, total: Vector) -> bool:
+    """Tell whether a sum's operands lie on the row's grid and the sum is well within range, and so exact."""
+    rule = ar.rules[row]
+    return rule.aligned and not rarely(~(_room(rule, total) > 0.0))
 
 
 @inlined
 def round_enclosed(ar: Registers, row: int, x: Vector, error: Vector, noise: Vector) -> Vector:
     """Round a value known only to lie within `error` of the float64 x."""
     rule = ar.rules[row]
-    if rule.mode == UNROUNDED_MODE:
+    if not rule.rounds:
         return x
-    result, gap, outside = _attempt(rule, x, noise)
+    result, gap, inverse = _attempt(rule, x, noise)
     # The factor covers the finer grid below a power of two, and the rounding of the gap itself.
-    if rarely((gap <= 4.0 * error) | outside):
+    if rarely(~(minimum(gap, _room(rule, x)) > error * (4.0 * inverse))):
         return high(settle(ar, row, pair(x, 0.0), error, noise))
     return result

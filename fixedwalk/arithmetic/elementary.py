@@ -25,16 +25,18 @@ def pair_table(rows: Iterable[Iterable[Any]]) -> NDArray[Any]:
     return np.array([[(float(x), float(x - gmpy2.mpq(float(x)))) for x in row] for row in exact], PAIR)
 
 
-#: Column k holds 1/k.
-RECIPROCALS = pair_table([[0, *(gmpy2.mpq(1, k) for k in range(1, 32))]])
-_FACTORIALS = pair_table([[gmpy2.mpq(1, math.factorial(k)) for k in range(24)]])
 _EXP = tuple(1 / math.factorial(k) for k in range(14))
 # log((1 + s)/(1 − s)) = 2s + s³·P(s²).
 _LOG = tuple(2 / (2 * k + 3) for k in range(10))
-_LN2_EXACT = gmpy2.mpq(gmpy2.const_log2(200))
-_LN2, _LN2_LOW = pair_table([[_LN2_EXACT]])[0, 0].item()
-_LN2_LEAST = float(_LN2_EXACT - gmpy2.mpq(_LN2) - gmpy2.mpq(_LN2_LOW))
 _ROOT_HALF = int(np.float64(math.sqrt(0.5)).view(np.int64))
+
+with gmpy2.context():
+    #: Column k holds 1/k.
+    RECIPROCALS = pair_table([[0, *(gmpy2.mpq(1, k) for k in range(1, 32))]])
+    _FACTORIALS = pair_table([[gmpy2.mpq(1, math.factorial(k)) for k in range(24)]])
+    _LN2_EXACT = gmpy2.mpq(gmpy2.const_log2(200))
+    _LN2, _LN2_LOW = pair_table([[_LN2_EXACT]])[0, 0].item()
+    _LN2_LEAST = float(_LN2_EXACT - gmpy2.mpq(_LN2) - gmpy2.mpq(_LN2_LOW))
 
 
 def exp(x: Vector) -> Vector:

@@ -1,4 +1,7 @@
-"""The compiled operations over whole arrays. Each takes rows of shape (1, count), or (1, 1) to broadcast."""
+"""The compiled operations over whole arrays. Each takes rows of shape (1, count), or (1, 1) to broadcast.
+
+Those that round return the counts of overflows and of doubts.
+"""
 
 from __future__ import annotations
 
@@ -11,15 +14,15 @@ from numpy.typing import NDArray
 from fixedwalk.arithmetic.compiled import SAFE_LEAST, Registers, doubted
 from fixedwalk.arithmetic.elementary import exp, log
 from fixedwalk.arithmetic.lanes import WIDTH, Vector, high, low, rarely, where
-from fixedwalk.arithmetic.memory import constant, load, span, store
+from fixedwalk.arithmetic.memory import constant, load, span, store, transpose_tile
 from fixedwalk.arithmetic.operations import Unit, add, at, convert, divide, enclosed, multiply, noise_at, root, total
-from fixedwalk.arithmetic.quantile import quantile
+from fixedwalk.arithmetic.quantile import quantile, remoteness
 from fixedwalk.support.jit import inlined, lean_kernel
 
-__all__ = ["BASIC", "ELEMENTARY", "basic", "elementary", "enclose", "roots", "sums"]
+__all__ = ["BASIC", "ELEMENTARY", "basic", "elementary", "enclose", "quantiles", "roots", "sums", "transpose"]
 
 BASIC = ("convert", "add", "sub", "mul", "div")
-ELEMENTARY = ("exp", "log", "quantile")
+ELEMENTARY = ("log", "log1p", "exp", "tanh")
 
 
 @inlined
@@ -36,21 +39,29 @@ def _extreme(x: Vector) -> Vector:
 
 
 @inlined
-def _unit(rules: NDArray[Any], tally: NDArray[np.float64], remaining: int) -> Registers:
+def _unit(rules: NDArray[Any], tally: NDArray[np.uint32], remaining: int) -> Registers:
     """Count in the last columns of the tally, so that lanes past the end of the data fall off it."""
     return Registers(rules, tally, max(WIDTH - remaining, 0))
+
+
+@inlined
+def _counts(tally: NDArray[np.uint32]) -> tuple[int, int]:
+    overflows = doubts = 0
+    for lane in range(WIDTH):
+        overflows, doubts = overflows + tally[0, lane], doubts + tally[1, lane]
+    return overflows, doubts
 
 
 @lean_kernel
 def basic(
     code: int,
     rules: NDArray[Any],
-    tally: NDArray[np.float64],
+    tally: NDArray[np.uint32],
     a: NDArray[Any],
     b: NDArray[Any],
     noise: NDArray[np.uint32],
     out: NDArray[Any],
-) -> None:
+) -> tuple[int, int]:
     """Apply ``BASIC[code]``."""
     count = out.shape[1]
     for start in range(0, count, WIDTH):
@@ -71,17 +82,18 @@ def basic(
             else:
                 result = add(ar, 0, x, y if code == 1 else -y, words)
         store(out, 0, start, doubted(ar, extreme, result) if rarely(extreme) else result)
+    return _counts(tally)
 
 
 @lean_kernel
 def roots(
     degree: int,
     rules: NDArray[Any],
-    tally: NDArray[np.float64],
+    tally: NDArray[np.uint32],
     a: NDArray[Any],
     noise: NDArray[np.uint32],
     out: NDArray[Any],
-) -> None:
+) -> tuple[int, int]:
     """Take roots of any degree."""
     count = out.shape[1]
     for start in range(0, count, WIDTH):
@@ -89,18 +101,19 @@ def roots(
         x = load(a, 0, start)
         result = root(ar, 0, where(_extreme(x), 0.0, x), degree, noise_at(noise, 0, start))
         store(out, 0, start, doubted(ar, _extreme(x), result) if rarely(_extreme(x)) else result)
+    return _counts(tally)
 
 
 @lean_kernel
 def enclose(
     rules: NDArray[Any],
-    tally: NDArray[np.float64],
+    tally: NDArray[np.uint32],
     a: NDArray[Any],
     relative: float,
     absolute: NDArray[np.float64],
     noise: NDArray[np.uint32],
     out: NDArray[Any],
-) -> None:
+) -> tuple[int, int]:
     """Round numbers known to lie within ``relative·abs(a) + absolute`` of `a`. What is not finite is doubted."""
     count = out.shape[1]
     for start in range(0, count, WIDTH):
@@ -113,24 +126,48 @@ def enclose(
             x, error = where(unusable, 0.0, x), where(unusable, 0.0, error)
         result = enclosed(ar, 0, x, error, noise_at(noise, 0, start))
         store(out, 0, start, doubted(ar, unusable, result) if rarely(unusable) else result)
+    return _counts(tally)
 
 
 @lean_kernel
 def elementary(code: int, a: NDArray[Any], out: NDArray[Any]) -> None:
-    """Approximate ``ELEMENTARY[code]``, with NaN outside the range where its error is known."""
+    """Approximate ``ELEMENTARY[code]``, with NaN outside the range where the error is known."""
     for start in range(0, out.shape[1], WIDTH):
         x = load(a, 0, start)
-        if code == 0:
-            result = where(abs(high(x)) < 250.0, exp(x), math.nan)
-        elif code == 1:
+        if code < 2:
+            x = x + float(code)
             result = where((high(x) > SAFE_LEAST) & (high(x) < 1 / SAFE_LEAST), log(x), math.nan)
+        elif code == 2:
+            result = where(abs(high(x)) < 250.0, exp(x), math.nan)
         else:
-            result = quantile(x)
+            size = where(abs(high(x)) > 100.0, 100.0, where(high(x) < 0.0, -x, x))
+            result = 1.0 - 2.0 / (exp(size + size) + 1.0)
+            result = where(high(x) < 0.0, -result, result)
         store(out, 0, start, result)
+
+
+@lean_kernel
+def quantiles(tails: NDArray[Any], out: NDArray[Any]) -> None:
+    """Approximate the inverse normal CDF of signed tails."""
+    count = out.shape[1]
+    # Two short loops let the processor overlap their iterations, which it cannot do for one long one.
+    for chunk in range(0, count, 64 * WIDTH):
+        for start in range(chunk, min(chunk + 64 * WIDTH, count), WIDTH):
+            store(out, 0, start, remoteness(load(tails, 0, start)))
+        for start in range(chunk, min(chunk + 64 * WIDTH, count), WIDTH):
+            store(out, 0, start, quantile(load(tails, 0, start), high(load(out, 0, start))))
 
 
 @lean_kernel
 def sums(unit: Unit, terms: NDArray[Any], noise: NDArray[np.uint32], pairwise: bool, out: NDArray[Any]) -> None:
     """Add up each column of `terms` by the first rule. The tally has a column for each."""
     for start in range(0, out.shape[1], span()):
-        store(out, 0, start, total(at(unit, start), 0, terms, noise, pairwise))
+        store(out, 0, start, total(at(unit, start), 0, terms, start, noise, pairwise))
+
+
+@lean_kernel
+def transpose(source: NDArray[Any], target: NDArray[Any]) -> None:
+    """Copy a two-dimensional array, transposed."""
+    for start in range(0, source.shape[1], WIDTH):
+        for row in range(0, len(source), WIDTH):
+            transpose_tile(source, row, start, target, start)

@@ -56,6 +56,7 @@ __all__ = [
     "rotated",
     "splat",
     "sqrt",
+    "usually",
     "where",
 ]
 
@@ -257,6 +258,7 @@ def minimum(a: Vector, b: Vector) -> Vector:
 
 
 define(maximum, LANES, (LANES, LANES), lambda make, a, b: make.select(make.fcmp_ordered(">", a, b), a, b))
+define(maximum, ROUGH, (ROUGH, ROUGH), lambda make, a, b: make.select(make.fcmp_ordered(">", a, b), a, b))
 define(minimum, LANES, (LANES, LANES), lambda make, a, b: make.select(make.fcmp_ordered("<", a, b), a, b))
 
 
@@ -270,6 +272,11 @@ def rarely(mask: Vector) -> bool:
     return any_of(mask)
 
 
+def usually(condition: bool) -> bool:
+    """Tell the compiler to test for this first."""
+    return condition
+
+
 def _emit_any(builder: Any, mask: Any) -> Any:
     return builder.icmp_unsigned("!=", builder.bitcast(mask, ir.IntType(WIDTH)), ir.IntType(WIDTH)(0))
 
@@ -279,6 +286,12 @@ def _emit_rarely(builder: Any, mask: Any) -> Any:
 
 
 define(any_of, types.boolean, (MASK,), _emit_any)
+define(
+    usually,
+    types.boolean,
+    (types.boolean,),
+    lambda builder, condition: call_intrinsic(builder, "expect.i1", cgutils.bool_t, [condition, cgutils.true_bit]),
+)
 define(rarely, types.boolean, (MASK,), _emit_rarely)
 
 

@@ -7,7 +7,7 @@ need no padding. In Python a vector is the whole rest of the row.
 
 from __future__ import annotations
 
-import functools
+import math
 import sys
 from typing import Any
 
@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.lanes import LANES, PAIRS, ROUGH, WIDTH, WORDS, Vector, call_intrinsic, define, splat
 
-__all__ = ["PAIR", "column", "constant", "gather", "load", "span", "store"]
+__all__ = ["PAIR", "aligned_empty", "constant", "gather", "load", "span", "store", "transpose_tile"]
 
 #: A double-word number in an array.
 PAIR = np.dtype([("high", np.float64), ("low", np.float64)], align=True)
@@ -38,11 +38,6 @@ def load(array: NDArray[Any], row: int, start: int) -> Vector:
     return array[row, start:].copy()
 
 
-def column(array: NDArray[Any], index: int, start: int) -> Vector:
-    """Read a column from row `start` on, one element at a time."""
-    return array[start:, index].copy()
-
-
 def constant(array: NDArray[Any], row: int, column: int) -> Vector:
     """Read one element into every lane."""
     return array[row, column : column + 1]
@@ -56,6 +51,24 @@ def gather(array: NDArray[Any], row: int, columns: Vector) -> Vector:
 def store(array: NDArray[Any], row: int, start: int, value: Vector) -> None:
     """Write a row from column `start` on."""
     array[row, start:] = value
+
+
+def transpose_tile(source: NDArray[Any], row: int, start: int, target: NDArray[Any], place: int) -> None:
+    """Copy the square of side `span` that begins at ``source[row, start]`` to ``target[place, row]``, transposed."""
+    target[place:, row:] = source[row:, start:].T
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: Any = np.float64, *, small: bool = False) -> NDArray[Any]:
+    """Do as ``np.empty``, but begin the array on a cache line, so that no vector straddles two.
+
+    Aligning takes a microsecond, so a short array is left as it comes unless `small` is set.
+    """
+    dtype = np.dtype(dtype)
+    size = math.prod(shape) * dtype.itemsize
+    if (size < 2**12 and not small) or dtype.hasobject:
+        return np.empty(shape, dtype)
+    raw = np.empty(size + 64, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
 
 
 define(span, types.intp, (), lambda _builder: _I64(WIDTH))
@@ -73,22 +86,19 @@ def _indices(order: Any) -> Any:
 
 
 class _Row:
-    """Emits access to the `WIDTH` elements that begin at ``array[row, start]``, or down a column."""
+    """Emits access to the `WIDTH` elements that begin at ``array[row, start]``."""
 
-    def __init__(self, context: Any, builder: Any, signature: Any, values: Any, *, down: bool = False) -> None:
+    def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
         self.builder, self.kind = builder, signature.args[0]
-        self.contiguous, axis = self.kind.layout == "C" and not down, 0 if down else 1
         array = context.make_array(self.kind)(context, builder, values[0])
         self.vector = _vector_type(self.kind)
         self.words = 2 if self.vector == PAIRS else 1
         self.element = ir.DoubleType() if self.vector == PAIRS else context.get_data_type(self.kind.dtype)
         self.layout = ir.VectorType(self.element, WIDTH * self.words)
         self.name = f"v{self.layout.count}{self.element.intrinsic_name}.p0"
-        self.pointer = cgutils.get_item_pointer(
-            context, builder, self.kind, array, list(values[1:3])[:: -1 if down else 1]
-        )
-        self.stride = builder.extract_value(array.strides, axis)
-        self.remaining = builder.sub(builder.extract_value(array.shape, axis), values[2])
+        self.pointer = cgutils.get_item_pointer(context, builder, self.kind, array, list(values[1:3]))
+        self.stride = builder.extract_value(array.strides, 1)
+        self.remaining = builder.sub(builder.extract_value(array.shape, 1), values[2])
         self.whole = builder.icmp_signed(">=", self.remaining, _I64(WIDTH))
 
     def mask(self) -> Any:
@@ -109,25 +119,25 @@ class _Row:
             vector = make.insert_element(vector, make.load(make.gep(pointer, [_I32(word)]), align=1), place)
         return vector
 
-    def read_whole(self) -> Any:
-        if self.contiguous:
-            return self.builder.load(self.address(), align=1)
-        vector = self.layout(None)
-        for lane in map(_I64, range(WIDTH)):
-            vector = self.insert(vector, lane, self.builder.mul(self.stride, lane))
-        return vector
+    def read(self) -> Any:
+        make = self.builder
+        raw = cgutils.alloca_once(make, self.layout)
+        with make.if_else(self.whole, likely=True) as (whole, part):
+            with whole:
+                make.store(make.load(self.address(), align=1), raw)
+            with part:
+                arguments = [self.address(), _I32(1), self.mask(), self.layout(None)]
+                make.store(call_intrinsic(make, f"masked.load.{self.name}", self.layout, arguments), raw)
+        return make.load(raw)
 
-    def read_part(self) -> Any:
-        make, zeros = self.builder, self.layout(None)
-        if self.contiguous:
-            arguments = [self.address(), _I32(1), self.mask(), zeros]
-            return call_intrinsic(make, f"masked.load.{self.name}", self.layout, arguments)
-        # Lanes past the end read the last element again, and are then cleared.
-        vector, last = zeros, make.mul(self.stride, make.sub(self.remaining, _I64(1)))
-        for lane in map(_I64, range(WIDTH)):
-            offset = make.select(make.icmp_signed("<", lane, self.remaining), make.mul(self.stride, lane), last)
-            vector = self.insert(vector, lane, offset)
-        return make.select(self.mask(), vector, zeros)
+    def write(self, raw: Any) -> None:
+        make = self.builder
+        with make.if_else(self.whole, likely=True) as (whole, part):
+            with whole:
+                make.store(raw, self.address(), align=1)
+            with part:
+                arguments = [raw, self.address(), _I32(1), self.mask()]
+                call_intrinsic(make, f"masked.store.{self.name}", ir.VoidType(), arguments)
 
     def unpacked(self, raw: Any) -> Any:
         make = self.builder
@@ -146,27 +156,23 @@ class _Row:
 
 
 def _reading(_context: Any) -> Any:
-    return lambda array, row, start: _vector_type(array)(array, types.intp, types.intp)
+    def typer(array: Any, row: Any, start: Any) -> Any:
+        return _vector_type(array)(array, types.intp, types.intp) if array.layout == "C" else None
+
+    return typer
 
 
 def _writing(_context: Any) -> Any:
     def typer(array: Any, row: Any, start: Any, value: Any) -> Any:
         fits = array.layout == "C" and (value != PAIRS or _vector_type(array) == PAIRS)
-        stored = LANES if _vector_type(array) == ROUGH else _vector_type(array)
-        return types.none(array, types.intp, types.intp, stored) if fits else None
+        return types.none(array, types.intp, types.intp, value) if fits else None
 
     return typer
 
 
-def _emit_load(context: Any, builder: Any, signature: Any, values: Any, *, down: bool = False) -> Any:
-    row = _Row(context, builder, signature, values, down=down)
-    raw = cgutils.alloca_once(builder, row.layout)
-    with builder.if_else(row.whole, likely=True) as (whole, part):
-        with whole:
-            builder.store(row.read_whole(), raw)
-        with part:
-            builder.store(row.read_part(), raw)
-    return row.unpacked(builder.load(raw))
+def _emit_load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    row = _Row(context, builder, signature, values)
+    return row.unpacked(row.read())
 
 
 def _emit_constant(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -189,23 +195,46 @@ def _emit_gather(context: Any, builder: Any, signature: Any, values: Any) -> Any
 
 def _emit_store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     row = _Row(context, builder, signature, values)
-    raw = row.packed(values[3])
-    with builder.if_else(row.whole, likely=True) as (whole, part):
-        with whole:
-            builder.store(raw, row.address(), align=1)
-        with part:
-            arguments = [raw, row.address(), _I32(1), row.mask()]
-            call_intrinsic(builder, f"masked.store.{row.name}", ir.VoidType(), arguments)
+    stored = LANES if row.vector == ROUGH else row.vector
+    row.write(row.packed(context.cast(builder, values[3], signature.args[3], stored)))
+    return context.get_dummy_value()
+
+
+def _emit_transpose_tile(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    source, row, start, target, place = values
+
+    def line(array: Any, index: Any, lane: int, column: Any) -> _Row:
+        """Rows past the last are the last again: reading them is harmless, and they are written first."""
+        rows = builder.extract_value(context.make_array(signature.args[0])(context, builder, array).shape, 0)
+        index = builder.add(index, _I64(lane))
+        index = builder.select(builder.icmp_signed("<", index, rows), index, builder.sub(rows, _I64(1)))
+        return _Row(context, builder, signature, [array, index, column])
+
+    vectors = [line(source, row, lane, start).read() for lane in range(WIDTH)]
+    words, half = vectors[0].type.count // WIDTH, WIDTH // 2
+    # Interleaving the first half of the vectors with the second, once for each bit of the width, transposes them.
+    orders = [
+        _indices((lane + side * WIDTH) * words + word for lane in lanes for side in (0, 1) for word in range(words))
+        for lanes in (range(half), range(half, WIDTH))
+    ]
+    for _ in range(half.bit_length()):
+        vectors = [
+            builder.shuffle_vector(vectors[k], vectors[k + half], order) for k in range(half) for order in orders
+        ]
+    for lane in reversed(range(WIDTH)):
+        line(target, place, lane, row).write(vectors[lane])
     return context.get_dummy_value()
 
 
 type_callable(load)(_reading)
-type_callable(column)(_reading)
 type_callable(constant)(_reading)
 type_callable(gather)(lambda _: lambda array, row, columns: _vector_type(array)(array, types.intp, LANES))
+type_callable(transpose_tile)(
+    lambda _: lambda source, row, start, target, place: types.none(source, types.intp, types.intp, source, types.intp)
+)
 type_callable(store)(_writing)
 lower_builtin(load, types.Array, types.intp, types.intp)(_emit_load)
-lower_builtin(column, types.Array, types.intp, types.intp)(functools.partial(_emit_load, down=True))
 lower_builtin(constant, types.Array, types.intp, types.intp)(_emit_constant)
 lower_builtin(store, types.Array, types.intp, types.intp, types.Any)(_emit_store)
+lower_builtin(transpose_tile, types.Array, types.intp, types.intp, types.Array, types.intp)(_emit_transpose_tile)
 lower_builtin(gather, types.Array, types.intp, LANES)(_emit_gather)

@@ -15,10 +15,19 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from fixedwalk.arithmetic.compiled import DOWN, UNROUNDED_MODE, Registers, doubted, round_enclosed, round_single, settle
+from fixedwalk.arithmetic.compiled import (
+    DOWN,
+    UNROUNDED_MODE,
+    Registers,
+    doubted,
+    needs_no_rounding,
+    round_enclosed,
+    round_single,
+    settle,
+)
 from fixedwalk.arithmetic.elementary import exp, log
 from fixedwalk.arithmetic.lanes import PAIRS, Vector, as_words, fma, high, like, low, rarely, sqrt, where
-from fixedwalk.arithmetic.memory import column, load, store
+from fixedwalk.arithmetic.memory import load, store
 from fixedwalk.arithmetic.pairs import pair_product, pair_sum, two_product, two_sum
 from fixedwalk.support.jit import compiled_form, inlined, jitable
 
@@ -36,7 +45,6 @@ __all__ = [
     "enclosed",
     "multiply",
     "noise_at",
-    "noise_column",
     "root",
     "square_root",
     "total",
@@ -54,7 +62,7 @@ class Interpreter:
 
     def apply(self, name: str, row: int, operands: Sequence[Any], noise: Vector, degree: int = 0) -> Vector:
         """Carry out one operation."""
-        words = noise if self.roundings[row].stochastic else None
+        words = noise if self.roundings[row].stochastic and np.ndim(noise) else None
         values, overflows = self.carrier.apply(name, self.roundings[row], operands, words, degree)
         self.tally[row, 0] += overflows
         return values
@@ -76,12 +84,6 @@ compiled_form(at)(lambda ar, start: lambda ar, start: Registers(ar.rules, ar.tal
 def noise_at(noise: NDArray[np.uint32], row: int, start: int) -> Vector:
     """Do as `load` for random words. Deterministic modes pass an empty array."""
     return load(noise, row, start) if noise.size else as_words(0.0)
-
-
-@inlined
-def noise_column(noise: NDArray[np.uint32], index: int, start: int) -> Vector:
-    """Do as `column` for random words. Deterministic modes pass an empty array."""
-    return column(noise, index, start) if noise.size else as_words(0.0)
 
 
 def convert(ar: Unit, row: int, a: Vector, noise: Vector) -> Vector:
@@ -128,6 +130,8 @@ def _convert_single(ar: Unit, row: int, a: Vector, noise: Vector) -> Vector:
 
 
 def _add_single(ar: Unit, row: int, a: Vector, b: Vector, noise: Vector) -> Vector:
+    if needs_no_rounding(ar, row, a + b):
+        return a + b
     x, rest = two_sum(a, b)
     # IEEE 754 gives a sum that cancels exactly the sign of the direction of rounding.
     return round_single(ar, row, -(-a - b) if ar.rules[row].mode == DOWN else x, rest, 0.0, noise)
@@ -240,22 +244,24 @@ _choose(
 
 
 @inlined
-def total(ar: Unit, row: int, terms: NDArray[Any], noise: NDArray[np.uint32], pairwise: bool) -> Vector:
-    """Add the rows of `terms`, rounding each addition. Row k of `noise` serves the one that takes in term k.
+def total(ar: Unit, row: int, terms: NDArray[Any], column: int, noise: NDArray[np.uint32], pairwise: bool) -> Vector:
+    """Add the rows of `terms` from a column on, rounding each addition. Row k of `noise` serves term k's addition.
 
     The order is left to right, or with `pairwise` neighbours first, then neighbouring sums, and so on.
     That overwrites `terms`.
     """
-    start, count = ar.start, len(terms)
+    count = len(terms)
     if pairwise:
         gap = 1
         while gap < count:
-            for k in range(gap, count, 2 * gap):
-                left, right = load(terms, k - gap, start), load(terms, k, start)
-                store(terms, k - gap, start, add(ar, row, left, right, noise_at(noise, k, start)))
+            k = gap
+            while k < count:
+                left, right = load(terms, k - gap, column), load(terms, k, column)
+                store(terms, k - gap, column, add(ar, row, left, right, noise_at(noise, k, ar.start)))
+                k += 2 * gap
             gap *= 2
-        return load(terms, 0, start)
-    running = load(terms, 0, start)
+        return load(terms, 0, column)
+    running = load(terms, 0, column)
     for k in range(1, count):
-        running = add(ar, row, running, load(terms, k, start), noise_at(noise, k, start))
+        running = add(ar, row, running, load(terms, k, column), noise_at(noise, k, ar.start))
     return running

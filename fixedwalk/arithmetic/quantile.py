@@ -14,9 +14,9 @@ import gmpy2
 from fixedwalk.arithmetic.elementary import RECIPROCALS, log, pair_table
 from fixedwalk.arithmetic.lanes import PAIRS, Vector, copysign, high, like, polynomial, rarely, rint, sqrt, where
 from fixedwalk.arithmetic.memory import constant, gather
-from fixedwalk.support.jit import compiled_form, jitable
+from fixedwalk.support.jit import compiled_form, inlined, jitable
 
-__all__ = ["LEAST_TAIL", "quantile"]
+__all__ = ["LEAST_TAIL", "quantile", "remoteness"]
 
 #: Smaller tails give NaN, and are left to gmpy2.
 LEAST_TAIL = 2.0**-43
@@ -44,6 +44,8 @@ _TAIL = (
 )
 # fmt: on
 
+#: Where the remoteness is 6.25.
+_CENTRAL_TAIL = (1 - math.sqrt(-math.expm1(-6.25))) / 2
 _SPACING = 16
 
 
@@ -53,34 +55,40 @@ def _nodes() -> Any:
         points = [gmpy2.mpfr(k) / _SPACING for k in range(8 * _SPACING)]
         tails = [gmpy2.erfc(x / gmpy2.sqrt(2)) / 2 for x in points]
         densities = [gmpy2.exp(-x * x / 2) / gmpy2.sqrt(2 * gmpy2.const_pi()) for x in points]
-    return pair_table([tails, densities])
+        return pair_table([tails, densities])
 
 
 _NODES = _nodes()
 
 
-def quantile(tail: Vector) -> Vector:
-    """Return N⁻¹(u) from the signed tail of u.
+@inlined
+def remoteness(tail: Vector) -> Vector:
+    """Return −log(4u(1 − u)) in one word: the variable in which the quantile is nearly a polynomial."""
+    p = abs(high(tail))
+    return -log(4.0 * p * (1.0 - p))
+
+
+def quantile(tail: Vector, w: Vector) -> Vector:
+    """Return N⁻¹(u) from the signed tail of u and its `remoteness`.
 
     One word errs by at most a relative 2**-50, and two by 2**-101·(1 + abs(result)).
     """
     raise TypeError("quantile exists only in compiled code")
 
 
-def _quantile_single(tail: Vector) -> Vector:
+def _quantile_single(tail: Vector, w: Vector) -> Vector:
     p = abs(tail)
-    w = -log(4.0 * p * (1.0 - p))
     ratio = polynomial(w - 3.125, _CENTRE)
-    far = ~(w <= 6.25) | (p < LEAST_TAIL)
+    far = ~(p > _CENTRAL_TAIL)
     if rarely(far):
         ratio = where(far, where(p >= LEAST_TAIL, polynomial(sqrt(w) - 4.125, _TAIL), math.nan), ratio)
     return copysign((1.0 - 2.0 * p) * ratio, tail)
 
 
 @jitable
-def _quantile_pair(tail: Vector) -> Vector:
+def _quantile_pair(tail: Vector, w: Vector) -> Vector:
     """Take one Halley step from the one-word answer, with the CDF from its Taylor series at a node."""
-    guess = abs(quantile(high(tail)))
+    guess = abs(quantile(high(tail), w))
     index = rint(guess * _SPACING)
     mass, density = gather(_NODES, 0, index), gather(_NODES, 1, index)
     node = index / _SPACING
@@ -101,5 +109,5 @@ def _quantile_pair(tail: Vector) -> Vector:
 
 
 @compiled_form(quantile)
-def _compile_quantile(tail: Any) -> Callable[..., Any]:
-    return (lambda tail: _quantile_pair(tail)) if tail == PAIRS else _quantile_single
+def _compile_quantile(tail: Any, w: Any) -> Callable[..., Any]:
+    return (lambda tail, w: _quantile_pair(tail, w)) if tail == PAIRS else _quantile_single

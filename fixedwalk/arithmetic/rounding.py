@@ -37,6 +37,8 @@ class Rounding:
     mode: str = "nearest-even"
     overflow: str = "saturate"
     random_bits: int = 32
+    #: A promise that the operands of every addition lie on this fixed-point grid, which spares the rounding.
+    aligned: bool = False
 
     @property
     def stochastic(self) -> bool:

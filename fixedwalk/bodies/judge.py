@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.carriers import Array, approximate, exact_array
 from fixedwalk.arithmetic.lanes import WIDTH
+from fixedwalk.arithmetic.memory import aligned_empty
 from fixedwalk.bodies.base import Body, Bounds, Halfspaces, Quadric
 from fixedwalk.bodies.screens import BOX, DIAGONAL, HALFSPACES, INSIDE, PANEL, QUADRIC, UNDECIDED, Screen, locate_all
 
@@ -43,8 +44,12 @@ def _panels(
     heads[: len(matrix)] = np.clip(-limits * scale / lengths, -(2.0**120), 2.0**120)
     blocks = unit.reshape(-1, PANEL, matrix.shape[1]).transpose(0, 2, 1)
     used = blocks.any(axis=2)
-    columns, ends = np.nonzero(used)[1].copy(), np.append(0, used.sum(axis=1).cumsum())
-    return np.ascontiguousarray(blocks[used]), heads.reshape(-1, PANEL), columns, ends
+    ends = np.append(0, ((used.sum(axis=1) + 1) // 2 * 2).cumsum())
+    columns, panels = np.zeros(ends[-1], np.intp), aligned_empty((ends[-1], PANEL), np.float32)
+    panels[:] = 0
+    for start, block, kept in zip(ends, blocks, map(np.flatnonzero, np.asarray(used)), strict=False):
+        columns[start : start + len(kept)], panels[start : start + len(kept)] = kept, block[kept]
+    return panels.reshape(-1, WIDTH), np.append(np.zeros(PANEL, np.float32), heads).reshape(-1, WIDTH), columns, ends
 
 
 def _screen(body: Body) -> Screen:
@@ -88,9 +93,8 @@ def _screen(body: Body) -> Screen:
     panels = _panels(matrix[flat], limits[0, flat], scale)
     # A quadric is measured from its true centre, which float64 may not hold.
     drift = max(abs(x - shifted.get(i, 0)) for i, x in enumerate(body.center)) if kind >= DIAGONAL else 0
-    plain_box = kind == BOX and not shifted
     scratch = np.empty((1, n)), np.empty((2, max(n, PANEL)), np.float32)
-    return Screen(kind, plain_box, origin[None], 2 * float(drift), bounds, matrix, limits, *panels, scale, *scratch)
+    return Screen(kind, bool(shifted), origin[None], 2 * float(drift), bounds, matrix, limits, *panels, scale, *scratch)
 
 
 class Judge:

@@ -7,15 +7,13 @@ its arithmetic happens to be exact, which it is for coefficients with few digits
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
 from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.carriers import Array
-from fixedwalk.arithmetic.lanes import WIDTH, Vector, any_of, first, fma, high, low, maximum, rotated, where
+from fixedwalk.arithmetic.lanes import WIDTH, Vector, any_of, first, fma, high, low, maximum, rarely, rotated
 from fixedwalk.arithmetic.memory import constant, load, store
 from fixedwalk.arithmetic.pairs import lane_sum, two_product, two_sum
 from fixedwalk.support.jit import compiled_form, inlined, jitable, lean_kernel
@@ -44,8 +42,8 @@ class Screen(NamedTuple):
     """A body's inequalities about `origin`, laid out for `locate`. Each thread needs its own `offset` and `rough`."""
 
     kind: int
-    #: Whether the body is a box about zero, so that float64 points need only comparing.
-    plain_box: bool
+    #: Whether `origin` is not zero.
+    shifted: bool
     #: (1, n). It is zero where that is near enough, so that offsets from it are exact.
     origin: NDArray[np.float64]
     #: How far the origin may be from where the inequalities take it to be.
@@ -56,7 +54,8 @@ class Screen(NamedTuple):
     matrix: NDArray[np.float64]
     limits: NDArray[np.float64]
     #: The same with rows of length 1, times `scale`, in float32. Panel p has the columns
-    #: ``columns[ends[p]:ends[p + 1]]``, which are those rows of `panels`; its negated limits are ``heads[p]``.
+    #: ``columns[ends[p]:ends[p + 1]]``, an even number, each of which fills four rows of `panels`.
+    #: `heads` has four rows of zeros, and then four of each panel's negated limits.
     panels: NDArray[np.float32]
     heads: NDArray[np.float32]
     columns: NDArray[np.intp]
@@ -84,10 +83,9 @@ def _compare(total: Vector, error: Vector, limit: float) -> int:
 
 
 @jitable
-def _one_row(screen: Screen, row: int, slack: float) -> int:
-    limit, fuzz = screen.limits[0, row], screen.limits[1, row]
-    total = high(0.0)
-    error = high(abs(limit) * fuzz)
+def _one_row(screen: Screen, row: int, fuzz: float, slack: float) -> int:
+    limit, fuzz = screen.limits[0, row], screen.limits[1, row] + 2.0 * fuzz
+    total, error = high(0.0), high(abs(limit) * screen.limits[1, row])
     for start in range(0, screen.offset.shape[1], WIDTH):
         a, d = load(screen.matrix, row, start), load(screen.offset, 0, start)
         if screen.kind == DIAGONAL:
@@ -107,43 +105,60 @@ def _quadric(screen: Screen, slack: float) -> int:
         for start in range(0, n, WIDTH):
             a, d = load(screen.matrix, row, start), load(screen.offset, 0, start)
             total = fma(a * own, d, total)
-            error = fma(abs(a), (abs(d) * (n * n + 8) * 2.0**-53 + 2.0 * slack) * (abs(own) + slack), error)
+            error = fma(abs(a), (abs(d) * (n * n + 32) * 2.0**-53 + 2.0 * slack) * (abs(own) + slack), error)
     return _compare(total, error + screen.limits[0, 0] * 2.0**-52, screen.limits[0, 0])
 
 
 @jitable
-def _halfspaces(screen: Screen, slack: float) -> int:
-    """Look at all rows in float32, and again with tracked errors at those that come near."""
-    n = screen.offset.shape[1]
-    squares = high(0.0)
-    for start in range(0, n, WIDTH):
-        d = load(screen.offset, 0, start) * screen.scale
-        store(screen.rough, 0, start, d)
-        squares = fma(d, d, squares)
+def _near_rows(screen: Screen, panel: int, margin: float, fuzz: float, slack: float) -> int:
+    """Look again, with tracked errors, at the rows of a panel whose rough values are not safely negative."""
+    verdict = INSIDE
+    for k in range(min(PANEL, len(screen.matrix) - panel * PANEL)):
+        if not screen.rough[1, k] < -margin:
+            found = _one_row(screen, panel * PANEL + k, fuzz, slack)
+            if found == OUTSIDE:
+                return OUTSIDE
+            verdict = max(verdict, found)
+    return verdict
+
+
+@inlined
+def _add_column(screen: Screen, k: int, sums: tuple[Vector, ...]) -> tuple[Vector, ...]:
+    x, panels = constant(screen.rough, 0, screen.columns[k]), screen.panels
+    a, b = fma(load(panels, 4 * k, 0), x, sums[0]), fma(load(panels, 4 * k + 1, 0), x, sums[1])
+    return a, b, fma(load(panels, 4 * k + 2, 0), x, sums[2]), fma(load(panels, 4 * k + 3, 0), x, sums[3])
+
+
+@inlined
+def _halfspaces(screen: Screen, squares: Vector, fuzz: float, slack: float) -> int:
+    """Look at all rows in float32, a panel at a time."""
+    n, heads = screen.offset.shape[1], screen.heads
     # Where a row comes near, its limit is no larger than this length, so this covers rounding the limit too.
     length = math.sqrt(first(lane_sum(squares)))
-    margin = (length + 2.0**-60) * (n + 8) * 2.0**-23 + slack * screen.scale * n
+    margin = (length + 2.0**-60) * (n + 8) * 2.0**-23 + slack * screen.scale * n if length < 2.0**100 else math.inf
     verdict = INSIDE
-    for panel in range(len(screen.heads)):
-        a, b = load(screen.heads, panel, 0), load(screen.heads, panel, WIDTH)
-        c, d = load(screen.heads, panel, 2 * WIDTH), load(screen.heads, panel, 3 * WIDTH)
-        for k in range(screen.ends[panel], screen.ends[panel + 1]):
-            x = constant(screen.rough, 0, screen.columns[k])
-            a, b = fma(load(screen.panels, k, 0), x, a), fma(load(screen.panels, k, WIDTH), x, b)
-            c, d = fma(load(screen.panels, k, 2 * WIDTH), x, c), fma(load(screen.panels, k, 3 * WIDTH), x, d)
-        worst = maximum(maximum(high(a), high(b)), maximum(high(c), high(d)))
-        if length < 2.0**100 and any_of(worst > margin):
+    for panel in range(len(screen.ends) - 1):
+        # Two sets of sums keep both of the processor's multipliers busy.
+        even, odd = _four(heads, 4 * panel + 4), _four(heads, 0)
+        for k in range(screen.ends[panel], screen.ends[panel + 1], 2):
+            even, odd = _add_column(screen, k, even), _add_column(screen, k + 1, odd)
+        a, b, c, d = even[0] + odd[0], even[1] + odd[1], even[2] + odd[2], even[3] + odd[3]
+        worst = high(maximum(maximum(a, b), maximum(c, d)))
+        if any_of(worst > margin):
             return OUTSIDE
-        if not length < 2.0**100 or any_of(worst >= -margin):
+        if rarely(~(worst < -margin)):
             for quarter, excess in enumerate((a, b, c, d)):
                 store(screen.rough, 1, quarter * WIDTH, high(excess))
-            for k in range(min(PANEL, len(screen.matrix) - panel * PANEL)):
-                if not screen.rough[1, k] < -margin or not length < 2.0**100:
-                    found = _one_row(screen, panel * PANEL + k, slack)
-                    if found == OUTSIDE:
-                        return OUTSIDE
-                    verdict = max(verdict, found)
+            found = _near_rows(screen, panel, margin, fuzz, slack)
+            if found == OUTSIDE:
+                return OUTSIDE
+            verdict = max(verdict, found)
     return verdict
+
+
+@inlined
+def _four(array: Array, row: int) -> tuple[Vector, ...]:
+    return load(array, row, 0), load(array, row + 1, 0), load(array, row + 2, 0), load(array, row + 3, 0)
 
 
 def locate(screen: Any, points: Array, row: int, shift: Array | None, slack: float) -> int:
@@ -154,58 +169,42 @@ def locate(screen: Any, points: Array, row: int, shift: Array | None, slack: flo
     return INSIDE if (screen(points[row]) if shift is None else screen(points[row], shift[0])) else OUTSIDE
 
 
-@inlined
-def _within_bounds(screen: Screen, start: int, d: Vector) -> Vector:
-    """Return how far each coordinate is beyond its limits. Lanes past the last are far inside."""
-    return maximum(load(screen.bounds, 0, start) - d, d - load(screen.bounds, 1, start))
-
-
-@jitable
 def _locate(screen: Screen, points: Array, row: int, shift: Array | None, slack: float) -> int:
-    lost = high(0.0)
-    outside = near = lost != 0.0
+    # The offsets' relative error. It also covers rounding the limits inward, which matters only to inexact points.
+    fuzz = 2.0**-50 if slack else 0.0
+    squares = high(0.0)
+    outside = near = squares != 0.0
     for start in range(0, points.shape[1], WIDTH):
         point = load(points, row, start)
-        d, rest = two_sum(high(point), -load(screen.origin, 0, start))
-        rest = rest + low(point)
-        size = abs(d) + abs(rest) + abs(low(point))
-        inexact = (rest != 0.0) | (low(point) != 0.0) | (high(slack) != 0.0)
+        d = high(point)
+        if screen.shifted or any_of(low(point) != 0.0):
+            d, rest = two_sum(d, -load(screen.origin, 0, start))
+            if any_of((rest != 0.0) | (low(point) != 0.0)):
+                d, fuzz = d + (rest + low(point)), 2.0**-50
         if shift is not None:
-            rest = rest + high(load(shift, 0, start))
-        d = d + rest
-        # This also covers the limits, which are rounded inward: that matters only for an inexact point.
-        error = where(inexact, (size + abs(d)) * 2.0**-50 + slack, 0.0)
-        store(screen.offset, 0, start, d)
-        lost = maximum(error, lost)
-        excess = _within_bounds(screen, start, d)
+            d = d + high(load(shift, 0, start))
+        excess = maximum(load(screen.bounds, 0, start) - d, d - load(screen.bounds, 1, start))
+        error = fma(abs(d), fuzz, slack) if fuzz else high(0.0)
         outside, near = outside | (excess > error), near | ~(excess <= -error)
+        if screen.kind != BOX:
+            store(screen.offset, 0, start, d)
+            store(screen.rough, 0, start, d * screen.scale)
+            squares = fma(d * screen.scale, d * screen.scale, squares)
     if any_of(outside):
         return OUTSIDE
-    verdict = UNDECIDED if any_of(near) else INSIDE
+    verdict = UNDECIDED if rarely(near) else INSIDE
     if screen.kind == BOX:
         return verdict
-    slack = first(lane_sum(lost)) + screen.drift
     if screen.kind == HALFSPACES:
-        found = _halfspaces(screen, slack)
+        found = _halfspaces(screen, squares, fuzz, slack)
+    elif screen.kind == DIAGONAL:
+        found = _one_row(screen, 0, fuzz, slack + screen.drift)
     else:
-        found = _one_row(screen, 0, slack) if screen.kind == DIAGONAL else _quadric(screen, slack)
+        found = _quadric(screen, slack + screen.drift)
     return OUTSIDE if found == OUTSIDE else max(verdict, found)
 
 
-@compiled_form(locate)
-def _compile_locate(screen: Any, points: Any, row: Any, shift: Any, slack: Any) -> Callable[..., Any]:
-    def general(screen: Screen, points: Array, row: int, shift: Array | None, slack: float) -> int:
-        return _locate(screen, points, row, shift, slack)
-
-    def exact_floats(screen: Screen, points: Array, row: int, shift: None, slack: float) -> int:
-        if not screen.plain_box or slack:
-            return _locate(screen, points, row, shift, slack)
-        outside = high(0.0) != 0.0
-        for start in range(0, points.shape[1], WIDTH):
-            outside = outside | ~(_within_bounds(screen, start, load(points, row, start)) <= 0.0)
-        return OUTSIDE if any_of(outside) else INSIDE
-
-    return exact_floats if shift == types.none and points.dtype == types.float64 else general
+compiled_form(locate)(lambda *_: _locate)
 
 
 @lean_kernel

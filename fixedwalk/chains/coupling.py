@@ -13,9 +13,9 @@ import gmpy2
 import numpy as np
 from numpy.typing import NDArray
 
-from fixedwalk.arithmetic.carriers import Array, Carrier, WideCarrier, exact_array
+from fixedwalk.arithmetic.carriers import Array, Carrier, WideCarrier, exact_array, transposed
 from fixedwalk.arithmetic.lanes import WIDTH, Vector, first, high
-from fixedwalk.arithmetic.memory import column, constant, load, span, store
+from fixedwalk.arithmetic.memory import aligned_empty, constant, load, span, store
 from fixedwalk.arithmetic.operations import Unit
 from fixedwalk.arithmetic.pairs import lane_sum
 from fixedwalk.bodies.screens import INSIDE, OUTSIDE, UNDECIDED, locate
@@ -51,7 +51,7 @@ def _ideal_proposal(
     n = v.shape[1]
     ww = wo = oo = constant(radius, 0, 0) * 0.0
     for start in range(0, n, span()):
-        w, o = column(steps, item, start), load(offsets, chain, start)
+        w, o = load(steps, item, start), load(offsets, chain, start)
         store(v, 0, start, w if mirror else w + o)
         ww, wo, oo = ww + w * w, wo + w * o, oo + o * o
     if not mirror or first(lane_sum(high(oo))) == 0.0:
@@ -137,7 +137,8 @@ class CoupledBlock:
     count: int
     implemented: Proposals
     ideal: Proposals
-    noise: NDArray[np.uint32]
+    #: Both sides' W and row Y's random words, with a row for each item.
+    moves: tuple[Array, Array, NDArray[np.uint32]]
     events: NDArray[np.uint8]
     squares: Array
 
@@ -162,7 +163,12 @@ class Pair:
         roundings = self.implemented.roundings
         self._unit = carrier.interpreter(roundings) if self._screen is None else carrier.unit(roundings, WIDTH)
         self._radius = self.reference.array([[setup.walk.radius]])
-        self._y, self._v = np.empty((1, setup.n), carrier.dtype), np.empty((1, setup.n), self.reference.dtype)
+        self._y, self._v = (
+            aligned_empty((1, setup.n), carrier.dtype, small=True),
+            aligned_empty((1, setup.n), self.reference.dtype, small=True),
+        )
+        #: How many sums have overflowed in row Y.
+        self.overflows = 0
         #: How many steps were too close to call, and were taken in mpmath.
         self.referred = 0
 
@@ -173,11 +179,6 @@ class Pair:
             return cls(setup, setup.carrier(coupled=True), coupling)
         return cls(setup, WideCarrier(setup.authority_bits), coupling, setup.authority)
 
-    @property
-    def overflows(self) -> int:
-        """How many sums have overflowed in row Y."""
-        return int(self._unit.tally[Y].sum())
-
     def starts(self, starts: Starts, chains: NDArray[np.int64], activity: Activity) -> tuple[Array, Array]:
         """Return the chains' first states, and the ideal side's offsets from them, which are zero."""
         states = starts.of(chains, activity.overflows)
@@ -187,8 +188,8 @@ class Pair:
         """Draw both sides' proposals."""
         sides = implemented or self.implemented.proposals(addresses), self.ideal.proposals(addresses)
         squares = np.empty(len(addresses), np.float64 if self.reference.compiled else object)
-        noise = self.implemented.words("Y", addresses)
-        return CoupledBlock(addresses, count, *sides, noise, np.empty(len(addresses), np.uint8), squares)
+        moves = transposed(sides[0].W), transposed(sides[1].W), transposed(self.implemented.words("Y", addresses))
+        return CoupledBlock(addresses, count, *sides, moves, np.empty(len(addresses), np.uint8), squares)
 
     def advance(
         self, block: CoupledBlock, states: Array, offsets: Array, item: int = 0, stop: int | None = None
@@ -208,10 +209,12 @@ class Pair:
         else:
             fuzz = 2.0 ** (self.setup.normal.lost_bits - 44)
             fixed = (self._screen, self._screen, None, (self._coupling == "mirror", fuzz))
-        given = (self._radius, states, offsets, block.implemented.W, block.ideal.W, block.noise, block.implemented.void)
+        given = (self._radius, states, offsets, *block.moves, block.implemented.void)
         while True:
             outputs = ((item, stop, block.count), self._y, self._v, block.events, block.squares)
             item = self.reference.run(_advance, self._unit, *fixed, *given, *outputs)
+            self.overflows += int(self._unit.tally[Y].sum())
+            self._unit.tally[Y] = 0
             if item == stop:
                 return
             chain = slice(item // block.count, item // block.count + 1)
@@ -223,7 +226,7 @@ class Pair:
             )
             states[chain], offsets[chain] = self.carrier.array(state), self.reference.array(offset)
             block.events[item], block.squares[item] = step.events[0], step.squares[0]
-            self._unit.tally[Y, 0] += judge.overflows
+            self.overflows += judge.overflows
             self.referred += 1
             item += 1
 

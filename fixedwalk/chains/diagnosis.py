@@ -45,11 +45,11 @@ def frozen_cause(setup: Setup, activity: Activity) -> str:
 def grid_notes(setup: Setup) -> list[str]:
     """Say which of the known effects of a grid apply."""
     w, y = setup.rules["W"], setup.rules["Y"]
+    notes = list(setup.walk.body.notes)
     if y.format is None:
-        return []
+        return notes
     fine, coarse = _grid_step(setup, "W"), _grid_step(setup, "Y", setup.walk.extent)
     usual = setup.walk.radius / math.sqrt(setup.n + 2)
-    notes = []
     if max(fine, coarse) >= usual / 16:
         notes.append(
             f"The grid is about as coarse as the step: its spacing is {max(fine, coarse):.3g}, and a coordinate "

@@ -13,8 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.carriers import NO_NOISE, Array, Carrier, approximate
+from fixedwalk.arithmetic.lanes import WIDTH
+from fixedwalk.arithmetic.memory import aligned_empty
 from fixedwalk.arithmetic.rounding import UNROUNDED
-from fixedwalk.chains.rows import RULES, Noise, propose
+from fixedwalk.chains.rows import RULES, SUM, Noise, Y, propose
 from fixedwalk.chains.setup import Setup
 from fixedwalk.samplers.base import rounded_values
 from fixedwalk.samplers.live import BlackBox
@@ -46,7 +48,7 @@ class Proposals:
 
     def take(self, items: NDArray[np.intp] | list[int], carrier: Carrier) -> Proposals:
         """Return some of the items in another carrier."""
-        phi, u, r, s, w = [carrier.array(getattr(self, name).take(items, axis=1)) for name in self.ARRAYS]
+        phi, u, r, s, w = [carrier.array(np.ascontiguousarray(getattr(self, name)[:, items])) for name in self.ARRAYS]
         return Proposals(phi, u, r, s, w, self.void[items], self.attempts[items])
 
     def put(self, items: NDArray[np.intp], other: Proposals, carrier: Carrier) -> None:
@@ -59,7 +61,7 @@ class Proposals:
 
 
 class Side:
-    """The implemented or the ideal side of a walk, in one carrier. Without `keep`, S is not kept apart from W."""
+    """The implemented or the ideal side of a walk, in one carrier. Without `keep`, row S is left empty."""
 
     def __init__(self, setup: Setup, carrier: Carrier, *, ideal: bool = False, keep: bool = True) -> None:
         self.setup, self.carrier, self.ideal, self._keep = setup, carrier, ideal, keep
@@ -70,11 +72,12 @@ class Side:
         else:
             constants = [carrier.array(setup.radius), carrier.array(setup.threshold)]
         self._constants = np.concatenate(constants)[None]
+        self._scratch = aligned_empty((setup.n, WIDTH), carrier.dtype, small=True)
         self._used = 0
 
     def words(self, site: str, addresses: Addresses) -> NDArray[np.uint32]:
-        """Return the words that stochastic rounding uses at one of `SITES`, or none in other modes."""
-        if not self._stochastic:
+        """Return the words that stochastic rounding uses at one of `SITES`, or none where it does not round."""
+        if not self._stochastic or (site in ("add", "Y") and self.roundings[SUM if site == "add" else Y].aligned):
             return NO_NOISE
         positions = {"U": 1, "scalars": 3}.get(site, self.setup.n)
         return addresses.words(Purpose.ROUNDING + SITES.index(site), positions)
@@ -101,20 +104,27 @@ class Side:
 
     def rows(self, normals: Array, uniforms: Array, noise: Noise = _QUIET) -> Proposals:
         """Run `propose` once on given inputs, and again in a wider carrier on any item that it doubts."""
-        carrier, items = self.carrier, normals.shape[1]
-        steps, void, lengths = np.empty_like(normals), np.empty((1, items)), np.empty_like(uniforms)
-        spheres = np.empty_like(normals) if self._keep else steps
+        carrier, (n, items) = self.carrier, normals.shape
+        scratch = self._scratch if carrier.compiled else np.empty_like(normals)
+        void, lengths, steps = (
+            np.empty((1, items), np.uint8),
+            np.empty_like(uniforms),
+            aligned_empty((items, n), carrier.dtype),
+        )
+        spheres = aligned_empty((n if self._keep else 0, items), carrier.dtype)
         unit = carrier.unit(self.roundings, items)
         # Pairwise sums keep the ideal side's error small however large n is.
-        pairwise = self.ideal or self.setup.pairwise
-        carrier.run(propose, unit, self._constants, pairwise, normals, uniforms, noise, void, lengths, spheres, steps)
-        block = Proposals(normals, uniforms, lengths, spheres, steps, void[0] != 0, np.zeros(items, np.int16))
-        if unit.tally.any():
+        inputs = self._constants, self.ideal or self.setup.pairwise, normals, uniforms, noise
+        carrier.run(propose, unit, *inputs, scratch, void, lengths, spheres, steps)
+        block = Proposals(normals, uniforms, lengths, spheres, steps.T, void[0].view(bool), np.zeros(items, np.int16))
+        if unit.tally.max():
             doubted = np.flatnonzero(unit.tally[-1])
             unit.tally[:, doubted] = 0
             block.overflows.update(dict(zip(RULES, map(int, unit.tally.sum(axis=1)), strict=False)))
             if doubted.size:
-                wider = Side(self.setup, carrier.wider(doubted.size * len(normals) // 16), ideal=self.ideal)
+                wider = Side(
+                    self.setup, carrier.wider(doubted.size * len(normals) // 16), ideal=self.ideal, keep=self._keep
+                )
                 given = block.take(doubted, wider.carrier)
                 words = Noise(*(site.take(doubted, axis=1) if site.size else site for site in noise))
                 block.put(doubted, wider.rows(given.Phi, given.U, words), carrier)
@@ -137,13 +147,14 @@ class Side:
         return block
 
     @cached_property
-    def _attempts_allowed(self) -> int:
+    def attempts_allowed(self) -> int:
         """Four attempts if a fixed trial of 1,024 found nothing but voids, so that a hopeless run ends quickly."""
         counts = () if self.ideal else (4, *[60] * 17)
-        hopeless = counts and all(
-            self.attempt(Addresses.of(0, k, np.arange(count))).void.all() for k, count in enumerate(counts)
+        trials = (
+            self.attempt(Addresses.of(0, k, np.arange(count)), self.carrier.array(np.ones((1, count))))
+            for k, count in enumerate(counts)
         )
-        return 4 if hopeless else MAX_ATTEMPTS
+        return 4 if counts and all(trial.void.all() for trial in trials) else MAX_ATTEMPTS
 
     def proposals(self, addresses: Addresses) -> Proposals:
         """Return, for each item, its first attempt that is not void."""
@@ -152,7 +163,7 @@ class Side:
         block = self.attempt(addresses)
         for attempt in range(1, MAX_ATTEMPTS):
             again = np.flatnonzero(block.void)
-            if not again.size or (attempt >= 4 and attempt >= self._attempts_allowed):
+            if not again.size or (attempt >= 4 and attempt >= self.attempts_allowed):
                 break
             retry = self.attempt(addresses.take(again).again(attempt), block.U.take(again, axis=1))
             block.put(again, retry, self.carrier)

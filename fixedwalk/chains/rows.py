@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.carriers import Array
-from fixedwalk.arithmetic.lanes import where
-from fixedwalk.arithmetic.memory import column, constant, load, span, store
+from fixedwalk.arithmetic.lanes import as_words, where
+from fixedwalk.arithmetic.memory import constant, load, span, store, transpose_tile
 from fixedwalk.arithmetic.operations import (
     Unit,
     add,
@@ -23,7 +23,6 @@ from fixedwalk.arithmetic.operations import (
     divide,
     multiply,
     noise_at,
-    noise_column,
     root,
     square_root,
     total,
@@ -58,14 +57,16 @@ def propose(
     normals: Array,
     uniforms: Array,
     noise: Noise,
-    void: NDArray[np.float64],
+    scratch: Array,
+    void: NDArray[np.uint8],
     lengths: Array,
     spheres: Array,
     steps: Array,
 ) -> None:
     """Compute rows R, S and W from Φ and U. `constants` holds r and the void threshold.
 
-    S and W are zero where the attempt is void. `spheres` and `steps` may be the same array.
+    S and W are zero where the attempt is void. `spheres` may be empty. `steps` has a row for each item, as `move`
+    reads it. `scratch` has room for one vector of each coordinate.
     """
     n = len(normals)
     for start in range(0, normals.shape[1], span()):
@@ -74,12 +75,13 @@ def propose(
         # R = ‖Φ‖
         for i in range(n):
             phi = load(normals, i, start)
-            store(steps, i, start, multiply(ar, SUM, phi, phi, noise_at(noise.square, i, start)))
-        squares = convert(ar, R, total(ar, SUM, steps, noise.add, pairwise), noise_at(noise.scalars, 0, start))
+            store(scratch, i, 0, multiply(ar, SUM, phi, phi, noise_at(noise.square, i, start)))
+        squares = total(ar, SUM, scratch, 0, noise.add, pairwise)
+        squares = convert(ar, R, squares, noise_at(noise.scalars, 0, start))
         length = square_root(ar, R, where(squares < 0.0, 0.0, squares), noise_at(noise.scalars, 1, start))
         short = (length < constant(constants, 0, 1)) | ~(0.0 < length)  # noqa: SIM300
         store(lengths, 0, start, length)
-        store(void, 0, start, where(short, 1.0, 0.0))
+        store(void, 0, start, where(short, as_words(0.0) + 1, 0))
         radius, length = where(short, 0.0, constant(constants, 0, 0)), where(short, 1.0, length)
 
         # S = rΦ/R and W = U^(1/n)·S
@@ -87,8 +89,11 @@ def propose(
         for i in range(n):
             scaled = multiply(ar, S, radius, load(normals, i, start), noise_at(noise.scale, i, start))
             sphere = divide(ar, S, scaled, length, noise_at(noise.divide, i, start))
-            store(spheres, i, start, sphere)
-            store(steps, i, start, multiply(ar, W, shrink, sphere, noise_at(noise.shrink, i, start)))
+            store(scratch, i, 0, multiply(ar, W, shrink, sphere, noise_at(noise.shrink, i, start)))
+            if len(spheres):
+                store(spheres, i, start, sphere)
+        for i in range(0, n, span()):
+            transpose_tile(scratch, i, 0, steps, start)
 
 
 @inlined
@@ -97,9 +102,9 @@ def move(
 ) -> int:
     """Compute y = x + W for one item and tell where it lies: Y is y if that is inside, and otherwise x.
 
-    `states` and y have a column for each coordinate.
+    Here arrays have a column for each coordinate.
     """
     for start in range(0, y.shape[1], span()):
-        x, step = load(states, chain, start), column(steps, item, start)
-        store(y, 0, start, add(ar, Y, x, step, noise_column(noise, item, start)))
+        x, step = load(states, chain, start), load(steps, item, start)
+        store(y, 0, start, add(ar, Y, x, step, noise_at(noise, item, start)))
     return locate(screen, y, 0, None, 0.0)

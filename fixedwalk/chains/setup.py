@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from fixedwalk.arithmetic.carriers import DOUBLE, Array, Carrier, MpmathCarrier, WideCarrier, carrier_for, exact_array
+from fixedwalk.arithmetic.formats import FixedFormat
 from fixedwalk.arithmetic.rounding import UNROUNDED, accumulator_rounding
 from fixedwalk.chains.ballwalk import BallWalk
 from fixedwalk.chains.machine import Machine
@@ -55,6 +56,10 @@ class Setup:
         }
         accumulator = None if machine.accumulator == "exact" and not self.rules["R"].format else machine.accumulator
         self.rules["sum"] = accumulator_rounding(accumulator, self.rules["R"])
+        for total, term in (("sum", "sum"), ("Y", "W")):
+            grid, finer = self.rules[total].format, self.rules[term].format
+            if isinstance(grid, FixedFormat) and finer and finer.least_exponent >= grid.least_exponent:
+                self.rules[total] = dataclasses.replace(self.rules[total], aligned=True)
         self.pairwise = machine.summation == "pairwise"
         self.overflows: Counter[str] = Counter()
         wide = WideCarrier(self.authority_bits)
@@ -80,7 +85,7 @@ class Setup:
         """Compute constants in a row's format, to nearest-even whatever the machine's mode. Also count overflows."""
         rule = self.rules[row]
         return carrier.apply(
-            operation, dataclasses.replace(rule, mode="nearest-even") if rule.format else rule, operands
+            operation, dataclasses.replace(rule, mode="nearest-even", aligned=False) if rule.format else rule, operands
         )
 
     @cached_property

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fixedwalk.arithmetic.carriers import Array, Carrier, approximate
-from fixedwalk.arithmetic.lanes import WIDTH, any_of, high, rarely
-from fixedwalk.arithmetic.memory import load, span, store
+from fixedwalk.arithmetic.carriers import Array, Carrier, approximate, transposed
+from fixedwalk.arithmetic.lanes import WIDTH, any_of, rarely
+from fixedwalk.arithmetic.memory import aligned_empty, load, span, store
 from fixedwalk.arithmetic.operations import Unit
 from fixedwalk.bodies.screens import INSIDE, OUTSIDE, UNDECIDED
 from fixedwalk.chains.blocks import Block, block_items, run_blocks
@@ -40,7 +40,7 @@ def coordinates_per_block(setup: Setup, carrier: Carrier) -> int:
     """Size blocks to stay in cache, and to take well under a second so that Ctrl-C works."""
     if not carrier.compiled:
         return max(2**22 // max(carrier.bits, 256) ** 2 * 16, 16)
-    return 2**17 if setup.judge.screen() is not None else 2**11
+    return 2**19 if setup.judge.screen() is not None else 2**11
 
 
 @inlined
@@ -50,9 +50,9 @@ def checked_move(
     """Do as `move`, but if anything is in doubt count nothing and answer undecided."""
     counted = load(ar.tally, Y, 0)
     verdict = move(ar, screen, states, chain, steps, noise, item, y)
-    if rarely(load(ar.tally, len(ar.tally) - 1, 0) != 0.0) or verdict == UNDECIDED:
+    if rarely(load(ar.tally, len(ar.tally) - 1, 0) != 0) or verdict == UNDECIDED:
         store(ar.tally, Y, 0, counted)
-        store(ar.tally, len(ar.tally) - 1, 0, high(0.0))
+        store(ar.tally, len(ar.tally) - 1, 0, 0)
         return UNDECIDED
     return verdict
 
@@ -111,12 +111,12 @@ class Mover:
         self._carrier, self._judge = side.carrier, side.setup.judge
         self._screen = self._judge.screen() if side.carrier.compiled else None
         self._slow, self._fast = (side.carrier.interpreter(side.roundings), side.carrier.unit(side.roundings, WIDTH))
-        self._y = np.empty((1, side.setup.n), side.carrier.dtype)
+        self._y = aligned_empty((1, side.setup.n), side.carrier.dtype, small=True)
 
     @property
     def overflows(self) -> int:
         """How many sums have overflowed."""
-        return int(self._slow.tally[Y].sum() + self._fast.tally[Y].sum())
+        return int(self._slow.tally[Y].sum())
 
     def advance(
         self,
@@ -131,7 +131,10 @@ class Mover:
     ) -> NDArray[np.uint8]:
         """Take `count` steps of each chain, changing `states`, and return each step's flags."""
         item, items = 0, len(rows.void)
-        given, outputs = (states, rows.W, noise, rows.void), (self._y, draws, np.empty(items, np.uint8))
+        given, outputs = (
+            (states, transposed(rows.W), transposed(noise), rows.void),
+            (self._y, draws, np.empty(items, np.uint8)),
+        )
         while item < items:
             stop = items
             if self._screen is not None:
@@ -140,6 +143,9 @@ class Mover:
             if item < stop:
                 schedule = item, stop, first, count, thin
                 item = self._carrier.run(_advance, self._slow, self._judge, *given, schedule, *outputs)
+        # The compiled counters are too short for a whole run.
+        self._slow.tally[Y] += self._fast.tally[Y].sum()
+        self._fast.tally[Y] = 0
         return outputs[-1]
 
 

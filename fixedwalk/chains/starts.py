@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 from numpy.typing import NDArray
 
-from fixedwalk.arithmetic.carriers import SINGLE, Array, Carrier, WideCarrier, approximate, exact_array
+from fixedwalk.arithmetic.carriers import SINGLE, Array, Carrier, WideCarrier, approximate, exact_array, transposed
 from fixedwalk.chains.setup import Setup
 from fixedwalk.samplers.streams import Addresses, Draws, Purpose
 from fixedwalk.support.checks import shown
@@ -61,7 +61,7 @@ class Starts:
             center = exact_array(np.array(walk.body.center, object))
             near = walk.extent < 2.0**30 * walk.body.inradius
             self._adder = carrier if near else wide
-            self._center = self._adder.array(approximate(center) if near else center)
+            self._center = self._adder.array((approximate(center) if near else center) if any(center) else 0.0)
 
     def of(self, chains: NDArray[np.int64], overflows: Counter[str]) -> Array:
         """Return a row for each chain."""
@@ -73,6 +73,8 @@ class Starts:
             offsets = setup.walk.body.spread(_Randomness(addresses.again(attempt)))
             if attempt > _PATIENCE:
                 offsets = offsets * (_LAST_ATTEMPT - attempt) / (_LAST_ATTEMPT - _PATIENCE)
+            # Points come with their coordinates far apart in memory, and are wanted together.
+            offsets = transposed(offsets.T)
             rounded, count = setup.constant("Y", self._adder, "add", self._center, self._adder.array(offsets))
             overflows["Y"] += count
             if self._adder is not self._carrier:

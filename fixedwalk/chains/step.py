@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from fixedwalk.arithmetic.api import as_values, operand
 from fixedwalk.arithmetic.carriers import NO_NOISE, Array, WideCarrier, approximate
+from fixedwalk.arithmetic.wide import own_settings
 from fixedwalk.chains.ballwalk import BallWalk
 from fixedwalk.chains.machine import Machine, check_machine
 from fixedwalk.chains.proposals import SITES, Side
@@ -48,6 +49,7 @@ class Step(Result):
     overflows: int
 
 
+@own_settings
 def step(
     walk: BallWalk,
     machine: Machine | None,

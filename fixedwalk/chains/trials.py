@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.carriers import Array
-from fixedwalk.arithmetic.lanes import high
+from fixedwalk.arithmetic.lanes import first, high
 from fixedwalk.arithmetic.memory import load, span, store
+from fixedwalk.arithmetic.pairs import lane_sum
 from fixedwalk.chains.blocks import Block, block_items, run_blocks
 from fixedwalk.chains.coupling import CoupledBlock, Pair, square_roots
 from fixedwalk.chains.engine import Activity, Job, Trials
@@ -32,25 +33,32 @@ def row_lams(setup: Setup) -> dict[str, float]:
 
 
 @lean_kernel
-def _squared_errors(implemented: Array, ideal: Array, out: Array) -> None:
-    for start in range(0, out.shape[1], span()):
+def _squared_errors(implemented: Array, ideal: Array, by_rows: bool, out: Array) -> None:
+    """Sum the squared differences of each column, or of each row."""
+    for outer in range(0, out.shape[1], 1 if by_rows else span()):
         total = high(0.0)
-        for i in range(len(ideal)):
-            error = high(load(ideal, i, start) - load(implemented, i, start))
+        for inner in range(0, ideal.shape[1], span()) if by_rows else range(len(ideal)):
+            row, start = (outer, inner) if by_rows else (inner, outer)
+            error = high(load(ideal, row, start) - load(implemented, row, start))
             total = total + error * error
-        store(out, 0, start, total)
+        if by_rows:
+            out[0, outer] = first(lane_sum(total))
+        else:
+            store(out, 0, outer, total)
 
 
 def _row_errors(pair: Pair, block: CoupledBlock, name: str) -> NDArray[Any]:
     if name == "Y":
         return square_roots(block.squares)
-    implemented, ideal = getattr(block.implemented, name), getattr(block.ideal, name)
+    implemented, ideal = (
+        block.moves[:2] if name == "W" else (getattr(block.implemented, name), getattr(block.ideal, name))
+    )
     out = np.empty_like(block.squares)[None]
     if pair.reference.compiled:
-        _squared_errors(implemented, ideal, out)
+        _squared_errors(implemented, ideal, name == "W", out)
     else:
         with pair.reference.context():
-            _squared_errors.py_func(pair.reference.array(implemented), ideal, out)  # type: ignore[attr-defined]
+            _squared_errors.py_func(pair.reference.array(implemented), ideal, name == "W", out)  # type: ignore[attr-defined]
     return square_roots(out[0])
 
 
@@ -70,7 +78,9 @@ def run_trials(setup: Setup, job: Job, count: int) -> Trials:
     main = Pair.for_reference(setup, job.reference)
     starts, budget = Starts(setup, main.carrier, job.seed), replay_budget(setup)
     errors = np.empty((len(ROWS), count), np.float64 if main.reference.compiled else np.longdouble)
-    watched = np.unique(np.random.default_rng(job.seed).integers(count, size=budget - min(budget // 2, len(ROWS))))
+    watched = np.unique(
+        np.random.default_rng(job.seed).integers(count, size=budget - min(budget // 2, len(ROWS)))
+    ).tolist()
     shortlist = Shortlist()
     suspects = [ROWS.index(name) for name in ("W", "Phi", "Y", "S", "R")[: budget // 2]]
 
@@ -79,16 +89,17 @@ def run_trials(setup: Setup, job: Job, count: int) -> Trials:
         counts: Counter[str] = Counter()
         for block in blocks:
             done, before, _, offsets = first_steps(pair, starts, job.seed, block.numbers, activity)
-            found, apart = errors[:, block.rows], done.one_sided
+            found, apart = errors[:, block.rows], np.flatnonzero(done.one_sided)
             for row, name in enumerate(ROWS):
                 found[row] = _row_errors(pair, done, name)
-            counts.update(void=int(apart.sum()), verdict=int((done.disagreed & ~apart).sum()))
+            counts.update(void=len(apart), verdict=int(np.count_nonzero(done.disagreed) - done.disagreed[apart].sum()))
             found[:, apart] = 0
-            found[np.isnan(found)] = np.inf
+            if np.isnan(found.max()):
+                found[np.isnan(found)] = np.inf
             chosen: list[tuple[Any, Any, Any]] = [
-                (int(trial), 0.0, trial - block.chains.start) for trial in watched if trial in block.chains
+                (trial, 0.0, trial - block.chains.start) for trial in watched if trial in block.chains
             ]
-            chosen += [(ROWS[row], found[row].max(), found[row].argmax()) for row in suspects]
+            chosen += [(ROWS[row], found[row, worst], worst) for row in suspects for worst in [found[row].argmax()]]
             for key, size, item in chosen:
                 trial = block.chains[item]
                 if shortlist.wants(key, (size, -trial)):

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from fixedwalk.arithmetic.wide import own_settings
 from fixedwalk.chains.machine import Machine, check_machine
 from fixedwalk.distances.confidence import clopper_pearson_upper
 from fixedwalk.distances.kyfan import ky_fan_sorted
@@ -17,6 +18,7 @@ from fixedwalk.experiments.trace import as_float
 from fixedwalk.samplers.streams import MAX_CHAINS, MAX_STEPS
 from fixedwalk.support.checks import Progress, check_count, check_memory, check_real
 from fixedwalk.support.results import BULK
+from fixedwalk.theory.bound import ProvedBound, proved_bound
 
 __all__ = ["Coupling", "couple"]
 
@@ -70,12 +72,13 @@ class Coupling(Run):
     distance_upper: float
     reference: str
     replayed: int
-    bound: Any = None
+    bound: ProvedBound
     control: Coupling | None = None
     parted_at: NDArray[np.int64] = field(metadata=BULK)
     distances: NDArray[Any] = field(metadata=BULK)
 
 
+@own_settings
 def couple(
     walk: Any,
     machine: Machine | None = None,
@@ -115,6 +118,8 @@ def couple(
     """
     job = make_job(rng, reference, workers, progress)
     confidence = check_real("confidence", confidence, above=0, below=1)
+
+    given = check_machine(machine)
 
     def measure(machine: Machine, _control: bool) -> Coupling:
         engine = engine_for(walk, machine)
@@ -157,8 +162,9 @@ def couple(
             distance_upper=last[1],
             reference=paths.reference,
             replayed=paths.replayed,
+            bound=proved_bound(walk, given, steps=length, lam=scale),
             parted_at=paths.parted_at,
             distances=paths.final,
         )
 
-    return with_control(measure, check_machine(machine), job.seed)
+    return with_control(measure, given, job.seed)

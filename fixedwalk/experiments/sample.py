@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.export import exact_text, storable
+from fixedwalk.arithmetic.wide import own_settings
 from fixedwalk.chains.machine import Machine, check_machine
 from fixedwalk.experiments.runs import Run, affordable, engine_for, make_job, run_fields
 from fixedwalk.samplers.streams import MAX_CHAINS, MAX_STEPS
@@ -55,6 +56,7 @@ class Sample(Run):
                 file.write("".join(lines).encode())
 
 
+@own_settings
 def sample(
     walk: Any,
     machine: Machine | None = None,

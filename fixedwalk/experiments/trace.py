@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.export import exact_text
+from fixedwalk.arithmetic.wide import own_settings
 from fixedwalk.chains.machine import Machine, check_machine
 from fixedwalk.distances.kyfan import ky_fan_sorted
 from fixedwalk.experiments.runs import Run, affordable, engine_for, make_job, run_fields, with_control
@@ -19,6 +20,7 @@ from fixedwalk.samplers.streams import MAX_CHAINS
 from fixedwalk.support.checks import Progress, check_count, check_memory, check_real
 from fixedwalk.support.output import check_writable
 from fixedwalk.support.results import BULK
+from fixedwalk.theory.bound import ProvedBound, proved_bound
 
 __all__ = ["RowErrors", "Trace", "as_float", "trace"]
 
@@ -82,7 +84,7 @@ class Trace(Run):
     failures: Mapping[str, int]
     reference: str
     replayed: int
-    bound: Any = None
+    bound: ProvedBound
     shown: Mapping[str, Any] | None = None
     control: Trace | None = None
     errors: Mapping[str, NDArray[Any]] = field(metadata=BULK)
@@ -106,6 +108,7 @@ def _summary(errors: NDArray[Any], lam: float, step_exponent: int | None, confid
     return RowErrors(*sizes, steps, lam, delta, upper, len(errors) - len(finite))
 
 
+@own_settings
 def trace(
     walk: Any,
     machine: Machine | None = None,
@@ -154,6 +157,8 @@ def trace(
     confidence = check_real("confidence", confidence, above=0, below=1)
     path = None if dump is None else check_writable(dump, (".npz",))
 
+    given = check_machine(machine)
+
     def measure(machine: Machine, control: bool) -> Trace:
         engine = engine_for(walk, machine, warmup)
         cost = 2 * engine.cost(reference) + (engine.warmup or 0) * engine.cost(None)
@@ -185,8 +190,9 @@ def trace(
             failures=found.failures,
             reference=found.reference,
             replayed=found.replayed,
+            bound=proved_bound(walk, given),
             shown=None if shown is None else {"trial": index, "rows": shown},
             errors=found.errors,
         )
 
-    return with_control(measure, check_machine(machine), job.seed)
+    return with_control(measure, given, job.seed)

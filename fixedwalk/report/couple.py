@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fixedwalk.report.bound import bound_line
 from fixedwalk.report.figures import new_figure
 from fixedwalk.report.page import Page, Table, number
 from fixedwalk.report.runs import reference_fact, run_page, run_title
@@ -36,6 +37,8 @@ def page(result: Coupling) -> Page:
         ("partings", f"{causes}; {number(result.rate)} a step (measured)"),
         ("together", f"mean distance {number(result.mean_together)}, greatest {number(result.max_together)}"),
     ]
+    looser = result.bound.reason is None and result.coupling != "mirror"
+    facts.append(("bound", bound_line(result.bound) + "; this coupling's own figures may exceed that" * looser))
     tables = [_bounds(result, "")]
     if result.control is not None:
         tables.append(_bounds(result.control, "Control: a table from a perfect generator"))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fixedwalk.report.bound import at_most, bound_line
 from fixedwalk.report.figures import new_figure
 from fixedwalk.report.page import Page, Table, number
 from fixedwalk.report.runs import reference_fact, row_label, run_page, run_title
@@ -22,12 +23,17 @@ __all__ = ["page", "plot"]
 
 
 def _errors(result: Trace, title: str) -> Table:
+    proved = result.bound.rows
     columns = ["row", "median", "in steps", "99%", "max", "λ", "δ", f"δ ≤ ({100 * result.confidence:g}%)"]
     rows = [
-        [row_label(name), *map(number, (x.median, x.median_steps, x.p99, x.max, x.lam, x.delta, x.delta_upper))]
+        [
+            row_label(name),
+            *map(number, (x.median, x.median_steps, x.p99, x.max, x.lam, x.delta, x.delta_upper)),
+            *([at_most(proved[name].delta)] if proved else []),
+        ]
         for name, x in result.rows.items()
     ]
-    return Table(columns, rows, title)
+    return Table([*columns, *(["δ ≤ (proved)"] if proved else [])], rows, title)
 
 
 def _trial(shown: Mapping[str, Any]) -> Table:
@@ -54,6 +60,7 @@ def page(result: Trace) -> Page:
         ("failures", f"{failures}, in {result.trials:,} trials"),
         *([] if result.warmup is None else [("warm-up", f"{result.warmup:,} implemented steps before each trial")]),
     ]
+    facts.append(("bound", bound_line(result.bound)))
     tables = [_errors(result, "Error of each row (measured)")]
     if result.control is not None:
         tables.append(_errors(result.control, "Control: a table from a perfect generator (measured)"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -47,12 +48,13 @@ SAMPLER_NAMES = {law: tuple(makers) for law, makers in _MAKERS.items()}
 def _from_file(path: str, law: str) -> Table:
     from fixedwalk.support.tables import read_table
 
-    entries = read_table(path).values
-    if entries.ndim == 2 and len(entries) == 1 and entries.shape[1] > 2:
-        entries = entries.T
-    columns = entries.reshape(len(entries), -1).T
+    table = read_table(path)
+    entries = table.values.T if len(table.values) == 1 and table.values.shape[1] > 2 else table.values
+    columns = list(entries.T)
     if len(columns) > 2:
         raise InputError(f"{path} has {len(columns)} columns; give the values, and optionally their weights.")
+    if len(columns) == 2 and table.names and re.match(r"weight|prob|count|freq|mass|[pw]$", table.names[0].lower()):
+        columns.reverse()
     return Table(*columns, law=law)
 
 

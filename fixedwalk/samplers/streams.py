@@ -19,6 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.carriers import SINGLE, Array, Carrier
+from fixedwalk.arithmetic.memory import aligned_empty
 from fixedwalk.samplers.philox import fill_uniforms, fill_words
 
 __all__ = ["MAX_ATTEMPTS", "MAX_CHAINS", "MAX_STEPS", "Addresses", "Draws", "Purpose"]
@@ -87,7 +88,7 @@ class Addresses:
 
     def words(self, purpose: int, positions: int, *, group: int = 0, depth: int = 0) -> NDArray[np.uint32]:
         """Return 32 random bits for each of `positions` positions, from ``4·group`` on, and each item."""
-        out = np.empty((positions, len(self)), np.uint32)
+        out = aligned_empty((positions, len(self)), np.uint32)
         fill_words(self.counters, self.key, group, self.tag(purpose) + depth, out)
         return out
 
@@ -144,7 +145,7 @@ class Draws:
             return np.take_along_axis(block, (self.picked if mate is None else self.picked & ~1 | mate)[None], 0)
 
         if carrier.compiled:
-            out = np.empty((rows, len(self.addresses)), carrier.dtype)
+            out = aligned_empty((rows, len(self.addresses)), carrier.dtype)
             tag, offset = self.addresses.tag(self.purpose), 2.0 ** -(bits + 1) * midpoint
             fill_uniforms(self.addresses.counters, self.addresses.key, group, tag, bits, offset, folded, out)
             return chosen(out)

@@ -21,8 +21,8 @@ __all__ = ["cache_name", "compiled_form", "inlined", "jitable", "kernel", "lean_
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# fastmath is stated because Numba would otherwise inherit it from a caller.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
+# fastmath and forceinline are stated because Numba would otherwise inherit them from a caller.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": False, "forceinline": False, "no_cfunc_wrapper": True}
 # Without the runtime, code cannot allocate, and passing an array costs no reference count.
 _BARE = {"_nrt": False}
 _ROOT = Path(__file__).parents[2]

@@ -329,7 +329,7 @@ def exact_kernel(walk: BallWalk, machine: Machine, *, progress: Progress | None 
     states, transitions = _transitions(setup, inside, moves, progress)
 
     usable = float(moves.law.weights.sum())
-    void, attempts = max(1 - usable / moves.inputs, 0.0), Side(setup, setup.carrier(coupled=False))._attempts_allowed
+    void, attempts = max(1 - usable / moves.inputs, 0.0), Side(setup, setup.carrier(coupled=False)).attempts_allowed
     stall = void**attempts
     matrix = csr_array(transitions * ((1 - stall) / (usable or 1)) + stall * identity(len(states)))
     matrix.eliminate_zeros()

@@ -1,0 +1,98 @@
+"""One seed gives one path, whatever carries it out."""
+
+import numpy as np
+import pytest
+
+import fixedwalk as fw
+from fixedwalk.arithmetic.carriers import DOUBLE, SINGLE, WideCarrier, exact_array
+from fixedwalk.chains import paths, solo, trials
+from fixedwalk.chains.coupling import Pair
+from fixedwalk.chains.engine import Activity, Job
+from fixedwalk.chains.setup import Setup
+from fixedwalk.chains.starts import Starts
+from fixedwalk.samplers.streams import Addresses
+
+CASES = [
+    (fw.cube(1), {"bits": 4}),
+    (fw.cube(17), {"bits": 24}),
+    (fw.cube(3), {"bits": 44, "rounding": "nearest-away"}),
+    (fw.ball(2), {"bits": 3, "rounding": "down", "normal": "box-muller", "uniform": "modulo"}),
+    (fw.simplex(4), {"bits": 9, "rounding": "stochastic", "normal": "sum:3"}),
+    (fw.Ellipsoid([1, 2], matrix=[[2, 1], [1, 3]]), {"format": "float16", "rounding": "stochastic"}),
+    (fw.Polytope([[1, 2], [-3, 1], [0.1, -1]], [1, 2, 1]), {"format": "float64", "rounding": "odd"}),
+    (fw.cube(5), {"format": "Q2.7", "overflow": "wrap"}),
+    (fw.cube(3), {"format": "e2m3", "normal": "scaled:1.2"}),
+    (fw.Box([3, 3], [3.9, 3.99]), {"bits": 8, "rows": {"Y": "Q3.8"}}),
+    (fw.cube(4), {"format": "bfloat16", "accumulator": "exact", "summation": "pairwise", "membership": "Q4.3"}),
+]
+
+
+@pytest.mark.parametrize(("body", "settings"), CASES, ids=str)
+def test_every_carrier_and_both_runs_take_the_same_path(body, settings):
+    setup = Setup(fw.BallWalk(body), fw.Machine(**settings))
+    draws, activity = solo.run_solo(setup, WideCarrier(100), Job(7), 3, 40, 1)
+    assert activity.moves > 10
+    for carrier in (SINGLE, DOUBLE):
+        compiled, counted = solo.run_solo(setup, carrier, Job(7), 3, 40, 1)
+        assert (exact_array(compiled) == draws).all()
+        assert vars(counted) == vars(activity)
+    for reference, coupling in (("auto", "mirror"), ("auto", "synchronous"), ("mpmath", "mirror")):
+        pair = Pair.for_reference(setup, reference, coupling)
+        states, offsets = pair.starts(Starts(setup, pair.carrier, 7), np.arange(3), Activity())
+        pair.advance(pair.block(Addresses.of(7, np.arange(3)[:, None], np.arange(40)), 40), states, offsets)
+        assert (exact_array(states) == draws[:, -1]).all()
+
+
+@pytest.mark.parametrize("settings", [{"bits": 7, "rounding": "stochastic"}, {"format": "exact", "bits": 6}], ids=str)
+def test_workers_and_block_sizes_change_nothing(monkeypatch, settings):
+    walk, machine = fw.BallWalk(fw.simplex(3)), fw.Machine(**settings)
+
+    def run(workers):
+        drawn = fw.sample(walk, machine, steps=300, chains=5, thin=7, rng=1, workers=workers)
+        coupled = fw.couple(walk, machine, steps=300, chains=9, rng=1, workers=workers)
+        traced = fw.trace(walk, machine, trials=700, rng=1, workers=workers)
+        # A sum of distances depends on its order in the last digits.
+        summary = {**coupled.to_dict(), "mean_together": pytest.approx(coupled.mean_together, rel=1e-12)}
+        return drawn.draws.tolist(), drawn.to_dict(), summary, coupled.distances.tolist(), traced.to_dict()
+
+    expected = run(1)
+    for module in (solo, paths, trials):
+        monkeypatch.setattr(module, "coordinates_per_block", lambda *_: 500)
+    assert run(1) == expected
+    assert run(2) == expected
+
+
+def test_thinning_keeps_every_kth_state_and_more_chains_leave_the_first_alone():
+    walk = fw.BallWalk(fw.cube(3))
+    every = fw.sample(walk, steps=100, chains=2, rng=5).draws
+    assert (fw.sample(walk, steps=100, chains=4, thin=9, rng=5).draws[:2] == every[:, 8::9]).all()
+    assert (fw.sample(walk, steps=100, chains=2, rng=6).draws != every).any()
+
+
+def test_a_seed_keeps_its_path():
+    """Stored seeds must mean the same in every version. The path is one that the tests above derive independently."""
+    draws = fw.sample(fw.BallWalk(fw.cube(2)), fw.Machine(bits=8), steps=20, rng=0).draws
+    assert (draws[0, -1] * 256).tolist() == [120, -196]
+
+
+def test_a_live_generator_is_used_in_order():
+    normals, uniforms = np.random.default_rng(1).standard_normal((400, 2)), np.random.default_rng(2).random(100)
+    walk, plain = fw.BallWalk(fw.cube(2), start=[0, 0]), fw.Machine(bits=10)
+    x, expected, used = np.zeros(2), [], 0
+    for u in uniforms:
+        while (result := fw.step(walk, plain, x, normals[used], u)).void:
+            used += 1
+        x, used = result.Y, used + 1
+        expected.append(x)
+    machine = fw.Machine(bits=10, normal=np.random.default_rng(1), uniform=np.random.default_rng(2).random)
+    result = fw.sample(walk, machine, steps=100, workers=2)
+    assert (result.draws[0] == expected).all()
+    assert result.voids == used - 100 > 5
+
+
+def test_a_black_box_is_traced_as_a_table_beside_a_control():
+    generator = np.random.default_rng(0)
+    box = fw.BlackBox(lambda count: 1.2 * generator.standard_normal(count), table_size=20_000)
+    result = fw.trace(fw.BallWalk(fw.cube(8)), fw.Machine(bits=20, normal=box), trials=2000, rng=0)
+    assert result.rows["Phi"].median > 10 * result.control.rows["Phi"].median > 2**-10
+    assert "dependence is lost" in " ".join(str(result).split())
