@@ -358,8 +358,9 @@ class WideCarrier(Carrier):
                 return None
             before = rounder.overflows
             lower, upper = (rounder.apply("sub", (value, margin), word), other.apply("add", (value, margin), word))
-            if lower == upper or (gmpy2.is_nan(lower) and gmpy2.is_nan(upper)):
-                return upper if value > 0 else lower
+            alike = lower == upper and gmpy2.is_signed(lower) == gmpy2.is_signed(upper)
+            if alike or (gmpy2.is_nan(lower) and gmpy2.is_nan(upper)):
+                return lower
             rounder.overflows = before
             return None
 

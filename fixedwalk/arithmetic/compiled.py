@@ -202,6 +202,9 @@ def settle(ar: Registers, row: int, value: Vector, error: Vector, noise: Vector)
     doubts = ~(margin < math.inf)
     if any_of(margin != 0.0):
         doubts = doubts | (result != _round_point(rule, upper, lower + margin, noise))
+        if rule.floating:
+            # Both ends may round to zero and still disagree about its sign.
+            doubts = doubts | ((abs(upper) <= margin) & (margin != 0.0))
     doubts = doubts & finite
     result = where(finite, result, pair(upper, 0.0))
 
