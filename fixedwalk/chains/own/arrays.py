@@ -34,7 +34,7 @@ UFUNCS: dict[str, Callable[..., Any]] = {}
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
 
 _WHOLE = slice(None)
-_BASIC = (int, slice, type(None), type(Ellipsis))
+_BASIC = (int, np.integer, slice, type(None), type(Ellipsis))
 _INTERNAL = tuple(os.path.join(os.path.dirname(__file__), name) for name in ("arrays.py", "functions.py"))
 
 
@@ -154,7 +154,7 @@ class Simulated:
         values, place, head = self.values, self.place, parts[0] if parts else Ellipsis
         plain = tuple([part.plain_index() if type(part) is Simulated else part for part in parts])
         picked = values[plain]
-        if place.leads(values.shape) and all(type(part) in _BASIC for part in parts[1:]):
+        if place.leads(values.shape) and all(isinstance(part, _BASIC) for part in parts[1:]):
             spared = head is Ellipsis and sum(part is not None for part in parts) <= values.ndim
             if spared or (type(head) is slice and head == _WHOLE):
                 return plain, picked, place.moved(-picked.ndim)
@@ -295,7 +295,17 @@ def where(condition: Any, a: Any, b: Any) -> Simulated:
         return _exactly(np.where, (condition, a, b))
     processor, place = gathered((condition, a, b))
     mask = condition.values if type(condition) is Simulated else condition
-    return Simulated(processor, np.where(mask, *(real_values(processor, x, stored=True) for x in (a, b))), place)
+    return Simulated(processor, _chosen(mask, *(real_values(processor, x, stored=True) for x in (a, b))), place)
+
+
+def _chosen(mask: Any, a: Array, b: Array) -> Array:
+    if a.dtype != np.float64 or a.size < 2048 or a.shape != np.broadcast(mask, a, b).shape:
+        return np.where(mask, a, b)
+    # np.where branches on every entry, and a processor cannot predict acceptances.
+    bits = a.view(np.int64) ^ b.view(np.int64)
+    bits *= np.asarray(mask, bool).astype(np.int64)
+    bits ^= b.view(np.int64)
+    return bits.view(np.float64)
 
 
 def extreme(ufunc: Any, a: Array, b: Array) -> Array:
@@ -336,7 +346,10 @@ def _power(base: Any, exponent: Any) -> Simulated:
 
 def _log_add_exp(a: Any, b: Any) -> Simulated:
     larger, smaller = _extreme(np.maximum, a, b), _extreme(np.minimum, a, b)
-    return arithmetic("add", larger, arithmetic("log1p", arithmetic("exp", arithmetic("sub", smaller, larger))))
+    gap = arithmetic("sub", smaller, larger)
+    # Equal infinities are no distance apart.
+    gap.values[compared(np.equal, smaller.values, larger.values)] = gap.processor.carrier.array(0.0)
+    return arithmetic("add", larger, arithmetic("log1p", arithmetic("exp", gap)))
 
 
 def _sign(x: Any) -> Any:

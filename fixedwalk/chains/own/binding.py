@@ -38,8 +38,8 @@ class Binding:
         The rules of each row, of the state Y and of the operations ``elsewhere``.
     carrier
         The implemented side's. It is the same in every run of this machine.
-    sized
-        Whether the pilot run chose any integer bits.
+    sized, magnitude
+        Whether the pilot run chose any integer bits, and the size that it found them to need.
     """
 
     def __init__(self, chain: Chain, machine: Machine) -> None:
@@ -58,6 +58,7 @@ class Binding:
                 f"{chain.name} is not finite after step {self.survey.diverged} even in float64, so no integer bits "
                 "would hold it; check its start and its step size, or give a format."
             )
+        self.magnitude = self.survey.needed if machine.overflow in (None, "saturate") else self.survey.largest
         self.rules = {name: self._summation(name) for name in names}
         self.samplers = dict(zip(LAWS, machine.samplers, strict=True))
         self.vanished: dict[float, str] = {}
@@ -65,7 +66,7 @@ class Binding:
 
     def _summation(self, row: str) -> Summation:
         machine = self.machine
-        rule = machine.rounding_of(row, min(HEADROOM * float(self.survey.largest), 1e308))
+        rule = machine.rounding_of(row, min(HEADROOM * self.magnitude, 1e308))
         accumulator = None if machine.accumulator == "exact" and not rule.format else machine.accumulator
         return Summation(rule, accumulator_rounding(accumulator, rule), machine.summation == "pairwise")
 
@@ -92,7 +93,7 @@ class Binding:
     @property
     def reference_bits(self) -> int:
         """The accuracy at which one operation's error is `GUARD_BITS` below every grid step at the pilot's sizes."""
-        top = math.frexp(self.survey.largest)[1]
+        top = math.frexp(self.survey.needed)[1]
 
         def needed(format: Format | None) -> int:
             if isinstance(format, FixedFormat):

@@ -129,8 +129,8 @@ def row(name: str, value: Any) -> Any:
     step form one vector. On real NumPy, and for a constant, this only returns the value.
     """
     _check_name(name)
-    if name in (STATE, ELSEWHERE):
-        raise InputError(f"the name {name!r} is taken, as Y is the new state and elsewhere the rest; choose another.")
+    if name in ("x", STATE, ELSEWHERE):
+        raise InputError(f"the name {name!r} is taken, as are x, Y and elsewhere; choose another for the row.")
     if type(value) is not Simulated:
         return value
     processor = value.processor

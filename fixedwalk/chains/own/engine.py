@@ -6,7 +6,7 @@ import dataclasses
 import json
 import math
 import threading
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.api import as_values
-from fixedwalk.arithmetic.carriers import DOUBLE, SINGLE, Array, Carrier, MpmathCarrier, exact_array
+from fixedwalk.arithmetic.carriers import DOUBLE, SINGLE, Array, Carrier, MpmathCarrier, approximate, exact_array
 from fixedwalk.arithmetic.export import storable
 from fixedwalk.chains.blocks import Block, run_blocks
 from fixedwalk.chains.engine import Activity, Job, Paths, Trials
@@ -30,7 +30,7 @@ from fixedwalk.chains.setup import GUARD_BITS
 from fixedwalk.samplers.live import BlackBox
 from fixedwalk.samplers.streams import MAX_STEPS, Addresses
 from fixedwalk.support.checks import check_choice, check_count, check_memory
-from fixedwalk.support.errors import ReplayError
+from fixedwalk.support.errors import InputError, ReplayError
 from fixedwalk.support.output import whole_file
 from fixedwalk.support.version import FORMAT_VERSION, __version__
 
@@ -53,7 +53,8 @@ def _slowness(carrier: Carrier) -> float:
 
 
 def _count_moves(activity: Activity, before: Array, after: Array) -> None:
-    moves = int(np.count_nonzero(compared(np.not_equal, before, after).any(axis=1)))
+    # A state that is NaN, and stays so, has not moved.
+    moves = int(np.count_nonzero((compared(np.less, before, after) | compared(np.greater, before, after)).any(axis=1)))
     activity.steps += len(before)
     activity.moves += moves
     activity.accepted += moves
@@ -150,14 +151,22 @@ class ChainEngine:
         activity = self._in_blocks(job, chains, steps, binding.carrier, work, chains if live else None)
         return draws if self.chain.output is None else np.asarray(self.chain.output(draws)), activity
 
-    def _checked(self, job: Job, run: Callable[[Carrier], tuple[Found, Replays]]) -> Found:
-        """Run on ever wider references until mpmath confirms one, since a step may cancel any number of digits."""
+    def _checked(self, job: Job, run: Callable[[Carrier, int], tuple[Found, Replays]]) -> Found:
+        """Run on ever wider references until mpmath confirms one, since a step may cancel any number of digits.
+
+        The second argument of `run` is the most chains, and the most steps, to take.
+        """
         references = self.binding.references(job.reference)
         for reference in references:
-            found, replays = run(reference)
-            with np.errstate(all="ignore"):
-                replayed, fault = replays.replay(_TOLERANCE_BITS if reference is references[-1] else GUARD_BITS)
-            if fault is None:
+            # Before falling back on gmpy2, which is slow, see on a small run whether that would help.
+            sizes = (MAX_STEPS,) if reference.compiled or reference is references[0] else (8, MAX_STEPS)
+            for most in sizes:
+                found, replays = run(reference, most)
+                with np.errstate(all="ignore"):
+                    replayed, fault = replays.replay(_TOLERANCE_BITS if reference is references[-1] else GUARD_BITS)
+                if fault is not None:
+                    break
+            else:
                 self._settled = reference
                 return dataclasses.replace(found, replayed=replayed if replays.share else found.activity.steps)
         raise ReplayError(
@@ -173,80 +182,79 @@ class ChainEngine:
         return states, pair.step(numbers, self._warmup, states, pair.reference.array(states))
 
     def trials(self, job: Job, count: int) -> Trials:
-        binding = self.binding
-        names = list(binding.survey.homes)
-        check_memory(16.0 * count * len(names), f"trials={count:,}", "run fewer")
+        check_memory(16.0 * count * len(self.binding.survey.homes), f"trials={count:,}", "run fewer")
+        return self._checked(job, lambda reference, most: self._trials(job, reference, min(count, most)))
+
+    def _trials(self, job: Job, reference: Carrier, count: int) -> tuple[Trials, Replays]:
+        binding, names = self.binding, list(self.binding.survey.homes)
+        replays = Replays(binding, reference, job.seed, count, range(self._warmup, self._warmup + 1))
+        errors = {name: np.empty(count, np.float64 if reference.compiled else np.longdouble) for name in names}
+        causes = np.empty(count, np.int16)
+
+        def work(numbers: NDArray[np.int64], tick: Tick) -> Activity:
+            pair = Pair(binding, reference, job.seed)
+            states, done = self._trial_step(pair, numbers, tick)
+            causes[numbers] = pair.partings(done)
+            implemented, ideal = rows_of(done.implemented), rows_of(done.ideal)
+            for k, name in enumerate(reversed(names)):
+                errors[name][numbers] = found = pair.errors(name, ideal[name], implemented[name])
+                if k < replays.share:
+                    replays.offer(name, found.max(), done, found.argmax())
+            replays.watch(done)
+            activity = Activity(overflows=pair.implemented.overflows)
+            _count_moves(activity, states, implemented[STATE])
+            return activity
+
+        activity = self._in_blocks(job, count, self._warmup + 1, reference, work)
+        counts = np.bincount(causes[causes >= 0]).tolist()
+        failures = {self._cause(binding.survey.causes[k]): found for k, found in enumerate(counts) if found}
         grids = {name: binding.step_exponent(name) if binding.format_of(name) else None for name in names}
-
-        def run(reference: Carrier) -> tuple[Trials, Replays]:
-            replays = Replays(binding, reference, job.seed, count, range(self._warmup, self._warmup + 1))
-            errors = {name: np.empty(count, np.float64 if reference.compiled else np.longdouble) for name in names}
-            causes = np.empty(count, np.int16)
-
-            def work(numbers: NDArray[np.int64], tick: Tick) -> Activity:
-                pair = Pair(binding, reference, job.seed)
-                states, done = self._trial_step(pair, numbers, tick)
-                causes[numbers] = pair.partings(done)
-                implemented, ideal = rows_of(done.implemented), rows_of(done.ideal)
-                for k, name in enumerate(reversed(names)):
-                    errors[name][numbers] = found = distances(pair.reference, ideal[name], implemented[name])
-                    if k < replays.share:
-                        # The worst trial of row Y has usually parted, which puts the closest calls to the test.
-                        replays.offer(name, found.max(), done, found.argmax())
-                replays.watch(done)
-                activity = Activity(overflows=pair.implemented.overflows)
-                _count_moves(activity, states, implemented[STATE])
-                return activity
-
-            activity = self._in_blocks(job, count, self._warmup + 1, reference, work)
-            counts = Counter(causes.tolist())
-            failures = {self._cause(x): counts[k] for k, x in enumerate(binding.survey.causes) if counts[k]}
-            lams = dict.fromkeys(names, self.lam)
-            return Trials(errors, lams, grids, failures, activity, reference.name, 0), replays
-
-        return self._checked(job, run)
+        return Trials(errors, dict.fromkeys(names, self.lam), grids, failures, activity, reference.name, 0), replays
 
     def _cause(self, label: str) -> str:
         return f"row {label}" if label in self.binding.survey.homes else label
 
     def paths(self, job: Job, chains: int, steps: int, coupling: str | None) -> Paths:
-        binding = self.binding
         choices = ("own", "synchronous") if self.chain.coupling else ("synchronous",)
         chosen = check_choice("coupling", coupling or choices[0], choices)
+        return self._checked(
+            job, lambda reference, most: self._paths(job, reference, min(chains, most), min(steps, most), chosen)
+        )
 
-        def run(reference: Carrier) -> tuple[Paths, Replays]:
-            replays = Replays(binding, reference, job.seed, chains, range(steps))
-            parted_at, cause = np.zeros(chains, np.int64), np.zeros(chains, np.int16)
-            worst, total, final = np.zeros((3, chains), np.float64 if reference.compiled else np.longdouble)
+    def _paths(self, job: Job, reference: Carrier, chains: int, steps: int, coupling: str) -> tuple[Paths, Replays]:
+        binding, own = self.binding, coupling == "own"
+        replays = Replays(binding, reference, job.seed, chains, range(steps))
+        parted_at, cause = np.zeros(chains, np.int64), np.zeros(chains, np.int16)
+        worst, total, final = np.zeros((3, chains), np.float64 if reference.compiled else np.longdouble)
 
-            def work(numbers: NDArray[np.int64], tick: Tick) -> Activity:
-                pair, mine = Pair(binding, reference, job.seed, chosen == "own"), slice(numbers[0], numbers[-1] + 1)
-                activity = Activity(overflows=pair.implemented.overflows)
-                states = binding.starts(pair.implemented, Addresses.of(job.seed, numbers, 0))
-                ideal, together = pair.reference.array(states), np.ones(len(numbers), bool)
-                for step in range(steps):
-                    done = pair.step(numbers, step, states, ideal)
-                    _count_moves(activity, states, done.implemented[-1].values)
-                    states, ideal = done.implemented[-1].values, done.ideal[-1].values
-                    found = pair.partings(done)
-                    if (fresh := np.flatnonzero(together & (found >= 0))).size:
-                        parted_at[numbers[fresh]], cause[numbers[fresh]], together[fresh] = step + 1, found[fresh], 0
-                        for item in fresh[: replays.share - 1]:
-                            replays.offer(numbers[item] % (replays.share - 1), 0, done, item)
-                    final[mine] = gaps = distances(pair.reference, ideal, states)
-                    gaps = np.where(together, gaps, 0)
-                    np.maximum(worst[mine], gaps, out=worst[mine])
-                    total[mine] += gaps
-                    replays.offer("farthest", gaps.max(), done, gaps.argmax())
-                    replays.watch(done)
-                    tick(len(numbers))
-                return activity
+        def work(numbers: NDArray[np.int64], tick: Tick) -> Activity:
+            pair, mine = Pair(binding, reference, job.seed, own), slice(numbers[0], numbers[-1] + 1)
+            activity = Activity(overflows=pair.implemented.overflows)
+            states = binding.starts(pair.implemented, Addresses.of(job.seed, numbers, 0))
+            ideal, together = pair.reference.array(states), np.ones(len(numbers), bool)
+            for step in range(steps):
+                done = pair.step(numbers, step, states, ideal)
+                _count_moves(activity, states, done.implemented[-1].values)
+                states, ideal = done.implemented[-1].values, done.ideal[-1].values
+                found = pair.partings(done)
+                if (fresh := np.flatnonzero(together & (found >= 0))).size:
+                    parted_at[numbers[fresh]], cause[numbers[fresh]], together[fresh] = step + 1, found[fresh], False
+                    if replays.share > 1:
+                        # Partings are the closest calls.
+                        for key, k in zip(*np.unique(numbers[fresh] % (replays.share - 1), True), strict=True):
+                            replays.offer(key, 0, done, fresh[k])
+                final[mine] = gaps = distances(pair.reference, ideal, states)
+                gaps = np.where(together, gaps, 0)
+                np.maximum(worst[mine], gaps, out=worst[mine])
+                total[mine] += gaps
+                replays.offer("farthest", gaps.max(), done, gaps.argmax())
+                replays.watch(done)
+                tick(len(numbers))
+            return activity
 
-            activity = self._in_blocks(job, chains, steps, reference, work)
-            causes = [*map(self._cause, Pair(binding, SINGLE, job.seed, chosen == "own").causes)]
-            return Paths(causes, parted_at, cause, worst, total, final, activity, chosen, reference.name, 0), replays
-
-        return self._checked(job, run)
+        activity = self._in_blocks(job, chains, steps, reference, work)
+        causes = [*map(self._cause, Pair(binding, reference, job.seed, own).causes)]
+        return Paths(causes, parted_at, cause, worst, total, final, activity, coupling, reference.name, 0), replays
 
     def _trial_rows(self, job: Job, numbers: NDArray[np.int64]) -> dict[str, tuple[Array, Array]]:
         pair = Pair(self.binding, self._settled or self.binding.references(job.reference)[0], job.seed)
@@ -260,6 +268,9 @@ class ChainEngine:
 
     def dump(self, job: Job, count: int, path: Path) -> None:
         binding = self.binding
+        taken = {"settings", "format_version", "file", "allow_pickle", *(f"{name}_hat" for name in binding.rules)}
+        if clashes := sorted(taken.intersection(binding.survey.homes)):
+            raise InputError(f"a dump has an entry of its own called {clashes[0]!r}; give that row another name.")
         width = sum(x.size for x, _ in self._trial_rows(job, np.array([0])).values())
         reference = binding.references(job.reference)[0]
         size = 8 if reference is SINGLE else 4 * (reference.bits + 40)
@@ -274,10 +285,10 @@ class ChainEngine:
 
         self._in_blocks(job, count, 1, reference, work)
         parts = defaultdict(list)
+        floats = all(sums.result.format and sums.result.format.fits_float64 for sums in binding.rules.values())
         for _, rows in sorted(blocks.items()):
             for name, (ideal, values) in rows.items():
-                format = binding.format_of(STATE if name == "x" else name)
-                implemented = storable(values if format is None else as_values(values, format))
+                implemented = storable(approximate(values) if floats else values)
                 parts[name].append(implemented if name == "x" else storable(ideal))
                 if name != "x":
                     parts[f"{name}_hat"].append(implemented)
@@ -309,9 +320,11 @@ class ChainEngine:
             for value, row in sorted(binding.vanished.items())[:4]
         ]
         if binding.sized:
+            capped = binding.magnitude < binding.survey.largest
+            spared = " Larger values, which changed nothing there, saturate." if capped else ""
             notes.append(
-                f"The integer bits hold {HEADROOM} times the largest value, {binding.survey.largest:.3g}, that an "
-                f"ideal pilot run of {PILOT_STEPS} steps met (estimated)."
+                f"The integer bits hold {HEADROOM} times the {binding.magnitude:.3g} that an ideal pilot run of "
+                f"{PILOT_STEPS} steps needed (estimated).{spared}"
             )
         return notes
 

@@ -26,37 +26,44 @@ from fixedwalk.chains.own.arrays import (
     where,
 )
 from fixedwalk.chains.own.places import Place, labels, located, mixing
-from fixedwalk.chains.own.processor import Processor, compared
+from fixedwalk.chains.own.processor import Processor, alike, compared
 
 __all__: list[str] = []
 
 # Reductions
 
 
-def _lined_up(
-    x: Simulated, axis: Any, keepdims: bool, name: str
-) -> tuple[tuple[int, ...], Place, Callable[..., Array]]:
-    """Return a reduction's shape and place, and a function that joins the reduced axes into a last one."""
-    ndim = x.ndim
+@functools.lru_cache(maxsize=1024)
+def _plan(shape: tuple[int, ...], axis: Any, keepdims: bool, chain_axis: int | None) -> tuple[Any, Any, int] | None:
+    """Return the order and the shape that put a reduction's axes last, as one, and its result's chain axis."""
+    ndim = len(shape)
     axes = normalize_axis_tuple(range(ndim) if axis is None else axis, ndim)
-    kept, place = [i for i in range(ndim) if i not in axes], x.place
-    if not kept or (place.axis is not None and ndim + place.axis in axes):
+    kept = [i for i in range(ndim) if i not in axes]
+    if not kept or (chain_axis is not None and ndim + chain_axis in axes):
+        return None
+    if chain_axis is not None and not keepdims:
+        chain_axis = kept.index(ndim + chain_axis) - len(kept)
+    result = [1 if i in axes else shape[i] for i in (range(ndim) if keepdims else kept)]
+    return (*kept, *sorted(axes)), (*result, math.prod(shape[i] for i in axes)), chain_axis or 0
+
+
+def _lined_up(arrays: Sequence[Array], place: Place, axis: Any, keepdims: bool, name: str) -> tuple[list[Array], Place]:
+    """Join the axes to reduce, of arrays of one shape, into a last one. Also return the result's place."""
+    plan = _plan(arrays[0].shape, axis, keepdims, place.axis)
+    if plan is None:
         raise mixing(f"{name} over {'all axes' if axis is None else f'axis {axis}'}")
-    if place.axis is not None and not keepdims:
-        place = place.moved(kept.index(ndim + place.axis) - len(kept))
-    shape = tuple([1 if i in axes else x.shape[i] for i in (range(ndim) if keepdims else kept)])
-    joined = (*shape, math.prod([x.shape[i] for i in axes]))
-    return shape, place, lambda values: values.transpose(*kept, *sorted(axes)).reshape(joined)
+    order, shape, chain_axis = plan
+    return [x.transpose(order).reshape(shape) for x in arrays], place.moved(chain_axis)
 
 
 def _reduction(numpy_function: Any, on_reals: Callable[[Processor, Array, Place], Any]) -> Callable[..., Any]:
     """Make a reduction from what it does along the last axis of real numbers."""
 
     def reduce(a: Simulated, axis: Any = None, *, keepdims: bool = False) -> Any:
-        _, place, join = _lined_up(a, axis, keepdims, numpy_function.__name__)
+        (values,), place = _lined_up([a.values], a.place, axis, keepdims, numpy_function.__name__)
         if not is_real(a):
-            return Simulated(a.processor, numpy_function(join(a.values), axis=-1), place)
-        result = on_reals(a.processor, join(a.values), place)
+            return Simulated(a.processor, numpy_function(values, axis=-1), place)
+        result = on_reals(a.processor, values, place)
         return result if type(result) is Simulated else Simulated(a.processor, result, place)
 
     return reduce
@@ -102,9 +109,8 @@ def _mean(a: Simulated, axis: Any = None, *, keepdims: bool = False) -> Simulate
 def _inner(a: Any, b: Any, axis: Any, keepdims: bool, name: str) -> Simulated:
     """Sum the products of two operands, rounding each product into the accumulator."""
     processor, place = gathered((a, b))
-    factors = np.broadcast_arrays(real_values(processor, a), real_values(processor, b))
-    _, place, join = _lined_up(Simulated(processor, factors[0], place), axis, keepdims, name)
-    return Simulated(processor, processor.total([*map(join, factors)], place), place)
+    factors, place = _lined_up(alike(real_values(processor, a), real_values(processor, b)), place, axis, keepdims, name)
+    return Simulated(processor, processor.total(factors, place), place)
 
 
 def _variance(a: Simulated, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Simulated:
@@ -122,10 +128,10 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
 
 
 def _cumulative_sum(a: Simulated, axis: Any = None) -> Simulated:
-    _, place, join = _lined_up(a, axis, True, "cumsum")
+    (values,), place = _lined_up([a.values], a.place, axis, True, "cumsum")
     if not is_real(a):
         return Simulated(a.processor, a.values.cumsum(axis), place)
-    return Simulated(a.processor, np.concatenate(_running("add", a.processor, join(a.values), place), axis), place)
+    return Simulated(a.processor, np.concatenate(_running("add", a.processor, values, place), axis), place)
 
 
 # Products
@@ -233,6 +239,12 @@ def _full_like(a: Simulated, fill_value: Any, dtype: Any = None) -> Simulated:
     return Simulated(a.processor, values, a.place).assign(fill_value if kind.kind == "f" else kind.type(fill_value))
 
 
+def _where(condition: Any, *choices: Any) -> Simulated:
+    if len(choices) != 2:
+        raise unsupported("np.where of a condition alone")
+    return where(condition, *choices)
+
+
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     for name, limits in (("maximum", (a_min, min)), ("minimum", (a_max, max))):
         for limit in limits:
@@ -257,7 +269,7 @@ def _register_all() -> None:
     }
     for (ufunc, *functions), reduce in reductions.items():
         FUNCTIONS.update(dict.fromkeys(functions, reduce))
-        UFUNCS[f"{ufunc.__name__}.reduce"] = partial(_along_first, reduce)  # type: ignore[attr-defined]
+        UFUNCS[f"{ufunc.__name__}.reduce"] = partial(_along_first, reduce)
     UFUNCS.update(matmul=_matmul, vecdot=lambda a, b, axis=-1, keepdims=False: _inner(a, b, axis, keepdims, "vecdot"))
     FUNCTIONS.update(
         {
@@ -271,7 +283,7 @@ def _register_all() -> None:
             np.linalg.norm: _norm,
             np.dot: _dot,
             np.einsum: _einsum,
-            np.where: where,
+            np.where: _where,
             np.clip: _clip,
             np.squeeze: _squeeze,
             np.copy: Simulated.copy,

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.carriers import SINGLE, Array, Carrier, MpmathCarrier, approximate
+from fixedwalk.arithmetic.formats import FixedFormat
 from fixedwalk.chains.coupling import square_roots
 from fixedwalk.chains.own.binding import Binding
 from fixedwalk.chains.own.processor import STATE, Event, Processor, Side
@@ -94,6 +95,14 @@ class Pair:
         given = [ideal_states, self.reference.array(states)] if self.own else [ideal_states]
         implemented = self._events(self.implemented, addresses, [states])
         return CoupledStep(chains, step, given, implemented, self.ideal_events(addresses, given))
+
+    def errors(self, row: str, ideal: Array, implemented: Array) -> NDArray[Any]:
+        """Return a row's errors. In fixed point, the outer half of the range stands for infinity."""
+        format = self.binding.format_of(row)
+        if isinstance(format, FixedFormat) and (infinite := np.isinf(rough := approximate(ideal))).any():
+            outer = approximate(implemented) * np.sign(rough) >= math.ldexp(0.5, min(format.top_exponent, 1023))
+            ideal = np.where(infinite & outer, self.reference.array(implemented), ideal)
+        return distances(self.reference, ideal, implemented)
 
     def partings(self, done: CoupledStep) -> NDArray[np.int16]:
         """Return for each pair the index in `causes` of the first event at which it parted in this step, or −1.

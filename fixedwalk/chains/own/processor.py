@@ -28,7 +28,7 @@ from fixedwalk.samplers.streams import Addresses, Draws, Purpose
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
 
-__all__ = ["ELSEWHERE", "STATE", "Event", "Processor", "Side", "compared"]
+__all__ = ["ELSEWHERE", "STATE", "Event", "Processor", "Side", "alike", "compared"]
 
 #: The row of the new state, and the row of all operations outside any ``with rows(...)``.
 STATE, ELSEWHERE = "Y", "elsewhere"
@@ -36,7 +36,10 @@ STATE, ELSEWHERE = "Y", "elsewhere"
 _IDEAL = Summation(UNROUNDED, UNROUNDED, pairwise=True)
 _FLOAT64: dict[str, Any] = {
     **{name: getattr(np, name) for name in ("add", "sqrt", "power", "exp", "log", "log1p", "sin", "cos", "tanh")},
-    "convert": np.positive, "sub": np.subtract, "mul": np.multiply, "div": np.divide,
+    "convert": np.positive,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
 }
 #: An address has room for this many groups of four positions under each of this many purposes.
 _GROUPS, _PURPOSES = 2**24, 64
@@ -74,7 +77,15 @@ def compared(test: Any, a: Array, b: Array) -> NDArray[np.bool_]:
     if a.dtype.names is None:
         return np.asarray(test(a, b), bool)
     tied = (a["high"] == b["high"]) & np.isfinite(a["high"])
-    return np.where(tied, test(a["low"], b["low"]), test(a["high"], b["high"]))
+    return np.asarray(np.where(tied, test(a["low"], b["low"]), test(a["high"], b["high"])))
+
+
+def alike(a: Array, b: Array) -> list[Array]:
+    """Broadcast two arrays to one shape, without copying."""
+    if a.shape == b.shape:
+        return [a, b]
+    shape = np.broadcast(a, b).shape
+    return [np.broadcast_to(a, shape), np.broadcast_to(b, shape)]
 
 
 class Processor:
@@ -115,13 +126,15 @@ class Processor:
         Fixed point takes whole numbers exactly, as hardware does a shift or a count, unless they are to be `stored`.
         """
         known, given = self.side.constants, None
-        if type(value) in (float, int):
+        if isinstance(value, float | int):
             key: Any = (self.row, stored, value or str(value))
         else:
             given = operand("a constant", value)
-            key = (self.row, stored, given.shape, *given.flat[:: given.size // 4 + 1].tolist())
+            # Arrays with a line for each chain are made afresh at each step, so each replaces the last.
+            fresh = given.shape[:1] == (self.chains,)
+            key = (self.row, stored, given.shape, *(() if fresh else given.flat[:: given.size // 4 + 1].tolist()))
         entry = known.get(key)
-        if entry is None or (given is not None and not np.array_equal(given, entry[0])):
+        if entry is None or (given is not None and not (given == entry[0]).all()):
             if len(known) >= _MOST_CONSTANTS:
                 known.clear()
             given = operand("a constant", value) if given is None else given
@@ -248,7 +261,7 @@ class Processor:
             return np.ascontiguousarray(words.T.reshape(size))
 
         flipped = [x.T for x in factors]
-        if not shape or 0 in shape:
+        if 0 in shape:
             # No chain is selected. The others' words must not depend on that.
             for count in [factors[0].shape[-1]] * (len(factors) * summation.accumulator.stochastic) + [1]:
                 noise((count, 0))
@@ -271,5 +284,5 @@ class Processor:
     def product(self, a: Array, b: Array, place: Place) -> Array:
         """Return the matrix product of arrays of at least two axes."""
         if self.native:
-            return a @ b  # type: ignore[no-any-return]
-        return self.total(np.broadcast_arrays(a[..., :, None, :], np.swapaxes(b, -1, -2)[..., None, :, :]), place)
+            return a @ b
+        return self.total(alike(a[..., :, None, :], np.swapaxes(b, -1, -2)[..., None, :, :]), place)

@@ -24,7 +24,7 @@ from fixedwalk.support.errors import FixedwalkError, InputError
 __all__ = ["BY_COUPLING", "take_step"]
 
 #: The cause of the partings that a chain's own coupling declares.
-BY_COUPLING = "coupling"
+BY_COUPLING = "own coupling"
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 _LIBRARIES = (_PACKAGE, *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))

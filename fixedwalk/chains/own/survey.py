@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 import weakref
 from collections import defaultdict
@@ -13,7 +14,7 @@ import numpy as np
 
 from fixedwalk.arithmetic.carriers import SINGLE, Array
 from fixedwalk.chains.own.chain import Chain
-from fixedwalk.chains.own.places import Place
+from fixedwalk.chains.own.places import Place, by_chain
 from fixedwalk.chains.own.processor import STATE, Event, Processor, Side
 from fixedwalk.chains.own.stepping import take_step
 from fixedwalk.samplers.base import LAWS
@@ -42,8 +43,10 @@ class Survey:
         The rows and comparisons, in the order in which a step meets them.
     work, widest
         The elementary operations of one step of one chain, and the most in any one array operation.
-    largest, typical, stride
-        The largest finite value met, each row's usual size, and a coordinate's usual move.
+    largest, needed
+        The largest finite value met, and a size at which values could saturate and change no row or comparison.
+    typical, stride
+        Each row's usual size, and a coordinate's usual move.
     diverged
         The step at which the state ceased to be finite, or 0.
     """
@@ -54,24 +57,30 @@ class Survey:
     work: float = 0.0
     widest: float = 1.0
     largest: float = 1.0
+    needed: float = math.inf
     typical: Mapping[str, float] = field(default_factory=dict)
     stride: float = 0.0
     diverged: int = 0
 
 
 class _Surveyor(Processor):
-    """A processor that also measures."""
+    """A processor that also measures, and saturates at the survey's `needed`."""
 
     def __init__(self, side: Side, addresses: Addresses, survey: Survey) -> None:
         self.survey, self.work = survey, 0.0
         super().__init__(side, addresses, record=True)
 
     def seen(self, values: Array, terms: int = 1, weight: int = 1) -> Array:
+        """Note results that each took `terms` operations of a given weight, and return them saturated."""
         survey, sizes, width = self.survey, np.abs(values), values.size * terms / self.chains
-        largest = sizes.max(initial=0.0)
-        survey.largest = max(survey.largest, largest if largest < np.inf else sizes[sizes < np.inf].max(initial=0.0))
-        survey.widest, self.work = max(survey.widest, width), self.work + width * weight
-        survey.work = max(survey.work, self.work)
+        largest = float(sizes.max(initial=0.0))
+        if not largest < np.inf:
+            largest = float(sizes[sizes < np.inf].max(initial=0.0))
+        self.work += width * weight
+        survey.work, survey.widest = max(survey.work, self.work), max(survey.widest, width)
+        survey.largest = max(survey.largest, largest)
+        if largest > survey.needed:
+            return np.where(sizes < np.inf, values.clip(-survey.needed, survey.needed), values)
         return values
 
     def enter(self, row: str) -> None:
@@ -95,16 +104,39 @@ class _Surveyor(Processor):
     def total(self, factors: Sequence[Array], place: Place) -> Array:
         # No partial sum exceeds the sum of the terms' sizes.
         self.seen(super().total([np.abs(x) for x in factors], place), factors[0].shape[-1], len(factors))
-        return super().total(factors, place)
+        return self.seen(super().total(factors, place), terms=0)
 
     def product(self, a: Array, b: Array, place: Place) -> Array:
         self.seen(np.abs(a) @ np.abs(b), a.shape[-1], 2)
-        return super().product(a, b, place)
+        return self.seen(super().product(a, b, place), terms=0)
 
 
-def _step(chain: Chain, side: Side, survey: Survey, states: Array, chains: Array, step: int) -> list[Event]:
+class _Prober(_Surveyor):
+    """A surveyor that also keeps, for every operation, each chain's total and a bound on float64's noise in it."""
+
+    def __init__(self, side: Side, addresses: Addresses, survey: Survey) -> None:
+        self.totals: list[tuple[Array, float]] = []
+        self._largest = 0.0
+        super().__init__(side, addresses, survey)
+
+    def _keep(self, values: Array, place: Place) -> None:
+        sizes = np.abs(np.nan_to_num(by_chain(values, place, 0), posinf=0, neginf=0), dtype=np.float64)
+        totals = sizes.sum(axis=1)
+        self._largest = max(self._largest, totals.max())
+        self.totals.append((totals, 1e-10 * self._largest))
+
+    def note(self, label: str, values: Array, place: Place, *, decision: bool) -> None:
+        if not decision:
+            self._keep(values, place)
+        super().note(label, values, place, decision=decision)
+
+    def apply(self, name: str, operands: Sequence[Array], place: Place, degree: int = 0) -> Array:
+        self._keep(values := super().apply(name, operands, place, degree), place)
+        return values
+
+
+def _step(chain: Chain, processor: _Surveyor, states: Array) -> list[Event]:
     """Return the events of a step. The last is the new state."""
-    processor = _Surveyor(side, Addresses.of(_SEED, chains, step), survey)
     take_step(chain.step, processor, processor.seen(states))
     assert processor.events is not None
     return processor.events
@@ -113,39 +145,41 @@ def _step(chain: Chain, side: Side, survey: Survey, states: Array, chains: Array
 def _probe(chain: Chain, side: Side, survey: Survey) -> bytes:
     """Check that each chain's step depends on its own state and draws alone. Return a fingerprint of the step."""
     states = np.tile(SINGLE.array(chain.start), (len(_ALL), 1))
-    for step in range(3):
-        before, events = states, _step(chain, side, survey, states, _ALL, step)
+    for step in range(2):
+        before, first = states, _Prober(side, Addresses.of(_SEED, _ALL, step), survey)
+        events = _step(chain, first, states)
         states = events[-1].values
-    again = _step(chain, side, survey, before[_SOME], _SOME, step)
-
-    def alike(a: Event, b: Event) -> bool:
-        if a.label != b.label or a.values.shape[1:] != b.values.shape[1:]:
-            return False
+    again = _Prober(side, Addresses.of(_SEED, _SOME, step), survey)
+    labels = [event.label for event in _step(chain, again, before[_SOME])]
+    same = labels == [event.label for event in events] and len(first.totals) == len(again.totals)
+    if same:
+        (totals, noise), (others, _) = (map(np.array, zip(*x.totals, strict=True)) for x in (first, again))
         # Matrix products may add in another order for another number of chains.
-        return a.decision or np.allclose(a.values[_SOME], b.values, 1e-9, 1e-12 * survey.largest, equal_nan=True)
-
-    if len(events) != len(again) or not all(map(alike, events, again)):
+        same = bool(np.isclose(totals[:, _SOME], others, 1e-4, noise[:, None]).all())
+    if not same:
         raise InputError(
             f"{chain.name} took two different steps from the same state and draws; take all randomness from rng, "
             "keep nothing between calls, and let no chain depend on the others or on their number."
         )
-    survey.causes = tuple(dict.fromkeys(event.label for event in events))
-    return repr(survey).encode() + b"".join(event.values.tobytes() for event in events)
+    survey.causes = tuple(dict.fromkeys(labels))
+    return repr(survey).encode() + totals.tobytes()
 
 
 def _usual(sizes: Sequence[Array]) -> float:
-    values = np.concatenate([np.ravel(x) for x in sizes] or [[]])
+    values = np.concatenate([np.empty(0), *map(np.ravel, sizes)])
     values = values[(values > 0) & (values < np.inf)]
     return float(np.median(values)) if values.size else 0.0
 
 
-def _pilot(chain: Chain, side: Side, survey: Survey) -> None:
+def _pilot(chain: Chain, side: Side, survey: Survey) -> bytes:
+    """Fill in the sizes, and return a digest of all the events."""
     chains = np.arange(min(max(math.floor(2**18 / (survey.work + 1)), 2), 32))
     states = np.tile(SINGLE.array(chain.start), (len(chains), 1))
-    sizes, moves = defaultdict(list), []
+    sizes, moves, digest = defaultdict(list), [], hashlib.sha256()
     for step in range(PILOT_STEPS):
-        events = _step(chain, side, survey, states, chains, step)
+        events = _step(chain, _Surveyor(side, Addresses.of(_SEED, chains, step), survey), states)
         for label, values, decision in events:
+            digest.update(values.tobytes())
             if not decision:
                 sizes[label].append(np.abs(values[:, :: values.shape[1] // 64 + 1]))
         if not np.isfinite(events[-1].values).all():
@@ -156,6 +190,17 @@ def _pilot(chain: Chain, side: Side, survey: Survey) -> None:
     survey.typical = {label: _usual(found) for label, found in sizes.items()}
     survey.typical = {**survey.typical, STATE: survey.typical[STATE] or 1.0}
     survey.stride = _usual(moves)
+    return digest.digest()
+
+
+def _needed(chain: Chain, side: Side, survey: Survey, digest: bytes) -> float:
+    """Find whether the largest values matter. In ``u < exp(log_ratio)`` they may have hundreds of bits, and do not."""
+    size = 2.0**16
+    while size < survey.largest / 2**8 and not survey.diverged:
+        if _pilot(chain, side, Survey(work=survey.work, needed=size)) == digest:
+            return size
+        size *= size
+    return survey.largest
 
 
 _KNOWN: weakref.WeakKeyDictionary[Chain, tuple[bytes, Survey]] = weakref.WeakKeyDictionary()
@@ -167,6 +212,6 @@ def survey_of(chain: Chain) -> Survey:
     with np.errstate(all="ignore"):
         fingerprint = _probe(chain, side, survey)
         if chain not in _KNOWN or _KNOWN[chain][0] != fingerprint:
-            _pilot(chain, side, survey)
+            survey.needed = _needed(chain, side, survey, _pilot(chain, side, survey))
             _KNOWN[chain] = fingerprint, survey
     return _KNOWN[chain][1]
