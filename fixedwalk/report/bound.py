@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import decimal
 import math
 from typing import TYPE_CHECKING
 
 from fixedwalk.report.figures import new_figure
 from fixedwalk.report.page import Page, Table, number
+from fixedwalk.report.runs import machine_facts, row_label, walk_fact
 from fixedwalk.theory.bound import ProvedBits, ProvedBound
 
 if TYPE_CHECKING:
@@ -20,8 +22,7 @@ def at_most(value: float | None) -> str:
     """Format an upper bound to three digits, rounding up so that it stays one."""
     if value is None or not 1e-300 < value < math.inf:
         return "1e-300" if value is not None and 0 < value < 1 else number(value)
-    unit = 10.0 ** (math.floor(math.log10(value)) - 2)
-    return number(value if float(number(value)) >= value else math.ceil(value / unit) * unit)
+    return number(float(decimal.Context(3, decimal.ROUND_CEILING).create_decimal(repr(float(value)))))
 
 
 def _steps(count: int) -> str:
@@ -39,19 +40,14 @@ def bound_line(bound: ProvedBound) -> str:
 def _bound_page(bound: ProvedBound) -> Page:
     facts = []
     if bound.walk is not None and bound.machine is not None:
-        formats = {**bound.machine["formats"], "accumulator": bound.machine["accumulator"]}
-        same = len(set(formats.values())) == 1
-        named = formats["Y"] if same else ", ".join(f"{row} {format}" for row, format in formats.items())
-        facts += [
-            ("walk", f"{bound.walk['body']}, radius {number(bound.walk['radius'])}, λ = {number(bound.lam)}"),
-            ("arithmetic", f"{named}; {bound.machine['rounding']}; {bound.machine['summation']} sums"),
-        ]
+        facts += [walk_fact(bound.walk), *machine_facts(bound.machine), ("λ", number(bound.lam))]
     facts.append(("bound", bound_line(bound)))
     if bound.normal is None or bound.uniform is None:
         return Page("The proved bound", facts)
     facts.append(("parting", f"proved at most {at_most(bound.parting)} per step"))
     rows = [
-        [name, number(row.lam), *map(at_most, (row.delta, row.error, row.failure))] for name, row in bound.rows.items()
+        [row_label(name), number(row.lam), *map(at_most, (row.delta, row.error, row.failure))]
+        for name, row in bound.rows.items()
     ]
     samplers = [
         [law, sampler.name, *map(at_most, (sampler.error, sampler.failure, sampler.cutoff))]
@@ -82,7 +78,7 @@ def plot(result: ProvedBound | ProvedBits) -> Figure:
     bound = result if isinstance(result, ProvedBound) else result.bound
     line = bound_line(bound)
     figure, (rows, causes) = new_figure(line[0].upper() + line[1:], columns=2)
-    rows.bar(list(bound.rows), [-math.log2(row.delta) for row in bound.rows.values()])
+    rows.bar([*map(row_label, bound.rows)], [-math.log2(row.delta) for row in bound.rows.values()])
     rows.set(xlabel="row", ylabel="log₂(1/δ) of one step, proved")
     causes.barh(range(len(bound.shares)), list(bound.shares.values()))
     causes.set_yticks(range(len(bound.shares)), list(bound.shares), parse_math=False)

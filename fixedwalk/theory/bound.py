@@ -18,6 +18,7 @@ from fixedwalk.chains.setup import Setup
 from fixedwalk.chains.trials import row_lams
 from fixedwalk.samplers.streams import MAX_ATTEMPTS
 from fixedwalk.support.checks import check_count, check_real
+from fixedwalk.support.errors import FormatOverflowError
 from fixedwalk.support.results import Result
 from fixedwalk.theory.accuracy import Profile, profile_of
 from fixedwalk.theory.onestep import Analysis, StepBound
@@ -34,8 +35,6 @@ __all__ = [
     "proved_bound",
     "rare_failures",
 ]
-
-_NOT_A_WALK = "only the ball walk has a proved bound, and this chain is another"
 
 
 @dataclass(frozen=True)
@@ -163,6 +162,16 @@ def _in_words(setup: Setup, cause: str) -> str:
     return f"{kind} in {_place(setup, row)}"
 
 
+def _bound_to(walk: Any, machine: Machine) -> Setup | str:
+    """Bind a walk to a machine, or say why nothing can be proved of them."""
+    if not isinstance(walk, BallWalk):
+        return "only the ball walk has a proved bound, and this chain is another"
+    try:
+        return Setup(walk, machine)
+    except FormatOverflowError:
+        return f"the body's coefficients overflow in the membership test ({machine.membership})"
+
+
 def _unknown_law(setup: Setup) -> str | None:
     for sampler in (setup.normal, setup.uniform):
         if profile_of(sampler) is None:
@@ -203,9 +212,9 @@ def _whole_run(analysis: Analysis, steps: int, lam: float) -> tuple[StepBound, R
 def proved_bound(walk: Any, machine: Machine | None = None, *, steps: int = 1, lam: float | None = None) -> ProvedBound:
     """Bound the distance between a ball walk on a machine and the ideal walk, with no simulation.
 
-    The bound covers all `steps` draws at once, from any common start in the body. It compares with the ideal chain after
-    as many steps, and not with the stationary law. It assumes independent, fair input bits. The chance of overflow is
-    part of it. Where the proof does not apply, the result says why and nothing is raised.
+    The bound covers all `steps` draws at once, from any common start in the body. It compares with the ideal chain
+    after as many steps, and not with the stationary law. It assumes independent, fair input bits. The chance of
+    overflow is part of it. Where the proof does not apply, the result says why and nothing is raised.
 
     Parameters
     ----------
@@ -223,9 +232,9 @@ def proved_bound(walk: Any, machine: Machine | None = None, *, steps: int = 1, l
     """
     machine, steps = check_machine(machine), check_count("steps", steps)
     lam = None if lam is None else check_real("lam", lam, above=0)
-    if not isinstance(walk, BallWalk):
-        return ProvedBound(steps=steps, lam=lam, reason=_NOT_A_WALK)
-    setup, lam = Setup(walk, machine), lam or walk.lam
+    if isinstance(setup := _bound_to(walk, machine), str):
+        return ProvedBound(steps=steps, lam=lam, reason=setup)
+    lam = lam or setup.walk.lam
     result = functools.partial(ProvedBound, steps=steps, lam=lam, **setup.describe())
     with working_context():
         analysis = _analyse(setup)
@@ -287,12 +296,11 @@ def proved_bits(walk: Any, machine: Machine | None = None, *, steps: int, epsilo
     template, steps = check_machine(machine), check_count("steps", steps)
     epsilon = check_real("epsilon", epsilon, above=0, below=1)
     result = functools.partial(ProvedBits, steps=steps, epsilon=epsilon)
-    if not isinstance(walk, BallWalk):
-        return result(bits=None, reason=_NOT_A_WALK, bound=proved_bound(walk, template, steps=steps))
 
     @functools.cache
     def distance(width: int) -> Real:
-        setup = Setup(walk, template.with_width(width))
+        if isinstance(setup := _bound_to(walk, template.with_width(width)), str):
+            return math.inf
         with working_context():
             analysis = _analyse(setup)
             if _unknown_law(setup) or _possible_overflow(analysis):
@@ -328,16 +336,14 @@ def rare_failures(walk: Any, machine: Machine | None = None) -> RareFailures:
     >>> f"{rare.rate:.0e}", rare.cause
     ('8e-07', 'the flaw of the normal sampler clipped:5')
     """
-    machine = check_machine(machine)
-    if not isinstance(walk, BallWalk):
-        return RareFailures(0.0, None, {}, "rare failures are known only for the ball walk")
-    setup = Setup(walk, machine)
+    if isinstance(setup := _bound_to(walk, check_machine(machine)), str):
+        return RareFailures(0.0, None, {}, setup)
     with working_context():
         analysis = _analyse(setup)
         chances = {f"overflow {row}": chance for row, chance in analysis.overflow_chances(0).items()}
         for law, estimate in (("normal", normal_partings), ("uniform", uniform_partings)):
             if profile := profile_of(getattr(setup, law)):
-                chances[law] = estimate(setup, profile)
+                chances[law] = estimate(analysis, profile)
         ranked = sorted(chances, key=chances.__getitem__, reverse=True)
         terms = {_in_words(setup, name): min(float(chances[name]), 1.0) for name in ranked if float(chances[name])}
         unknown = _unknown_law(setup) or _possible_overflow(analysis)

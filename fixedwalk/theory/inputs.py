@@ -51,7 +51,7 @@ def keys_of(points: NDArray[np.float64]) -> NDArray[np.complex128]:
 def tallied(points: NDArray[np.float64], weights: NDArray[np.float64]) -> tuple[Tally, NDArray[np.intp]]:
     """Merge equal points. Also return where each first occurs."""
     _, first, inverse = np.unique(keys_of(points), return_index=True, return_inverse=True)
-    return Tally(points[first] + 0.0, np.bincount(inverse, weights, len(first))), first
+    return Tally(points[first] + 0.0, np.asarray(np.bincount(inverse, weights, len(first)), np.float64)), first
 
 
 def outputs(sampler: Sampler, rule: Rounding, together: int = 1) -> Tally:

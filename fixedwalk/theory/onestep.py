@@ -89,7 +89,10 @@ class Analysis:
         # The series of the lower incomplete gamma function is below a geometric one.
         self.void = chi_density(n, self.t) * self.t / n / (1 - mpfr(n) / (4 * n + 8))
         self.membership = membership_error(walk.body, setup.machine, walk.extent, 3 * walk.radius)
-        self._radius_error = self._threshold_error = mpfr("inf")
+        # A test in a finite format may have accepted a state outside the body, but by less than r.
+        self._outside = self.r if self.membership else 0
+        # If a constant overflowed, `out_of_range` says so and nothing is proved.
+        self._radius_error = self._threshold_error = mpfr(0)
         if not setup.overflows.total():
             threshold = mpq(setup.threshold[0])
             self._radius_error = abs(setup.radius[0] - self.r)
@@ -97,7 +100,7 @@ class Analysis:
 
     def out_of_range(self) -> str | None:
         """Name a row that may overflow even when the samplers' values are ordinary, if there is one."""
-        walk, losses = self.setup.walk, self.losses
+        losses = self.losses
         for name, count in self.setup.overflows.items():
             if count:
                 return name
@@ -110,7 +113,7 @@ class Analysis:
         for name in ("S", "W"):
             if self.r > losses[name].largest:
                 return name
-        return None if self._y_fits(mpfr(walk.radius)) else "Y"
+        return None if self._y_fits(self._outside + self.r) else "Y"
 
     def _y_fits(self, move: Real) -> bool:
         walk, loss = self.setup.walk, self.losses["Y"]
@@ -188,6 +191,7 @@ class Analysis:
         error += sphere.at((r + error) * shortest / (1 + stretch), n) * (1 + stretch) / shortest
         error += sphere.at(r + error, n)
         if r + error > sphere.largest:
+            shares["overflow S"] += error <= r
             return unbounded
 
         # Relative errors need a largest R. The length exceeds √n + x with probability at most exp(−x²/2).
@@ -236,16 +240,17 @@ class Analysis:
     def _move(self, sphere: Accuracy, shrink: Accuracy, shares: dict[str, Real]) -> dict[str, Accuracy]:
         """Bound rows W and Y."""
         n, r, walk, step, position = self.n, self.r, self.setup.walk, self.losses["W"], self.losses["Y"]
-        # A test in a finite format may have accepted a state outside the body, but by less than r.
-        outside = r if self.membership else 0
+        size = walk.extent + self._outside + r
         shares["rounding W"] = self.parting_weight * (r * step.at(1) + step.at(r, n))
-        shares["rounding Y"] = self.parting_weight * math.sqrt(n) * position.below(walk.extent + outside + r)
+        shares["rounding Y"] = self.parting_weight * math.sqrt(n) * position.below(size)
         # Rounding is monotone and 1 is on any grid fine enough to prove anything, so the factor is at most 1.
         error = sphere.error + r * (shrink.error + step.at(1))
         error += step.at(r + sphere.error, n)
         failure = sphere.failure + shrink.failure
         if not (error <= r and r + sphere.error <= step.largest):
+            shares["overflow W"] = mpfr(error <= r)
             return dict.fromkeys(("W", "Y"), Accuracy(mpfr("inf"), mpfr(1)))
-        moved = error + math.sqrt(n) * position.below(walk.extent + outside + r + error)
-        verdict = 2 * n / r * (moved + (self.membership or 0)) if self._y_fits(outside + r + error) else 1
+        moved = error + math.sqrt(n) * position.below(size + error)
+        shares["overflow Y"] = mpfr(not self._y_fits(self._outside + r + error))
+        verdict = 2 * n / r * (moved + (self.membership or 0)) + shares["overflow Y"]
         return {"W": Accuracy(error, failure), "Y": Accuracy(moved, failure + verdict)}

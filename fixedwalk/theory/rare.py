@@ -5,8 +5,8 @@ Call everything inside `fixedwalk.theory.roundoff.working_context`.
 
 from __future__ import annotations
 
-import itertools
 import math
+from collections.abc import Iterator
 
 import gmpy2
 import numpy as np
@@ -16,8 +16,8 @@ from fixedwalk.chains.setup import Setup
 from fixedwalk.samplers.base import BitSampler, Sampler
 from fixedwalk.samplers.ideal import Exact, Rounded
 from fixedwalk.samplers.normal import Distorted
-from fixedwalk.theory.accuracy import Profile, normal_tail
-from fixedwalk.theory.onestep import chi_density
+from fixedwalk.theory.accuracy import DEEPEST, Profile, normal_tail
+from fixedwalk.theory.onestep import Analysis, chi_density
 from fixedwalk.theory.roundoff import Real
 
 __all__ = ["follows_width", "normal_partings", "uniform_partings"]
@@ -38,45 +38,56 @@ def _per_radius(setup: Setup) -> float:
     return _VERDICTS * setup.walk.lipschitz * setup.walk.radius
 
 
-def normal_partings(setup: Setup, profile: Profile) -> Real:
+def normal_partings(analysis: Analysis, profile: Profile) -> Real:
     """Estimate the chance per step that the normal sampler parts a pair: all of a flaw, or else just the far tails."""
-    n, sampler, sound = setup.n, setup.normal, follows_width(setup.machine.normal)
-    # An error turns the step by error/√n, and moves the length across the void threshold.
-    voids = 2 * chi_density(n, gmpy2.sqrt(mpfr(n)) / 2)
-    gain = (_per_radius(setup) * (n - 1) / n + voids / 2) / math.sqrt(n)
+    setup, n, t = analysis.setup, analysis.n, analysis.t
+    sampler, sound = setup.normal, follows_width(setup.machine.normal)
+    # The chance of parting for each unit of error in Φ: it turns the step, and it moves R across the void threshold.
+    turns, voids = _per_radius(setup) * (n - 1) / n**1.5, chi_density(n, t) / (1 - analysis.void)
+    gain = turns + voids / math.sqrt(n)
     if isinstance(sampler, Distorted):
-        # The mean excess beyond the clip is about 1/(clip + 2/clip). A scale cancels in S, and shows in voids alone.
+        # The mean excess beyond a clip is close to 1/(clip + 2/(clip + 1.6)). A scale cancels in S, and shows in voids.
         clip, scale = sampler.clip, mpfr(sampler.scale)
-        excess = 0 if clip is None else n * normal_tail(clip) / (clip + 2 / (clip + 1.6))
-        shifted = math.sqrt(n) * abs(sampler.shift) / scale
-        return gain * (min(excess, gmpy2.sqrt(mpfr(excess))) + shifted) + voids * math.sqrt(n) / 4 * abs(1 - 1 / scale)
-    groups = -(-n // profile.group)
+        excess = mpfr(0) if clip is None else n * normal_tail(clip) / (clip + 2 / (clip + 1.6))
+        clipped = (turns if (clip or 0) > t else gain) * min(excess, gmpy2.sqrt(excess))
+        return clipped + gain * math.sqrt(n) * abs(sampler.shift) / scale + voids * t * abs(1 - 1 / scale)
     if isinstance(sampler, Exact | Rounded):
         return mpfr(0) if sound else gain * profile.at(1.0).error * math.sqrt(n / 3)
-    # Errors that most steps have add in squares, and rarer ones one at a time. A typical one is half the largest.
-    common, rare = mpfr(0), mpfr(0)
-    typical = 0.5 if isinstance(sampler, BitSampler) else 1.0
-    accuracies = (profile.at(math.sqrt(1 + 0.5 * k)) for k in itertools.count())
-    inner, beyond = next(accuracies).error, mpfr(1)
-    for outer, failure in accuracies:
-        error, mass = typical * min(gmpy2.sqrt(inner * outer), 2), groups * (beyond - min(failure, beyond))
-        last = error * gain >= 1 or outer >= 2 or failure > 0.99 * beyond or groups * failure < rare * 2.0**-10
-        if last:
-            mass = groups * beyond
-        if not sound or groups * failure < _SEEN or last:
-            if groups * failure > 1:
-                common += mass * error * error
-            else:
-                rare += mass * min(error * gain, 1)
-        if last:
+
+    # Errors that most steps have add in squares, and rarer ones one at a time.
+    groups, common, rare = -(-n // profile.group), mpfr(0), mpfr(0)
+    for error, mass, beyond in _slices(profile, isinstance(sampler, BitSampler)):
+        if sound and groups * beyond > _SEEN:
+            continue
+        if groups * beyond > 1:
+            common += groups * mass * error * error
+        else:
+            rare += groups * mass * min(error * gain, 1)
+        if groups * beyond < rare / 1000:
             break
-        inner, beyond = outer, failure
     return gain * gmpy2.sqrt(common) + rare
 
 
-def uniform_partings(setup: Setup, profile: Profile) -> Real:
+def _slices(profile: Profile, in_cells: bool) -> Iterator[tuple[Real, Real, Real]]:
+    """Yield typical errors from the least up, each with its probability and that of the larger ones.
+
+    A sampler that works in cells typically errs by half as much as it can, and in its last cell by about 0.6/depth.
+    """
+    inner, beyond = profile.at(1.0).error, mpfr(1)
+    for depth in np.sqrt(np.arange(1, DEEPEST**2, 0.5)).tolist():
+        outer, failure = profile.at(depth)
+        error = gmpy2.sqrt(inner * outer)
+        error = min(error / 2, 0.6 / depth) if in_cells else min(error, 2)
+        if outer >= 2 or failure > 0.99 * beyond:
+            yield error, beyond, mpfr(0)
+            return
+        yield error, beyond - failure, failure
+        inner, beyond = outer, failure
+
+
+def uniform_partings(analysis: Analysis, profile: Profile) -> Real:
     """Estimate the same for the uniform sampler, from the mean error of U^(1/n)."""
-    sampler, n = setup.uniform, setup.n
+    setup, sampler, n = analysis.setup, analysis.setup.uniform, analysis.n
     if isinstance(sampler, BitSampler | Exact):
         unseen = _SEEN ** (1 / n) if follows_width(setup.machine.uniform) else 1.0
         return _per_radius(setup) * profile.at(1.0).error / 2 * unseen
