@@ -1,0 +1,30 @@
+"""Print the speed table, with every ratio measured beside its peer in this run.
+
+    pip install ".[bench]" && python scripts/bench/table.py [hopsy cube mpmath workers arithmetic]
+
+The E. coli rows need FIXEDWALK_CORPUS to name a folder with polytopes/{A,b}_e_coli_core_rounded.csv.
+"""
+
+import os
+import sys
+
+
+def main():
+    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    import arithmetic
+    import numpy as np
+    import walk
+
+    # Freeing a large array stops glibc from returning memory to the system, so no side pays for page faults.
+    np.empty(31 << 20, np.uint8)
+    groups = {**walk.GROUPS, "arithmetic": arithmetic.measure}
+    print("| Work | Ours, ns | Peer | Peer, ns | Ratio | Target |\n|---|--:|---|--:|--:|--:|")
+    for name in sys.argv[1:] or groups:
+        for row in groups[name]():
+            ours, theirs, ratio = (f"{row[key]:,.{max(2 - int(np.log10(row[key])), 0)}f}" for key in ("ours_ns", "peer_ns", "ratio"))
+            missed = " **missed**" if row["ratio"] < row["target"] else ""
+            print(f"| {row['work']} | {ours} | {row['peer']} | {theirs} | {ratio}× | {row['target']:,}×{missed} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

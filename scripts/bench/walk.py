@@ -1,0 +1,100 @@
+"""Time `sample`, `trace` and `couple` beside their peers. table.py prints the rows of `GROUPS`."""
+
+import os
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import peers
+
+import fixedwalk as fw
+
+ROUNDS = 5
+
+
+def race(*runners):
+    """Return each (function, units of work) in nanoseconds a unit: its best of some rounds, taken in turn."""
+    best = [np.inf] * len(runners)
+    for _ in range(ROUNDS + 1):
+        for k, (function, units) in enumerate(runners):
+            start = time.perf_counter()
+            function()
+            best[k] = min(best[k], (time.perf_counter() - start) * 1e9 / units)
+    return best
+
+
+def row(work, ours_ns, peer, peer_ns, target):
+    return {"work": work, "ours_ns": ours_ns, "peer": peer, "peer_ns": peer_ns, "ratio": peer_ns / ours_ns, "target": target}
+
+
+def polytopes():
+    for n in (16, 128):
+        yield f"cube:{n}", np.vstack([np.eye(n), -np.eye(n)]), np.ones(2 * n)
+    for n in (32, 128):
+        A = np.random.default_rng(n).standard_normal((4 * n, n))
+        yield f"dense {4 * n}×{n}", A / np.linalg.norm(A, axis=1)[:, None], np.ones(4 * n)
+    if folder := os.environ.get("FIXEDWALK_CORPUS"):
+        files = (Path(folder, "polytopes", f"{name}_e_coli_core_rounded.csv") for name in "Ab")
+        yield "E. coli", *(np.loadtxt(file, delimiter=",") for file in files)
+
+
+def sampling(walk, machine, chains, workers=1, coordinates=2**25):
+    """Return a run of `sample` and its count of steps."""
+    steps = coordinates // walk.dimension // chains
+    options = {"steps": steps, "chains": chains, "thin": steps, "rng": 0, "workers": workers}
+    return partial(fw.sample, walk, machine, **options), steps * chains
+
+
+def against_hopsy():
+    for name, A, b in polytopes():
+        walk, steps = fw.BallWalk(fw.Polytope(A, b)), 2**22 // A.shape[1]
+        runs = [sampling(walk, fw.Machine(bits=24), chains) for chains in (1, 4096)]
+        one, many, theirs = race(*runs, (partial(peers.hopsy_walk(A, b, walk.radius), steps), steps))
+        yield row(f"sample, {name}, 1 chain (a step)", one, "hopsy", theirs, 4)
+        yield row(f"sample, {name}, 4,096 chains (a step)", many, "hopsy", theirs, 4)
+
+
+def on_the_cube():
+    for n in (16, 128):
+        walk = fw.BallWalk(fw.cube(n))
+        machines = {name: fw.Machine(format=name) for name in ("float16", "bfloat16", "float32")}
+        machines["stochastic"] = fw.Machine(bits=24, rounding="stochastic")
+        runs = [sampling(walk, machine, 4096) for machine in (fw.Machine(bits=24), *machines.values())]
+        # The peers get the number of chains that suits their cache best.
+        sizes = (2**13, 2**15, 2**17)
+        runs += [(partial(peers.numpy_walk(n, size // n, 24), 2**22 // size), 2**22 // n) for size in sizes]
+        runs += [(partial(peers.apytypes_walk(n, size // n, 24), 2**20 // size), 2**20 // n) for size in sizes]
+        ours, *others = (ns / n for ns in race(*runs))
+        yield row(f"sample, cube:{n} (a coordinate)", ours, "APyTypes", min(others[-3:]), 15)
+        yield row(f"sample, cube:{n} (a coordinate)", ours, "NumPy by hand", min(others[-6:-3]), 2.5)
+        for name, ns in zip(machines, others, strict=False):
+            yield row(f"sample, cube:{n}, {name} (a coordinate)", ns, "our fixed point", ours, 0.5)
+
+
+def against_mpmath():
+    for n in (16, 128):
+        walk = fw.BallWalk(fw.cube(n))
+        for name, coordinates, target in [(24, 2**25, 10_000), (32, 2**25, 10_000), (64, 2**21, 500), ("float64", 2**21, 500), (256, 2**13, 10)]:
+            machine = fw.Machine(format=name) if name == "float64" else fw.Machine(bits=name)
+            items = coordinates // n
+            traced, coupled, theirs = race(
+                (partial(fw.trace, walk, machine, trials=items, rng=0), coordinates),
+                (partial(fw.couple, walk, machine, steps=items // 16, chains=16, rng=0), coordinates),
+                (partial(peers.mpmath_walk(n, machine.width), 256 // n), 256),
+            )
+            width = name if name == "float64" else f"{name} bits"
+            yield row(f"trace, cube:{n}, {width} (a coordinate)", traced, "plain mpmath", theirs, target)
+            yield row(f"couple, cube:{n}, {width} (a coordinate)", coupled, "plain mpmath", theirs, target)
+
+
+def two_workers():
+    walk, machine = fw.BallWalk(fw.cube(16)), fw.Machine(bits=24)
+    one, two = race(*(sampling(walk, machine, 64, workers, 2**27) for workers in (1, 2)))
+    yield row("sample, cube:16, 2 workers (a step)", two, "1 worker", one, 1.8)
+    couple = partial(fw.couple, walk, machine, steps=2**16, chains=64, rng=0)
+    one, two = race(*((partial(couple, workers=workers), 2**22) for workers in (1, 2)))
+    yield row("couple, cube:16, 2 workers (a step)", two, "1 worker", one, 1.8)
+
+
+GROUPS = {"hopsy": against_hopsy, "cube": on_the_cube, "mpmath": against_mpmath, "workers": two_workers}

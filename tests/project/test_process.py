@@ -1,0 +1,109 @@
+"""fixedwalk as a process: start-up, the compiled-code cache, signals and pipes."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import fixedwalk as fw
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="these tests use POSIX signals and limits")
+COMMAND = [sys.executable, "-m", "fixedwalk"]
+PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+
+
+def test_help_and_import_load_nothing_heavy():
+    code = "import sys; from fixedwalk.cli.main import run; run(['--help']); run(['trace', '-h']); print(*sys.modules)"
+    out = subprocess.run([sys.executable, "-c", code], check=True, **PIPES).stdout
+    assert "--rounding" in out
+    assert not {"numpy", "numba", "scipy", "matplotlib", "mpmath", "gmpy2", "rich"} & set(out.split())
+
+
+def test_a_second_run_compiles_nothing(cli):
+    arguments = ["trace", "--trials", "2000"]
+    expected = cli(*arguments).out
+    again = subprocess.run([*COMMAND, *arguments], check=True, **PIPES)
+    assert (again.stdout, again.stderr) == (expected, "")
+
+
+@pytest.fixture
+def copy(tmp_path):
+    """A copy of the package with a cold cache, and a way to start a small kernel from it."""
+    shutil.copytree(Path(fw.__file__).parent, tmp_path / "fixedwalk", ignore=shutil.ignore_patterns("__pycache__"))
+    code = """
+import logging, sys, numpy as np
+from fixedwalk.arithmetic.carriers import transposed
+logging.basicConfig(level=logging.INFO)
+for dtype in sys.argv[1:]:
+    print(transposed(np.arange(1024, dtype=dtype).reshape(32, 32))[3, 1])
+"""
+
+    def start(*dtypes, **environment):
+        environment = {**os.environ, "NUMBA_CACHE_DIR": "", **environment}
+        return subprocess.Popen([sys.executable, "-c", code, *dtypes], cwd=tmp_path, env=environment, **PIPES)
+
+    return tmp_path / "fixedwalk", start
+
+
+def test_two_first_runs_at_once_share_a_cache_that_notices_edits_elsewhere(copy):
+    package, start = copy
+    first, second = start("f8", "u4"), start("u4", "f8")
+    outputs = first.communicate(), second.communicate()
+    assert [out.split() for out, _ in outputs] == [["35.0", "35"], ["35", "35.0"]]
+    assert "compiling" in outputs[0][1] + outputs[1][1]
+    # One index for each specialisation, so that racing writers cannot swap them.
+    assert len(list(package.rglob("*transpose_*.nbi"))) == 2
+    assert start("u4", "f8").communicate() == ("35\n35.0\n", "")
+    with (package / "arithmetic" / "lanes.py").open("a") as file:
+        file.write("# An edit in a file that the kernel only imports.\n")
+    assert "compiling" in start("f8").communicate()[1]
+
+
+def test_an_install_with_nowhere_to_write_runs_uncached(copy):
+    package, start = copy
+    # Permissions do not stop root, but a file in the way does.
+    (blocked := package / "arithmetic" / "__pycache__").touch()
+    process = start("f8", HOME=str(blocked), XDG_CACHE_HOME=str(blocked))
+    assert (process.communicate()[0], process.returncode) == ("35.0\n", 0)
+    assert not list(package.parent.rglob("*.nbi"))
+
+
+def test_a_closed_pipe_ends_a_command_quietly():
+    process = subprocess.Popen([*COMMAND, "body", "cube:3"], **PIPES)
+    process.stdout.close()
+    assert (process.stderr.read(), process.wait()) == ("", 141)
+
+
+LONG_RUNS = [
+    "sample --steps 1e11 --thin 1e9 --chains 2 --workers 2 --out draws.npy",
+    *(
+        pytest.param(line, marks=pytest.mark.slow)
+        for line in [
+            "trace --trials 1e8",
+            "trace --bits 1000 --trials 1e5 --dump all.npz",
+            "couple --steps 1e9 --body cube:1000",
+            "couple --steps 1e6 --reference mpmath",
+            "bits --body cube:2048 --steps 1e12 --per-row",
+            "sweep --dims 4096,8192,16384",
+            "audit inverse-cdf:40 --law normal --count 1e10",
+        ]
+    ),
+]
+
+
+@pytest.mark.parametrize("line", LONG_RUNS)
+def test_ctrl_c_ends_a_command_and_leaves_no_file(line, tmp_path):
+    process = subprocess.Popen([*COMMAND, *line.split()], cwd=tmp_path, **PIPES)
+    time.sleep(3)
+    assert process.poll() is None, process.stderr.read()
+    process.send_signal(signal.SIGINT)
+    try:
+        _, err = process.communicate(timeout=10)
+    finally:
+        process.kill()
+    assert (process.returncode, "Traceback" in err, list(tmp_path.iterdir())) == (130, False, [])
