@@ -189,7 +189,7 @@ class CompiledCarrier(Carrier):
         if format is None:
             return True
         if isinstance(format, FixedFormat):
-            in_range = max(-format.least_exponent, format.top_exponent) <= 300
+            in_range = max(-format.least_exponent, format.top_exponent) <= 200
         else:
             in_range = format.exponent_bits <= 11 and format.top_exponent <= 1024
         return in_range and format.precision <= self._widest
