@@ -221,7 +221,7 @@ class CompiledCarrier(Carrier):
         rows = [_row(x, shape) for x in operands]
         words = NO_NOISE if noise is None else _row(noise, shape)
         out = aligned_empty((1, math.prod(shape)), self.dtype)
-        tally, rules = np.zeros((2, WIDTH), np.uint32), rule_records(rounding)
+        tally, rules = np.zeros((2, WIDTH), np.uint32), rounding.record
         if name in kernels.BASIC:
             overflows, doubts = kernels.basic(kernels.BASIC.index(name), rules, tally, rows[0], rows[-1], words, out)
         elif name in ("sqrt", "root"):
@@ -286,7 +286,7 @@ class CompiledCarrier(Carrier):
         words = NO_NOISE if noise is None or not noise.size else _row(noise, shape)
         error = _row(np.asarray(absolute * scale), shape)
         overflows, doubts = kernels.enclose(
-            rule_records(rounding), tally, _row(values, shape), relative * scale, error, words, out
+            rounding.record, tally, _row(values, shape), relative * scale, error, words, out
         )
         return out.reshape(shape), overflows, doubts
 

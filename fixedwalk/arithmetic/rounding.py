@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from fixedwalk.arithmetic.formats import FixedFormat, FloatFormat, Format, parse_format
@@ -44,6 +45,13 @@ class Rounding:
     def stochastic(self) -> bool:
         """Whether rounding needs random words."""
         return self.mode == "stochastic"
+
+    @cached_property
+    def record(self) -> Any:
+        """The rule as kernels read it. Keeping it here spares each small operation a look-up."""
+        from fixedwalk.arithmetic.compiled import rule_records
+
+        return rule_records(self)
 
     def report(self, overflows: int, what: str, accumulator: Format | None = None) -> None:
         """Raise if anything overflowed and the overflow mode says to."""

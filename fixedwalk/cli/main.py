@@ -57,7 +57,11 @@ def run(arguments: Sequence[str] | None = None) -> int:
     compiling.propagate = False
     compiling.handlers = [_SayOnce()]
     try:
-        return int(_group.main(arguments, prog_name="fixedwalk", standalone_mode=False) or 0)
+        # click's own main would answer a closed pipe with status 1, which here means that an audit found a flaw.
+        with _group.make_context("fixedwalk", list(sys.argv[1:] if arguments is None else arguments)) as context:
+            return int(_group.invoke(context) or 0)
+    except click.exceptions.Exit as ending:
+        return ending.exit_code
     except click.exceptions.NoArgsIsHelpError as error:
         print(error.format_message())
         return 0
@@ -67,21 +71,18 @@ def run(arguments: Sequence[str] | None = None) -> int:
         return _refuse(str(error))
     except MemoryError:
         return _refuse("out of memory; ask for a smaller run.")
+    except BrokenPipeError:
+        return 141
     except OSError as error:
         return _refuse(f"{error}; check the path and the free space.")
-    except (click.Abort, KeyboardInterrupt):
+    except KeyboardInterrupt:
         return 130
-    except SystemExit as ending:
-        # click exits with 1 on a closed pipe, which here would mean that an audit found a flaw.
-        if isinstance(ending.__context__, BrokenPipeError):
-            return 141
-        raise
 
 
 def main() -> None:
     """Run the command line and exit."""
     status = run()
-    if status == 130:
-        # An ordinary exit would wait for worker threads.
+    if status > 128:
+        # An ordinary exit would wait for worker threads, or try the closed pipe again.
         os._exit(status)
     sys.exit(status)

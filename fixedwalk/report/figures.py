@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import io
+import textwrap
 from typing import TYPE_CHECKING, Any
+
+from fixedwalk.report.page import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,7 +28,9 @@ def new_figure(title: str, rows: int = 1, columns: int = 1) -> tuple[Figure, lis
             return file.getvalue()
 
     figure = Shown(figsize=(3.2 + 4.2 * columns, 1.0 + 3.6 * rows), dpi=110, layout="constrained")
-    figure.suptitle(title, fontweight="bold", parse_math=False, wrap=True)
+    # Matplotlib's own wrapping would read the title as TeX after all.
+    lines = (textwrap.fill(printable(line), 30 + 42 * columns) for line in title.split("\n"))
+    figure.suptitle("\n".join(lines), fontweight="bold", parse_math=False)
     axes = list(figure.subplots(rows, columns, squeeze=False).flat)
     for panel in axes:
         panel.set_prop_cycle(color=COLOURS)

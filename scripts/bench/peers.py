@@ -100,7 +100,10 @@ def mpmath_walk(n, bits):
             *words, last = [source.getrandbits(precision) for _ in range(n + 1)]
             ideal = [root_two * mp.erfinv(mp.ldexp(2 * k + 1, -precision) - 1) for k in words]
             cut = [nearest(root_two * mp.erfinv(mp.ldexp(2 * (k >> 32) + 1, -bits) - 1)) for k in words]
-            sides = rows(ideal, mp.ldexp(last, -precision), x, lambda v: v), rows(cut, mp.ldexp(last >> 32, -bits), x, nearest)
+            sides = (
+                rows(ideal, mp.ldexp(last, -precision), x, lambda v: v),
+                rows(cut, mp.ldexp(last >> 32, -bits), x, nearest),
+            )
             errors = [mp.norm([a - b for a, b in zip(*row, strict=True)]) for row in zip(*sides, strict=True)]
         return errors
 

@@ -21,9 +21,14 @@ def main():
     print("| Work | Ours, ns | Peer | Peer, ns | Ratio | Target |\n|---|--:|---|--:|--:|--:|")
     for name in sys.argv[1:] or groups:
         for row in groups[name]():
-            ours, theirs, ratio = (f"{row[key]:,.{max(2 - int(np.log10(row[key])), 0)}f}" for key in ("ours_ns", "peer_ns", "ratio"))
+            ours, theirs, ratio = (
+                f"{row[key]:,.{max(2 - int(np.log10(row[key])), 0)}f}" for key in ("ours_ns", "peer_ns", "ratio")
+            )
             missed = " **missed**" if row["ratio"] < row["target"] else ""
-            print(f"| {row['work']} | {ours} | {row['peer']} | {theirs} | {ratio}× | {row['target']:,}×{missed} |", flush=True)
+            print(
+                f"| {row['work']} | {ours} | {row['peer']} | {theirs} | {ratio}× | {row['target']:,}×{missed} |",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -25,7 +25,14 @@ def race(*runners):
 
 
 def row(work, ours_ns, peer, peer_ns, target):
-    return {"work": work, "ours_ns": ours_ns, "peer": peer, "peer_ns": peer_ns, "ratio": peer_ns / ours_ns, "target": target}
+    return {
+        "work": work,
+        "ours_ns": ours_ns,
+        "peer": peer,
+        "peer_ns": peer_ns,
+        "ratio": peer_ns / ours_ns,
+        "target": target,
+    }
 
 
 def polytopes():
@@ -75,7 +82,13 @@ def on_the_cube():
 def against_mpmath():
     for n in (16, 128):
         walk = fw.BallWalk(fw.cube(n))
-        for name, coordinates, target in [(24, 2**25, 10_000), (32, 2**25, 10_000), (64, 2**21, 500), ("float64", 2**21, 500), (256, 2**13, 10)]:
+        for name, coordinates, target in [
+            (24, 2**25, 10_000),
+            (32, 2**25, 10_000),
+            (64, 2**21, 500),
+            ("float64", 2**21, 500),
+            (256, 2**13, 10),
+        ]:
             machine = fw.Machine(format=name) if name == "float64" else fw.Machine(bits=name)
             items = coordinates // n
             traced, coupled, theirs = race(

@@ -94,7 +94,7 @@ CALLS = [
     ("audit pickled.npy --law normal", "pickle"),
     ("audit mine.py:broken --law normal", "no entropy"),
     ("audit same.txt --law cauchy", "law"),
-    ("chain P.csv", "Missing argument"),
+    ("chain P.csv", "perturbed chain"),
     ("chain P.csv leaky.csv", "0.9"),
     ("chain flip.csv P.csv", "never mixes"),
     ("chain P.csv P.csv --distances leaky.csv", "metric"),

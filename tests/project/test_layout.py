@@ -35,9 +35,13 @@ def test_every_public_name_loads_and_is_documented():
     assert not undocumented
 
 
-@pytest.mark.parametrize("name", [name for name in MODULES if ">>>" in Path(importlib.util.find_spec(name).origin).read_text("utf-8")])
+@pytest.mark.parametrize(
+    "name", [name for name in MODULES if ">>>" in Path(importlib.util.find_spec(name).origin).read_text("utf-8")]
+)
 def test_the_examples_in_docstrings_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    outcome = doctest.testmod(importlib.import_module(name), optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    outcome = doctest.testmod(
+        importlib.import_module(name), optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    )
     assert outcome.attempted
     assert not outcome.failed

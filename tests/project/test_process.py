@@ -21,7 +21,7 @@ def test_help_and_import_load_nothing_heavy():
     code = "import sys; from fixedwalk.cli.main import run; run(['--help']); run(['trace', '-h']); print(*sys.modules)"
     out = subprocess.run([sys.executable, "-c", code], check=True, **PIPES).stdout
     assert "--rounding" in out
-    assert not {"numpy", "numba", "scipy", "matplotlib", "mpmath", "gmpy2", "rich"} & set(out.split())
+    assert not {"numpy", "numba", "scipy", "matplotlib", "mpmath", "gmpy2", "rich"} & set(out.splitlines()[-1].split())
 
 
 def test_a_second_run_compiles_nothing(cli):
@@ -90,7 +90,7 @@ LONG_RUNS = [
             "couple --steps 1e6 --reference mpmath",
             "bits --body cube:2048 --steps 1e12 --per-row",
             "sweep --dims 4096,8192,16384",
-            "audit inverse-cdf:40 --law normal --count 1e10",
+            "audit inverse-cdf:40 --law normal --samples 10000000000",
         ]
     ),
 ]
