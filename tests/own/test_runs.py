@@ -21,7 +21,7 @@ def metropolis(x, rng):
 
 
 CHAIN = fw.Chain(metropolis, np.zeros(3))
-COMPARISON = f"comparison at test_runs.py:{metropolis.__code__.co_firstlineno + 2}"
+COMPARISON = f"comparison (test_runs.py:{metropolis.__code__.co_firstlineno + 2})"
 
 
 def test_blocks_and_workers_change_nothing(monkeypatch):
@@ -51,6 +51,19 @@ def test_the_carrier_changes_no_path(rounding):
     machines = [fw.Machine(format="float32", rounding=rounding, rows={"idle": f"Q8.{k}"}) for k in (8, 70, 200)]
     first, *others = (fw.sample(fw.Chain(step, np.zeros(3)), m, steps=15, chains=5, rng=0).draws for m in machines)
     assert all(np.array_equal(first, draws) for draws in others)
+
+
+def test_an_interrupt_stops_every_thread_at_its_next_step():
+    calls = []
+
+    def progress(done, total):
+        calls.append(done)
+        if done == 5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fw.sample(CHAIN, steps=10**4, chains=8192, thin=10**4, workers=2, progress=progress)
+    assert len(calls) < 5000
 
 
 def test_all_three_take_the_same_implemented_paths(tmp_path):
@@ -153,9 +166,9 @@ def test_a_test_of_an_exact_tie_is_refused_before_a_long_run_in_gmpy2():
         return z * (np.linalg.norm(z / np.linalg.norm(z, axis=1, keepdims=True), axis=1, keepdims=True) < 1)
 
     done = []
-    with pytest.raises(fw.ReplayError, match=r"decided the comparison at test_runs.py.*exact tie"):
+    with pytest.raises(fw.ReplayError, match=r"decided the comparison .test_runs.py.*exact tie"):
         fw.couple(fw.Chain(step, np.ones(3)), steps=30, chains=500, rng=0, progress=lambda _, total: done.append(total))
-    assert done[-1] < 500
+    assert done[-1] <= 8 < done[0]
 
 
 def test_integer_bits_follow_the_chain_and_not_the_seed():

@@ -12,7 +12,7 @@ import numpy as np
 
 from fixedwalk.arithmetic.carriers import Array, approximate
 from fixedwalk.chains.own.places import Place, Selection, joint, labels, located
-from fixedwalk.chains.own.processor import Processor, compared
+from fixedwalk.chains.own.processor import ELSEWHERE, Processor, compared
 from fixedwalk.support.errors import InputError
 
 __all__ = [
@@ -274,7 +274,8 @@ def decided(processor: Processor, outcome: Array, place: Place) -> Simulated:
         while frame.f_code.co_filename in _INTERNAL and frame.f_back is not None:
             frame = frame.f_back
         line = f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
-        processor.note(f"comparison at {line}", outcome, place, decision=True)
+        row = "" if processor.row == ELSEWHERE else f" in {processor.row}"
+        processor.note(f"comparison{row} ({line})", outcome, place, decision=True)
     return Simulated(processor, outcome, place)
 
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import json
 import math
-import threading
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -43,7 +43,8 @@ _TOLERANCE_BITS = 8
 _ENTRIES, _CHAINS = 2**17, 4096
 
 Found = TypeVar("Found", Trials, Paths)
-Tick = Callable[[int], None]
+#: Takes the chains with the given numbers through the given steps.
+Work = Callable[[NDArray[np.int64], Iterable[int]], Activity]
 
 
 def _slowness(carrier: Carrier) -> float:
@@ -81,47 +82,28 @@ class ChainEngine:
         return (self.binding.survey.work + 16) / 4 * (_slowness(self.binding.carrier) + ideal)
 
     def _in_blocks(
-        self,
-        job: Job,
-        chains: int,
-        steps: int,
-        carrier: Carrier,
-        work: Callable[[NDArray[np.int64], Tick], Activity],
-        together: int | None = None,
+        self, job: Job, chains: int, steps: int, carrier: Carrier, work: Work, together: int | None = None
     ) -> Activity:
-        """Share the chains among threads. `work` runs some of them, and calls its second argument at each step."""
+        """Share the chains among threads, in groups that take their steps together."""
         entries = _ENTRIES if carrier.compiled else _ENTRIES // 16
         size = together or min(max(int(entries / self.binding.survey.widest), 1), _CHAINS)
-        lock, stop, done = threading.Lock(), threading.Event(), 0
-
-        def tick(count: int) -> None:
-            nonlocal done
-            if stop.is_set():
-                raise _Stopped
-            if job.progress is not None:
-                with lock:
-                    done += count
-                    job.progress(done, chains * steps)
 
         def thread(blocks: Iterator[Block]) -> Activity:
-            try:
-                with np.errstate(all="ignore"):
-                    return sum((work(block.numbers, tick) for block in blocks), Activity())
-            except _Stopped:
-                return Activity()
-            except BaseException:
-                stop.set()
-                raise
+            # A whole group stands for one chain here, so a block is one step of one group.
+            activity = Activity()
+            with np.errstate(all="ignore"):
+                for first, turns in itertools.groupby(blocks, lambda block: block.chains.start * size):
+                    activity += work(np.arange(first, min(first + size, chains)), (turn.first for turn in turns))
+            return activity
 
-        return sum(run_blocks(thread, chains, 1, size, dataclasses.replace(job, progress=None)), Activity())
+        return sum(run_blocks(thread, -(-chains // size), steps, 1, job), Activity())
 
-    def _alone(self, side: Side, seed: int, chains: NDArray[np.int64], steps: int, tick: Tick) -> Iterator[Array]:
+    def _alone(self, side: Side, seed: int, chains: NDArray[np.int64], steps: Iterable[int]) -> Iterator[Array]:
         """Yield the implemented start, and the state after each step."""
         states = self.binding.starts(side, Addresses.of(seed, chains, 0))
         yield states
-        for step in range(steps):
+        for step in steps:
             states = take_step(self.chain.step, Processor(side, Addresses.of(seed, chains, step), False), states)
-            tick(len(chains))
             yield states
 
     def draws(self, job: Job, chains: int, steps: int, thin: int) -> tuple[Array, Activity]:
@@ -137,9 +119,9 @@ class ChainEngine:
             check_memory(64.0 * chains * binding.survey.widest, f"chains={chains:,} on one generator", "run fewer")
         draws = np.empty((chains, steps // thin, n), np.float64 if floats else object)
 
-        def work(numbers: NDArray[np.int64], tick: Tick) -> Activity:
+        def work(numbers: NDArray[np.int64], turns: Iterable[int]) -> Activity:
             side, mine = binding.implemented(), draws[numbers[0] : numbers[-1] + 1]
-            activity, path = Activity(overflows=side.overflows), self._alone(side, job.seed, numbers, steps, tick)
+            activity, path = Activity(overflows=side.overflows), self._alone(side, job.seed, numbers, turns)
             before = next(path)
             for step, states in enumerate(path, 1):
                 _count_moves(activity, before, states)
@@ -174,11 +156,10 @@ class ChainEngine:
             "Avoid that, or use reference='mpmath'."
         )
 
-    def _trial_step(self, pair: Pair, numbers: NDArray[np.int64], tick: Tick) -> tuple[Array, CoupledStep]:
+    def _trial_step(self, pair: Pair, numbers: NDArray[np.int64], turns: Iterable[int]) -> tuple[Array, CoupledStep]:
         """Return some trials' states after the warm-up, and the step from there."""
-        for states in self._alone(pair.implemented, pair.seed, numbers, self._warmup, tick):  # noqa: B007
-            pass
-        tick(len(numbers))
+        path = self._alone(pair.implemented, pair.seed, numbers, itertools.islice(turns, self._warmup))
+        (states,) = deque(path, maxlen=1)
         return states, pair.step(numbers, self._warmup, states, pair.reference.array(states))
 
     def trials(self, job: Job, count: int) -> Trials:
@@ -191,9 +172,9 @@ class ChainEngine:
         errors = {name: np.empty(count, np.float64 if reference.compiled else np.longdouble) for name in names}
         causes = np.empty(count, np.int16)
 
-        def work(numbers: NDArray[np.int64], tick: Tick) -> Activity:
+        def work(numbers: NDArray[np.int64], turns: Iterable[int]) -> Activity:
             pair = Pair(binding, reference, job.seed)
-            states, done = self._trial_step(pair, numbers, tick)
+            states, done = self._trial_step(pair, numbers, turns)
             causes[numbers] = pair.partings(done)
             implemented, ideal = rows_of(done.implemented), rows_of(done.ideal)
             for k, name in enumerate(reversed(names)):
@@ -227,12 +208,12 @@ class ChainEngine:
         parted_at, cause = np.zeros(chains, np.int64), np.zeros(chains, np.int16)
         worst, total, final = np.zeros((3, chains), np.float64 if reference.compiled else np.longdouble)
 
-        def work(numbers: NDArray[np.int64], tick: Tick) -> Activity:
+        def work(numbers: NDArray[np.int64], turns: Iterable[int]) -> Activity:
             pair, mine = Pair(binding, reference, job.seed, own), slice(numbers[0], numbers[-1] + 1)
             activity = Activity(overflows=pair.implemented.overflows)
             states = binding.starts(pair.implemented, Addresses.of(job.seed, numbers, 0))
             ideal, together = pair.reference.array(states), np.ones(len(numbers), bool)
-            for step in range(steps):
+            for step in turns:
                 done = pair.step(numbers, step, states, ideal)
                 _count_moves(activity, states, done.implemented[-1].values)
                 states, ideal = done.implemented[-1].values, done.ideal[-1].values
@@ -249,7 +230,6 @@ class ChainEngine:
                 total[mine] += gaps
                 replays.offer("farthest", gaps.max(), done, gaps.argmax())
                 replays.watch(done)
-                tick(len(numbers))
             return activity
 
         activity = self._in_blocks(job, chains, steps, reference, work)
@@ -258,7 +238,7 @@ class ChainEngine:
 
     def _trial_rows(self, job: Job, numbers: NDArray[np.int64]) -> dict[str, tuple[Array, Array]]:
         pair = Pair(self.binding, self._settled or self.binding.references(job.reference)[0], job.seed)
-        states, done = self._trial_step(pair, numbers, lambda _: None)
+        states, done = self._trial_step(pair, numbers, itertools.count())
         ideal = rows_of(done.ideal)
         return {"x": (states, states), **{name: (ideal[name], x) for name, x in rows_of(done.implemented).items()}}
 
@@ -278,9 +258,8 @@ class ChainEngine:
         self.trials(job, count)
         blocks: dict[int, dict[str, tuple[Array, Array]]] = {}
 
-        def work(numbers: NDArray[np.int64], tick: Tick) -> Activity:
+        def work(numbers: NDArray[np.int64], turns: Iterable[int]) -> Activity:
             blocks[numbers[0]] = self._trial_rows(job, numbers)
-            tick(len(numbers))
             return Activity()
 
         self._in_blocks(job, count, 1, reference, work)
@@ -327,7 +306,3 @@ class ChainEngine:
                 f"{PILOT_STEPS} steps needed (estimated).{spared}"
             )
         return notes
-
-
-class _Stopped(Exception):
-    """Another thread has failed."""

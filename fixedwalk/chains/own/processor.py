@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.api import operand
-from fixedwalk.arithmetic.carriers import SINGLE, Array, Carrier, approximate
+from fixedwalk.arithmetic.carriers import SINGLE, Array, Carrier, MpmathCarrier, approximate
 from fixedwalk.arithmetic.formats import FixedFormat
 from fixedwalk.arithmetic.rounding import UNROUNDED, Rounding
 from fixedwalk.arithmetic.sums import Summation, summed
@@ -86,6 +86,15 @@ def alike(a: Array, b: Array) -> list[Array]:
         return [a, b]
     shape = np.broadcast(a, b).shape
     return [np.broadcast_to(a, shape), np.broadcast_to(b, shape)]
+
+
+def _in_mpmath(carrier: MpmathCarrier, factors: Sequence[Array]) -> Array:
+    """Do as `Processor.total` by mpmath's own sums, which are several times quicker than a term at a time."""
+    context = carrier.array(0.0).item().context
+    add, totals = context.fsum if len(factors) == 1 else context.fdot, np.empty(factors[0].shape[:-1], object)
+    for index in np.ndindex(totals.shape):
+        totals[index] = add(*(x[index].tolist() for x in factors))
+    return totals
 
 
 class Processor:
@@ -253,6 +262,8 @@ class Processor:
         if self.native:
             return factors[0].sum(axis=-1) if len(factors) == 1 else np.einsum("...k,...k", *factors)  # type: ignore[no-any-return]
         shape, summation = factors[0].shape[:-1], self.summation
+        if isinstance(self.carrier, MpmathCarrier):
+            return _in_mpmath(self.carrier, factors)
 
         def noise(size: tuple[int, ...]) -> Array | None:
             if not (summation.result.stochastic or summation.accumulator.stochastic):
