@@ -175,7 +175,7 @@ RANDU, MINSTD = lcg(65539, 0, 2**31), lcg(16807, 0, 2**31 - 1)
 DRAND48 = lcg(0x5DEECE66D, 11, 2**48)
 f32 = np.float32
 
-#: Name: (law, generator). Weak generators come in a type that they fill, so coarseness cannot find them.
+#: Name: (law, generator).
 FAULTY = {
     "RANDU": ("uniform", as_type(RANDU, f32)),
     "MINSTD": ("uniform", as_type(MINSTD, f32)),
