@@ -7,6 +7,9 @@ from fixedwalk.arithmetic.formats import FloatFormat as FloatFormat
 from fixedwalk.arithmetic.formats import parse_format as parse_format
 from fixedwalk.arithmetic.rounding import OVERFLOW_MODES as OVERFLOW_MODES
 from fixedwalk.arithmetic.rounding import ROUNDING_MODES as ROUNDING_MODES
+from fixedwalk.audits.api import audit as audit
+from fixedwalk.audits.findings import Finding as Finding
+from fixedwalk.audits.result import Audit as Audit
 from fixedwalk.bodies.base import Body as Body
 from fixedwalk.bodies.description import BodyDescription as BodyDescription
 from fixedwalk.bodies.description import describe_body as describe_body
