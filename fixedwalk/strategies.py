@@ -17,7 +17,7 @@ import numpy as np
 from gmpy2 import mpq
 from numpy.typing import NDArray
 
-from fixedwalk.arithmetic.boundaries import BINARY, OPERATIONS, Problem, Values, binade, values_of
+from fixedwalk.arithmetic.boundaries import BINARY, Problem, Values, binade, values_of
 from fixedwalk.arithmetic.formats import MAX_BITS, NAMED_FORMATS, FixedFormat, FloatFormat, Format, parse_format
 from fixedwalk.arithmetic.rounding import ROUNDING_MODES, SUMMATIONS
 from fixedwalk.arithmetic.wide import Number, exact_number
@@ -137,17 +137,18 @@ def _indices(values: Values, low: int, high: int) -> st.SearchStrategy[int]:
     digits = st.integers(0, 256**size - 1) | st.binary(min_size=size, max_size=size).map(int.from_bytes)
     signs = st.sampled_from([1] * (high > 0) + [-1] * (low < 0))
 
-    def built(exponent: int, digits: int, nudge: int, sign: int) -> int:
+    normal = values.floor(values.uniform / 2)
+    marks = [mark for mark in (0, normal, -normal, 1, -1) if low <= mark <= high] + [high, low]
+
+    def built(mark: int | None, exponent: int, digits: int, nudge: int, sign: int) -> int:
+        if mark is not None:
+            return min(max(mark + nudge, low), high)
         significand = 1 + mpq(_reversed_bits(digits, 8 * size), 256**size)
         index = sign * (values.floor(significand * mpq(2) ** exponent) + nudge)
         return low + (index - low) % (high - low + 1)
 
-    normal = values.floor(values.uniform / 2)
-    marks = [mark for mark in (0, normal, normal - 1, -normal, 1 - normal, 1, -1) if low <= mark <= high]
-    landmarks = st.builds(
-        lambda mark, nudge: min(max(mark + nudge, low), high), st.sampled_from([*marks, high, low]), _NUDGES
-    )
-    return st.builds(built, exponents, digits, _NUDGES, signs) | landmarks
+    # Landmarks take as many draws as other values do, or everything would shrink to them.
+    return st.builds(built, st.sampled_from([None] * 3 * len(marks) + marks), exponents, digits, _NUDGES, signs)
 
 
 def _span(values: Values, low: Number, high: Number) -> tuple[int, int]:
@@ -193,16 +194,6 @@ def from_format(
     return finite | st.sampled_from(others) if others else finite
 
 
-def _problem(operation: str, format: Any, inputs: Any, degree: Any) -> Problem:
-    check_choice("operation", operation, OPERATIONS)
-    if (operation == "root") != (degree is not None):
-        raise InputError(
-            f"degree={shown(degree)} does not suit {operation}; give a degree for root, and only for root."
-        )
-    degree = 0 if degree is None else check_count("degree", degree, most=2**20)
-    return Problem.of(operation, parse_format(format), None if inputs is None else parse_format(inputs), degree)
-
-
 @_validated
 def boundary_operands(
     operation: str, format: str | Format, *, inputs: str | Format | None = None, degree: int | None = None
@@ -228,18 +219,27 @@ def boundary_operands(
     >>> find(boundary_operands("quantize", "Q4.0"), lambda case: round(case[0]) != math.floor(case[0] + 0.5))
     (0.5,)
     """
-    problem = _problem(operation, format, inputs, degree)
+    problem = Problem.of(operation, format, inputs, degree)
     results, given = problem.results, problem.inputs
-    targets = _around(results, *problem.image)
+    (low, high), normal = problem.image, results.floor(results.uniform / 2)
+    targets = _around(results, low, high)
+    # Here a carry leaves the subnormals or the range, or a result rounds to zero.
+    below = [0, results.last, *[normal - 1] * 2 * isinstance(results.format, FloatFormat)]
+    below += [-1 - index for index in below] + [results.first - 1]
+    edges = [(results[k] + results[k + 1]) / 2 for k in below if results[k] <= high and low <= results[k + 1]]
+    places = st.sampled_from([None] * (2 * len(edges) or 1) + edges)
 
     @st.composite
     def boundary_operands(draw: st.DrawFn) -> tuple[Value, ...]:
-        index = draw(targets)
-        boundary = (results[index] + results[index + draw(st.sampled_from([1, -1, 0]))]) / 2
+        edge, index, side = draw(places), draw(targets), draw(st.sampled_from([1, -1, 0]))
+        boundary = (results[index] + results[index + side]) / 2 if edge is None else edge
         partner = mpq(0)
         if operation in BINARY:
-            sign = -1 if given.lowest and draw(st.booleans()) else 1
-            partner = sign * given[draw(_around(given, *problem.partners(boundary)))]
+            partner = given[draw(_around(given, *problem.partners(boundary)))]
+            # The more bits the partner has, the nearer a miss can be, but the farther from the boundary chosen.
+            if partner and edge is not None and draw(st.integers(0, 3)) < 3:
+                partner = mpq(2) ** binade(partner)
+            partner *= -1 if given.lowest and draw(st.booleans()) else 1
         return tuple(map(given.plain, problem.operands(boundary, partner, draw(_MISSES))))
 
     return boundary_operands()
@@ -258,7 +258,7 @@ def operands(
 
     With `specials`, also generate operands outside its domain, and the special values of `from_format`.
     """
-    problem = _problem(operation, format, inputs, degree)
+    problem = Problem.of(operation, format, inputs, degree)
     given = problem.inputs.format
     anything = from_format(given, specials=specials)
     parts = [anything if specials else from_format(given, min_value=problem.domain[0])]
@@ -270,11 +270,16 @@ def operands(
 @_validated
 def samplers(law: str = "normal", *, max_bits: int = 24) -> st.SearchStrategy[Sampler]:
     """Generate the built-in samplers of ``normal`` or ``uniform``, with their parameters."""
-    bits = st.integers(1, check_count("max_bits", max_bits, most=MAX_BITS))
+    bits = st.integers(1, check_count("max_bits", max_bits, least=2, most=MAX_BITS))
     small = st.sampled_from([0.5, -0.5, 0.125, -0.125, 2.0**-10])
     parameters: dict[str, st.SearchStrategy[Any]]
     if check_choice("law", law, LAWS) == "normal":
-        parameters = {"inverse-cdf": bits, "box-muller": bits, "rounded": bits, "sum": st.integers(1, 16)}
+        parameters = {
+            "inverse-cdf": bits,
+            "box-muller": bits.map(lambda b: max(b, 2)),
+            "rounded": bits,
+            "sum": st.integers(1, 16),
+        }
         parameters |= {"table": st.integers(1, min(max_bits, 8)), "clipped": st.integers(1, 6), "shifted": small}
         parameters["scaled"] = small.map(lambda x: 1 + x)
     else:
@@ -415,16 +420,22 @@ def boundary_points(body: Body, format: str | Format) -> st.SearchStrategy[NDArr
     """
     values = values_of(parse_format(format))
     starts = _inside(body, values)
+    center, ends = [values.near(mpq(x)) for x in body.center], (values[values.first - 1], values[values.last + 1])
+    if all(body.contains([*center[:k], end, *center[k + 1 :]]) for k in range(len(center)) for end in ends):
+        raise InputError(f"{values.format} ends before the boundary of {body.name}; give a format with more range.")
     ways = st.tuples(st.integers(0, body.dimension - 1), st.sampled_from([1, -1]))
 
     @st.composite
     def boundary_points(draw: st.DrawFn) -> NDArray[Any]:
         point = list(draw(starts))
+        # Lines through the centre meet a curved boundary at grid points, where few others do.
+        if draw(st.integers(0, 3)) == 0:
+            point = list(center)
         for axis, way in draw(st.lists(ways, min_size=1, max_size=min(body.dimension, 4))):
             index = _last_inside(body, values, point, axis, way)
             point[axis] = values[index]
         beyond = [*point[:axis], values[index + way], *point[axis + 1 :]]
-        # The format may end before the body does.
+        # The format may end first on this line.
         assume(not body.contains(beyond))
         return _array(values, beyond if draw(st.booleans()) and beyond[axis] in values else point)
 

@@ -7,25 +7,22 @@ case found and how to reproduce it. Searching for cases needs Hypothesis; checki
 from __future__ import annotations
 
 import dataclasses
-import importlib
-import inspect
 import math
-import random
 from collections.abc import Callable, Iterable, Mapping
-from fractions import Fraction
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import gmpy2
 import numpy as np
 from gmpy2 import mpq
 
-from fixedwalk.arithmetic.boundaries import BINARY, OPERATIONS, values_of
+from fixedwalk.arithmetic.boundaries import values_of
 from fixedwalk.arithmetic.carriers import exact_array
-from fixedwalk.arithmetic.formats import Format, parse_format
-from fixedwalk.arithmetic.rounding import Rounding, make_rounding
-from fixedwalk.arithmetic.wide import Number, WideRounder, enclosure, exact_number, own_settings
-from fixedwalk.support.checks import check_choice, check_count, check_real, seed_from, shown
-from fixedwalk.support.errors import InputError
+from fixedwalk.arithmetic.formats import FloatFormat, Format
+from fixedwalk.arithmetic.rounding import make_rounding
+from fixedwalk.arithmetic.wide import Number, enclosure
+from fixedwalk.cases import Case, Subject, check_cases, identical, name_of, spelled
+from fixedwalk.support.checks import check_count, check_real, seed_from, shown
+from fixedwalk.support.errors import FormatOverflowError, InputError
 
 if TYPE_CHECKING:
     from fixedwalk.audits.result import Audit
@@ -41,150 +38,7 @@ __all__ = [
     "assert_within_ulps",
 ]
 
-Case: TypeAlias = tuple[Any, ...]
-#: Says what is wrong in a case: nothing if the text is empty, and None if the case has no right answer.
-Judge: TypeAlias = Callable[[Case], str | None]
-
 _STEP_ROWS = ("R", "S", "W", "Y")
-
-
-def _spelled(value: Any) -> str:
-    """Write numbers, and lists of them, as Python that gives them back exactly."""
-    if isinstance(value, list | tuple | np.ndarray):
-        inner = ", ".join(map(_spelled, value))
-        return f"({inner}{',' * (len(value) == 1)})" if isinstance(value, tuple) else f"[{inner}]"
-    if type(value) is int:
-        return repr(value) if abs(value) < 2**200 else hex(value)
-    number = exact_number(value)
-    if not gmpy2.is_finite(number):
-        return f"float('{number}')"
-    if not number or (
-        2.0**-1074 <= abs(number) < 2**1024 - 2**970 and float(number) == number and type(value) is not Fraction
-    ):
-        return repr(float(number)) if number or type(value) is not Fraction else "Fraction(0)"
-    return "Fraction({}, {})".format(*(_spelled(int(part)) for part in number.as_integer_ratio()))
-
-
-def _identical(a: Number, b: Number, signed_zeros: bool = True) -> bool:
-    if gmpy2.is_nan(a) or gmpy2.is_nan(b):
-        return bool(gmpy2.is_nan(a) and gmpy2.is_nan(b))
-    return bool(a == b and (a or not signed_zeros or gmpy2.is_signed(a) == gmpy2.is_signed(b)))
-
-
-def _name(function: Any) -> str:
-    if not callable(function):
-        raise InputError(f"{shown(function)} is no function; give the function to test as the first argument.")
-    return str(getattr(function, "__name__", "function"))
-
-
-def _check(
-    judge: Judge, cases: Iterable[Any] | None, strategy: Callable[[Any], Any], max_examples: int, rng: Any
-) -> None:
-    """Judge the given cases, or else search for the smallest that fails. `strategy` takes the strategies' module."""
-    __tracebackhide__ = True
-    judged, failures = 0, {}
-
-    def fails(case: Case) -> bool:
-        nonlocal judged
-        complaint = judge(case)
-        judged += complaint is not None
-        if complaint:
-            # Hypothesis runs the smallest case last.
-            failures.update(last=f"{complaint}\nTo reproduce it, repeat the call with cases=[{_spelled(case)}]")
-        return bool(complaint)
-
-    if cases is not None:
-        any(fails(tuple(case) if isinstance(case, tuple | list | np.ndarray) else (case,)) for case in cases)
-    else:
-        drawn = strategy(importlib.import_module("fixedwalk.strategies"))
-        from hypothesis import Phase, errors, find, settings
-
-        count, seeded = check_count("max_examples", max_examples), random.Random(seed_from(rng))
-        plan = settings(max_examples=count, database=None, deadline=None, phases=[Phase.generate, Phase.shrink])
-        try:
-            find(drawn, fails, settings=plan, random=seeded)
-        except errors.NoSuchExample:
-            pass
-        except errors.Flaky:
-            if not failures:
-                raise
-            failures["last"] += "\nThe function does not always give the same result for this case."
-    if failures:
-        raise AssertionError(failures["last"])
-    if not judged:
-        raise InputError("no case has a right answer, so nothing was checked; give cases in the operation's domain.")
-
-
-@dataclasses.dataclass(frozen=True)
-class _Subject:
-    """A user's function of numbers, and the operation that it stands for."""
-
-    function: Callable[..., Any]
-    operation: str | Callable[..., Any]
-    rule: Rounding
-    degree: int | None
-
-    def __post_init__(self) -> None:
-        _name(self.function)
-        if not callable(self.operation):
-            check_choice("operation", self.operation, OPERATIONS)
-        if self.operation == "root" or self.degree is not None:
-            check_count("degree", self.degree, most=2**20 if self.operation == "root" else 0)
-
-    def strategy(self, strategies: Any, inputs: Any, specials: bool) -> Any:
-        if not callable(self.operation):
-            return strategies.operands(
-                self.operation, self.rule.format, inputs=inputs, degree=self.degree, specials=specials
-            )
-        parameters = inspect.signature(self.operation).parameters.values()
-        values = strategies.from_format(inputs or self.rule.format)
-        return strategies.st.tuples(*(values for parameter in parameters if parameter.default is parameter.empty))
-
-    def exactly(self, case: Case) -> tuple[str, tuple[Any, ...]] | None:
-        """Return a case as an operation of `WideRounder` and its operands, or None if it is outside the domain."""
-        numbers = tuple(map(exact_number, case))
-        if not callable(self.operation):
-            if len(case) != (count := 1 + (self.operation in BINARY)):
-                raise InputError(f"the case {shown(case)} does not suit {self.operation}; give {count} numbers each.")
-            name = "convert" if self.operation == "quantize" else self.operation
-            return name, (*numbers, self.degree) if self.degree else numbers
-        try:
-            return "convert", (
-                exact_number(self.operation(*(Fraction(*map(int, x.as_integer_ratio())) for x in numbers))),
-            )
-        except ZeroDivisionError:
-            return None
-
-    def judge(self, compare: Callable[[Number, list[Number], str, tuple[Any, ...]], str]) -> Judge:
-        """Make a judge from a comparison of what the function gave with the correctly rounded results."""
-        # A stochastic result may be either neighbour.
-        words = (0, 2**32 - 1) if self.rule.stochastic else (0,)
-
-        def judge(case: Case) -> str | None:
-            if (problem := self.exactly(case)) is None:
-                return None
-            rounder, call = WideRounder(self.rule), f"{_name(self.function)}({', '.join(map(_spelled, case))})"
-            try:
-                expected = [own_settings(rounder.apply)(*problem, word) for word in words]
-            except InputError:
-                return None
-            raising = rounder.overflows if self.rule.overflow == "raise" else 0
-            try:
-                got = self.function(*case)
-            except Exception as error:
-                return "" if raising and isinstance(error, ArithmeticError) else f"{call} raised {error!r}."
-            try:
-                number = exact_number(got[()] if isinstance(got, np.ndarray) else got)
-            except InputError:
-                return f"{call} gave {shown(got)}, which is not a real number."
-            complaint = (
-                "it overflows, so it must raise"
-                if raising == len(words)
-                else own_settings(compare)(number, expected, *problem)
-            )
-            return complaint and f"{call} gave {_spelled(number)}, but {complaint}."
-
-        return judge
 
 
 def assert_correctly_rounded(
@@ -231,15 +85,16 @@ def assert_correctly_rounded(
     To reproduce it, repeat the call with cases=[(1.5,)]
     """
     __tracebackhide__ = True
-    subject = _Subject(function, operation, make_rounding(format, rounding, overflow), degree)
-    signs = signed_zeros and not callable(operation) and hasattr(subject.rule.format, "exponent_bits")
+    subject = Subject(function, operation, make_rounding(format, rounding, overflow), inputs, degree)
+    signs = signed_zeros and not callable(operation) and isinstance(subject.format, FloatFormat)
 
     def compare(got: Number, expected: list[Number], *_: Any) -> str:
-        if any(_identical(got, value, signs) for value in expected):
+        if any(identical(got, value, signs) for value in expected):
             return ""
-        return f"{rounding} rounding into {subject.rule.format} gives {' or '.join(dict.fromkeys(map(_spelled, expected)))}"
+        answers = " or ".join(dict.fromkeys(map(spelled, expected)))
+        return f"{rounding} rounding into {subject.format} gives {answers}"
 
-    _check(subject.judge(compare), cases, lambda module: subject.strategy(module, inputs, specials), max_examples, rng)
+    check_cases(subject.judge(compare), cases, lambda module: subject.strategy(module, specials), max_examples, rng)
 
 
 def assert_within_ulps(
@@ -267,27 +122,29 @@ def assert_within_ulps(
     >>> assert_within_ulps(lambda a, b: a * (1 / b), "div", "float64", ulps=1.5, cases=[(3.0, 10.0)])
     """
     __tracebackhide__ = True
-    subject = _Subject(function, operation, make_rounding(format, overflow=overflow), degree)
+    subject = Subject(function, operation, make_rounding(format, overflow=overflow), inputs, degree)
     allowed, values = (
         mpq(check_real("ulps", ulps, above=0.5, below=2.0**60, closed=True)),
-        values_of(parse_format(format)),
+        values_of(subject.format),
     )
 
     def compare(got: Number, expected: list[Number], name: str, operands: tuple[Any, ...]) -> str:
-        if _identical(got, expected[0], signed_zeros=False):
+        if identical(got, expected[0], signed_zeros=False):
             return ""
         ends = enclosure(name, operands, values.format.precision + 128)
-        nearest = f"the nearest value of {values.format} is {_spelled(expected[0])}"
+        nearest = f"the nearest value of {values.format} is {spelled(expected[0])}"
         if not all(abs(x) < values.largest * 2**64 for x in (got, *ends)):
             return nearest
         # Only the sign of a result far below the least step matters.
         ends = tuple(mpq(x) if abs(x) > values.least / 2**128 else gmpy2.sign(x) * values.least / 2**128 for x in ends)
         error = max(abs(mpq(got) - x) for x in ends) / values.step(min(ends, key=abs))
         return (
-            "" if error <= allowed else f"{nearest}: the error is {gmpy2.mpfr(error):.6g} ulps, and {ulps} is allowed"
+            ""
+            if error <= allowed
+            else f"{nearest}: the error is {float(min(error, 1e300)):.6g} ulps, over the limit of {ulps}"
         )
 
-    _check(subject.judge(compare), cases, lambda module: subject.strategy(module, inputs, specials), max_examples, rng)
+    check_cases(subject.judge(compare), cases, lambda module: subject.strategy(module, specials), max_examples, rng)
 
 
 def _step_cases(strategies: Any, walk: BallWalk, machine: Machine, formats: Mapping[str, Any]) -> Any:
@@ -309,6 +166,11 @@ def _step_cases(strategies: Any, walk: BallWalk, machine: Machine, formats: Mapp
         return (np.asarray(x).tolist(), list(phi), u, *seed)
 
     return st.builds(built, inside, normals, uniforms, st.none() | edge, seeds)
+
+
+def _plain(values: Any, format: Any) -> Any:
+    """Return a row in the types that the strategies generate."""
+    return values.copy() if format.fits_float64 else np.array([values_of(format).plain(mpq(x)) for x in values.flat])
 
 
 def _rows_of(returned: Any) -> dict[str, Any]:
@@ -345,16 +207,17 @@ def assert_step_matches(
     from fixedwalk.chains.proposals import SITES
     from fixedwalk.chains.setup import Setup
     from fixedwalk.chains.step import step
-    from fixedwalk.support.errors import FormatOverflowError
 
     if not isinstance(walk, BallWalk):
         raise InputError(f"walk={shown(walk)} is no BallWalk; give one like BallWalk(cube(2)).")
-    name, machine = _name(implementation), check_machine(machine)
+    name, machine = name_of(implementation), check_machine(machine)
     formats = {row: rule.format for row, rule in Setup(walk, machine).rules.items() if row != "sum"}
     if None in formats.values():
         raise InputError("a row that rounds nothing has no bits to match; give every row of the machine a format.")
 
     def judge(case: Case) -> str | None:
+        if len(case) not in (3, 4):
+            raise InputError(f"the case {shown(case)} is not allowed; give tuples (x, normals, uniform).")
         x, normals, uniform, *seed = case
         options = {}
         if machine.rounding == "stochastic":
@@ -367,30 +230,24 @@ def assert_step_matches(
             ours = step(walk, machine, x, normals, uniform, rng=0, **options)
         except FormatOverflowError:
             return None
-        call = f"{name}(x={_spelled(x)}, normals={_spelled(normals)}, uniform={_spelled(uniform)})"
-        given = [
-            values_of(formats[row]).plain(mpq(v))
-            for row in ("Y", "Phi", "U")
-            for v in np.ravel(getattr(ours, "x" if row == "Y" else row))
-        ]
-        n = walk.dimension
+        call = f"{name}(x={spelled(x)}, normals={spelled(normals)}, uniform={spelled(uniform)})"
+        inputs = [_plain(values, formats[row]) for row, values in (("Y", ours.x), ("Phi", ours.Phi), ("U", ours.U))]
         try:
-            theirs = _rows_of(implementation(np.array(given[:n]), np.array(given[n:-1]), given[-1], **options))
+            theirs = _rows_of(implementation(*inputs[:2], inputs[2].item(), **options))
         except Exception as error:
             return f"{call} raised {error!r}."
         if "Y" not in theirs or set(theirs) - set(_STEP_ROWS):
             raise InputError(f"{name} returned the rows {shown(list(theirs))}; return Y, and any of R, S and W.")
         for row in [row for row in _STEP_ROWS if row in theirs and not (ours.void and row in "SW")]:
             got, expected = (exact_array(values).ravel() for values in (theirs[row], getattr(ours, row)))
-            signs = hasattr(formats[row], "exponent_bits")
-            if len(got) != len(expected) or not all(
-                _identical(a, b, signs) for a, b in zip(got, expected, strict=True)
-            ):
+            signs = isinstance(formats[row], FloatFormat)
+            if len(got) != len(expected) or not all(identical(a, b, signs) for a, b in zip(got, expected, strict=True)):
                 fate = "void" if ours.void else "accepted" if ours.accepted else "rejected"
-                return f"{call} gave {row} = {_spelled(got)}, but in {formats[row]} it is {_spelled(expected)} (the step is {fate})."
+                right = f"in {formats[row]} it is {spelled(expected)}"
+                return f"{call} gave {row} = {spelled(got)}, but {right} (the step is {fate})."
         return ""
 
-    _check(judge, cases, lambda module: _step_cases(module, walk, machine, formats), max_examples, rng)
+    check_cases(judge, cases, lambda module: _step_cases(module, walk, machine, formats), max_examples, rng)
 
 
 def assert_passes_audit(
@@ -437,7 +294,7 @@ def _sample_sizes(epsilon: float, false_alarm: float) -> tuple[list[int], float]
     """Plan runs of growing size, and the error rate of each. The last tells a share of ε/2 from one of ε."""
     from scipy.stats import binom
 
-    # Each run can err in either direction, and six sizes span every plan.
+    # There are at most six runs.
     rate = false_alarm / 6
     sizes = [math.ceil(math.log(rate) / math.log1p(-epsilon)) + 1]
     last = sizes[0]

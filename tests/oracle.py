@@ -244,7 +244,7 @@ def _elementary(name, a, form):
     elif isinstance(a, float):
         return exact({"exp": math.exp(a), "tanh": math.tanh(a)}.get(name, math.nan))
     if name == "tanh" and abs(a) > max(form.fraction_bits, 0) + 100:
-        return (1 - form.step(HALF) / 2**100) * (1 if a > 0 else -1)
+        return (1 - min(form.step(HALF), HALF) / 2**100) * (1 if a > 0 else -1)
     return _transcendental(name, (a,), form)
 
 

@@ -14,8 +14,10 @@ from fractions import Fraction
 import gmpy2
 from gmpy2 import mpq
 
-from fixedwalk.arithmetic.formats import MAX_BITS, NAMED_FORMATS, FixedFormat, FloatFormat, Format
+from fixedwalk.arithmetic.formats import MAX_BITS, NAMED_FORMATS, FixedFormat, FloatFormat, Format, parse_format
 from fixedwalk.arithmetic.wide import Number, enclosure, exact_number, nearest_context
+from fixedwalk.support.checks import check_choice, check_count, shown
+from fixedwalk.support.errors import InputError
 
 __all__ = ["BINARY", "OPERATIONS", "Problem", "Values", "binade", "values_of"]
 
@@ -123,10 +125,18 @@ class Problem:
     degree: int = 0
 
     @classmethod
-    def of(cls, operation: str, format: Format, inputs: Format | None, degree: int = 0) -> Problem:
-        """Fill in the operands' format: that of the result, or for ``quantize`` a much finer one."""
-        inputs = inputs or (_finer(format) if operation == "quantize" else format)
-        return cls(operation, values_of(format), values_of(inputs), 2 if operation == "sqrt" else degree)
+    def of(cls, operation: str, format: str | Format, inputs: str | Format | None, degree: int | None) -> Problem:
+        """Check a user's choices. The operands' format is by default the result's, or for quantize a much finer one."""
+        check_choice("operation", operation, OPERATIONS)
+        if (operation == "root") != (degree is not None):
+            raise InputError(
+                f"degree={shown(degree)} does not suit {operation}; give a degree for root, and only for root."
+            )
+        degree = 2 * (operation == "sqrt") if degree is None else check_count("degree", degree, most=2**20)
+        format = parse_format(format)
+        if inputs is None:
+            inputs = _finer(format) if operation == "quantize" else format
+        return cls(operation, values_of(format), values_of(parse_format(inputs)), degree)
 
     @property
     def domain(self) -> tuple[Number, Number]:

@@ -335,11 +335,26 @@ class WideCarrier(Carrier):
             if name == "convert":
                 return operands[0], 0
             if name == "quantile":
-                return _mapped(lambda p: wide_quantile(p, _guess(p), self.bits + 4), *operands), 0
+                return self._quantiles(operands[0]), 0
             return _mapped(getattr(nearest_context(self.bits + 4), method_name(name)), *operands, *extra), 0
         rounder = WideRounder(rounding)
         words = 0 if noise is None else noise
         return _mapped(lambda word, *xs: rounder.apply(name, xs, word), words, *operands, *extra), rounder.overflows
+
+    def _quantiles(self, tails: Array) -> Array:
+        if self.bits <= 192:
+            return _mapped(lambda p: wide_quantile(p, _guess(p), self.bits + 4), tails)
+        # A guess of two words halves the series. The carriers that only redo doubts are spared loading its kernel.
+        add, pairs = nearest_context(106).add, np.empty(tails.shape, PAIR)
+        pairs["high"] = tails
+        pairs["low"] = _mapped(nearest_context(53).sub, tails, pairs["high"])
+        guesses = DOUBLE.compute("quantile", pairs)
+
+        def one(p: Any, upper: float, lower: float) -> Any:
+            guess = _guess(p) if math.isnan(upper) else add(-upper, -lower) if upper < 0 else add(upper, lower)
+            return wide_quantile(p, guess, self.bits + 4)
+
+        return _mapped(one, tails, guesses["high"], guesses["low"])
 
     def enclose(
         self, rounding: Rounding, values: Array, relative: float, absolute: Any, noise: Any = None

@@ -82,7 +82,7 @@ def own_settings(function: Callable[Arguments, Returned]) -> Callable[Arguments,
 
 def exact_number(value: Any) -> Number:
     """Convert a real number of any type without rounding it."""
-    if isinstance(value, mpfr):
+    if type(value) is mpfr:
         return value
     if isinstance(value, float):
         return mpfr(value, 53, _truncating(53))
@@ -123,9 +123,11 @@ def _from_ratio(numerator: Any, denominator: Any) -> Number:
 
 def _truncated(name: str, operands: tuple[Any, ...], context: Any) -> tuple[Number, bool]:
     """Return an operation's result towards zero, and whether that dropped anything."""
-    if mpq in map(type, operands):
+    if type(operands[0]) is mpq or type(operands[-1]) is mpq:
         return _truncated_rational(name, operands, context)
-    value = context.mul_2exp(*operands, 0) if name == "convert" else getattr(context, method_name(name))(*operands)
+    value = (
+        context.mul_2exp(*operands, 0) if name == "convert" else getattr(context, _METHODS.get(name, name))(*operands)
+    )
     return value, value.rc != 0
 
 
@@ -182,10 +184,11 @@ class WideRounder:
             return
         self._format, self._mode = format, rounding.mode
         self._floating = isinstance(format, FloatFormat)
-        self._spare = 2 + (rounding.random_bits if rounding.stochastic else 0)
+        self._spare = 2 + (rounding.random_bits if rounding.stochastic else 12)
         self._context = _truncating(format.precision + 1 + self._spare)
         self._stored = _truncating(max(format.width, 2))
         self._top, self._bottom = _limits(rounding)
+        self._shortcut = _shortcut(rounding)
 
     def apply(self, name: str, operands: tuple[Any, ...], word: int = 0) -> Number:
         """Return the correctly rounded result. `word` holds 32 random bits for stochastic rounding."""
@@ -199,6 +202,8 @@ class WideRounder:
                 return self._special(name, operands, value)
             # Too small even for MPFR: any tiny number of that sign rounds the same way.
             value = self._scaled(-1 if gmpy2.is_signed(value) else 1, self._format.least_exponent - 64)
+        if (result := self._shortcut(value, inexact)) is not None:
+            return result
         size = gmpy2.get_exp(value)
         if size > self._format.top_exponent + 1:
             if self.rounding.overflow != "wrap":
@@ -296,6 +301,35 @@ def _limits(rounding: Rounding) -> tuple[Number, Number]:
     return mpfr(top, 0, context), mpfr(bottom, 0, context)
 
 
+@functools.lru_cache(maxsize=256)
+def _shortcut(rounding: Rounding) -> Callable[[Number, bool], Number | None]:
+    """Return a function that lets MPFR round a truncated result again, and gives None where that may be wrong.
+
+    Rounding twice does no harm unless the truncated result lies on a boundary, which one more bit would hold exactly.
+    """
+    format, (top, bottom) = rounding.format, _limits(rounding)
+    way = {"nearest-even": gmpy2.RoundToNearest, "down": gmpy2.RoundDown, "up": gmpy2.RoundUp}.get(rounding.mode)
+    if format is None or way is None:
+        return lambda value, inexact: None
+    if isinstance(format, FloatFormat):
+        precision, offset, least = format.precision, _ZERO, format.least_exponent + format.precision
+    else:
+        # Adding this puts every value in one binade, whose last bit is the format's step.
+        precision = format.precision + 3
+        offset = _truncating(2).mul(_power_of_two(format.top_exponent + 1), 3)
+    coarse, fine = gmpy2.context(precision=precision, round=way).add, _truncating(precision + 1).add
+    restore = _truncating(precision).sub
+
+    def rounded(value: Number, inexact: bool) -> Number | None:
+        if not bottom < value < top or (inexact and not fine(value, offset).rc):
+            return None
+        if offset:
+            return restore(coarse(value, offset), offset)
+        return coarse(value, offset) if gmpy2.get_exp(value) >= least else None
+
+    return rounded
+
+
 def _exactly(name: str, operands: tuple[Any, ...]) -> Number:
     """Add or multiply with no rounding at all."""
     if mpq in map(type, operands) and (exact := _rational_result(name, operands)) is not None:
@@ -309,26 +343,48 @@ def _exactly(name: str, operands: tuple[Any, ...]) -> Number:
     raise InputError(f"an exact sum would need over {_MOST_BITS:,} bits; give the accumulator a format.")
 
 
+#: The most terms of the inverse function's series. More would cost as much as another evaluation of erfc.
+_MOST_TERMS = 9
+
+
 @functools.lru_cache(maxsize=64)
-def _normal_constants(precision: int) -> tuple[Any, Number, Number]:
-    context = nearest_context(precision)
-    return context, context.rec_sqrt(2), context.sqrt(context.div(context.const_pi(), 2))
+def _normal_constants(precision: int) -> tuple[Any, Number, Number, list[list[Number]]]:
+    """Return a context, √½, √(π/2) and, for each k, the nonzero coefficients of P_k/k! from the highest power down.
 
-
-def wide_quantile(tail: Number, guess: float, precision: int) -> Number:
-    """Return N⁻¹(u) from the signed tail of u and a float64 guess of its size.
-
-    The result is within ``2**-precision·(1 + abs(result))``. Each step is the inverse function's Taylor series
-    to fourth order, which multiplies the good bits by five.
+    N⁻¹(N(x) + d·density(x)) is x + Σ P_k(x)·d^k/k!, where P_1 = 1 and P_(k+1) = P_k' + k·x·P_k.
     """
-    precisions = [precision + 24]
-    while precisions[-1] > 200:
-        precisions.append(precisions[-1] // 5 + 24)
-    x = exact_number(guess)
-    for bits in reversed(precisions):
-        context, root_half, root_half_pi = _normal_constants(bits)
-        with context.copy():
-            square = x * x
-            d = (gmpy2.erfc(x * root_half) - 2 * abs(tail)) * root_half_pi * gmpy2.exp(square / 2)
-            x += d * (1 + d * (x / 2 + d * ((1 + 2 * square) / 6 + d * x * (7 + 6 * square) / 24)))
-    return context.minus(x) if tail < 0 else x
+    context, series, polynomial = nearest_context(precision), [], np.polynomial.Polynomial([1])
+    for k in range(1, _MOST_TERMS + 1):
+        series.append([context.div(int(c), math.factorial(k)) for c in polynomial.coef[::-2]])
+        polynomial = polynomial.deriv() + np.polynomial.Polynomial([0, k]) * polynomial
+    return context, context.rec_sqrt(2), context.sqrt(context.div(context.const_pi(), 2)), series
+
+
+def wide_quantile(tail: Number, guess: Number | float, precision: int) -> Number:
+    """Return N⁻¹(u) from the signed tail of u and a guess of its size that is good to 40 bits or more.
+
+    The result is within ``2**-precision·(1 + abs(result))``. Each step takes one erfc, one exp, and as many terms of
+    the inverse function's Taylor series as its own residual calls for. One step multiplies the good bits by up to 10.
+    """
+    goals = [precision]
+    while goals[-1] > 44 * _MOST_TERMS:
+        goals.append(goals[-1] // _MOST_TERMS + 16)
+    x, negative = exact_number(guess), tail < 0
+    # Term k is below (d·(1 + x))**k.
+    lost = max(gmpy2.get_exp(x), 0) + 1
+    while goals:
+        context, root_half, root_half_pi, series = _normal_constants(goals[-1] + 16)
+        mul, fma = context.mul, context.fma
+        z, square = mul(x, root_half), mul(x, x)
+        d = mul(mul(fma(tail, 2 if negative else -2, context.erfc(z)), root_half_pi), context.exp(mul(z, z)))
+        terms = (goals[-1] + 4) // max(-gmpy2.get_exp(d) - lost, 1) if d else 0
+        total = _ZERO
+        for k in range(min(max(terms, 1), _MOST_TERMS), 0, -1):
+            value, *coefficients = series[k - 1]
+            for coefficient in coefficients:
+                value = fma(value, square, coefficient)
+            total = fma(total, d, value if k % 2 else mul(value, x))
+        x = fma(total, d, x)
+        if terms <= _MOST_TERMS:
+            goals.pop()
+    return context.minus(x) if negative else x

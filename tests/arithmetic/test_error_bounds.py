@@ -53,7 +53,10 @@ def assert_within(label, got, expected, bits, absolute=0):
 
 def evaluated(name, x):
     out = np.empty((1, len(x)), x.dtype)
-    kernels.elementary(kernels.ELEMENTARY.index(name), x[None], out)
+    if name == "quantile":
+        kernels.quantiles(x[None], out)
+    else:
+        kernels.elementary(kernels.ELEMENTARY.index(name), x[None], out)
     return out[0]
 
 
@@ -97,6 +100,14 @@ def test_quantile(carrier, bits, absolute, count):
     assert np.isnan(approximate(evaluated("quantile", carrier.array([LEAST_TAIL / 2, 0.0])))).all()
 
 
+@pytest.mark.parametrize("name", ["log1p", "tanh"])
+def test_double_word_functions_built_on_exp_and_log(name, count):
+    rng = np.random.default_rng(0)
+    small, edge = signs(rng, spread(rng, count, -120, -0.1)), spread(rng, count, -50, -1) - 1
+    x = widened(DOUBLE, rng, np.r_[small, edge, spread(rng, count, -3, 9), spread(rng, 20, 9, 390)])
+    assert_within(f"double-word {name}", evaluated(name, x), map(getattr(mp, name), real(x)), 101, 1)
+
+
 @pytest.mark.parametrize("name", ["add", "sub", "mul", "div", "sqrt"])
 def test_double_word_arithmetic(name, count):
     rng = np.random.default_rng(0)
@@ -130,7 +141,7 @@ def test_numpy_is_as_accurate_as_the_float64_carrier_assumes(name, count):
     assert_within(f"NumPy {name}", SINGLE.compute(name, *operands), map(getattr(mp, name), *map(real, operands)), 48)
 
 
-@pytest.mark.parametrize("bits", [64, 150, 172, 173, 400, 850, pytest.param(4200, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("bits", [64, 150, 300, 392, 393, 850, pytest.param(4200, marks=pytest.mark.slow)])
 def test_wide_quantile(bits):
     rng = np.random.default_rng(bits)
     tails = [Fraction(x) for x in np.r_[rng.uniform(0, 0.5, 8), spread(rng, 8, -60, -1)]]

@@ -68,7 +68,7 @@ def test_fewer_random_bits(format, random_bits):
 
 
 @pytest.mark.parametrize(
-    "format", ["float64", "Q8.24", *slow(["float32", "e11m70", "e4m3fn", "UQ8.64", "Q301.-298", "Q-260.300", "e11m4"])]
+    "format", ["float64", "Q8.24", *slow(["float32", "e11m70", "e4m3fn", "UQ8.64", "Q201.-198", "Q-160.200", "e11m4"])]
 )
 @pytest.mark.parametrize(("name", "degree"), OPERATIONS)
 def test_extreme_operands(format, name, degree):
@@ -88,6 +88,12 @@ def test_operands_that_no_binary_format_holds(format, name, degree):
         degree=degree,
         overflows=["saturate"],
     )
+
+
+@pytest.mark.parametrize("format", ["Q301.-298", "Q-260.300", "Q201.-198", "Q-160.200", "Q-110.200"])
+def test_steps_at_the_ends_of_the_compiled_range(format):
+    for name in ("mul", "div"):
+        check(name, itertools.product([2.0**-400, -(2.0**-400), 2.0**400, -1.1 * 2.0**399], repeat=2), format)
 
 
 def test_the_near_ties_defeat_rounding_through_float64():
