@@ -77,6 +77,8 @@ def command(as_json: bool, plot: Path | None, csv: Path | None, out: str | None,
     """Show how the bits needed grow with the dimension."""
     from fixedwalk.bodies.shapes import MAX_DIMENSION
     from fixedwalk.experiments.bits import check_question
+    from fixedwalk.experiments.measures import walk_at
+    from fixedwalk.experiments.runs import engine_for
     from fixedwalk.experiments.sweep import sweep
 
     if out is not None and csv is not None and Path(out).resolve() == csv.resolve():
@@ -87,6 +89,8 @@ def command(as_json: bool, plot: Path | None, csv: Path | None, out: str | None,
     for dimension in dimensions:
         check_question(dimension, **question)
     grid = {"dimension": dimensions, **_chains(settings), "machine": shared.machine_from(settings), **question}
+    # What is wrong at every point should be said before any work.
+    engine_for(walk_at({**grid, "dimension": dimensions[0]}), grid["machine"])
     running = {"executor": settings["scheduler"], "workers": settings["workers"], "rng": settings["seed"]}
     with progress_bar("dimensions") as progress:
         result = sweep(

@@ -166,7 +166,7 @@ def required_bits(
         That of each counted width, and of the width that is too few.
     effort
         About how much work each answer may take, counted in coordinates of compiled steps, so that a seed fixes the
-        result. A run is counted if 30/ε paths fit. Short runs are made whatever the effort.
+        result. A run is counted if 32/ε paths fit. Short runs are made whatever the effort.
     workers
         Threads. They do not change the result.
 
@@ -212,6 +212,8 @@ def required_bits(
         "from a perfect generator has an error too."
         for table in boxes.values()
     ]
+    if harm is not None and harm.bits == _WIDEST_HARM and found.bits is None:
+        notes.append(f"No width over {_WIDEST_HARM} bits was tried for harm, and more may not help.")
     bounds: dict[str, Any] = {law: getattr(proof.bound, law) for law in LAWS}
     return RequiredBits(
         steps=length,
@@ -228,7 +230,7 @@ def required_bits(
         measured_cause=found.cause,
         evidence=found.evidence,
         last_step=last_step,
-        too_few=harm and harm.bits,
+        too_few=None if harm is None else harm.bits,
         witness=harm,
         integer_bits=max(integer_bits.values()) if integer_bits else None,
         integer_bits_by_row=integer_bits,

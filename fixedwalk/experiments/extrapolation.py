@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from fixedwalk.chains.ballwalk import BallWalk
 from fixedwalk.chains.machine import Machine
-from fixedwalk.distances.confidence import clopper_pearson_upper
+from fixedwalk.distances.confidence import clopper_pearson_lower, clopper_pearson_upper
 from fixedwalk.experiments.probes import Family, NoWidthError, Probe, Study, fixed_samplers, least_width, stuck
 from fixedwalk.theory.accuracy import profile_of
 from fixedwalk.theory.bound import rare_failures
@@ -23,7 +25,7 @@ _LOWEST_DISTANCE = 0.035
 #: A rate must fall by at least this many bits for each bit of width, give or take `_ERRORS` standard errors.
 _LEAST_FALL, _ERRORS = 0.8, 3
 #: A distance has not settled if paths 8 times as long make it this much greater. Diffusion would give 2.8.
-_UNSETTLED = 1.4
+_UNSETTLED = 1.5
 _MAX_STEPS = 4096
 
 
@@ -68,9 +70,9 @@ def rare_chance(study: Study, machine: Machine) -> float:
     return rate * study.steps
 
 
-def _rung(study: Study, family: Family, width: int, rate: float, shortest: int) -> Probe:
-    """Run enough steps to see `_EVENTS` events at the expected rate, or as many as a sixth of the effort pays for."""
-    exposure = min(_EVENTS / rate, study.effort / 6 / study.cost(family(width)))
+def _rung(study: Study, family: Family, width: int, rate: float, shortest: int, fewest: int = 0) -> Probe:
+    """Run steps for `_EVENTS` events at the expected rate, or what a sixth of the effort buys, or `fewest` events."""
+    exposure = max(min(_EVENTS / rate, study.effort / 6 / study.cost(family(width))), fewest / rate)
     steps = int(min(max(min(0.25 / rate, exposure / 64, _MAX_STEPS / 8), shortest), study.steps))
     return study.probe(family, width, steps, int(min(max(exposure / steps, 16), 2**20)))
 
@@ -81,8 +83,11 @@ def _ladder(study: Study, family: Family, first: Probe) -> list[Probe]:
     lowest = first.width - 2
     if 0 < first.mean < math.inf:
         lowest = min(lowest, first.width + round(math.log2(first.mean / study.lam / _LOWEST_DISTANCE)))
-    lowest = max(lowest, least_width(family(first.width)))
-    rungs = [_rung(study, family, lowest + bits, _LOWEST_DISTANCE / 2 ** (bits + 1), shortest) for bits in (0, 2)]
+    lowest = max(lowest, least_width(family))
+    rungs = [
+        _rung(study, family, lowest + bits, _LOWEST_DISTANCE / 2 ** (bits + 1), shortest, 3 * _FEWEST_EVENTS)
+        for bits in (0, 2)
+    ]
     width = max(lowest + 4, first.width + 1)
     rungs.append(_rung(study, family, width, first.hazard / first.steps * 2.0 ** (first.width - width), shortest))
     rate = rungs[-1].hazard / rungs[-1].steps / 4
@@ -111,9 +116,10 @@ def _fall(family: Family, what: str, rates: list[tuple[Probe, int, float]]) -> f
 def _settled(study: Study, family: Family, width: int) -> Probe:
     """Return a long run of a user's chain, whose distance, unlike the ball walk's, may keep growing."""
     cost = study.cost(family(width))
-    steps = int(min(max(study.effort / 4 / (64 * cost + study.overhead), 32), _MAX_STEPS, study.steps))
-    long, short = (study.probe(family, width, length, 64) for length in (steps, max(steps // 8, 1)))
-    if steps < study.steps and not long.mean <= _UNSETTLED * short.mean:
+    chains = int(min(max(study.overhead / cost, 64), 512))
+    steps = int(min(max(study.effort / 4 / (chains * cost + study.overhead), 32), _MAX_STEPS, study.steps))
+    long, short = (study.probe(family, width, length, chains, last=True) for length in (steps, max(steps // 8, 1)))
+    if steps < study.steps and not np.median(long.distances) <= _UNSETTLED * np.median(short.distances):
         raise NoWidthError(
             f"counting costs too much, and the distance from the ideal chain is still growing after {steps:,} steps, "
             "so it cannot be extrapolated; raise the effort, or ask about a shorter run"
@@ -157,7 +163,8 @@ def extrapolate(study: Study, family: Family, first: Probe) -> tuple[int, dict[s
     if ball and parting_fall is None:
         raise NoWidthError("too few pairs parted to show that the rate halves with each bit; raise the effort")
     rate = -math.log1p(-clopper_pearson_upper(top.failures, top.chains, study.confidence)) / top.steps
-    growth = 0.0 if ball else _excess(_settled(study, family, top.width + 4), top)
+    settled = top if ball else _settled(study, family, top.width + 4)
+    growth = _excess(settled, top)
 
     def needed(room: float) -> float:
         return top.width + max(math.log2(rate * study.steps / room) + growth, 0)
@@ -165,15 +172,15 @@ def extrapolate(study: Study, family: Family, first: Probe) -> tuple[int, dict[s
     rare = rare_chance(study, family(math.ceil(needed(study.epsilon)) + 16))
     width = math.ceil(needed(study.epsilon - rare)) + 1
     for _ in range(2):
-        check = _check(study, family, width, top)
+        check = _check(study, family, width, settled)
         rare, excess = rare_chance(study, family(width)), max(_excess(check, top) - growth, 0)
         short = needed(study.epsilon - rare) + excess - width
-        if short <= 0 and not check.failures:
+        failing = clopper_pearson_lower(check.failures, check.chains, 0.99) / check.steps * study.steps > study.epsilon
+        if short <= 0 and not failing:
             figures = {"rate": rate, "rate_bits": top.width, "failures": top.failures, "fall_per_bit": parting_fall}
-            return width, {**figures, "mean_distance": check.mean, "rare": rare, "distance": 2**short * study.epsilon}
+            return width, {**figures, "mean_distance": check.mean, "rare": rare}
         if short > 3:
             break
         width += max(math.ceil(short), 0) + 1
-    raise stuck(
-        family, check, f"the mean distance is {2 ** min(excess, 1000):.3g} times what halving with each bit predicts"
-    )
+    symptom = f"the mean distance is {2 ** min(excess, 1000):.3g} times what halving with each bit predicts"
+    raise stuck(family, check, "" if failing else symptom)

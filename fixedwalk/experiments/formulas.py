@@ -48,7 +48,7 @@ def run_length(name: str, value: Any, dimension: int) -> int:
     known = {"n": dimension, "log(n)": logarithm, "ln(n)": logarithm, "log2(n)": math.log2(dimension)}
     product = Fraction(1)
     for factor in _factors(name, value):
-        base, power = Fraction(known.get(factor[1], factor[1])), Fraction(factor[2] or 1)  # type: ignore[arg-type]
+        base, power = Fraction(known.get(factor[1], factor[1])), Fraction(factor[2] or 1)
         whole = math.floor(power)
         product *= base**whole * Fraction(float(base) ** float(power - whole))
     if not 0 < product <= MAX_LENGTH:

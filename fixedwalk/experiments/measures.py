@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 import inspect
@@ -23,6 +24,7 @@ from fixedwalk.experiments.identity import label
 from fixedwalk.experiments.runs import engine_for
 from fixedwalk.experiments.sample import sample
 from fixedwalk.experiments.trace import trace
+from fixedwalk.samplers.live import BlackBox
 from fixedwalk.support.checks import check_choice, check_count, shown
 from fixedwalk.support.errors import FixedwalkError, InputError
 from fixedwalk.support.results import Result, plain
@@ -114,11 +116,15 @@ def _run_built_in(measure: Callable[..., Any], settings: Mapping[str, Any], seed
     if changes.keys() & {"bits", "format"}:
         changes = {"bits": None, "format": None, **changes}
     machine = dataclasses.replace(check_machine(settings.get("machine")), **changes)
+    if isinstance(machine.normal, BlackBox) or isinstance(machine.uniform, BlackBox):
+        # Another process would get a copy of the generator, so this one must too.
+        machine = copy.deepcopy(machine)
     used = {*_WALK_SETTINGS, *_MACHINE_SETTINGS, "machine", "seed"}
     options = {name: value for name, value in settings.items() if name not in used}
-    dimension = engine_for(walk, machine).describe()["walk"]["dimension"]
-    if options.get("steps") is not None:
-        options["steps"] = run_length("steps", options["steps"], dimension)
+    dimension = int(settings.get("dimension") or engine_for(walk, machine).describe()["walk"]["dimension"])
+    for name in ("steps", "tau"):
+        if options.get(name) is not None:
+            options[name] = run_length(name, options[name], dimension)
     result = measure(walk, machine=machine, rng=settings.get("seed", seed), **options)
     return {"dimension": dimension, **dict(_cells("", result))}
 

@@ -23,8 +23,6 @@ __all__ = ["JUDGED_FORMATS", "PerRow", "Verdict", "judge_formats", "narrow_rows"
 JUDGED_FORMATS = ("float8_e5m2", "float8_e4m3fn", "bfloat16", "float16", "float32", "float64")
 #: While one part is narrowed, the others have this many bits more than short paths need.
 _SPARE_BITS = 8
-#: Together, each part gets this many bits more than the neediest does, relative to what each needs alone.
-_LEAD_BITS = 2
 
 
 @dataclass(frozen=True)
@@ -63,7 +61,7 @@ class Verdict:
 
 def _with_widths(template: Machine, widths: Mapping[str, int]) -> Machine:
     """Give rows and samplers their own widths."""
-    least, rows = least_width(template), dict(template.rows)
+    least, rows = least_width(template.with_width), dict(template.rows)
     samplers: dict[str, Any] = {}
     for part, width in widths.items():
         if (law := part.removesuffix(" sampler")) != part and law in LAWS:
@@ -77,7 +75,7 @@ def narrow_rows(study: Study, template: Machine, bits: int) -> PerRow:
     """Estimate each part's width alone, given `bits` that suffice for all; then widen them together until confirmed."""
     rows = [row for row in formats_of(engine_for(study.walk, template)) if row not in template.rows]
     parts = rows + [f"{x.law} sampler" for x in (template.normal, template.uniform) if x.at_width(bits) != x]
-    least, alone = least_width(template), {}
+    least, alone = least_width(template.with_width), {}
     if not parts:
         return PerRow(None, False, "every row and sampler already has a width of its own", {}, None)
     whole = pilot(study.part("all"), template.with_width)
@@ -95,7 +93,8 @@ def narrow_rows(study: Study, template: Machine, bits: int) -> PerRow:
     top = max(alone.values())
 
     def widths(width: int) -> dict[str, int]:
-        return {part: max(min(needed + _LEAD_BITS, top) + width - top, least) for part, needed in alone.items()}
+        """Equal shares of the error give the fewest bits in all."""
+        return {part: max(needed + width - top, least) for part, needed in alone.items()}
 
     found = measure(study.part("together"), lambda width: _with_widths(template, widths(width)))
     widest = max(rows, key=alone.__getitem__, default=None)

@@ -8,20 +8,23 @@ none outlives a parent that is killed.
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import pickle
 import queue
+import signal
 import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from importlib.machinery import PathFinder
 from typing import Any
 
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import FixedwalkError, InputError
 
-__all__ = ["LocalPool", "call_pickled", "dask_executor", "local_cores"]
+__all__ = ["LocalPool", "dask_executor", "local_cores", "packed"]
 
 _SERVE = "import sys; sys.path[:] = sys.argv[1:]; from fixedwalk.experiments.pool import _serve; _serve()"
 #: Each worker has one core, so libraries should not start a thread for every core.
@@ -34,9 +37,34 @@ def local_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def call_pickled(task: bytes) -> Any:
-    """Run a function that cloudpickle packed, which lets any executor take lambdas."""
+def _unpack_and_call(task: bytes) -> Any:
     return pickle.loads(task)()
+
+
+@functools.cache
+def _importable(module: str) -> bool:
+    package = module.partition(".")[0]
+    return package == "fixedwalk" or package in sys.stdlib_module_names or PathFinder.find_spec(package) is not None
+
+
+def packed(task: functools.partial[Any]) -> Callable[[], Any]:
+    """Return a task in a form that any executor can send, even with lambdas and a notebook's functions in it."""
+    import cloudpickle
+
+    # A module that was loaded from a path, as test runners do, cannot be named to another process.
+    homes = {getattr(argument, "__module__", None) for argument in task.args} - {"__main__"}
+    unnamed = [sys.modules[home] for home in homes if home in sys.modules and not _importable(home)]
+    with contextlib.ExitStack() as stack:
+        for module in unnamed:
+            cloudpickle.register_pickle_by_value(module)
+            stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        try:
+            return functools.partial(_unpack_and_call, cloudpickle.dumps(task))
+        except Exception as error:
+            raise InputError(
+                f"the measure or its settings cannot be sent to another process ({error}); "
+                "pass workers=1, or a ThreadPoolExecutor."
+            ) from None
 
 
 def _serve() -> None:
@@ -115,6 +143,9 @@ class LocalPool(Executor):
         with self._lock:
             self._closed = True
         for worker in self._all:
+            if os.name == "posix" and worker.returncode is None:
+                with contextlib.suppress(OSError):  # Processes that a measure started go with their worker.
+                    os.killpg(worker.pid, signal.SIGKILL)
             worker.kill()
             # A thread that took its call just now must find a worker, if only a dead one.
             self._idle.put(worker)

@@ -62,11 +62,10 @@ def share_of(look: int) -> float:
     return 1 / (look * (look + 1))
 
 
-def least_width(machine: Machine) -> int:
+def least_width(family: Family) -> int:
     """Return the narrowest width that is tried."""
-    if isinstance(machine.format, FloatFormat):
-        return 2
-    return max(1, 2 - getattr(machine.format, "integer_bits", 1))
+    format = family(MAX_WIDTH).format
+    return 2 if isinstance(format, FloatFormat) else max(1, 2 - getattr(format, "integer_bits", 1))
 
 
 @dataclass(frozen=True)
@@ -203,7 +202,7 @@ def stuck(family: Family, probe: Probe, symptom: str = "") -> NoWidthError:
 
 def approach(study: Study, family: Family, start: int, steps: int, chains: int, *, last: bool = False) -> Probe:
     """Find a width at which some pairs fail and most do not, since other widths can be predicted from there."""
-    least = least_width(family(start))
+    least = least_width(family)
     width, stride = max(start, least), 0
     failing: list[Probe] = []
     passing: Probe | None = None

@@ -29,7 +29,7 @@ from fixedwalk.experiments.measures import (
     resolve,
     warm_up,
 )
-from fixedwalk.experiments.pool import LocalPool, call_pickled, dask_executor, local_cores
+from fixedwalk.experiments.pool import LocalPool, dask_executor, local_cores, packed
 from fixedwalk.samplers.catalog import parse_sampler
 from fixedwalk.support.checks import Progress, check_count, seed_from, shown
 from fixedwalk.support.errors import InputError
@@ -42,7 +42,7 @@ DEFAULT_DIMENSIONS = tuple(2**k for k in range(1, 11))
 MAX_POINTS = 1_000_000
 
 Record: TypeAlias = dict[str, Any]
-Task: TypeAlias = Callable[[], Record]
+Task: TypeAlias = functools.partial[Record]
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -97,7 +97,7 @@ class Sweep(Result, Sequence[Record]):
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Write the records as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
         text = io.StringIO()
-        rows = itertools.chain([self.points[0].keys()], (point.values() for point in self.points))
+        rows = [[*self.points[0]], *(point.values() for point in self.points)]
         csv.writer(text).writerows([_as_text(cell) for cell in row] for row in rows)
         with whole_file(check_writable(path)) as file:
             file.write(text.getvalue().encode(errors="backslashreplace"))
@@ -159,26 +159,11 @@ def _each_setting(points: Sequence[Record], convert: Callable[[str, Any], Any]) 
     return [{name: converted[name, id(value)] for name, value in point.items()} for point in points]
 
 
-def _packed(tasks: Mapping[int, Task]) -> Iterator[tuple[int, bytes]]:
-    import cloudpickle
-
-    for index, task in tasks.items():
-        try:
-            yield index, cloudpickle.dumps(task)
-        except Exception as error:
-            raise InputError(
-                f"the measure or its settings cannot be sent to another process ({error}); "
-                "pass workers=1, or a ThreadPoolExecutor."
-            ) from None
-
-
 def _submitted(executor: Executor, tasks: Mapping[int, Task]) -> Iterator[tuple[int, Record]]:
     """Yield each task's outcome as it finishes. Those not begun are cancelled if the sweep is interrupted."""
     futures: dict[Future[Record], int] = {}
     finished: queue.SimpleQueue[Future[Record]] = queue.SimpleQueue()
-    calls: Iterable[tuple[int, Task]] = tasks.items()
-    if not isinstance(executor, ThreadPoolExecutor):
-        calls = ((index, functools.partial(call_pickled, packed)) for index, packed in _packed(tasks))
+    shares_memory = isinstance(executor, ThreadPoolExecutor)
 
     def collected() -> tuple[int, Record]:
         future = finished.get()
@@ -189,8 +174,8 @@ def _submitted(executor: Executor, tasks: Mapping[int, Task]) -> Iterator[tuple[
             return index, failure(error)
 
     try:
-        for index, call in calls:
-            future = executor.submit(call)
+        for index, task in tasks.items():
+            future = executor.submit(task if shares_memory else packed(task))
             futures[future] = index
             future.add_done_callback(finished.put)
             while not finished.empty():
@@ -211,7 +196,8 @@ def _outcomes(
         return
     workers = min(workers, len(tasks))
     try:
-        next(_packed(tasks), None)
+        if workers > 1:
+            packed(next(iter(tasks.values())))
     except InputError:
         workers = 1
     if workers <= 1:
@@ -301,9 +287,9 @@ def sweep(
 
     with contextlib.ExitStack() as stack:
         seed = seed_from(rng)
-        journal = None if out is None else stack.enter_context(open_journal(out))
         if isinstance(executor, str):
             executor = stack.enter_context(dask_executor(executor))
+        journal = None if out is None else stack.enter_context(open_journal(out))
         if journal is not None:
             seed = journal.header.get("seed", seed) if rng is None and journal.header else seed
             contents = _each_setting(points, lambda _, value: fingerprint(value))

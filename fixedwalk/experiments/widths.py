@@ -20,14 +20,13 @@ from fixedwalk.experiments.probes import (
     Study,
     approach,
     least_width,
-    share_of,
     stuck,
 )
 
 __all__ = ["Width", "count", "guess", "measure", "pilot"]
 
 #: A confirmation has between these multiples of 1/ε pairs. Fewer could hardly pass, and more would gain little.
-_FEWEST, _MOST = 10, 200
+_FEWEST, _MOST = 16, 200
 _MAX_CHAINS = 2**21
 _MAX_LOOKS = 6
 _PILOT_STEPS, _PILOT_CHAINS, _PILOT_WIDTH = 32, 256, 20
@@ -45,9 +44,9 @@ class Width:
 
 def _confirmation_size(study: Study, family: Family, width: int) -> int | None:
     """Return how many pairs a confirmation has, or None if counting costs too much."""
-    fewest = math.ceil(max(_FEWEST, -3 * math.log1p(-study.confidence)) / study.epsilon)
+    fewest = math.ceil(max(_FEWEST, -5 * math.log1p(-study.confidence)) / study.epsilon)
     cost, each_step = study.cost(family(width)), study.effort / study.steps
-    if 3 * (fewest * cost + study.overhead) > each_step or fewest > _MAX_CHAINS:
+    if 2 * (fewest * cost + study.overhead) > each_step or fewest > _MAX_CHAINS:
         return None
     return int(max(fewest, min(_MOST / study.epsilon, each_step / 6 / cost, _MAX_CHAINS)))
 
@@ -67,16 +66,15 @@ def count(study: Study, family: Family, start: int, expected: int, *, last: bool
     if chains is None:
         raise OutOfEffortError("counting would take more than the effort allowed")
     probe = approach(study, family, start, study.steps, min(max(chains // 8, 64), 2 * _PILOT_CHAINS), last=last)
-    low, best = least_width(family(start)), None
+    low, best = least_width(family), None
     for look in range(1, _MAX_LOOKS + 1):
-        confidence = 1 - (1 - study.confidence) * share_of(look)
+        confidence = 1 - (1 - study.confidence) / 2**look
         allowed = _most_failures(chains, study.epsilon, confidence)
-        # A width that would just fail on average is worth a try.
-        width = max(probe.width + math.ceil(probe.shortfall(max(allowed, 0.5) / chains) - 0.25), low)
-        if best is not None and best.bits is not None:
-            width = best.bits - 1 if width >= best.bits > probe.width else width
-            if not low <= width < best.bits:
-                break
+        # A width that would just fail on average is worth a try. Few events say little, so later looks move less.
+        shift = math.ceil(probe.shortfall(max(allowed, 0.5) / chains) - 0.4)
+        width = max(probe.width + (shift if look == 1 else max(shift, -1)), low)
+        if best is not None and best.bits is not None and width >= best.bits:
+            break
         try:
             probe = study.probe(family, width, study.steps, chains, last=last)
         except OutOfEffortError:
@@ -97,7 +95,7 @@ def count(study: Study, family: Family, start: int, expected: int, *, last: bool
 def pilot(study: Study, family: Family, start: int = _PILOT_WIDTH) -> Probe:
     """Find, on short paths, a width at which some pairs fail."""
     steps = min(study.steps, _PILOT_STEPS)
-    chains = study.effort / 40 / (steps * study.cost(family(max(start, least_width(family(start))))))
+    chains = study.effort / 40 / (steps * study.cost(family(max(start, least_width(family)))))
     return approach(study, family, start, steps, int(min(max(chains, 24), _PILOT_CHAINS)))
 
 

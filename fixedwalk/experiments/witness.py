@@ -26,7 +26,7 @@ __all__ = ["Harm", "Witnesses", "covered_share", "differ", "formats_of"]
 
 Floats = NDArray[np.float64]
 
-_FEWEST_CHAINS, _USUAL_CHAINS, _MOST_CHAINS = 64, 2000, 20_000
+_FEWEST_CHAINS, _USUAL_CHAINS, _MOST_CHAINS = 64, 500, 20_000
 _FEWEST_STEPS = 8
 _COORDINATES = 8
 #: Each run gets this part of the effort.
@@ -198,11 +198,11 @@ class Witnesses:
 
     def greatest(self, family: Family, start: int, most: int) -> Harm | None:
         """Search outwards from `start` for the greatest harmful width up to `most`."""
-        low, high, best = least_width(family(start)), most, None
+        low, high, best = least_width(family), most, None
         # The grid's proof is free, and holds at every width below one at which it holds.
         while low <= high and (harm := self.by_grid(family(low))):
             low, start, best = low + 1, low + 1, harm
-        width, stride, seen = start, 1, set()
+        width, stride, seen = start, 1, set[bool]()
         while low <= high:
             width = (low + high) // 2 if len(seen) == 2 else min(max(width, low), high)
             harm = self.by_draws(family(width))

@@ -59,12 +59,7 @@ def _done(result: Sweep) -> Points:
 
 
 def _shows_growth(result: Sweep) -> bool:
-    return (
-        result.measure in ("bits", "growth")
-        and "dimension" in result.varied
-        and {*result.varied} <= {"dimension", "seed"}
-        and bool(_done(result))
-    )
+    return result.measure in ("bits", "growth") and {*result.varied} <= {"dimension", "seed"} and bool(_done(result))
 
 
 def _where(result: Sweep, point: Mapping[str, Any]) -> str:
@@ -142,25 +137,26 @@ def page(result: Sweep) -> Page:
     ]
     notes = [*_scaling_note(result), *_some(unsettled), *_some(failed)]
     if _shows_growth(result):
-        first = _done(result)[0]
-        machine = f"rounding {first['machine.rounding']}, {first['machine.summation']} sums"
-        facts = [("run", _subject(result)), ("machine", f"{machine}; {_samplers(result, first)}"), *facts]
+        facts = [("run", _subject(result)), ("machine", _machine_line(_done(result))), *facts]
         title = _GROWTH_WORDS[result.fit.verdict] if result.fit else "Bits against the dimension"
         return Page(title, facts, _growth_tables(result), notes)
     names = [*(result.varied or list(result.settings)[:1]), *_columns(result)]
     rows = [[_cell(point[name]) for name in names] for point in result.points[:_MAX_ROWS]]
     if len(result) > _MAX_ROWS or len(names) < len(result.points[0]) - 2:
-        notes.append(f"The records have {len(result):,} rows of {len(result.points[0])} columns, as CSV or JSON.")
+        notes.append(f"This is part of the records; all {len(result.points[0])} columns are in .records and .to_csv().")
     return Page(f"Sweep of {result.measure}", facts, [Table(names, rows, labels=len(result.varied))], notes)
 
 
-def _samplers(result: Sweep, point: Mapping[str, Any]) -> str:
-    """Name the samplers and the accumulator, with F for a width that follows the machine's."""
-    width = point["measured"] or point["proved"] or point["machine.bits"]
-    names = {law: point[f"machine.{law}"] for law in ("normal", "uniform")}
-    follows = {law: len({each[f"machine.{law}"] for each in _done(result)}) > 1 for law in names}
-    return ", ".join(
-        f"{law} {name.replace(f':{width}', ':F') if follows[law] else name}" for law, name in names.items()
+def _machine_line(points: Points) -> str:
+    """Describe the machines of all points, with * for the numbers that differ between them."""
+
+    def common(key: str) -> str:
+        names = {point[f"machine.{key}"] for point in points}
+        return min(names) if len(names) == 1 else re.sub(r"[0-9]+", "*", min(names))
+
+    return (
+        f"rounding {common('rounding')}; {common('summation')} sums, accumulator {common('accumulator')}; "
+        f"normal {common('normal')}, uniform {common('uniform')}"
     )
 
 
