@@ -50,6 +50,7 @@ __all__ = [
     "UNROUNDED_MODE",
     "Registers",
     "doubted",
+    "fused_product",
     "needs_no_rounding",
     "round_enclosed",
     "round_single",
@@ -71,7 +72,7 @@ _ONE = 1023 << 52
 _LARGEST = Fraction(sys.float_info.max)
 
 _RULE = np.dtype(
-    [(name, np.int64) for name in ("mode", "rounds", "aligned", "overflow", "floating", "shift", "noise_mask")]
+    [(name, np.int64) for name in ("mode", "rounds", "aligned", "fused", "overflow", "floating", "shift", "noise_mask")]
     + [(name, np.float64) for name in ("step", "inverse", "top", "top_low", "bottom", "bottom_low", "beyond")]
     + [(name, np.float64) for name in ("middle", "steepness", "reach")],
     align=True,
@@ -100,6 +101,7 @@ def _fill(rule: Any, rounding: Rounding) -> None:
         return
     rule["rounds"], rule["aligned"], rule["floating"] = True, rounding.aligned, isinstance(format, FloatFormat)
     rule["overflow"], rule["shift"] = OVERFLOW_MODES.index(rounding.overflow), (format.precision - 1) << 52
+    rule["fused"] = rounding.mode == "nearest-even" and format.precision <= 50
     rule["noise_mask"] = 2**32 - 2 ** (32 - rounding.random_bits)
     # Safe operands never come near float64's own ends, so moving a format's ends there changes nothing.
     rule["step"] = 2.0 ** max(format.least_exponent, -1000)
@@ -277,6 +279,23 @@ def round_single(ar: Registers, row: int, x: Vector, rest: Vector, fuzz: float, 
     if rarely(near | ~((result <= rule.top) & (result >= rule.bottom))):
         return high(settle(ar, row, pair(x, rest), abs(rest) * fuzz, noise))
     return result
+
+
+@inlined
+def fused_product(ar: Registers, row: int, a: Vector, b: Vector) -> tuple[Vector, bool]:
+    """Try to round a·b to nearest-even with one fma, and tell whether that worked.
+
+    Next to 1.5·2**52 grid steps, float64's own grid is the format's, so the processor does the rounding.
+    """
+    rule = ar.rules[row]
+    if not rule.fused:
+        return a, False
+    if rule.floating:
+        shift = _grid(rule, a * b)[0] * (1.5 * 2.0**52)
+        result = copysign(fma(a, b, shift) - shift, a * b)
+    else:
+        result = fma(a, b, rule.step * (1.5 * 2.0**52)) - rule.step * (1.5 * 2.0**52)
+    return result, not rarely(~(_room(rule, result) > 0.0))
 
 
 @inlined

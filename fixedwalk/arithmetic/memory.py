@@ -20,7 +20,19 @@ from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.lanes import LANES, PAIRS, ROUGH, WIDTH, WORDS, Vector, call_intrinsic, define, splat
 
-__all__ = ["PAIR", "aligned_empty", "constant", "gather", "load", "span", "store", "transpose_tile"]
+__all__ = [
+    "PAIR",
+    "aligned_empty",
+    "constant",
+    "gather",
+    "load",
+    "load_row",
+    "padded_row",
+    "prefetch",
+    "span",
+    "store",
+    "transpose_tile",
+]
 
 #: A double-word number in an array.
 PAIR = np.dtype([("high", np.float64), ("low", np.float64)], align=True)
@@ -38,6 +50,11 @@ def load(array: NDArray[Any], row: int, start: int) -> Vector:
     return array[row, start:].copy()
 
 
+def load_row(array: NDArray[Any], row: int) -> Vector:
+    """Read a row of an array that is exactly one vector wide, with no test for its end."""
+    return array[row].copy()
+
+
 def constant(array: NDArray[Any], row: int, column: int) -> Vector:
     """Read one element into every lane."""
     return array[row, column : column + 1]
@@ -51,6 +68,10 @@ def gather(array: NDArray[Any], row: int, columns: Vector) -> Vector:
 def store(array: NDArray[Any], row: int, start: int, value: Vector) -> None:
     """Write a row from column `start` on."""
     array[row, start:] = value
+
+
+def prefetch(array: NDArray[Any], row: int, start: int) -> None:
+    """Ask for a vector to be brought into cache. It may lie beyond its row, or the array."""
 
 
 def transpose_tile(source: NDArray[Any], row: int, start: int, target: NDArray[Any], place: int) -> None:
@@ -69,6 +90,11 @@ def aligned_empty(shape: tuple[int, ...], dtype: Any = np.float64, *, small: boo
         return np.empty(shape, dtype)
     raw = np.empty(size + 64, np.uint8)
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
+
+
+def padded_row(length: int, dtype: Any = np.float64) -> NDArray[Any]:
+    """Return scratch space of whole vectors: reading back a partly written one stalls the processor."""
+    return aligned_empty((1, -(-length // WIDTH) * WIDTH), dtype, small=True)
 
 
 define(span, types.intp, (), lambda _builder: _I64(WIDTH))
@@ -175,6 +201,11 @@ def _emit_load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return row.unpacked(row.read())
 
 
+def _emit_load_row(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    row = _Row(context, builder, signature, [values[0], _I64(0), _I64(0)])
+    return row.unpacked(builder.load(builder.gep(row.address(), [values[1]]), align=1))
+
+
 def _emit_constant(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     row = _Row(context, builder, signature, values)
     raw = row.insert(row.layout(None), _I64(0), _I64(0))
@@ -197,6 +228,15 @@ def _emit_store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     row = _Row(context, builder, signature, values)
     stored = LANES if row.vector == ROUGH else row.vector
     row.write(row.packed(context.cast(builder, values[3], signature.args[3], stored)))
+    return context.get_dummy_value()
+
+
+def _emit_prefetch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    row = _Row(context, builder, signature, values)
+    pointer = builder.bitcast(row.pointer, cgutils.voidptr_t)
+    for line in range(0, context.get_abi_sizeof(row.layout), 64):
+        for_reading_data = [_I32(0), _I32(3), _I32(1)]
+        call_intrinsic(builder, "prefetch.p0", ir.VoidType(), [builder.gep(pointer, [_I32(line)]), *for_reading_data])
     return context.get_dummy_value()
 
 
@@ -232,9 +272,13 @@ type_callable(gather)(lambda _: lambda array, row, columns: _vector_type(array)(
 type_callable(transpose_tile)(
     lambda _: lambda source, row, start, target, place: types.none(source, types.intp, types.intp, source, types.intp)
 )
+type_callable(prefetch)(lambda _: lambda array, row, start: types.none(array, types.intp, types.intp))
+type_callable(load_row)(lambda _: lambda array, row: _vector_type(array)(array, types.intp))
 type_callable(store)(_writing)
 lower_builtin(load, types.Array, types.intp, types.intp)(_emit_load)
 lower_builtin(constant, types.Array, types.intp, types.intp)(_emit_constant)
 lower_builtin(store, types.Array, types.intp, types.intp, types.Any)(_emit_store)
 lower_builtin(transpose_tile, types.Array, types.intp, types.intp, types.Array, types.intp)(_emit_transpose_tile)
+lower_builtin(prefetch, types.Array, types.intp, types.intp)(_emit_prefetch)
+lower_builtin(load_row, types.Array, types.intp)(_emit_load_row)
 lower_builtin(gather, types.Array, types.intp, LANES)(_emit_gather)

@@ -20,6 +20,7 @@ from fixedwalk.arithmetic.compiled import (
     UNROUNDED_MODE,
     Registers,
     doubted,
+    fused_product,
     needs_no_rounding,
     round_enclosed,
     round_single,
@@ -27,7 +28,7 @@ from fixedwalk.arithmetic.compiled import (
 )
 from fixedwalk.arithmetic.elementary import exp, log
 from fixedwalk.arithmetic.lanes import PAIRS, Vector, as_words, fma, high, like, low, rarely, sqrt, where
-from fixedwalk.arithmetic.memory import load, store
+from fixedwalk.arithmetic.memory import load, prefetch, span, store
 from fixedwalk.arithmetic.pairs import pair_product, pair_sum, two_product, two_sum
 from fixedwalk.support.jit import compiled_form, inlined, jitable
 
@@ -83,7 +84,10 @@ compiled_form(at)(lambda ar, start: lambda ar, start: Registers(ar.rules, ar.tal
 @inlined
 def noise_at(noise: NDArray[np.uint32], row: int, start: int) -> Vector:
     """Do as `load` for random words. Deterministic modes pass an empty array."""
-    return load(noise, row, start) if noise.size else as_words(0.0)
+    if not noise.size:
+        return as_words(0.0)
+    prefetch(noise, row, start + span())
+    return load(noise, row, start)
 
 
 def convert(ar: Unit, row: int, a: Vector, noise: Vector) -> Vector:
@@ -138,6 +142,9 @@ def _add_single(ar: Unit, row: int, a: Vector, b: Vector, noise: Vector) -> Vect
 
 
 def _multiply_single(ar: Unit, row: int, a: Vector, b: Vector, noise: Vector) -> Vector:
+    result, done = fused_product(ar, row, a, b)
+    if done:
+        return result
     x, rest = two_product(a, b)
     return round_single(ar, row, x, rest, 0.0, noise)
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.carriers import Array, approximate, exact_array
 from fixedwalk.arithmetic.lanes import WIDTH
-from fixedwalk.arithmetic.memory import aligned_empty
+from fixedwalk.arithmetic.memory import aligned_empty, padded_row
 from fixedwalk.bodies.base import Body, Bounds, Halfspaces, Quadric
 from fixedwalk.bodies.screens import BOX, DIAGONAL, HALFSPACES, INSIDE, PANEL, QUADRIC, UNDECIDED, Screen, locate_all
 
@@ -45,11 +45,16 @@ def _panels(
     blocks = unit.reshape(-1, PANEL, matrix.shape[1]).transpose(0, 2, 1)
     used = blocks.any(axis=2)
     ends = np.append(0, ((used.sum(axis=1) + 1) // 2 * 2).cumsum())
-    columns, panels = np.zeros(ends[-1], np.intp), aligned_empty((ends[-1], PANEL), np.float32)
+    columns, panels = np.zeros(ends[-1], np.intp), aligned_empty((ends[-1], PANEL), np.float32, small=True)
     panels[:] = 0
     for start, block, kept in zip(ends, blocks, map(np.flatnonzero, np.asarray(used)), strict=False):
         columns[start : start + len(kept)], panels[start : start + len(kept)] = kept, block[kept]
     return panels.reshape(-1, WIDTH), np.append(np.zeros(PANEL, np.float32), heads).reshape(-1, WIDTH), columns, ends
+
+
+def _scratch(n: int) -> tuple[Array, Array]:
+    offset = padded_row(n)
+    return offset, aligned_empty((2, max(offset.size, PANEL)), np.float32, small=True)
 
 
 def _screen(body: Body) -> Screen:
@@ -93,8 +98,9 @@ def _screen(body: Body) -> Screen:
     panels = _panels(matrix[flat], limits[0, flat], scale)
     # A quadric is measured from its true centre, which float64 may not hold.
     drift = max(abs(x - shifted.get(i, 0)) for i, x in enumerate(body.center)) if kind >= DIAGONAL else 0
-    scratch = np.empty((1, n)), np.empty((2, max(n, PANEL)), np.float32)
-    return Screen(kind, bool(shifted), origin[None], 2 * float(drift), bounds, matrix, limits, *panels, scale, *scratch)
+    return Screen(
+        kind, bool(shifted), origin[None], 2 * float(drift), bounds, matrix, limits, *panels, scale, *_scratch(n)
+    )
 
 
 class Judge:
@@ -108,7 +114,8 @@ class Judge:
         """Return a screen for one thread, or None if kernels cannot decide for this body."""
         if self._screen is None:
             return None
-        return self._screen._replace(offset=self._screen.offset.copy(), rough=self._screen.rough.copy())
+        offset, rough = _scratch(self._body.dimension)
+        return self._screen._replace(offset=offset, rough=rough)
 
     def __call__(self, point: Array) -> bool:
         """Decide for one point, in any carrier."""

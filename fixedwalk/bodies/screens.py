@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.carriers import Array
 from fixedwalk.arithmetic.lanes import WIDTH, Vector, any_of, first, fma, high, low, maximum, rarely, rotated
-from fixedwalk.arithmetic.memory import constant, load, store
+from fixedwalk.arithmetic.memory import constant, load, load_row, store
 from fixedwalk.arithmetic.pairs import lane_sum, two_product, two_sum
 from fixedwalk.support.jit import compiled_form, inlined, jitable, lean_kernel
 
@@ -98,7 +98,7 @@ def _one_row(screen: Screen, row: int, fuzz: float, slack: float) -> int:
 
 @jitable
 def _quadric(screen: Screen, slack: float) -> int:
-    n = screen.offset.shape[1]
+    n = len(screen.matrix)
     total = error = high(0.0)
     for row in range(n):
         own = screen.offset[0, row]
@@ -124,15 +124,14 @@ def _near_rows(screen: Screen, panel: int, margin: float, fuzz: float, slack: fl
 
 @inlined
 def _add_column(screen: Screen, k: int, sums: tuple[Vector, ...]) -> tuple[Vector, ...]:
-    x, panels = constant(screen.rough, 0, screen.columns[k]), screen.panels
-    a, b = fma(load(panels, 4 * k, 0), x, sums[0]), fma(load(panels, 4 * k + 1, 0), x, sums[1])
-    return a, b, fma(load(panels, 4 * k + 2, 0), x, sums[2]), fma(load(panels, 4 * k + 3, 0), x, sums[3])
+    x, (a, b, c, d) = constant(screen.rough, 0, screen.columns[k]), _four(screen.panels, 4 * k)
+    return fma(a, x, sums[0]), fma(b, x, sums[1]), fma(c, x, sums[2]), fma(d, x, sums[3])
 
 
 @inlined
 def _halfspaces(screen: Screen, squares: Vector, fuzz: float, slack: float) -> int:
     """Look at all rows in float32, a panel at a time."""
-    n, heads = screen.offset.shape[1], screen.heads
+    n, heads = screen.matrix.shape[1], screen.heads
     # Where a row comes near, its limit is no larger than this length, so this covers rounding the limit too.
     length = math.sqrt(first(lane_sum(squares)))
     margin = (length + 2.0**-60) * (n + 8) * 2.0**-23 + slack * screen.scale * n if length < 2.0**100 else math.inf
@@ -158,7 +157,7 @@ def _halfspaces(screen: Screen, squares: Vector, fuzz: float, slack: float) -> i
 
 @inlined
 def _four(array: Array, row: int) -> tuple[Vector, ...]:
-    return load(array, row, 0), load(array, row + 1, 0), load(array, row + 2, 0), load(array, row + 3, 0)
+    return load_row(array, row), load_row(array, row + 1), load_row(array, row + 2), load_row(array, row + 3)
 
 
 def locate(screen: Any, points: Array, row: int, shift: Array | None, slack: float) -> int:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.carriers import Array, Carrier, WideCarrier, exact_array, transposed
 from fixedwalk.arithmetic.lanes import WIDTH, Vector, first, high
-from fixedwalk.arithmetic.memory import aligned_empty, constant, load, span, store
+from fixedwalk.arithmetic.memory import constant, load, padded_row, span, store
 from fixedwalk.arithmetic.operations import Unit
 from fixedwalk.arithmetic.pairs import lane_sum
 from fixedwalk.bodies.screens import INSIDE, OUTSIDE, UNDECIDED, locate
@@ -163,10 +163,8 @@ class Pair:
         roundings = self.implemented.roundings
         self._unit = carrier.interpreter(roundings) if self._screen is None else carrier.unit(roundings, WIDTH)
         self._radius = self.reference.array([[setup.walk.radius]])
-        self._y, self._v = (
-            aligned_empty((1, setup.n), carrier.dtype, small=True),
-            aligned_empty((1, setup.n), self.reference.dtype, small=True),
-        )
+        dtypes = carrier.dtype, self.reference.dtype
+        self._scratch = [np.empty((1, setup.n), x) if self._screen is None else padded_row(setup.n, x) for x in dtypes]
         #: How many sums have overflowed in row Y.
         self.overflows = 0
         #: How many steps were too close to call, and were taken in mpmath.
@@ -211,7 +209,7 @@ class Pair:
             fixed = (self._screen, self._screen, None, (self._coupling == "mirror", fuzz))
         given = (self._radius, states, offsets, *block.moves, block.implemented.void)
         while True:
-            outputs = ((item, stop, block.count), self._y, self._v, block.events, block.squares)
+            outputs = ((item, stop, block.count), *self._scratch, block.events, block.squares)
             item = self.reference.run(_advance, self._unit, *fixed, *given, *outputs)
             self.overflows += int(self._unit.tally[Y].sum())
             self._unit.tally[Y] = 0

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.carriers import Array
 from fixedwalk.arithmetic.lanes import as_words, where
-from fixedwalk.arithmetic.memory import constant, load, span, store, transpose_tile
+from fixedwalk.arithmetic.memory import constant, load, prefetch, span, store, transpose_tile
 from fixedwalk.arithmetic.operations import (
     Unit,
     add,
@@ -74,6 +74,9 @@ def propose(
 
         # R = ‖Φ‖
         for i in range(n):
+            # The processor cannot foresee so many streams of memory by itself.
+            prefetch(normals, i, start + span())
+            prefetch(steps, start, i * span())
             phi = load(normals, i, start)
             store(scratch, i, 0, multiply(ar, SUM, phi, phi, noise_at(noise.square, i, start)))
         squares = total(ar, SUM, scratch, 0, noise.add, pairwise)
@@ -91,6 +94,7 @@ def propose(
             sphere = divide(ar, S, scaled, length, noise_at(noise.divide, i, start))
             store(scratch, i, 0, multiply(ar, W, shrink, sphere, noise_at(noise.shrink, i, start)))
             if len(spheres):
+                prefetch(spheres, i, start + span())
                 store(spheres, i, start, sphere)
         for i in range(0, n, span()):
             transpose_tile(scratch, i, 0, steps, start)

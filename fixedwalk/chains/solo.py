@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.carriers import Array, Carrier, approximate, transposed
 from fixedwalk.arithmetic.lanes import WIDTH, any_of, rarely
-from fixedwalk.arithmetic.memory import aligned_empty, load, span, store
+from fixedwalk.arithmetic.memory import load, padded_row, span, store
 from fixedwalk.arithmetic.operations import Unit
 from fixedwalk.bodies.screens import INSIDE, OUTSIDE, UNDECIDED
 from fixedwalk.chains.blocks import Block, block_items, run_blocks
@@ -111,7 +111,7 @@ class Mover:
         self._carrier, self._judge = side.carrier, side.setup.judge
         self._screen = self._judge.screen() if side.carrier.compiled else None
         self._slow, self._fast = (side.carrier.interpreter(side.roundings), side.carrier.unit(side.roundings, WIDTH))
-        self._y = aligned_empty((1, side.setup.n), side.carrier.dtype, small=True)
+        self._y = np.empty((1, side.setup.n), side.carrier.dtype), padded_row(side.setup.n, side.carrier.dtype)
 
     @property
     def overflows(self) -> int:
@@ -133,16 +133,18 @@ class Mover:
         item, items = 0, len(rows.void)
         given, outputs = (
             (states, transposed(rows.W), transposed(noise), rows.void),
-            (self._y, draws, np.empty(items, np.uint8)),
+            (draws, np.empty(items, np.uint8)),
         )
         while item < items:
             stop = items
             if self._screen is not None:
-                item = _advance(self._fast, self._screen, *given, (item, items, first, count, thin), *outputs)
+                item = _advance(
+                    self._fast, self._screen, *given, (item, items, first, count, thin), self._y[1], *outputs
+                )
                 stop = min(item + 1, items)
             if item < stop:
                 schedule = item, stop, first, count, thin
-                item = self._carrier.run(_advance, self._slow, self._judge, *given, schedule, *outputs)
+                item = self._carrier.run(_advance, self._slow, self._judge, *given, schedule, self._y[0], *outputs)
         # The compiled counters are too short for a whole run.
         self._slow.tally[Y] += self._fast.tally[Y].sum()
         self._fast.tally[Y] = 0
