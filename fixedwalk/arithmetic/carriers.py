@@ -415,6 +415,7 @@ class MpmathCarrier(Carrier):
             "mul": mp.fmul,
             "div": lambda x, y: x / y if y else x * mp.inf,
             "root": lambda x: -mp.root(-x, degree) if x < 0 and degree % 2 else mp.root(x, degree),
+            "power": lambda x, y: mp.inf if not x and y < 0 else mp.power(x, y),
             "quantile": self._quantile,
         }
         function = special.get(name) or getattr(mp, name)
