@@ -63,15 +63,15 @@ def check_cases(
 ) -> None:
     """Judge the given cases, or else search for the smallest that fails. `strategy` takes the strategies' module."""
     __tracebackhide__ = True
-    judged, failures = 0, {}
+    judged, failure = 0, ""
 
     def fails(case: Case) -> bool:
-        nonlocal judged
+        nonlocal judged, failure
         complaint = judge(case)
         judged += complaint is not None
         if complaint:
             # Hypothesis runs the smallest case last.
-            failures.update(last=f"{complaint}\nTo reproduce it, repeat the call with cases=[{spelled(case)}]")
+            failure = f"{complaint}\nTo reproduce it, repeat the call with cases=[{spelled(case)}]"
         return bool(complaint)
 
     if cases is not None:
@@ -87,11 +87,11 @@ def check_cases(
         except errors.NoSuchExample:
             pass
         except errors.Flaky:
-            if not failures:
+            if not failure:
                 raise
-            failures["last"] += "\nThe function does not always give the same result for this case."
-    if failures:
-        raise AssertionError(failures["last"])
+            failure += "\nThe function does not always give the same result for this case."
+    if failure:
+        raise AssertionError(failure)
     if not judged:
         raise InputError("no case has a right answer, so nothing was checked; give cases in the operation's domain.")
 

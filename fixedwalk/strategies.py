@@ -62,7 +62,7 @@ Returned = TypeVar("Returned")
 
 _BODY_KINDS = ("box", "ball", "simplex", "ellipsoid", "polytope")
 _NUDGES = st.sampled_from([0, 0, 0, 1, -1])
-_MISSES = st.sampled_from([0, 1, -1]) | st.sampled_from([0, 1, -1, 2, -2]) | st.integers(-40, 40)
+_MISSES = st.sampled_from([0, 0, 0, 1, -1, 1, -1, 2, -2, 3, -5, 11, -37])
 
 
 def _validated(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
@@ -224,10 +224,10 @@ def boundary_operands(
     (low, high), normal = problem.image, results.floor(results.uniform / 2)
     targets = _around(results, low, high)
     # Here a carry leaves the subnormals or the range, or a result rounds to zero.
-    below = [0, results.last, *[normal - 1] * 2 * isinstance(results.format, FloatFormat)]
+    below = [0, results.last, *[normal - 1] * 3 * isinstance(results.format, FloatFormat)]
     below += [-1 - index for index in below] + [results.first - 1]
     edges = [(results[k] + results[k + 1]) / 2 for k in below if results[k] <= high and low <= results[k + 1]]
-    places = st.sampled_from([None] * (2 * len(edges) or 1) + edges)
+    places = st.sampled_from([None] * (len(edges) + 4) + edges)
 
     @st.composite
     def boundary_operands(draw: st.DrawFn) -> tuple[Value, ...]:
@@ -236,11 +236,12 @@ def boundary_operands(
         partner = mpq(0)
         if operation in BINARY:
             partner = given[draw(_around(given, *problem.partners(boundary)))]
-            # The more bits the partner has, the nearer a miss can be, but the farther from the boundary chosen.
-            if partner and edge is not None and draw(st.integers(0, 3)) < 3:
+            # Only a short partner lets the result hit a given boundary.
+            if partner and edge is not None and draw(st.booleans()):
                 partner = mpq(2) ** binade(partner)
             partner *= -1 if given.lowest and draw(st.booleans()) else 1
-        return tuple(map(given.plain, problem.operands(boundary, partner, draw(_MISSES))))
+        case = problem.operands(boundary, partner, draw(_MISSES if edge is None else _NUDGES), stay=edge is not None)
+        return tuple(map(given.plain, case))
 
     return boundary_operands()
 

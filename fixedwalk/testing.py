@@ -319,7 +319,7 @@ def assert_stays_close(
     """Assert that a chain on a machine stays within ε of its ideal twin, and return the run that shows it.
 
     It passes once the upper confidence limit of `fixedwalk.couple` is at most ε. That takes from 16/ε pairs, if none
-    strays, to about 400/ε. Let p be the chance that a pair parts or strays beyond λε. If p > ε it passes, and if
+    strays, to about 340/ε. Let p be the chance that a pair parts or strays beyond λε. If p > ε it passes, and if
     p ≤ ε/2 it fails, with probability at most `false_alarm`. A coupling bounds the error from above only, so a failure
     means that closeness was not shown, not that the chain's law is wrong.
 

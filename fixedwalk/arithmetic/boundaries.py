@@ -36,7 +36,7 @@ def _two(exponent: int) -> Number:
 def binade(x: Number) -> int:
     """Return ⌊log₂ abs(x)⌋ of a rational that is not zero."""
     guess = int(x.numerator.bit_length() - x.denominator.bit_length())
-    return guess - (abs(x) < _two(guess))
+    return guess - bool(abs(x) < _two(guess))
 
 
 class Values:
@@ -165,11 +165,12 @@ class Problem:
             return size / inputs.largest, size / small
         return small / size, inputs.largest / size
 
-    def operands(self, boundary: Number, partner: Number, miss: int) -> tuple[Number, ...]:
+    def operands(self, boundary: Number, partner: Number, miss: int, *, stay: bool = False) -> tuple[Number, ...]:
         """Return operands whose result is on or beside a boundary of the same kind, as near this one as may be.
 
         `partner` suggests the second operand. `miss` counts the least amounts by which the operands' format lets the
         result miss; 0 asks for a hit. Where the format allows no close miss, the operands are merely the nearest.
+        So they are with `stay`, which keeps to this very boundary, as the closest misses lie at others.
         """
         if self.operation == "quantize":
             return (self.inputs.near(boundary, miss),)
@@ -178,7 +179,8 @@ class Problem:
             return a, self.inputs.near(boundary - a if self.operation == "add" else a - boundary, miss)
         if self.operation in BINARY:
             b = partner or self.inputs.least
-            return self._factor(boundary, b if self.operation == "mul" else 1 / b, miss), b
+            scale = b if self.operation == "mul" else 1 / b
+            return self.inputs.near(boundary / scale, miss) if stay else self._factor(boundary, scale, miss), b
         found = self._square(boundary, miss) if self.degree == 2 else None
         return (self._searched(boundary, miss) if found is None else found,)
 

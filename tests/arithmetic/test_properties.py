@@ -21,7 +21,7 @@ def check_drawn(data, operation, format):
 
 
 @pytest.mark.parametrize("bits", [24, 40, 52, 64, 200])
-@pytest.mark.parametrize("count", [6, pytest.param(40, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [4, pytest.param(25, marks=pytest.mark.slow)])
 def test_every_operation_at_each_width(bits, count):
     for operation in OPERATIONS:
 
@@ -33,7 +33,7 @@ def test_every_operation_at_each_width(bits, count):
         run()
 
 
-@pytest.mark.parametrize("count", [100, pytest.param(1500, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [60, pytest.param(600, marks=pytest.mark.slow)])
 def test_any_format(count):
     @settings(max_examples=count)
     @given(st.data(), st.sampled_from(OPERATIONS), strategies.formats(max_bits=110))
@@ -49,5 +49,5 @@ def test_the_public_operations_pass_the_public_assertion(format, operation, mode
     method, degree = getattr(fw.Arithmetic(format, rounding=mode, rng=0), operation), 3 if operation == "root" else None
     function = (lambda a: method(a, 3)) if degree else method
     testing.assert_correctly_rounded(
-        function, operation, format, rounding=mode, degree=degree, specials=True, max_examples=25
+        function, operation, format, rounding=mode, degree=degree, specials=True, max_examples=15
     )

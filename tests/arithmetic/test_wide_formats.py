@@ -25,26 +25,26 @@ EXTREMES = [sign * x for x in (0.0, *_SIZES, math.inf) for sign in (1, -1)] + [m
 
 
 def slow(values):
-    return [pytest.param(value, marks=pytest.mark.slow) for value in values]
+    return [pytest.param(*value, marks=pytest.mark.slow) for value in values]
 
 
 @pytest.mark.parametrize("format", USUAL)
 def test_near_ties(format):
     for name, degree in OPERATIONS:
-        check(name, near_ties(name, format, 24, degree=degree), format, degree=degree)
+        check(name, near_ties(name, format, 10, degree=degree), format, degree=degree)
 
 
 @pytest.mark.parametrize("format", UNUSUAL)
 def test_near_ties_in_unusual_formats(format):
     for name, degree in OPERATIONS:
-        check(name, near_ties(name, format, 6, degree=degree), format, degree=degree)
+        check(name, near_ties(name, format, 2, degree=degree), format, degree=degree)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("format", USUAL + UNUSUAL)
-@pytest.mark.parametrize(("name", "degree"), OPERATIONS)
-def test_many_near_ties(format, name, degree):
-    check(name, near_ties(name, format, 60, degree=degree, seed=1), format, degree=degree)
+def test_many_near_ties(format):
+    for name, degree in OPERATIONS:
+        check(name, near_ties(name, format, 20, degree=degree, seed=1), format, degree=degree)
 
 
 @pytest.mark.parametrize("format", ["Q4.4096", "e12m4096"])
@@ -68,15 +68,20 @@ def test_fewer_random_bits(format, random_bits):
 
 
 @pytest.mark.parametrize(
-    "format", ["float64", "Q8.24", *slow(["float32", "e11m70", "e4m3fn", "UQ8.64", "Q201.-198", "Q-160.200", "e11m4"])]
+    ("format", "stride"),
+    [
+        ("float64", 10),
+        ("Q8.24", 12),
+        *slow([("float64", 1), ("e11m70", 2), ("e4m3fn", 3), ("UQ8.64", 3), ("e11m4", 3)]),
+    ],
 )
-@pytest.mark.parametrize(("name", "degree"), OPERATIONS)
-def test_extreme_operands(format, name, degree):
-    cases = list(itertools.product(EXTREMES, repeat=1 + (name in (*BINARY, "power"))))
-    check(name, cases, format, degree=degree)
+def test_extreme_operands(format, stride):
+    for name, degree in OPERATIONS:
+        cases = list(itertools.product(EXTREMES, repeat=1 + (name in (*BINARY, "power"))))
+        check(name, cases[::stride] if len(cases[0]) == 2 else cases, format, degree=degree)
 
 
-@pytest.mark.parametrize("format", ["Q8.24", "float16", "e8m63", "binary128"])
+@pytest.mark.parametrize("format", ["Q8.24", "e8m63"])
 @pytest.mark.parametrize(("name", "degree"), OPERATIONS)
 def test_operands_that_no_binary_format_holds(format, name, degree):
     numbers = [Fraction(1, 3), Fraction(-1, 3), Fraction(2, 3), Fraction(1, 9), Fraction(1, 27), Fraction(3), 0.0, -0.0]

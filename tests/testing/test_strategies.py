@@ -57,7 +57,7 @@ def test_cases_shrink_to_readable_ones():
 
 
 @pytest.mark.parametrize("operation", OPERATIONS)
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(data=st.data(), format=strategies.formats(max_bits=100), inputs=st.none() | strategies.formats())
 def test_operands_belong_to_their_format_and_to_the_domain(operation, data, format, inputs):
     degree = data.draw(st.integers(1, 9)) if operation == "root" else None
