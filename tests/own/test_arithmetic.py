@@ -185,7 +185,7 @@ def test_recording_rounds_only_into_a_format_that_the_machine_names():
 
 
 @pytest.mark.parametrize("bits", [16, 70, 150])
-def test_fixed_point_may_discard_a_result_without_a_value_but_not_keep_it(bits):
+def test_fixed_point_may_discard_a_result_without_a_value(bits):
     def guarded(x, rng):
         y = x + rng.standard_normal(x.shape)
         density = np.where(y[:, 0] > 0, np.log(y).sum(axis=1) - y[:, 0], -np.inf)
@@ -196,8 +196,21 @@ def test_fixed_point_may_discard_a_result_without_a_value_but_not_keep_it(bits):
     assert result.rows["density"].infinite == 0
     assert 0.2 < result.move_rate < 0.9
     assert result.rows["Y"].median < 2.0 ** (4 - bits)
-    with pytest.raises(fw.InputError, match="the new state has no value in Q"):
-        one_step(lambda x: np.sqrt(x * 2.0 ** (-bits - 9) / (x * 2.0 ** (-bits - 9))), fw.Machine(bits=bits), [1.0])
+
+
+@pytest.mark.parametrize("overflow", ["saturate", "wrap"])
+def test_a_state_without_a_value_is_counted_and_reported(overflow):
+    def step(x, rng):
+        z = rng.standard_normal(x.shape)
+        return x / 2 + (z / np.linalg.norm(z, axis=1, keepdims=True)).sum(axis=1, keepdims=True)
+
+    chain, machine = fw.Chain(step, [0.0]), fw.Machine(bits=3, overflow=overflow, rounding="stochastic", normal="exact")
+    result, fewer = (fw.sample(chain, machine, steps=3, chains=count, rng=0) for count in (200, 9))
+    assert 0 < np.isnan(result.draws).sum() <= result.overflows_by_row["Y"] < 400
+    assert "not finite" in result.notes[0]
+    assert np.array_equal(result.draws[:9], fewer.draws, equal_nan=True)
+    paths = fw.couple(chain, machine, steps=3, chains=200, rng=0)
+    assert np.array_equal(paths.parted_at > 0, np.isnan(result.draws[:, -1, 0]))
 
 
 def test_stochastic_rounding_is_unbiased_and_independent_between_operations():

@@ -73,6 +73,8 @@ class ChainEngine:
         self.binding, self.chain, self.lam = Binding(chain, machine), chain, chain.lam
         #: The reference that the last coupled run settled on.
         self._settled: Carrier | None = None
+        #: Whether any implemented chain has ended in a state that is not finite.
+        self._lost = False
 
     def describe(self) -> dict[str, Any]:
         return self.binding.describe()
@@ -105,6 +107,11 @@ class ChainEngine:
         for step in steps:
             states = take_step(self.chain.step, Processor(side, Addresses.of(seed, chains, step), False), states)
             yield states
+        self._ended(states)
+
+    def _ended(self, states: Array) -> None:
+        if not np.isfinite(approximate(states)).all():
+            self._lost = True
 
     def draws(self, job: Job, chains: int, steps: int, thin: int) -> tuple[Array, Activity]:
         binding, n = self.binding, self.chain.dimension
@@ -230,6 +237,7 @@ class ChainEngine:
                 total[mine] += gaps
                 replays.offer("farthest", gaps.max(), done, gaps.argmax())
                 replays.watch(done)
+            self._ended(states)
             return activity
 
         activity = self._in_blocks(job, chains, steps, reference, work)
@@ -282,6 +290,7 @@ class ChainEngine:
             return "its step never changes the state, even in float64; check its start and its step size"
         signs = [f"row {name} overflows" for name, count in activity.overflows.items() if count and name != ELSEWHERE]
         signs += ["values overflow"] * bool(activity.overflows[ELSEWHERE])
+        signs += ["the state is not finite"] * self._lost
         signs += [f"the constant {value:.3g} rounds to zero" for value in sorted(binding.vanished)]
         if binding.format_of(STATE):
             signs.append(
@@ -298,6 +307,11 @@ class ChainEngine:
             f"The constant {value:.3g} rounds to zero in {binding.format_of(row)}."
             for value, row in sorted(binding.vanished.items())[:4]
         ]
+        if self._lost:
+            notes.append(
+                "Some chains ended in a state that is not finite, after an overflow or an operation with no value, "
+                "such as 0/0 or the root of a negative number."
+            )
         if binding.sized:
             capped = binding.magnitude < binding.survey.largest
             spared = " Larger values, which changed nothing there, saturate." if capped else ""

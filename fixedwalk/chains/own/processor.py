@@ -123,7 +123,8 @@ class Processor:
             fill = 0 if decision or place.selection is None else self.carrier.array(0.0)
             self.events.append(Event(label, by_chain(values, place, fill), decision))
 
-    def _count(self, overflows: int) -> None:
+    def count(self, overflows: int) -> None:
+        """Count overflows in the current row, or raise if its overflow mode says to."""
         self.side.overflows[self.row] += overflows
         self.rule.report(overflows, "a value" if self.row == ELSEWHERE else f"row {self.row}")
 
@@ -149,7 +150,7 @@ class Processor:
             given = operand("a constant", value) if given is None else given
             entry = known[key] = (given.copy(order="K"), *self._rounded(given, stored))
         if entry[2]:
-            self._count(self.chains)
+            self.count(self.chains)
         return entry[1]
 
     def _rounded(self, given: Array, stored: bool) -> tuple[Array, int]:
@@ -169,6 +170,7 @@ class Processor:
             values[floats == np.inf] = self.carrier.array(operand("a constant", format.largest))
             values[floats == -np.inf] = self.carrier.array(operand("a constant", format.lowest))
             values[np.isnan(floats)] = self.carrier.array(np.nan)
+            self.side.wary |= bool(np.isnan(floats).any())
         if given.size == 1 and given.any() and not compared(np.not_equal, values, self.carrier.array(0.0)).any():
             self.side.vanished[float(floats.flat[0])] = self.row
         return values, overflows
@@ -210,7 +212,7 @@ class Processor:
             source = sampler.ideal if self.side.rules is None else sampler.implemented
             values, overflows = rounded_values(source, draws, self.rule, words)
         if overflows:
-            self._count(overflows)
+            self.count(overflows)
         return values.T
 
     def fair_bits(self, positions: int) -> NDArray[np.uint64]:
@@ -240,14 +242,16 @@ class Processor:
             self.side.wary = True
             values, overflows = self._where_defined(name, flipped, words, degree)
         if overflows:
-            self._count(overflows)
+            self.count(overflows)
         return values.T
 
     def _where_defined(self, name: str, operands: list[Array], words: Array | None, degree: int) -> tuple[Array, int]:
         """Leave NaN where fixed point has no result, since ``np.where`` may yet discard it."""
         floats = [approximate(x) for x in operands]
         rough = (np.positive if degree % 2 else np.sqrt)(*floats) if degree else _FLOAT64[name](*floats)
-        defined = ~np.isnan(rough)
+        # Infinity can saturate, and cannot wrap.
+        unbounded = np.isinf(rough) & (self.rule.overflow == "wrap")
+        defined = ~(np.isnan(rough) | unbounded)
         if defined.all():
             return self.carrier.apply(name, self.rule, operands, words, degree)
         values = self.carrier.array(np.full(defined.shape, np.nan))
@@ -255,7 +259,7 @@ class Processor:
         values[defined], overflows = self.carrier.apply(
             name, self.rule, chosen, None if words is None else words[defined], degree
         )
-        return values, overflows
+        return values, overflows + int(np.count_nonzero(unbounded))
 
     def total(self, factors: Sequence[Array], place: Place) -> Array:
         """Add along the last axis one array, or the products of two of one shape. `place` is the result's."""
@@ -276,9 +280,14 @@ class Processor:
             # No chain is selected. The others' words must not depend on that.
             for count in [factors[0].shape[-1]] * (len(factors) * summation.accumulator.stochastic) + [1]:
                 noise((count, 0))
-        totals, overflows = self._summed(flipped, noise)
+        turn = self._used.copy(), self._rounding_purpose
+        try:
+            totals, overflows = self._summed(flipped, noise)
+        except InputError:
+            self.side.wary, (self._used, self._rounding_purpose) = True, turn
+            totals, overflows = self._summed(flipped, noise)
         if overflows:
-            self._count(overflows)
+            self.count(overflows)
         return totals.T
 
     def _summed(self, factors: list[Array], noise: Callable[[tuple[int, ...]], Array | None]) -> tuple[Array, int]:

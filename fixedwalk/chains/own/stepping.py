@@ -82,11 +82,8 @@ def _new_states(result: Any, processor: Processor, shape: tuple[int, ...], place
     # With one format throughout, every value is in row Y's already.
     if side.named:
         values = processor.apply("convert", [values], place)
-    if isinstance(processor.rule.format, FixedFormat) and side.wary and np.isnan(approximate(values)).any():
-        raise InputError(
-            f"the new state has no value in {processor.rule.format}, after an operation such as 0/0 or the root or "
-            "logarithm of a negative number; guard it with np.where or np.maximum, or give more bits."
-        )
+    if side.wary and isinstance(processor.rule.format, FixedFormat):
+        processor.count(int(np.count_nonzero(np.isnan(approximate(values)))))
     if processor.events is not None:
         processor.note(STATE, values, place, decision=False)
     return values
