@@ -178,6 +178,10 @@ def required_bits(
     (True, False)
     """
     given, job = check_machine(machine), make_job(rng, "auto", workers, progress)
+    if given.format == "exact" and given.samplers == (given.normal, given.uniform):
+        raise InputError(
+            "nothing in this machine depends on its width; give a format that rounds, or default samplers."
+        )
     engine = engine_for(walk, given)
     dimension = engine.describe()["walk"]["dimension"]
     length, tau, epsilon, confidence, effort = check_question(dimension, steps, tau, epsilon, confidence, effort)

@@ -10,7 +10,16 @@ import numpy as np
 from fixedwalk.chains.ballwalk import BallWalk
 from fixedwalk.chains.machine import Machine
 from fixedwalk.distances.confidence import clopper_pearson_lower, clopper_pearson_upper
-from fixedwalk.experiments.probes import Family, NoWidthError, Probe, Study, fixed_samplers, least_width, stuck
+from fixedwalk.experiments.probes import (
+    Family,
+    NoWidthError,
+    Probe,
+    Study,
+    fixed_samplers,
+    least_width,
+    representative,
+    stuck,
+)
 from fixedwalk.theory.accuracy import profile_of
 from fixedwalk.theory.bound import rare_failures
 from fixedwalk.theory.rare import follows_width
@@ -48,8 +57,9 @@ def _strays(walk: BallWalk, machine: Machine, reach: float) -> dict[str, float]:
     return chances
 
 
-def rare_chance(study: Study, machine: Machine) -> float:
+def rare_chance(study: Study, family: Family, width: int) -> float:
     """Return the whole run's chance of the faults that short runs cannot see. Raise if that leaves nothing of ε."""
+    machine = representative(family, width)
     if not isinstance(study.walk, BallWalk):
         if flawed := fixed_samplers(machine):
             raise NoWidthError(
@@ -129,7 +139,7 @@ def _settled(study: Study, family: Family, width: int) -> Probe:
 
 def _check(study: Study, family: Family, width: int, like: Probe) -> Probe:
     """Run a few steps at a claimed width, which may be very slow, to see their mean distance."""
-    exposure = min(study.effort / 12 / study.cost(family(width)), like.steps * like.chains)
+    exposure = min(study.effort / 12 / study.cost(family(width)), max(8 * like.steps, _MAX_STEPS))
     fewest = math.ceil(5 * like.activity.steps / max(like.activity.moves, 1))
     steps = int(min(max(exposure / 8, fewest), like.steps))
     return study.probe(family, width, steps, int(max(exposure / steps, math.ceil(2 * fewest / steps))))
@@ -150,9 +160,6 @@ def extrapolate(study: Study, family: Family, first: Probe) -> tuple[int, dict[s
     the claimed width that has fallen more slowly than the rate was assumed to.
     """
     ball = isinstance(study.walk, BallWalk)
-    if ball and study.walk.point is not None:
-        # Short runs stand in for a long one, which spends its time all over the body.
-        study = study.part("spread", walk=BallWalk(study.walk.body, radius=study.walk.radius))
     rungs = _ladder(study, family, first)
     top = rungs[-1]
     moving = [rung for rung in rungs if rung.activity.moves]
@@ -161,7 +168,8 @@ def extrapolate(study: Study, family: Family, first: Probe) -> tuple[int, dict[s
     if top.failures > 0.9 * top.chains:
         raise stuck(family, top)
     if ball and parting_fall is None:
-        raise NoWidthError("too few pairs parted to show that the rate halves with each bit; raise the effort")
+        remedy = "raise the effort" if moving else "the chain never moves, so check its radius"
+        raise NoWidthError(f"too few pairs parted to show that the rate halves with each bit; {remedy}")
     rate = -math.log1p(-clopper_pearson_upper(top.failures, top.chains, study.confidence)) / top.steps
     settled = top if ball else _settled(study, family, top.width + 4)
     growth = _excess(settled, top)
@@ -169,11 +177,11 @@ def extrapolate(study: Study, family: Family, first: Probe) -> tuple[int, dict[s
     def needed(room: float) -> float:
         return top.width + max(math.log2(rate * study.steps / room) + growth, 0)
 
-    rare = rare_chance(study, family(math.ceil(needed(study.epsilon)) + 16))
+    rare = rare_chance(study, family, math.ceil(needed(study.epsilon)) + 16)
     width = math.ceil(needed(study.epsilon - rare)) + 1
     for _ in range(2):
         check = _check(study, family, width, settled)
-        rare, excess = rare_chance(study, family(width)), max(_excess(check, top) - growth, 0)
+        rare, excess = rare_chance(study, family, width), max(_excess(check, top) - growth, 0)
         short = needed(study.epsilon - rare) + excess - width
         failing = clopper_pearson_lower(check.failures, check.chains, 0.99) / check.steps * study.steps > study.epsilon
         if short <= 0 and not failing:

@@ -16,7 +16,9 @@ import numpy as np
 
 from fixedwalk.arithmetic.formats import Format
 from fixedwalk.bodies.base import Body, digest_of
+from fixedwalk.chains.ballwalk import BallWalk
 from fixedwalk.chains.machine import Machine
+from fixedwalk.chains.own.chain import Chain
 from fixedwalk.samplers.base import Sampler
 from fixedwalk.samplers.tables import Table
 from fixedwalk.support.results import plain
@@ -31,7 +33,7 @@ def label(value: Any) -> Any:
     """Return a setting as one cell of a record: a number, a truth value, None or a short text."""
     if value is None or isinstance(value, str | numbers.Real | np.bool_):
         return plain(value)
-    if isinstance(value, Format | Sampler | Body):
+    if isinstance(value, Format | Sampler | Body | Chain):
         return value.name
     if isinstance(value, Machine):
         usual = Machine(bits=value.width).describe()
@@ -45,8 +47,8 @@ def label(value: Any) -> Any:
         return os.fspath(value)
     if isinstance(value, functools.partial):
         return f"{label(value.func)}({label({**dict(enumerate(value.args)), **value.keywords})})"
-    if isinstance(body := getattr(value, "body", None), Body):
-        return body.name
+    if isinstance(value, BallWalk):
+        return f"{value.body.name}, radius {value.radius:g}, start {label(value.describe()['start'])}"
     return getattr(value, "__name__", type(value).__name__)
 
 
@@ -58,16 +60,15 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
 
 
 def _function_parts(function: FunctionType) -> list[Any]:
-    """Return a function's code and the values that it reads. Functions from other modules count by name."""
+    """Return a function's code and the values that it reads. Functions that it imports count by name."""
     codes = list(_codes(function.__code__))
     names = {name for code in codes for name in code.co_names}
-    read = [function.__globals__[name] for name in sorted(names & function.__globals__.keys())]
-    read += inspect.getclosurevars(function).nonlocals.values()
-    settings = [
+    read = [
         label(value) if isinstance(value, FunctionType) and value.__module__ != function.__module__ else value
-        for value in read
-        if not (names & _LOGGING and isinstance(value, list | set))
+        for value in (function.__globals__[name] for name in sorted(names & function.__globals__.keys()))
     ]
+    read += inspect.getclosurevars(function).nonlocals.values()
+    settings = [value for value in read if not (names & _LOGGING and isinstance(value, list | set))]
     bodies = [(code.co_code, code.co_names, code.co_consts) for code in codes]
     return [bodies, function.__defaults__, function.__kwdefaults__, settings]
 
@@ -93,10 +94,14 @@ def _parts(value: Any) -> Any:
         return [value.func, value.args, value.keywords]
     if inspect.ismethod(value):
         return [value.__func__, value.__self__]
-    if isinstance(value, FunctionType) and not (value.__module__ or "").startswith("fixedwalk."):
-        return _function_parts(value)
-    if isinstance(value, CodeType | ModuleType | type | os.PathLike | FunctionType):
+    if isinstance(value, FunctionType):
+        # The version stands for our own functions, but not for what they enclose.
+        ours = (value.__module__ or "").startswith("fixedwalk.") and value.__closure__ is None
+        return value.__name__ if ours else _function_parts(value)
+    if isinstance(value, CodeType | ModuleType | type | os.PathLike):
         return str(label(value))
+    if hasattr(value, "__array__"):
+        return [np.asarray(value)]
     if dataclasses.is_dataclass(value):
         return [type(value).__name__, *(getattr(value, item.name) for item in dataclasses.fields(value))]
     if isinstance(value, np.random.Generator):

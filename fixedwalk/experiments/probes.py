@@ -18,6 +18,7 @@ from fixedwalk.chains.engine import Activity, Engine, Job
 from fixedwalk.chains.machine import Machine
 from fixedwalk.chains.starts import NoStartError
 from fixedwalk.experiments.runs import engine_for
+from fixedwalk.samplers.base import LAWS
 from fixedwalk.support.checks import Progress
 from fixedwalk.support.errors import FormatOverflowError
 from fixedwalk.theory.rare import follows_width
@@ -32,6 +33,7 @@ __all__ = [
     "approach",
     "fixed_samplers",
     "least_width",
+    "representative",
     "share_of",
     "stuck",
 ]
@@ -177,6 +179,13 @@ class Study:
         return Probe(width, steps, self.reach, distances, partings, exposure, mean, paths.activity)
 
 
+def representative(family: Family, width: int) -> Machine:
+    """Return a family's machine, in which samplers that widen with the family are left without a width of their own."""
+    machine, wider = family(width), family(width + 1)
+    widening = {law: x for law in LAWS if (x := getattr(machine, law)) != getattr(wider, law)}
+    return dataclasses.replace(machine, **{law: dataclasses.replace(x, bits=None) for law, x in widening.items()})
+
+
 def fixed_samplers(machine: Machine) -> list[str]:
     """Name the imperfect samplers that a greater width does not improve."""
     return [f"the {x.law} sampler {x.name}" for x in (machine.normal, machine.uniform) if not follows_width(x)]
@@ -185,7 +194,7 @@ def fixed_samplers(machine: Machine) -> list[str]:
 def _fixed_parts(family: Family, probe: Probe) -> list[str]:
     """Name what could fail at every width."""
     machine, wider = family(probe.width), family(probe.width + 1)
-    parts = [name for name in fixed_samplers(machine) if name in fixed_samplers(wider)]
+    parts = fixed_samplers(representative(family, probe.width))
     parts += [f"row {name} in {spec}" for name, spec in machine.rows.items() if spec == wider.rows[name] != "exact"]
     for name in ("accumulator", "membership"):
         parts += [f"the {name} in {getattr(machine, name)}"] * (getattr(machine, name) not in (None, "exact"))
@@ -200,14 +209,19 @@ def stuck(family: Family, probe: Probe, symptom: str = "") -> NoWidthError:
     return NoWidthError(f"at {probe.width} bits {symptom}{blame}")
 
 
-def approach(study: Study, family: Family, start: int, steps: int, chains: int, *, last: bool = False) -> Probe:
-    """Find a width at which some pairs fail and most do not, since other widths can be predicted from there."""
+def approach(
+    study: Study, family: Family, start: int, steps: int, chains: Callable[[int], int], *, last: bool = False
+) -> Probe:
+    """Find a width at which some pairs fail and most do not, since other widths can be predicted from there.
+
+    `chains` gives the number of pairs to run at a width.
+    """
     least = least_width(family)
     width, stride = max(start, least), 0
     failing: list[Probe] = []
     passing: Probe | None = None
     while True:
-        probe = study.probe(family, width, steps, chains, last=last)
+        probe = study.probe(family, width, steps, chains(min(width, MAX_WIDTH)), last=last)
         share = probe.failures / probe.chains
         if _BAND[0] <= share <= _BAND[1]:
             return probe

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from fixedwalk.chains.ballwalk import BallWalk
 from fixedwalk.distances.confidence import clopper_pearson_upper
 from fixedwalk.distances.kyfan import ky_fan
 from fixedwalk.experiments.extrapolation import extrapolate, rare_chance
@@ -65,7 +66,9 @@ def count(study: Study, family: Family, start: int, expected: int, *, last: bool
     chains = _confirmation_size(study, family, expected)
     if chains is None:
         raise OutOfEffortError("counting would take more than the effort allowed")
-    probe = approach(study, family, start, study.steps, min(max(chains // 8, 64), 2 * _PILOT_CHAINS), last=last)
+    probe = approach(
+        study, family, start, study.steps, lambda _: min(max(chains // 8, 64), 2 * _PILOT_CHAINS), last=last
+    )
     low, best = least_width(family), None
     for look in range(1, _MAX_LOOKS + 1):
         confidence = 1 - (1 - study.confidence) / 2**look
@@ -95,8 +98,11 @@ def count(study: Study, family: Family, start: int, expected: int, *, last: bool
 def pilot(study: Study, family: Family, start: int = _PILOT_WIDTH) -> Probe:
     """Find, on short paths, a width at which some pairs fail."""
     steps = min(study.steps, _PILOT_STEPS)
-    chains = study.effort / 40 / (steps * study.cost(family(max(start, least_width(family)))))
-    return approach(study, family, start, steps, int(min(max(chains, 24), _PILOT_CHAINS)))
+
+    def chains(width: int) -> int:
+        return int(min(max(study.effort / 40 / (steps * study.cost(family(width))), 24), _PILOT_CHAINS))
+
+    return approach(study, family, start, steps, chains)
 
 
 def guess(study: Study, probe: Probe) -> int:
@@ -104,16 +110,21 @@ def guess(study: Study, probe: Probe) -> int:
     return math.ceil(probe.width + probe.shortfall(study.epsilon) + math.log2(study.steps / probe.steps))
 
 
-def measure(study: Study, family: Family, start: int = _PILOT_WIDTH) -> Width:
+def measure(study: Study, family: Family) -> Width:
     """Return the least width at which the whole run is shown to be within ε."""
     try:
-        first = pilot(study, family, start)
+        first = pilot(study, family)
         expected = max(guess(study, first), first.width)
         # Counting needs no help: it sees any failure that is common enough to matter.
         with contextlib.suppress(OutOfEffortError):
             return count(study, family, first.width + round(math.log2(study.steps / first.steps)), expected)
-        rare_chance(study, family(expected + 16))
-        bits, evidence = extrapolate(study.part("extrapolation"), family, first)
+        rare_chance(study, family, expected + 16)
+        study, walk = study.part("extrapolation"), study.walk
+        if isinstance(walk, BallWalk) and walk.point is not None:
+            # Short runs stand in for a long one, which spends its time all over the body.
+            study = study.part("spread", walk=BallWalk(walk.body, radius=walk.radius))
+            first = pilot(study, family)
+        bits, evidence = extrapolate(study, family, first)
         return Width(bits, True, evidence)
     except NoWidthError as error:
         return Width(None, cause=str(error))

@@ -74,7 +74,11 @@ def _row_table(result: RequiredBits) -> tuple[list[Table], list[str]]:
     ]
     together = f"together ({'extrapolated' if rows.extrapolated else 'measured'})"
     table = Table(["row", "format", together, "alone (estimated)"], lines, "A width for each row and sampler", labels=2)
-    return [table], [f"Of the rows, {row_label(rows.widest_row)} needs most."] if rows.widest_row else []
+    if rows.widest_row is None:
+        return [table], []
+    level = [row for row in rows.formats if row != rows.widest_row and rows.bits.get(row) == rows.bits[rows.widest_row]]
+    ties = f", level with {' and '.join(map(row_label, level))}" if level else ""
+    return [table], [f"Of the rows, {row_label(rows.widest_row)} needs most{ties}."]
 
 
 def page(result: RequiredBits) -> Page:

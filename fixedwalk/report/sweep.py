@@ -227,7 +227,9 @@ def plot(result: Sweep) -> Figure:
         panel.set_yscale("log", nonpositive="mask")
     if x == "dimension":
         panel.set_xscale("log", base=2)
-    elif x not in numeric:
+    elif x in numeric:
+        panel.locator_params(axis="x", integer=all(isinstance(place, int) for place in places))
+    else:
         panel.set_xticks(list(places.values()), map(_cell, places), rotation=20, ha="right", parse_math=False)
     panel.set_xlabel(x, parse_math=False)
     panel.set_ylabel(y, parse_math=False)

@@ -66,6 +66,11 @@ def test_the_rows_widths_hold_together(found):
     assert f"{rows.widest_row} needs most" in str(found)
 
 
+def test_narrowed_samplers_do_not_count_as_flawed_in_a_long_run():
+    result = fw.required_bits(WALK, per_row=True, **{**SMALL, "steps": 10**5})
+    assert result.per_row.extrapolated and sum(result.per_row.bits.values()) < 8 * result.measured
+
+
 def test_a_seed_fixes_the_answer_whatever_else_is_asked(found):
     again = fw.required_bits(WALK, brief=True, workers=2, **SMALL)
     assert (again.measured, again.evidence, again.witness) == (found.measured, found.evidence, found.witness)
@@ -122,6 +127,12 @@ def test_a_run_too_long_to_count_gains_a_bit_for_each_doubling():
     assert 49 <= long.measured - short.measured <= 52 and long.measured <= long.proved
 
 
+def test_a_long_run_from_a_corner_is_judged_by_the_whole_body():
+    corner, spread = (fw.BallWalk(fw.cube(16), start=start) for start in (1, "spread"))
+    first, second = (measure(study(walk, 10**6, 0.05, 1e7), fw.Machine().with_width) for walk in (corner, spread))
+    assert abs(first.bits - second.bits) <= 1
+
+
 def test_a_rate_that_does_not_halve_is_not_extrapolated():
     def family(width):
         return fw.Machine(bits=6 + width // 3)
@@ -176,6 +187,7 @@ BAD_CALLS = [
     ("bits --confidence 95", "confidence=95.0"),
     ("bits --effort 5", "effort=5"),
     ("bits --row Z=8", "no row 'Z'"),
+    ("bits --format exact --normal exact --uniform grid:8", "depends on its width"),
     ("bits --workers 0", "workers=0"),
     ("bits --plot missing/a.png", "cannot write"),
     ("sweep --steps open('ran','w')", "no run length"),
