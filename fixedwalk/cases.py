@@ -39,7 +39,7 @@ def spelled(value: Any) -> str:
     number = exact_number(value)
     if not gmpy2.is_finite(number):
         return f"float('{number}')"
-    if type(value) is not Fraction and abs(number) <= sys.float_info.max and float(number) == number:
+    if not isinstance(value, Fraction) and abs(number) <= sys.float_info.max and float(number) == number:
         return repr(float(number))
     return "Fraction({}, {})".format(*(spelled(int(part)) for part in number.as_integer_ratio()))
 

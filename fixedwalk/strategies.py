@@ -286,7 +286,9 @@ def samplers(law: str = "normal", *, max_bits: int = 24) -> st.SearchStrategy[Sa
     else:
         moduli = st.integers(1, min(max_bits, 16)).flatmap(lambda b: st.integers(2, 2**b).map(lambda m: f"{m},{b}"))
         parameters = {"grid": bits, "midpoints": bits, "rounded": bits, "modulo": moduli, "tilted": small}
-    names = st.one_of([values.map(f"{name}:{{}}".format) for name, values in parameters.items()]) | st.just("exact")
+    # A name without a parameter still draws one, or everything would shrink to it.
+    spelled = [values.map(f"{name}:{{}}".format) for name, values in parameters.items()]
+    names = st.one_of(*spelled, st.booleans().map(lambda _: "exact"))
     return names.map(lambda name: parse_sampler(name, law))
 
 

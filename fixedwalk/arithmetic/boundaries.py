@@ -39,6 +39,13 @@ def binade(x: Number) -> int:
     return guess - bool(abs(x) < _two(guess))
 
 
+class _LongFraction(Fraction):
+    """A Fraction that can be printed in a report: Python refuses to write very long integers in decimal."""
+
+    def __repr__(self) -> str:
+        return f"Fraction({self.numerator:#x}, {self.denominator:#x})"
+
+
 class Values:
     """The finite values of a format as ``mpq``, numbered in order from 0 at zero. The numbers go on past both ends."""
 
@@ -80,7 +87,8 @@ class Values:
 
     def plain(self, x: Number) -> float | Fraction:
         """Return a value as a float if the whole format fits one, and otherwise as a Fraction."""
-        fraction = Fraction(int(x.numerator), int(x.denominator))
+        long = max(x.numerator.bit_length(), x.denominator.bit_length()) > 10_000
+        fraction = (_LongFraction if long else Fraction)(int(x.numerator), int(x.denominator))
         return float(fraction) if self.format.fits_float64 else fraction
 
 

@@ -15,6 +15,8 @@ from fixedwalk.arithmetic.rounding import Rounding
 
 __all__ = ["Summation", "summed"]
 
+_SAFE_EXPONENT = -math.log2(SAFE_LEAST)
+
 
 @dataclass(frozen=True)
 class Summation:
@@ -55,7 +57,10 @@ def _columns(
             terms, overflows = np.array(factors[0], order="C"), 0
         unit = carrier.unit([summation.accumulator], terms.shape[1])
         totals = np.empty((1, terms.shape[1]), carrier.dtype)
-        doubted = carrier.compiled and summation.accumulator.mode != "unrounded" and _extreme(terms)
+        format = summation.accumulator.format
+        # Products that were rounded into a format of modest range cannot be extreme.
+        tame = len(factors) == 2 and format and max(-format.least_exponent, format.top_exponent) <= _SAFE_EXPONENT
+        doubted = carrier.compiled and summation.accumulator.mode != "unrounded" and not tame and _extreme(terms)
         if not doubted:
             noise = NO_NOISE if words[0] is None else words[0]
             carrier.run(kernels.sums, unit, terms, noise, summation.pairwise, totals)

@@ -33,7 +33,8 @@ def cells(name, a, b, format):
     form = oracle.layout(format)
     with np.errstate(all="ignore"):
         x = getattr(operator, name.replace("div", "truediv"))(a, b)
-        lost = np.sign(np.where(x == a, b, 0) + np.where(abs(x) == abs(b), a, 0)) * (name in ("add", "sub"))
+        term = -b if name == "sub" else b
+        lost = np.sign(np.where(x == a, term, 0) + np.where(x == term, a, 0)) * (name in ("add", "sub"))
         step = np.maximum(np.ldexp(float(form.floating), np.frexp(x)[1] - 1 - form.fraction_bits), float(form.least))
         place = (np.floor(2 * x / step) + np.ceil(2 * x / step)) * step
     # A result that is zero or not finite depends on the operands' signs.

@@ -5,9 +5,13 @@ import math
 import sys
 from fractions import Fraction
 
+import numpy as np
 import oracle
 import pytest
-from arithmetic.agreement import BINARY, UNARY, check, near_ties
+from arithmetic.agreement import BINARY, UNARY, assert_same, check, near_ties
+
+import fixedwalk as fw
+from fixedwalk.arithmetic.lanes import WIDTH
 
 WIDTHS = (24, 40, 52, 64, 200)
 USUAL = [*(f"Q8.{bits}" for bits in WIDTHS), *(f"e8m{bits - 1}" for bits in WIDTHS), "float64"]
@@ -99,6 +103,17 @@ def test_operands_that_no_binary_format_holds(format, name, degree):
 def test_steps_at_the_ends_of_the_compiled_range(format):
     for name in ("mul", "div"):
         check(name, itertools.product([2.0**-400, -(2.0**-400), 2.0**400, -1.1 * 2.0**399], repeat=2), format)
+
+
+@pytest.mark.parametrize(
+    "format", ["Q8.24", "UQ8.24", "Q2.49", "Q2.50", "Q2.51", "e8m23", "e8m49", "e8m50", "e8m51", "float64"]
+)
+@pytest.mark.parametrize("name", ["mul", "div", "add"])
+def test_near_ties_that_fill_whole_vectors(name, format):
+    """One hard lane sends a whole vector down the careful path, which could hide a fault of the quick one."""
+    cases = [case for case in near_ties(name, format, 60) if all(abs(x) < 1e300 and float(x) == x for x in case)]
+    got = getattr(fw.Arithmetic(format), name)(*np.repeat(np.array(cases, float), WIDTH, axis=0).T)
+    assert_same(got[::WIDTH], [oracle.computed(name, case, format) for case in cases])
 
 
 def test_the_near_ties_defeat_rounding_through_float64():
