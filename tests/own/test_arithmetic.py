@@ -134,6 +134,16 @@ def test_functions_are_correctly_rounded(format, rounding):
         assert all(map(oracle.same, one_step(function, machine, start), right)), name
 
 
+@pytest.mark.parametrize("format", ["float16", "float64"])
+@pytest.mark.parametrize("rounding", ["nearest-even", "up"])
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_functions_at_special_values(format, rounding, name):
+    given = np.array([0.0, -0.0, 1.0, -1.0, -2.0, 0.5, np.inf, -np.inf, np.nan])
+    machine = fw.Machine(format=format, rounding=rounding)
+    found = one_step(lambda x: getattr(np, name)(np.full_like(x, given)), machine, np.zeros(len(given)))
+    assert all(map(oracle.same, found, (oracle.computed(name, (x,), format, rounding) for x in given)))
+
+
 @pytest.mark.parametrize("summation", ["sequential", "pairwise"])
 @pytest.mark.parametrize("accumulator", [None, "float32", "exact"])
 def test_matrix_products_round_constants_products_and_sums(summation, accumulator):

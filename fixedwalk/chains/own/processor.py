@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -41,6 +42,8 @@ _FLOAT64: dict[str, Any] = {
     "mul": np.multiply,
     "div": np.divide,
 }
+#: Below these, at zero and at infinity, IEEE 754 prescribes each function's value exactly.
+_DOMAINS = {"log": math.ulp(0.0), "log1p": -1.0, **dict.fromkeys(("exp", "tanh", "sin", "cos"), -sys.float_info.max)}
 #: An address has room for this many groups of four positions under each of this many purposes.
 _GROUPS, _PURPOSES = 2**24, 64
 #: A side forgets its rounded constants when it has this many, which only constants made afresh can reach.
@@ -86,6 +89,10 @@ def alike(a: Array, b: Array) -> list[Array]:
         return [a, b]
     shape = np.broadcast(a, b).shape
     return [np.broadcast_to(a, shape), np.broadcast_to(b, shape)]
+
+
+def _part(words: Array | None, which: NDArray[np.bool_]) -> Array | None:
+    return None if words is None else words[which]
 
 
 def _in_mpmath(carrier: MpmathCarrier, factors: Sequence[Array]) -> Array:
@@ -237,13 +244,28 @@ class Processor:
             if self.side.wary and isinstance(rule.format, FixedFormat):
                 values, overflows = self._where_defined(name, flipped, words, degree)
             else:
-                values, overflows = self.carrier.apply(name, rule, flipped, words, degree)
+                values, overflows = self._rounded_once(name, flipped, words, degree)
         except InputError:
             self.side.wary = True
             values, overflows = self._where_defined(name, flipped, words, degree)
         if overflows:
             self.count(overflows)
         return values.T
+
+    def _rounded_once(self, name: str, operands: list[Array], words: Array | None, degree: int) -> tuple[Array, int]:
+        """Apply an operation. A compiled carrier would send log(0), exp(0) and their kin to gmpy2 one by one."""
+        carrier, rule, x = self.carrier, self.rule, operands[0]
+        if name in _DOMAINS and carrier.compiled and rule.format:
+            rough = approximate(x)
+            exact = ~((rough >= _DOMAINS[name]) & (rough < np.inf))
+            if not rule.mode.startswith("nearest"):
+                exact |= rough == 0
+            if exact.any():
+                values, rest, known = np.empty_like(x), ~exact, carrier.array(_FLOAT64[name](rough[exact]))
+                values[exact], overflows = carrier.apply("convert", rule, [known], _part(words, exact))
+                values[rest], more = carrier.apply(name, rule, [x[rest]], _part(words, rest))
+                return values, overflows + more
+        return carrier.apply(name, rule, operands, words, degree)
 
     def _where_defined(self, name: str, operands: list[Array], words: Array | None, degree: int) -> tuple[Array, int]:
         """Leave NaN where fixed point has no result, since ``np.where`` may yet discard it."""
@@ -253,12 +275,10 @@ class Processor:
         unbounded = np.isinf(rough) & (self.rule.overflow == "wrap")
         defined = ~(np.isnan(rough) | unbounded)
         if defined.all():
-            return self.carrier.apply(name, self.rule, operands, words, degree)
+            return self._rounded_once(name, operands, words, degree)
         values = self.carrier.array(np.full(defined.shape, np.nan))
         chosen = [np.broadcast_to(x, defined.shape)[defined] for x in operands]
-        values[defined], overflows = self.carrier.apply(
-            name, self.rule, chosen, None if words is None else words[defined], degree
-        )
+        values[defined], overflows = self._rounded_once(name, chosen, _part(words, defined), degree)
         return values, overflows + int(np.count_nonzero(unbounded))
 
     def total(self, factors: Sequence[Array], place: Place) -> Array:
