@@ -73,13 +73,14 @@ def in_apytypes(n, name):
 
 
 def in_pychop(n, name):
+    """One chunk is much quicker than pychop's default of many."""
     import pychop
 
     format = fw.parse_format(name)
     if isinstance(format, fw.FixedFormat):
         fit = pychop.Chopf(ibits=format.integer_bits, fbits=format.fraction_bits, rmode=1)
     else:
-        fit = pychop.Chop(exp_bits=format.exponent_bits, sig_bits=format.fraction_bits, rmode=1)
+        fit = pychop.Chop(exp_bits=format.exponent_bits, sig_bits=format.fraction_bits, rmode=1, chunk_size=10**7)
 
     def density(a):
         squares = fit(a * a)
