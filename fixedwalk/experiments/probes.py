@@ -34,7 +34,6 @@ __all__ = [
     "fixed_samplers",
     "least_width",
     "representative",
-    "share_of",
     "stuck",
 ]
 
@@ -57,11 +56,6 @@ class NoWidthError(Exception):
 
 class OutOfEffortError(NoWidthError):
     """The next run would take more work than is left."""
-
-
-def share_of(look: int) -> float:
-    """Return the part of an error rate that look number 1, 2, … may use. The parts sum to 1."""
-    return 1 / (look * (look + 1))
 
 
 def least_width(family: Family) -> int:

@@ -18,7 +18,7 @@ from fixedwalk.chains.engine import Activity, Engine
 from fixedwalk.chains.machine import Machine
 from fixedwalk.distances.confidence import dkw_margin
 from fixedwalk.distances.line import levy
-from fixedwalk.experiments.probes import Family, Study, least_width, share_of
+from fixedwalk.experiments.probes import Family, Study, least_width
 from fixedwalk.experiments.runs import engine_for
 from fixedwalk.support.errors import FormatOverflowError, InputError
 
@@ -28,6 +28,8 @@ Floats = NDArray[np.float64]
 
 _FEWEST_CHAINS, _USUAL_CHAINS, _MOST_CHAINS = 64, 500, 20_000
 _FEWEST_STEPS = 8
+#: The most numbers in one run's draws, of which several copies are held.
+_MOST_ENTRIES = 2**20
 _COORDINATES = 8
 #: Each run gets this part of the effort.
 _PART = 1 / 16
@@ -145,12 +147,12 @@ class Witnesses:
         start = start if format is None else quantize(start, format, overflow="saturate")
         return BallWalk(body, radius=walk.radius, start=start), start
 
-    def _size(self, cost: float) -> tuple[int, int]:
+    def _size(self, cost: float, dimension: int) -> tuple[int, int]:
         """Return the steps and the chains of a run. Harm at an earlier step is harm to the whole run."""
         study = self._study
         work = study.effort * _PART
         steps = int(min(max(work / (_USUAL_CHAINS * cost + study.overhead), _FEWEST_STEPS), study.steps))
-        return steps, int(min(max(work / steps / cost, _FEWEST_CHAINS), _MOST_CHAINS))
+        return steps, int(max(min(work / steps / cost, _MOST_CHAINS, _MOST_ENTRIES / dimension), _FEWEST_CHAINS))
 
     def _draws(self, engine: Engine, steps: int, chains: int) -> tuple[Floats, Activity]:
         job = self._study.job(steps * (chains * engine.cost(None) + self._study.overhead))
@@ -167,7 +169,7 @@ class Witnesses:
             return None
         engine, exact = engine_for(walk, machine), engine_for(walk, self._exact)
         cost = max(engine.cost(None), exact.cost(None))
-        steps, chains = self._size(cost)
+        steps, chains = self._size(cost, len(start))
         if (self._margin is not None and steps < study.steps) or steps * chains * cost > study.effort:
             return None
         key = (steps, chains, *start.tolist())
@@ -183,7 +185,8 @@ class Witnesses:
             found, ideal = (_statistics(each, origin, format) for each in (draws, self._ideal[key]))
             # Draws and their functions are rounded to float64, which must not pass for harm.
             blur = 4 * len(origin) * math.ulp(float(np.nanmax(np.abs(self._ideal[key]))))
-            alpha = (1 - study.confidence) * share_of(self._looks) / len(found)
+            # The k-th look gets 1/(k(k + 1)) of the error rate, and those parts sum to 1.
+            alpha = (1 - study.confidence) / (self._looks * (self._looks + 1)) / len(found)
             for name in found:
                 if differ(found[name], ideal[name], study.reach + blur, study.epsilon + (self._margin or 0), alpha):
                     words = _words(name, found[name], ideal[name], len(origin))
