@@ -61,6 +61,7 @@ Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 
 _BODY_KINDS = ("box", "ball", "simplex", "ellipsoid", "polytope")
+_USUALLY = st.sampled_from([True, False])
 _NUDGES = st.sampled_from([0, 0, 0, 1, -1])
 _MISSES = st.sampled_from([0, 0, 0, 1, -1, 1, -1, 2, -2, 3, -5, 11, -37])
 
@@ -76,6 +77,12 @@ def _validated(function: Callable[Arguments, Returned]) -> Callable[Arguments, R
             raise InvalidArgument(str(error)) from None
 
     return checked
+
+
+@st.composite
+def _made(draw: st.DrawFn, source: st.SearchStrategy[Any], make: Callable[[Any], Returned]) -> Returned:
+    """Do as ``map``, whose reports would show our private call in place of a value that takes longer to write."""
+    return make(draw(source))
 
 
 def _counts(name: str, low: Any, high: Any, least: int, most: int) -> st.SearchStrategy[int]:
@@ -96,7 +103,7 @@ def fixed_formats(*, min_bits: int = 2, max_bits: int = 64) -> st.SearchStrategy
 
     def of_width(width: int) -> st.SearchStrategy[FixedFormat]:
         places = st.integers(0, width) | st.integers(-4, min(width + 4, MAX_BITS))
-        return st.builds(lambda f, unsigned: FixedFormat(width - f, f, not unsigned), places, st.booleans())
+        return places.flatmap(lambda f: st.builds(FixedFormat, st.just(width - f), st.just(f), _USUALLY))
 
     return _counts("bits", min_bits, max_bits, 2, MAX_BITS).flatmap(of_width)
 
@@ -107,7 +114,7 @@ def float_formats(*, min_bits: int = 4, max_bits: int = 64) -> st.SearchStrategy
 
     def of_width(width: int) -> st.SearchStrategy[FloatFormat]:
         exponents = st.integers(2, min(width - 2, 11 if width <= 64 else 15))
-        return st.builds(lambda e, finite: FloatFormat(e, width - 1 - e, not finite), exponents, st.booleans())
+        return exponents.flatmap(lambda e: st.builds(FloatFormat, st.just(e), st.just(width - 1 - e), _USUALLY))
 
     spelled = _counts("bits", min_bits, max_bits, 4, MAX_BITS).flatmap(of_width)
     named = [format for format in NAMED_FORMATS.values() if min_bits <= format.width <= max_bits]
@@ -186,7 +193,7 @@ def from_format(
         raise InputError(
             f"{values.format} has no value from {shown(min_value)} to {shown(max_value)}; widen the limits."
         )
-    finite = _indices(values, first, last).map(lambda index: values.plain(values[index]))
+    finite = _made(_indices(values, first, last), lambda index: values.plain(values[index]))
     if not specials or not isinstance(values.format, FloatFormat):
         return finite
     others = [x for x in (-0.0, *[math.inf, -math.inf] * values.format.infinities) if low <= x <= high]
@@ -309,7 +316,7 @@ def machines(
     widths = _counts("bits", min_bits, max_bits, 2, MAX_BITS)
     if isinstance(rows, str):
         raise InputError(f"rows={shown(rows)} is one name; give a list such as ['R', 'Y'].")
-    floating = st.builds(lambda width, e: FloatFormat(e, width - 1), widths, st.integers(5, 11))
+    floating = st.builds(FloatFormat, st.integers(5, 11), widths.map(lambda width: width - 1))
     options: dict[str, st.SearchStrategy[Any]] = {
         "rounding": _some_of("roundings", roundings, ROUNDING_MODES),
         "accumulator": st.sampled_from([None, None, "exact"]),
@@ -394,7 +401,7 @@ def _array(values: Values, point: list[Number]) -> NDArray[Any]:
 def inside_points(body: Body, format: str | Format) -> st.SearchStrategy[NDArray[Any]]:
     """Generate points of a format's grid that lie in a body, exactly. They are in the walk's coordinates."""
     values = values_of(parse_format(format))
-    return _inside(body, values).map(lambda point: _array(values, point))
+    return _made(_inside(body, values), lambda point: _array(values, point))
 
 
 def _last_inside(body: Body, values: Values, point: list[Number], axis: int, way: int) -> int:
@@ -457,7 +464,7 @@ def _weights(states: int) -> st.SearchStrategy[list[int]]:
 def finite_laws(*, min_states: int = 1, max_states: int = 6) -> st.SearchStrategy[list[Fraction]]:
     """Generate laws as lists of Fractions that add up to exactly 1. Zeros are common."""
     weights = _counts("states", min_states, max_states, 1, 1000).flatmap(_weights)
-    return weights.map(lambda drawn: _shares(drawn if any(drawn) else [1, *drawn[1:]]))
+    return _made(weights, lambda drawn: _shares(drawn if any(drawn) else [1, *drawn[1:]]))
 
 
 @_validated
@@ -475,7 +482,7 @@ def finite_chains(
         rows[0][0] = max(rows[0][0], int(ergodic))
         return [*map(_shares, rows)]
 
-    return _counts("states", min_states, max_states, 1, 32).flatmap(lambda n: _vectors(_weights(n), n)).map(matrix)
+    return _made(_counts("states", min_states, max_states, 1, 32).flatmap(lambda n: _vectors(_weights(n), n)), matrix)
 
 
 @_validated
@@ -490,4 +497,4 @@ def finite_metrics(*, min_states: int = 1, max_states: int = 6) -> st.SearchStra
         return [[Fraction(eighths, 8) for eighths in row] for row in lengths.tolist()]
 
     sizes = _counts("states", min_states, max_states, 1, 32)
-    return sizes.flatmap(lambda n: _vectors(_vectors(st.integers(1, 16), n), n)).map(shortest_paths)
+    return _made(sizes.flatmap(lambda n: _vectors(_vectors(st.integers(1, 16), n), n)), shortest_paths)

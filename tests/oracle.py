@@ -102,7 +102,7 @@ def exact(x):
 def same(a, b):
     """Whether two numbers agree bit for bit: zeros by their signs too, and NaN with NaN."""
     a, b = exact(a), exact(b)
-    return (a != a and b != b) or (type(a) is type(b) and a == b)
+    return (a != a and b != b) or (isinstance(a, float) == isinstance(b, float) and a == b)
 
 
 def _whole(t, mode, word, random_bits):

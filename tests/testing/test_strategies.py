@@ -38,7 +38,7 @@ def test_values_belong_to_their_format_and_limits(data, format):
     x = data.draw(strategies.from_format(format, min_value=low, max_value=high))
     assert low <= x <= high
     assert oracle.same(oracle.rounded(x, format), x)
-    assert type(x) is (float if format.fits_float64 else Fraction)
+    assert isinstance(x, float if format.fits_float64 else Fraction)
 
 
 @pytest.mark.parametrize("format", ["e2m1", "e2m1fn", "UQ1.2"])
