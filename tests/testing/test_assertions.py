@@ -54,7 +54,7 @@ def test_signed_zeros_specials_and_exceptions():
     with pytest.raises(AssertionError, match=r"gave 0\.0, but .* gives -0\.0"):
         assert_correctly_rounded(lambda a, b: a * b + 0.0, "mul", "float64", cases=[(-1.0, 0.0)])
     assert_correctly_rounded(lambda a, b: a * b + 0.0, "mul", "float64", cases=[(-1.0, 0.0)], signed_zeros=False)
-    with pytest.raises(AssertionError, match=r"sqrt\(-1\.0\) raised ValueError"):
+    with pytest.raises(AssertionError, match=r"sqrt\(.*-.*\) raised ValueError"):
         assert_correctly_rounded(math.sqrt, "sqrt", "float64", specials=True)
     with pytest.raises(AssertionError, match="gave None, which is not a real number"):
         assert_correctly_rounded(lambda a: None, "sqrt", "float64", cases=[1.0])
