@@ -25,10 +25,13 @@ def _inward(limit: Any, upper: bool) -> float:
 
 def _scaled_row(row: Array, limit: Any) -> tuple[list[float], float, float]:
     """Scale an inequality so that float64 holds it exactly, if that is possible. Also return its relative error."""
-    numbers = [mpq(x) for x in (*row, limit)]
-    scale = mpq(gmpy2.lcm(*{x.denominator for x in numbers}), gmpy2.gcd(*{x.numerator for x in numbers}))
+    numbers, common = [mpq(x) for x in (*row, limit)], gmpy2.mpz(1)
+    for denominator in {x.denominator for x in numbers}:
+        # Beyond this size no scaling helps, and the products would grow with the square of the row's length.
+        common = gmpy2.lcm(common, denominator) if common.bit_length() < 2048 else common
+    scale = mpq(common, gmpy2.gcd(*{x.numerator for x in numbers})) if common.bit_length() < 2048 else mpq(1)
     largest = max(map(abs, numbers[:-1])) * scale
-    scale /= mpq(2) ** largest.numerator.bit_length()
+    scale /= mpq(2) ** (largest.numerator.bit_length() - largest.denominator.bit_length())
     exact = [x * scale for x in numbers]
     rough = [float(x) for x in exact]
     return (rough[:-1], rough[-1], 0.0 if all(mpq(a) == b for a, b in zip(rough, exact, strict=True)) else 2.0**-52)
@@ -81,7 +84,7 @@ def _screen(body: Body) -> Screen:
                 lower[i], upper[i] = (
                     (lower[i], min(upper[i], bound)) if row[i] > 0 else (max(lower[i], bound), upper[i])
                 )
-            elif row.dtype == object:
+            elif row.dtype == object or not np.fmod(row, np.abs(row[used]).min()).any():
                 rows.append(_scaled_row(row, limit))
             else:
                 rows.append((row, float(limit), 0.0 if mpq(float(limit)) == limit else 2.0**-52))
@@ -105,6 +108,9 @@ def _screen(body: Body) -> Screen:
 
 class Judge:
     """Decides exactly which points lie in a body: by its screen where it has one, and otherwise by the body."""
+
+    #: An exact test has nothing to overflow.
+    overflows = 0
 
     def __init__(self, body: Body) -> None:
         self._body = body

@@ -184,7 +184,7 @@ def _locate(screen: Screen, points: Array, row: int, shift: Array | None, slack:
             d = d + high(load(shift, 0, start))
         excess = maximum(load(screen.bounds, 0, start) - d, d - load(screen.bounds, 1, start))
         error = fma(abs(d), fuzz, slack) if fuzz else high(0.0)
-        outside, near = outside | (excess > error), near | ~(excess <= -error)
+        outside, near = outside | (excess > error) | ~(abs(d) < math.inf), near | ~(excess <= -error)
         if screen.kind != BOX:
             store(screen.offset, 0, start, d)
             store(screen.rough, 0, start, d * screen.scale)

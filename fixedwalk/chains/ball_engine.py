@@ -80,5 +80,5 @@ class BallEngine:
     def frozen_cause(self, activity: Activity) -> str:
         return frozen_cause(self.setup, activity)
 
-    def notes(self) -> list[str]:
-        return grid_notes(self.setup)
+    def notes(self, activity: Activity) -> list[str]:
+        return grid_notes(self.setup, activity)

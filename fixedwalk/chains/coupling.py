@@ -6,6 +6,7 @@ far the body is from the origin.
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -159,14 +160,13 @@ class Pair:
     def __init__(self, setup: Setup, carrier: Carrier, coupling: str, reference: Carrier | None = None) -> None:
         self.setup, self.carrier, self.reference, self._coupling = (setup, carrier, reference or carrier, coupling)
         self.implemented, self.ideal = Side(setup, carrier), Side(setup, self.reference, ideal=True)
-        self._screen = setup.judge.screen() if carrier.compiled else None
+        self._screen = setup.judge.screen() if self.reference.compiled else None
         roundings = self.implemented.roundings
         self._unit = carrier.interpreter(roundings) if self._screen is None else carrier.unit(roundings, WIDTH)
         self._radius = self.reference.array([[setup.walk.radius]])
         dtypes = carrier.dtype, self.reference.dtype
         self._scratch = [np.empty((1, setup.n), x) if self._screen is None else padded_row(setup.n, x) for x in dtypes]
-        #: How many sums have overflowed in row Y.
-        self.overflows = 0
+        self._judge, self._overflows = setup.new_judge(), 0
         #: How many steps were too close to call, and were taken in mpmath.
         self.referred = 0
 
@@ -175,7 +175,13 @@ class Pair:
         """Return the pair that a ``reference=`` argument asks for."""
         if reference == "auto":
             return cls(setup, setup.carrier(coupled=True), coupling)
-        return cls(setup, WideCarrier(setup.authority_bits), coupling, setup.authority)
+        carrier = setup.carrier(coupled=True) if setup.unrounded else WideCarrier(setup.authority_bits)
+        return cls(setup, carrier, coupling, setup.authority)
+
+    @property
+    def overflows(self) -> Counter[str]:
+        """The overflows of row Y's sums and of the membership test."""
+        return Counter(Y=self._overflows, membership=self._judge.overflows)
 
     def starts(self, starts: Starts, chains: NDArray[np.int64], activity: Activity) -> tuple[Array, Array]:
         """Return the chains' first states, and the ideal side's offsets from them, which are zero."""
@@ -199,7 +205,7 @@ class Pair:
             lift = self.reference.array
             ideal_judge = self.setup.walk.judge
             fixed = (
-                self.setup.judge,
+                self._judge,
                 lambda x, shift: ideal_judge(lift(x) + shift),
                 lift,
                 (self._coupling == "mirror", 0.0),
@@ -211,7 +217,7 @@ class Pair:
         while True:
             outputs = ((item, stop, block.count), *self._scratch, block.events, block.squares)
             item = self.reference.run(_advance, self._unit, *fixed, *given, *outputs)
-            self.overflows += int(self._unit.tally[Y].sum())
+            self._overflows += int(self._unit.tally[Y].sum())
             self._unit.tally[Y] = 0
             if item == stop:
                 return
@@ -224,7 +230,7 @@ class Pair:
             )
             states[chain], offsets[chain] = self.carrier.array(state), self.reference.array(offset)
             block.events[item], block.squares[item] = step.events[0], step.squares[0]
-            self.overflows += judge.overflows
+            self._overflows += judge.overflows["Y"]
             self.referred += 1
             item += 1
 

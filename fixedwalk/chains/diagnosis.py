@@ -42,29 +42,36 @@ def frozen_cause(setup: Setup, activity: Activity) -> str:
     )
 
 
-def grid_notes(setup: Setup) -> list[str]:
+def grid_notes(setup: Setup, activity: Activity) -> list[str]:
     """Say which of the known effects of a grid apply."""
-    w, y = setup.rules["W"], setup.rules["Y"]
-    notes = list(setup.walk.body.notes)
-    if y.format is None:
-        return notes
-    fine, coarse = _grid_step(setup, "W"), _grid_step(setup, "Y", setup.walk.extent)
+    w, y, machine = setup.rules["W"].format, setup.rules["Y"].format, setup.machine
+    spacing = max(_grid_step(setup, "W"), _grid_step(setup, "Y", setup.walk.extent))
     usual = setup.walk.radius / math.sqrt(setup.n + 2)
-    if max(fine, coarse) >= usual / 16:
+    notes = list(setup.walk.body.notes)
+    if spacing >= usual / 16:
         notes.append(
-            f"The grid is about as coarse as the step: its spacing is {max(fine, coarse):.3g}, and a coordinate "
+            f"The grid is about as coarse as the step: its spacing is {spacing:.3g}, and a coordinate "
             f"moves by about {usual:.3g}."
         )
-    if y.mode in ("down", "up"):
-        notes.append(f"Rounding {y.mode} drifts each coordinate by about a grid step per move, and tilts the law.")
-    if not (isinstance(w.format, FixedFormat) and isinstance(y.format, FixedFormat)):
-        return [*notes, "Row Y rounds every move, so the uniform law on its grid is not exactly stationary."]
-    if y.format.fraction_bits < w.format.fraction_bits:
+    rounds = any(rule.format for rule in setup.rules.values())
+    if rounds and machine.rounding in ("down", "up"):
+        notes.append(f"Rounding {machine.rounding} drifts every accepted step one way, and tilts the law.")
+    if rounds and machine.rounding == "stochastic" and machine.random_bits <= 16:
+        notes.append(
+            f"With {machine.random_bits} random bits, stochastic rounding drifts down by up to "
+            f"2^-{machine.random_bits + 1} of a grid step on average, and tilts the law."
+        )
+    if y is None:
+        return notes
+    if not (isinstance(w, FixedFormat) and isinstance(y, FixedFormat)):
+        return [*notes, "Row Y rounds its sums, so the uniform law on its grid need not be stationary."]
+    symmetric = machine.rounding not in ("down", "up", "stochastic") and setup.normal.symmetric
+    if y.fraction_bits < w.fraction_bits:
         notes.append("Row Y's grid is coarser than W's, so it may weight its points unevenly.")
-    elif y.format.fraction_bits > w.format.fraction_bits:
-        low_bits = y.format.fraction_bits - w.format.fraction_bits
+    elif y.fraction_bits > w.fraction_bits:
+        low_bits = y.fraction_bits - w.fraction_bits
         notes.append(f"Row Y's grid is finer than W's, so the lowest {low_bits} bits of the state never change.")
-    elif y.mode not in ("down", "up") and setup.normal.symmetric and setup.machine.membership == "exact":
+    elif symmetric and machine.membership == "exact" and not activity.overflows.total():
         notes.append(
             "W and Y share one grid and the proposal is symmetric, so without overflow the uniform law on the body's "
             "grid points is exactly stationary (proved). Real harm may be far below what a coupling shows."

@@ -117,5 +117,5 @@ class Engine(Protocol):
     def frozen_cause(self, activity: Activity) -> str:
         """Say why a chain that never moved could not, and what to change."""
 
-    def notes(self) -> list[str]:
+    def notes(self, activity: Activity) -> list[str]:
         """Return what the formats alone imply for the chain, as sentences."""

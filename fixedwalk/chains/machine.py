@@ -34,8 +34,8 @@ class Machine:
     bits
         Fixed point with this many fraction bits, and enough integer bits for the chain. The default is 16.
     format
-        A format or its name, in place of `bits`. ``exact`` rounds nothing, and `bits` then sets only the
-        samplers' width.
+        A format or its name, in place of `bits`. ``exact`` computes as the ideal side does, far finer than
+        any grid, and `bits` then sets only the samplers' width.
     rounding, overflow, random_bits, accumulator, summation
         As in `Arithmetic`. An overflow mode that suits only one kind of format applies to the rows of that kind.
     normal, uniform
@@ -91,10 +91,11 @@ class Machine:
         if self.overflow is not None:
             check_choice("overflow", self.overflow, OVERFLOW_MODES)
             specs = [spec for spec in (format, *rows.values()) if spec != "exact"]
-            if specs and not any(self._overflow_for(spec) for spec in specs):
+            if specs and not any(self.overflow_for(spec) for spec in specs):
                 make_rounding(specs[0] if isinstance(specs[0], Format) else "Q8.8", overflow=self.overflow)
 
-    def _overflow_for(self, spec: Any) -> str | None:
+    def overflow_for(self, spec: Any) -> str | None:
+        """Return the overflow mode for a format: the machine's if it suits, and otherwise None for its default."""
         return None if self.overflow == ("wrap" if isinstance(spec, FloatFormat) else "ieee") else self.overflow
 
     @property
@@ -123,7 +124,7 @@ class Machine:
             return UNROUNDED
         if isinstance(spec, int):
             spec = FixedFormat(max(math.frexp(magnitude)[1] + 1, 3 - spec), spec)
-        return make_rounding(spec, self.rounding, self._overflow_for(spec), self.random_bits)
+        return make_rounding(spec, self.rounding, self.overflow_for(spec), self.random_bits)
 
     def describe(self) -> dict[str, Any]:
         """Return the settings as plain values, with the samplers' widths settled."""

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.api import Arithmetic, quantize
-from fixedwalk.arithmetic.carriers import Array, exact_array
+from fixedwalk.arithmetic.carriers import Array, approximate, exact_array
 from fixedwalk.arithmetic.memory import PAIR
 from fixedwalk.bodies.base import Body, Bounds, Halfspaces
 from fixedwalk.chains.machine import Machine
-from fixedwalk.support.errors import InputError
+from fixedwalk.support.errors import FormatOverflowError, InputError
 
 __all__ = ["FormatJudge"]
 
@@ -20,8 +20,8 @@ __all__ = ["FormatJudge"]
 class FormatJudge:
     """Rounds the body's coefficients and the point into ``machine.membership`` and evaluates the test there.
 
-    Operations use the machine's rounding mode, or nearest-even where that is stochastic, and its accumulator.
-    An overflow raises, since the verdict would mean nothing.
+    Operations use the machine's overflow mode, its accumulator, and its rounding mode, or nearest-even where that is
+    stochastic. A point is outside if the test gives NaN. Each thread needs its own, to count overflows.
     """
 
     def __init__(self, body: Body, machine: Machine) -> None:
@@ -33,7 +33,7 @@ class FormatJudge:
         self._ar = Arithmetic(
             machine.membership,
             rounding="nearest-even" if machine.rounding == "stochastic" else machine.rounding,
-            overflow="raise",
+            overflow=machine.overflow_for(machine.membership),
             accumulator=machine.accumulator,
             summation=machine.summation,
         )
@@ -42,14 +42,24 @@ class FormatJudge:
             given = [shape.lower, shape.upper]
         else:
             given = [shape.A, shape.b] if isinstance(shape, Halfspaces) else [shape.matrix, shape.level, body.center]
-        self._numbers = [quantize(np.asarray(x), machine.membership, overflow="raise") for x in given]
+        try:
+            self._numbers = [quantize(np.asarray(x), machine.membership, overflow="raise") for x in given]
+        except FormatOverflowError:
+            raise InputError(
+                f"membership={machine.membership} cannot hold the coefficients of {body.name}; give it more range."
+            ) from None
+
+    @property
+    def overflows(self) -> int:
+        """How many of the test's operations have overflowed."""
+        return self._ar.overflows
 
     def screen(self) -> None:
         """Kernels cannot decide this test."""
 
     def __call__(self, point: Array) -> bool:
         """Decide for one point, in any carrier."""
-        return bool(self.all(point[None])[0])
+        return bool(np.isfinite(approximate(point)).all() and self.all(point[None])[0])
 
     def all(self, points: Array) -> NDArray[np.bool_]:
         """Decide for each row of an array of any carrier."""

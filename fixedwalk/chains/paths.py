@@ -80,7 +80,7 @@ def run_paths(setup: Setup, job: Job, chains: int, steps: int, coupling: str) ->
             before, done = (states.copy(), offsets.copy()), pair.block(block.addresses(job.seed), block.count)
             pair.advance(done, states, offsets)
             count_steps(activity, done.implemented, done.events)
-            setup.check_overflows(activity.overflows, pair.overflows)
+            setup.check_overflows(activity.overflows + pair.overflows)
             chosen = _note_partings(paths, block, done)
             for chain, step in watched:
                 if chain in block.chains and 0 <= step - block.first < block.count:
@@ -89,7 +89,7 @@ def run_paths(setup: Setup, job: Job, chains: int, steps: int, coupling: str) ->
             for key, rank, item in chosen:
                 if job.reference == "auto" and shortlist.wants(key, rank):
                     shortlist.add(key, rank, _recorded(again, block, done, item, *before))
-        activity.overflows["Y"] += pair.overflows
+        activity.overflows += pair.overflows
         return activity, pair.referred
 
     items = block_items(setup.n, coordinates_per_block(setup, main.reference) // 2)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,7 @@ from fixedwalk.chains.setup import Setup
 from fixedwalk.samplers.base import rounded_values
 from fixedwalk.samplers.live import BlackBox
 from fixedwalk.samplers.streams import MAX_ATTEMPTS, Addresses, Draws, Purpose
+from fixedwalk.support.errors import InputError
 
 __all__ = ["SITES", "Proposals", "Side"]
 
@@ -65,6 +66,12 @@ class Side:
 
     def __init__(self, setup: Setup, carrier: Carrier, *, ideal: bool = False, keep: bool = True) -> None:
         self.setup, self.carrier, self.ideal, self._keep = setup, carrier, ideal, keep
+        rules = setup.rules
+        if rules["R"].format and not rules["S"].format and (rules["W"].format or rules["Y"].format):
+            raise InputError(
+                "row S cannot be exact between rows that round: its quotients would meet ties that no binary "
+                "number settles; give it a wide format such as binary128."
+            )
         self.roundings = [UNROUNDED if ideal else setup.rules[name] for name in RULES]
         self._stochastic = any(rule.stochastic for rule in self.roundings)
         if ideal:
@@ -146,15 +153,10 @@ class Side:
                 block.put(close, authority.attempt(addresses.take(close)), self.carrier)
         return block
 
-    @cached_property
+    @property
     def attempts_allowed(self) -> int:
         """Four attempts if a fixed trial of 1,024 found nothing but voids, so that a hopeless run ends quickly."""
-        counts = () if self.ideal else (4, *[60] * 17)
-        trials = (
-            self.attempt(Addresses.of(0, k, np.arange(count)), self.carrier.array(np.ones((1, count))))
-            for k, count in enumerate(counts)
-        )
-        return 4 if counts and all(trial.void.all() for trial in trials) else MAX_ATTEMPTS
+        return MAX_ATTEMPTS if self.ideal or not _hopeless(self.setup) else 4
 
     def proposals(self, addresses: Addresses) -> Proposals:
         """Return, for each item, its first attempt that is not void."""
@@ -189,3 +191,14 @@ class Side:
         block.overflows = overflows + Counter({name: block.overflows[name] for name in ("S", "W")})
         block.attempts[:] = np.minimum(np.diff(numbers, prepend=before) - 1, MAX_ATTEMPTS)
         return block
+
+
+@lru_cache(maxsize=1)
+def _hopeless(setup: Setup) -> bool:
+    side = Side(setup, setup.carrier(coupled=False))
+    # Uniforms play no part in voids, and a live generator must not lose any.
+    trials = (
+        side.attempt(Addresses.of(0, k, np.arange(count)), side.carrier.array(np.ones((1, count))))
+        for k, count in enumerate((4, *[60] * 17))
+    )
+    return all(trial.void.all() for trial in trials)

@@ -11,6 +11,7 @@ from typing import Any
 from fixedwalk.arithmetic.carriers import DOUBLE, Array, Carrier, MpmathCarrier, WideCarrier, carrier_for, exact_array
 from fixedwalk.arithmetic.formats import FixedFormat
 from fixedwalk.arithmetic.rounding import UNROUNDED, accumulator_rounding
+from fixedwalk.bodies.judge import Judge
 from fixedwalk.chains.ballwalk import BallWalk
 from fixedwalk.chains.machine import Machine
 from fixedwalk.chains.membership import FormatJudge
@@ -65,7 +66,11 @@ class Setup:
         wide = WideCarrier(self.authority_bits)
         self.radius, self.overflows["S"] = self.constant("S", wide, "convert", exact_array([walk.radius]))
         self.threshold, self.overflows["R"] = self.constant("R", wide, "sqrt", exact_array([self.n / 4]))
-        self.judge = walk.judge if machine.membership == "exact" else FormatJudge(walk.body, machine)
+        self.judge = self.new_judge()
+
+    def new_judge(self) -> Judge | FormatJudge:
+        """Return the implemented side's membership test, with no overflows counted yet."""
+        return self.walk.judge if self.machine.membership == "exact" else FormatJudge(self.walk.body, self.machine)
 
     @cached_property
     def magnitudes(self) -> dict[str, float]:
@@ -122,11 +127,15 @@ class Setup:
         position = math.frexp(self.walk.extent / self.typical["W"])[1]
         return max(64, self.reference_bits + max(position, 0), *widths) + 32
 
+    @property
+    def unrounded(self) -> bool:
+        """Whether a row rounds nothing. It then depends on its carrier, so all runs use the same one."""
+        return UNROUNDED in self.rules.values()
+
     def carrier(self, *, coupled: bool) -> Carrier:
         """Return the fastest carrier for the implemented side alone, or for both sides."""
         rules = list(self.rules.values())
-        # A row that rounds nothing depends on its carrier, so all runs of such a machine use the same one.
-        if coupled or UNROUNDED in rules:
+        if coupled or self.unrounded:
             bits = self.reference_bits
         else:
             bits = _SPARE_BITS - min(self.step_exponent("Phi"), self.step_exponent("W", 0.75))
@@ -143,10 +152,12 @@ class Setup:
         """mpmath at this run's precision, for the calling thread."""
         return MpmathCarrier(self.authority_bits)
 
-    def check_overflows(self, overflows: Counter[str], in_y: int) -> None:
-        """Raise under ``overflow="raise"`` if a constant, a row or any of `in_y` sums in row Y overflowed."""
-        for name, count in [*self.overflows.items(), *overflows.items(), ("Y", in_y)]:
-            self.rules[name].report(count, "the sum of squares" if name == "sum" else f"row {name}")
+    def check_overflows(self, overflows: Counter[str]) -> None:
+        """Raise if a constant or a row overflowed under ``overflow="raise"``. The membership test raises by itself."""
+        for name, rule in self.rules.items():
+            rule.report(
+                self.overflows[name] + overflows[name], "the sum of squares" if name == "sum" else f"row {name}"
+            )
 
     def describe(self) -> dict[str, Any]:
         """Return the walk's and the machine's settings, with every format settled, as plain values."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -108,15 +109,15 @@ class Mover:
     """Row Y of the implemented side for one thread: compiled where possible, and otherwise step by step."""
 
     def __init__(self, side: Side) -> None:
-        self._carrier, self._judge = side.carrier, side.setup.judge
+        self._carrier, self._judge = side.carrier, side.setup.new_judge()
         self._screen = self._judge.screen() if side.carrier.compiled else None
         self._slow, self._fast = (side.carrier.interpreter(side.roundings), side.carrier.unit(side.roundings, WIDTH))
         self._y = np.empty((1, side.setup.n), side.carrier.dtype), padded_row(side.setup.n, side.carrier.dtype)
 
     @property
-    def overflows(self) -> int:
-        """How many sums have overflowed."""
-        return int(self._slow.tally[Y].sum())
+    def overflows(self) -> Counter[str]:
+        """The overflows of the sums and of the membership test."""
+        return Counter(Y=int(self._slow.tally[Y].sum()), membership=self._judge.overflows)
 
     def advance(
         self,
@@ -180,8 +181,8 @@ def run_solo(setup: Setup, carrier: Carrier, job: Job, chains: int, steps: int, 
             kept = draws[block.rows, block.first // thin : (block.first + block.count) // thin].reshape(-1, n)
             events = mover.advance(states, rows, noise, first=block.first, count=block.count, thin=thin, draws=kept)
             count_steps(activity, rows, events)
-            setup.check_overflows(activity.overflows, mover.overflows)
-        activity.overflows["Y"] += mover.overflows
+            setup.check_overflows(activity.overflows + mover.overflows)
+        activity.overflows += mover.overflows
         return activity
 
     items = block_items(n, coordinates_per_block(setup, carrier))

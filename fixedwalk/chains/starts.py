@@ -25,6 +25,8 @@ class NoStartError(InputError):
 
 
 class _Randomness:
+    """Gives contiguous rows, which NumPy sums in the same order however many there are."""
+
     def __init__(self, addresses: Addresses) -> None:
         self._addresses, self._calls = addresses, 0
 
@@ -33,10 +35,10 @@ class _Randomness:
         return Draws(self._addresses, Purpose.START, columns).uniform(32, folded=folded, part=self._calls)
 
     def uniforms(self, columns: int) -> NDArray[np.float64]:
-        return self._next(columns, False).T
+        return transposed(self._next(columns, False))
 
     def normals(self, columns: int) -> NDArray[np.float64]:
-        return SINGLE.compute("quantile", self._next(columns, True)).T
+        return transposed(SINGLE.compute("quantile", self._next(columns, True)))
 
 
 class Starts:
@@ -53,7 +55,7 @@ class Starts:
             if overflows or not walk.judge(point[0]):
                 raise NoStartError(
                     f"start={shown(walk.describe()['start'])} leaves the body when rounded to "
-                    f"{setup.rules['Y'].format}; give a start further inside, or more bits."
+                    f"{setup.rules['Y'].format or 'a binary number'}; give a start further inside, or more bits."
                 )
             self._fixed = carrier.array(point)
         else:
@@ -73,8 +75,6 @@ class Starts:
             offsets = setup.walk.body.spread(_Randomness(addresses.again(attempt)))
             if attempt > _PATIENCE:
                 offsets = offsets * (_LAST_ATTEMPT - attempt) / (_LAST_ATTEMPT - _PATIENCE)
-            # Points come with their coordinates far apart in memory, and are wanted together.
-            offsets = transposed(offsets.T)
             rounded, count = setup.constant("Y", self._adder, "add", self._center, self._adder.array(offsets))
             overflows["Y"] += count
             if self._adder is not self._carrier:

@@ -128,8 +128,8 @@ def step(
     rows = side.rows(inputs[0], inputs[1], Noise(*(noise[site] for site in Noise._fields)))
     mover, after = Mover(side), np.empty_like(states)
     events = mover.advance(states.copy(), rows, noise["Y"], first=0, count=1, thin=1, draws=after)
-    overflows += rows.overflows + Counter(Y=mover.overflows)
-    setup.check_overflows(overflows, 0)
+    overflows += rows.overflows + mover.overflows
+    setup.check_overflows(overflows)
 
     def shaped(row: str, values: Array) -> Array:
         values = as_values(values, setup.rules[row].format)

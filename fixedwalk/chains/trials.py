@@ -106,8 +106,8 @@ def run_trials(setup: Setup, job: Job, count: int) -> Trials:
                     states = (before[item], np.full_like(offsets[item], pair.reference.array(0.0)), offsets[item])
                     shortlist.add(key, (size, -trial), Record.of(pair, done, int(item), trial, 0, *states))
             found[:, apart] = np.inf
-            setup.check_overflows(activity.overflows, pair.overflows)
-        activity.overflows["Y"] += pair.overflows
+            setup.check_overflows(activity.overflows + pair.overflows)
+        activity.overflows += pair.overflows
         return activity, counts + Counter(referred=pair.referred)
 
     items = block_items(setup.n, coordinates_per_block(setup, main.reference) // 2)

@@ -34,7 +34,7 @@ class Coupling(Run):
     ----------
     parted, parted_share, parted_upper
         Pairs that ever parted, by the cause of their first parting, and their share of all pairs.
-    rate, exposure
+    rate, rate_upper, exposure
         First partings per step of a pair not yet parted, and the number of such steps.
     curve
         ``steps``, and the share of pairs that had ``parted`` by each.
@@ -62,6 +62,7 @@ class Coupling(Run):
     parted_share: float
     parted_upper: float
     rate: float
+    rate_upper: float
     exposure: int
     curve: Mapping[str, Any]
     mean_together: float
@@ -152,6 +153,7 @@ def couple(
             parted_share=len(times) / count,
             parted_upper=float(clopper_pearson_upper(len(times), count, confidence)),
             rate=len(times) / exposure,
+            rate_upper=float(clopper_pearson_upper(len(times), exposure, confidence)),
             exposure=exposure,
             curve={"steps": marks, "parted": np.searchsorted(times, marks, side="right") / count},
             mean_together=as_float(paths.total.sum() / max(exposure - len(times), 1)),

@@ -20,7 +20,7 @@ from fixedwalk.support.results import Result
 
 __all__ = ["Run", "affordable", "engine_for", "make_job", "run_fields", "with_control"]
 
-#: A run shorter than this that never moved may just have been unlucky, so a run of this length decides.
+#: A run shorter than this that never moved may just have been unlucky, so longer ones up to this decide.
 _PROBE_STEPS = 1024
 
 
@@ -93,9 +93,10 @@ def affordable(usual: int, cost: float, least: int) -> int:
 
 def run_fields(engine: Engine, job: Job, activity: Activity) -> dict[str, Any]:
     """Return the fields of `Run`."""
-    evidence = activity
-    if not activity.moves and activity.steps < _PROBE_STEPS:
-        evidence = engine.draws(Job(job.seed), 32, _PROBE_STEPS // 32, _PROBE_STEPS // 32)[1]
+    evidence, side = activity, 1
+    while not evidence.moves and max(evidence.steps, side**2) < _PROBE_STEPS:
+        side *= 2
+        evidence = engine.draws(Job(job.seed), side, side, side)[1]
     return {
         **engine.describe(),
         "seed": job.seed,
@@ -107,7 +108,7 @@ def run_fields(engine: Engine, job: Job, activity: Activity) -> dict[str, Any]:
         "stalls": activity.stalls,
         "overflows": activity.overflows.total(),
         "overflows_by_row": dict(sorted((+activity.overflows).items())),
-        "notes": engine.notes(),
+        "notes": engine.notes(activity),
     }
 
 

@@ -21,6 +21,7 @@ __all__ = ["page", "plot"]
 
 def _bounds(result: Coupling, title: str) -> Table:
     rows = [
+        ["first partings a step", number(result.rate), number(result.rate_upper)],
         ["share of pairs that ever parted", number(result.parted_share), number(result.parted_upper)],
         ["distance over the whole run", number(result.whole_run), number(result.whole_run_upper)],
         [f"distance at step {result.steps:,} alone", number(result.distance), number(result.distance_upper)],
@@ -34,7 +35,7 @@ def page(result: Coupling) -> Page:
     facts = [
         ("run", f"{result.chains:,} pairs of {result.steps:,} steps, {result.coupling} coupling, λ = {result.lam:.3g}"),
         reference_fact(result.reference, result.replayed),
-        ("partings", f"{causes}; {number(result.rate)} a step (measured)"),
+        ("partings", causes),
         ("together", f"mean distance {number(result.mean_together)}, greatest {number(result.max_together)}"),
     ]
     looser = result.bound.reason is None and result.coupling != "mirror"

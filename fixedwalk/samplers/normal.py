@@ -126,7 +126,13 @@ class SumOfUniforms(Sampler):
         return Estimate(values, 2.0, self.terms**1.5)
 
     def ideal(self, draws: Draws) -> Estimate:
-        tails = self._signed_tail(draws.carrier, self._deviation(draws))
+        if self.terms == 1:
+            return super().ideal(draws)
+        carrier, deviation = draws.carrier, self._deviation(draws)
+        tails = self._signed_tail(carrier, deviation)
+        if carrier.compiled:
+            # So near an end of its range, the sum's error is large beside what is left of the tail.
+            tails[self.terms / 2 - np.abs(approximate(deviation)) < 2.0**-8] = carrier.array(np.nan)
         return Estimate(draws.carrier.compute("quantile", tails))
 
     def _signed_tail(self, carrier: Carrier, deviation: Array) -> Array:

@@ -55,6 +55,9 @@ def test_spread_starts_are_drawn_again_until_they_are_inside():
     [
         (fw.BallWalk(fw.cube(2)), {}, "exactly stationary (proved)"),
         (fw.BallWalk(fw.cube(2)), {"rounding": "down"}, "tilts the law"),
+        (fw.BallWalk(fw.cube(2)), {"rounding": "up", "rows": {"Y": "exact"}}, "tilts the law"),
+        (fw.BallWalk(fw.cube(2)), {"rounding": "stochastic", "random_bits": 1}, "drifts down"),
+        (fw.BallWalk(fw.cube(2)), {"rows": {"Phi": "UQ4.8"}}, ""),
         (fw.BallWalk(fw.cube(2)), {"rows": {"Y": 20}}, "lowest 4 bits"),
         (fw.BallWalk(fw.cube(2)), {"rows": {"Y": 12}}, "unevenly"),
         (fw.BallWalk(FAR), {"format": "float64"}, "as coarse as the step"),

@@ -91,3 +91,23 @@ def test_membership_in_a_format_errs_as_that_format_does():
     assert not fw.step(walk, fw.Machine(bits=8), *inputs).accepted
     assert fw.step(walk, fw.Machine(bits=8, membership="Q4.2"), *inputs).Y.tolist() == [0.5625, 0.5]
     assert not fw.step(walk, fw.Machine(bits=8, membership="Q4.4"), *inputs).accepted
+
+
+def test_overflows_in_the_membership_test_are_counted():
+    walk, machine = fw.BallWalk(fw.ball(2), radius=1), fw.Machine(membership="Q2.14")
+    counts = [run(walk, machine, steps=50, chains=2, rng=0).overflows_by_row for run in (fw.sample, fw.couple)]
+    assert counts[0] == counts[1]
+    assert counts[0]["membership"] > 0
+    with pytest.raises(fw.InputError, match="cannot hold the coefficients"):
+        fw.sample(fw.BallWalk(fw.Box([0], [5])), machine)
+
+
+def test_a_facet_of_equal_floats_is_settled_in_compiled_code():
+    body = fw.Polytope(np.vstack([-np.eye(3), [[0.1] * 3]]), [0, 0, 0, 0.1])
+    assert fw.couple(fw.BallWalk(body), fw.Machine(bits=6), steps=200, chains=100, rng=0).replayed <= 16
+
+
+def test_a_large_ellipsoid_is_screened_in_linear_space():
+    axes = np.random.default_rng(0).uniform(1, 2, 20_000)
+    points = np.outer([0.999, 1.001], axes / np.sqrt(len(axes)))
+    assert Judge(fw.Ellipsoid(0, axes)).all(points).tolist() == [True, False]

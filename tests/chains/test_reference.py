@@ -118,3 +118,14 @@ def test_the_users_own_settings_are_left_alone_and_ignored():
     with mpmath.workprec(20), gmpy2.context(precision=11, round=gmpy2.RoundUp):
         assert run() == expected
         assert (mpmath.mp.prec, gmpy2.get_context().precision) == (20, 11)
+
+
+@pytest.mark.parametrize("terms", [1, 2])
+def test_the_reference_is_accurate_at_the_ends_of_a_short_sum(terms):
+    result = fw.trace(fw.BallWalk(fw.cube(16)), fw.Machine(bits=29, normal=f"sum:{terms}"), trials=80_000, rng=0)
+    assert (result.reference, result.replayed > 3) == ("float64", True)
+
+
+def test_an_exact_machine_far_from_the_origin_passes_its_replay():
+    walk = fw.BallWalk(fw.Ball([1e12] * 5, 1), start="center")
+    assert fw.couple(walk, fw.Machine(format="exact", bits=1), steps=30, chains=8, rng=5048).replayed > 3

@@ -96,3 +96,23 @@ def test_a_black_box_is_traced_as_a_table_beside_a_control():
     result = fw.trace(fw.BallWalk(fw.cube(8)), fw.Machine(bits=20, normal=box), trials=2000, rng=0)
     assert result.rows["Phi"].median > 10 * result.control.rows["Phi"].median > 2**-10
     assert "dependence is lost" in " ".join(str(result).split())
+
+
+@pytest.mark.parametrize(
+    "body", [fw.ball(20), fw.simplex(20), fw.Ellipsoid(np.zeros(11), matrix=np.eye(11) + 0.3)], ids=str
+)
+def test_a_start_is_the_same_alone_as_among_others(body):
+    for seed in range(5):
+        alone, among = (
+            fw.sample(fw.BallWalk(body), fw.Machine(format="float64"), steps=1, chains=chains, rng=seed).draws[0]
+            for chains in (1, 70)
+        )
+        assert (alone == among).all()
+
+
+def test_the_reference_does_not_change_the_implemented_side_of_a_machine_with_exact_rows():
+    walk, machine = fw.BallWalk(fw.cube(2)), fw.Machine(format="exact", bits=4, rows={"W": 6})
+    fast, slow = (fw.trace(walk, machine, trials=9, show=8, rng=0, reference=name).shown for name in ("auto", "mpmath"))
+    assert all(row["implemented"] == slow["rows"][name]["implemented"] for name, row in fast["rows"].items())
+    with pytest.raises(fw.InputError, match="row S cannot be exact"):
+        fw.sample(walk, fw.Machine(bits=4, rows={"S": "exact"}))

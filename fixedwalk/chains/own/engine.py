@@ -301,7 +301,7 @@ class ChainEngine:
             f"{' and '.join(signs[-3:]) or 'this one does not'}; give more bits, a wider format or better samplers"
         )
 
-    def notes(self) -> list[str]:
+    def notes(self, activity: Activity) -> list[str]:
         binding = self.binding
         notes = [
             f"The constant {value:.3g} rounds to zero in {binding.format_of(row)}."
