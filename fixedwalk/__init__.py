@@ -13,7 +13,8 @@ from fixedwalk.support.version import __version__ as __version__
 _STUB = Path(__file__).with_suffix(".pyi").read_text(encoding="utf-8")
 _HOMES = {name: home for home, name in re.findall(r"^from (\S+) import (\w+) as", _STUB, re.MULTILINE)}
 
-__all__ = sorted(_HOMES)
+# `strategies` needs Hypothesis, which a star import must not demand.
+__all__ = sorted(_HOMES.keys() - {"strategies"})
 
 
 def __getattr__(name: str) -> object:
@@ -25,4 +26,4 @@ def __getattr__(name: str) -> object:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return sorted(_HOMES)

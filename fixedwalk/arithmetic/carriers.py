@@ -4,7 +4,7 @@
 single    float64             compiled
 double    pairs of float64    compiled
 wide      gmpy2 numbers       any width
-mpmath    mpmath numbers      the authority for the ideal side; it never rounds into a format
+mpmath    mpmath numbers      the ideal side only; see `fixedwalk.arithmetic.authority`
 ========  ==================  =====================================================================
 
 Every carrier that can hold a format rounds into it identically. A compiled one hands what it doubts to the
@@ -14,9 +14,7 @@ next, so the choice of carrier changes speed and nothing else.
 from __future__ import annotations
 
 import contextlib
-import functools
 import math
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -41,13 +39,14 @@ __all__ = [
     "Array",
     "Carrier",
     "CompiledCarrier",
-    "MpmathCarrier",
     "TooNarrowError",
     "WideCarrier",
     "approximate",
     "carrier_for",
     "exact_array",
     "in_doubt",
+    "mapped",
+    "quantile_guess",
     "transposed",
 ]
 
@@ -66,7 +65,8 @@ class TooNarrowError(ArithmeticError):
     """A compiled carrier cannot hold a result. The caller starts again in a wider one."""
 
 
-def _mapped(function: Any, *arrays: Any) -> Array:
+def mapped(function: Any, *arrays: Any) -> Array:
+    """Apply a function of Python numbers elementwise, giving an object array."""
     with np.errstate(all="ignore"):
         return np.asarray(np.frompyfunc(function, len(arrays), 1)(*arrays), object)
 
@@ -75,14 +75,14 @@ def exact_array(values: Any) -> Array:
     """Return numbers of any type or carrier, unchanged in value, as an object array of gmpy2 numbers."""
     values = np.asarray(values)
     if values.dtype != PAIR:
-        return _mapped(exact_number, values)
+        return mapped(exact_number, values)
 
     def joined(upper: float, lower: float) -> Any:
         if not lower or not math.isfinite(upper):
             return exact_number(upper)
         return nearest_context(math.frexp(upper)[1] - math.frexp(lower)[1] + 54).add(upper, lower)
 
-    return _mapped(joined, values["high"], values["low"])
+    return mapped(joined, values["high"], values["low"])
 
 
 def _lower_word(x: Any) -> float:
@@ -203,7 +203,7 @@ class CompiledCarrier(Carrier):
         result = np.zeros(values.shape, PAIR)
         result["high"] = values
         if values.dtype.kind != "f" or values.dtype.itemsize > 8:
-            result["low"] = _mapped(_lower_word, exact_array(values))
+            result["low"] = mapped(_lower_word, exact_array(values))
         return result
 
     def wider(self, count: int = 0) -> Carrier:
@@ -304,7 +304,7 @@ SINGLE = CompiledCarrier("float64", np.dtype(np.float64), bits=49, widest=53)
 DOUBLE = CompiledCarrier("double-word", PAIR, bits=99, widest=96)
 
 
-def _guess(tail: Any) -> float:
+def quantile_guess(tail: Any) -> float:
     """Return the size of N⁻¹ of a signed tail to about 50 bits, however small the tail."""
     from scipy.special import ndtri_exp
 
@@ -336,25 +336,25 @@ class WideCarrier(Carrier):
                 return operands[0], 0
             if name == "quantile":
                 return self._quantiles(operands[0]), 0
-            return _mapped(getattr(nearest_context(self.bits + 4), method_name(name)), *operands, *extra), 0
+            return mapped(getattr(nearest_context(self.bits + 4), method_name(name)), *operands, *extra), 0
         rounder = WideRounder(rounding)
         words = 0 if noise is None else noise
-        return _mapped(lambda word, *xs: rounder.apply(name, xs, word), words, *operands, *extra), rounder.overflows
+        return mapped(lambda word, *xs: rounder.apply(name, xs, word), words, *operands, *extra), rounder.overflows
 
     def _quantiles(self, tails: Array) -> Array:
         if self.bits <= 192:
-            return _mapped(lambda p: wide_quantile(p, _guess(p), self.bits + 4), tails)
+            return mapped(lambda p: wide_quantile(p, quantile_guess(p), self.bits + 4), tails)
         # A guess of two words halves the series. The carriers that only redo doubts are spared loading its kernel.
         add, pairs = nearest_context(106).add, np.empty(tails.shape, PAIR)
         pairs["high"] = tails
-        pairs["low"] = _mapped(nearest_context(53).sub, tails, pairs["high"])
+        pairs["low"] = mapped(nearest_context(53).sub, tails, pairs["high"])
         guesses = DOUBLE.compute("quantile", pairs)
 
         def one(p: Any, upper: float, lower: float) -> Any:
-            guess = _guess(p) if math.isnan(upper) else add(-upper, -lower) if upper < 0 else add(upper, lower)
+            guess = quantile_guess(p) if math.isnan(upper) else add(-upper, -lower) if upper < 0 else add(upper, lower)
             return wide_quantile(p, guess, self.bits + 4)
 
-        return _mapped(one, tails, guesses["high"], guesses["low"])
+        return mapped(one, tails, guesses["high"], guesses["low"])
 
     def enclose(
         self, rounding: Rounding, values: Array, relative: float, absolute: Any, noise: Any = None
@@ -368,7 +368,7 @@ class WideCarrier(Carrier):
                 return None
             if not relative and not error:
                 return rounder.apply("convert", (value,), word)
-            margin = gmpy2.div_2exp(abs(gmpy2.mpfr(value)) * relative + error, self.bits - 1)
+            margin = gmpy2.div_2exp(abs(value) * relative + error, self.bits - 1)
             if not gmpy2.is_finite(margin):
                 return None
             before = rounder.overflows
@@ -380,81 +380,8 @@ class WideCarrier(Carrier):
             return None
 
         with self.context():
-            out = _mapped(one, values, absolute, 0 if noise is None else noise)
+            out = mapped(one, values, absolute, 0 if noise is None else noise)
         return out, rounder.overflows, int(np.count_nonzero(in_doubt(out)))
-
-
-class MpmathCarrier(Carrier):
-    """mpmath numbers in a context of their own. It shares no numerical code with the other carriers."""
-
-    name = "mpmath"
-    dtype = np.dtype(object)
-
-    def __init__(self, bits: int) -> None:
-        self.bits = bits
-        self._mp = _mpmath_context(bits + 8, threading.get_ident())
-
-    def array(self, values: Any) -> Array:
-        def one(x: Any) -> Any:
-            if isinstance(x, gmpy2.mpq):
-                return self._mp.mpf(int(x.numerator)) / int(x.denominator)
-            return self._mp.mpf(tuple(map(int, x.as_mantissa_exp())) if gmpy2.is_regular(x) else float(x))
-
-        values = np.asarray(values)
-        return _mapped(self._mp.mpf, values) if values.dtype == np.float64 else _mapped(one, exact_array(values))
-
-    def apply(
-        self, name: str, rounding: Rounding, operands: Sequence[Array], noise: Any = None, degree: int = 0
-    ) -> tuple[Array, int]:
-        assert rounding.format is None
-        mp = self._mp
-        special = {
-            "convert": lambda x: x,
-            "add": mp.fadd,
-            "sub": mp.fsub,
-            "mul": mp.fmul,
-            "div": lambda x, y: x / y if y else x * mp.inf,
-            "root": lambda x: -mp.root(-x, degree) if x < 0 and degree % 2 else mp.root(x, degree),
-            "power": lambda x, y: mp.inf if not x and y < 0 else mp.power(x, y),
-            "quantile": self._quantile,
-        }
-        function = special.get(name) or getattr(mp, name)
-        # Where the real function has no value, mpmath gives a complex one.
-        return _mapped(lambda *xs: y if isinstance(y := function(*xs), mp.mpf) else mp.nan, *operands), 0
-
-    def _quantile(self, tail: Any) -> Any:
-        """Solve by Halley's method on erfc: mpmath's erfinv loses the far tail."""
-        mp = self._mp
-        z = mp.mpf(_guess(exact_number(tail)) * math.sqrt(0.5))
-        while True:
-            d = (mp.erfc(z) - 2 * abs(tail)) * mp.exp(z * z) * self._half_root_pi
-            z += d / (1 - z * d)
-            if not d or 3 * mp.mag(d) + 16 < -mp.prec:
-                return z * self._root_two * (-1 if tail < 0 else 1)
-
-    @functools.cached_property
-    def _half_root_pi(self) -> Any:
-        return self._mp.sqrt(self._mp.pi) / 2
-
-    @functools.cached_property
-    def _root_two(self) -> Any:
-        return self._mp.sqrt(2)
-
-    def enclose(
-        self, rounding: Rounding, values: Array, relative: float, absolute: Any, noise: Any = None
-    ) -> tuple[Array, int, int]:
-        assert rounding.format is None
-        return values, 0, 0
-
-
-@functools.lru_cache(maxsize=32)
-def _mpmath_context(precision: int, _thread: int) -> Any:
-    """Return one thread's context: mpmath's functions raise its precision while they run."""
-    import mpmath
-
-    context = mpmath.MPContext()
-    context.prec = precision
-    return context
 
 
 def carrier_for(roundings: Sequence[Rounding], bits: int = 0) -> Carrier:

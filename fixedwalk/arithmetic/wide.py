@@ -85,7 +85,8 @@ def exact_number(value: Any) -> Number:
     if type(value) is mpfr:
         return value
     if isinstance(value, float):
-        return mpfr(value, 53, _truncating(53))
+        # Several times quicker than mpfr's constructor.
+        return _truncating(53).mul_2exp(value, 0)
     if isinstance(value, numbers.Integral | np.bool_):
         return _from_ratio(int(value), 1)
     if hasattr(value, "_mpf_"):
@@ -360,6 +361,14 @@ def _normal_constants(precision: int) -> tuple[Any, Number, Number, list[list[Nu
     return context, context.rec_sqrt(2), context.sqrt(context.div(context.const_pi(), 2)), series
 
 
+@functools.lru_cache(maxsize=2048)
+def _tails_and_slope(x: Number, precision: int) -> tuple[Number, Number]:
+    """Return the mass beyond ±x, and half the reciprocal density. The two sides of a coupling share their guesses."""
+    context, root_half, root_half_pi, _ = _normal_constants(precision)
+    z = context.mul(x, root_half)
+    return context.erfc(z), context.mul(root_half_pi, context.exp(context.mul(z, z)))
+
+
 def wide_quantile(tail: Number, guess: Number | float, precision: int) -> Number:
     """Return N⁻¹(u) from the signed tail of u and a guess of its size that is good to 40 bits or more.
 
@@ -373,10 +382,10 @@ def wide_quantile(tail: Number, guess: Number | float, precision: int) -> Number
     # Term k is below (d·(1 + x))**k.
     lost = max(gmpy2.get_exp(x), 0) + 1
     while goals:
-        context, root_half, root_half_pi, series = _normal_constants(goals[-1] + 16)
+        context, _, _, series = _normal_constants(goals[-1] + 16)
         mul, fma = context.mul, context.fma
-        z, square = mul(x, root_half), mul(x, x)
-        d = mul(mul(fma(tail, 2 if negative else -2, context.erfc(z)), root_half_pi), context.exp(mul(z, z)))
+        square, (both_tails, slope) = mul(x, x), _tails_and_slope(x, goals[-1] + 16)
+        d = mul(fma(tail, 2 if negative else -2, both_tails), slope)
         terms = (goals[-1] + 4) // max(-gmpy2.get_exp(d) - lost, 1) if d else 0
         total = _ZERO
         for k in range(min(max(terms, 1), _MOST_TERMS), 0, -1):

@@ -202,7 +202,7 @@ class Pair:
         stop = len(block.addresses) if stop is None else stop
         fixed: tuple[Any, ...]
         if self._screen is None:
-            lift = self.reference.array
+            lift = np.asarray if self.reference is self.carrier else self.reference.array
             ideal_judge = self.setup.walk.judge
             fixed = (
                 self._judge,

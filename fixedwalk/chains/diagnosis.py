@@ -7,6 +7,7 @@ import math
 from fixedwalk.arithmetic.formats import FixedFormat
 from fixedwalk.chains.engine import Activity
 from fixedwalk.chains.setup import Setup
+from fixedwalk.samplers.streams import MAX_ATTEMPTS
 
 __all__ = ["frozen_cause", "grid_notes"]
 
@@ -22,7 +23,8 @@ def frozen_cause(setup: Setup, activity: Activity) -> str:
     after = f", and row {overflowed[0].replace('sum', 'R')} overflows" if overflowed else ""
     if activity.stalls == activity.steps:
         return (
-            f"every attempt is void: R stays below {float(setup.threshold[0]):.4g} when squares are summed in "
+            f"every attempt is void, in a trial of {MAX_ATTEMPTS}: R stays below "
+            f"{float(setup.threshold[0]):.4g} when squares are summed in "
             f"{rules['sum'].format or 'exact arithmetic'}{after}; give row R or the accumulator a wider format, "
             "sum pairwise, or use a better normal sampler"
         )

@@ -5,9 +5,10 @@ Proposals do not depend on the state, so even a single chain draws thousands at 
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -153,19 +154,21 @@ class Side:
                 block.put(close, authority.attempt(addresses.take(close)), self.carrier)
         return block
 
-    @property
+    @cached_property
     def attempts_allowed(self) -> int:
-        """Four attempts if a fixed trial of 1,024 found nothing but voids, so that a hopeless run ends quickly."""
-        return MAX_ATTEMPTS if self.ideal or not _hopeless(self.setup) else 4
+        """The cap on attempts, or 0 if a fixed trial step used them all up: such a machine has no chance."""
+        return MAX_ATTEMPTS if self.ideal or not _hopeless(self.setup, self.carrier) else 0
 
     def proposals(self, addresses: Addresses) -> Proposals:
         """Return, for each item, its first attempt that is not void."""
         if isinstance(self.setup.normal, BlackBox):
             return self._in_sequence(addresses)
-        block = self.attempt(addresses)
-        for attempt in range(1, MAX_ATTEMPTS):
+        block, allowed = self.attempt(addresses), self.attempts_allowed
+        if not allowed:
+            block.void[:], block.S[:], block.W[:] = True, self.carrier.array(0.0), self.carrier.array(0.0)
+        for attempt in range(1, allowed):
             again = np.flatnonzero(block.void)
-            if not again.size or (attempt >= 4 and attempt >= self.attempts_allowed):
+            if not again.size:
                 break
             retry = self.attempt(addresses.take(again).again(attempt), block.U.take(again, axis=1))
             block.put(again, retry, self.carrier)
@@ -193,12 +196,11 @@ class Side:
         return block
 
 
-@lru_cache(maxsize=1)
-def _hopeless(setup: Setup) -> bool:
-    side = Side(setup, setup.carrier(coupled=False))
+def _hopeless(setup: Setup, carrier: Carrier) -> bool:
+    side = Side(setup, carrier)
     # Uniforms play no part in voids, and a live generator must not lose any.
     trials = (
-        side.attempt(Addresses.of(0, k, np.arange(count)), side.carrier.array(np.ones((1, count))))
-        for k, count in enumerate((4, *[60] * 17))
+        side.attempt(Addresses.of(0, 0, np.arange(first, end)), side.carrier.array(np.ones((1, end - first))))
+        for first, end in itertools.pairwise((0, 1, 4, 16, 64, MAX_ATTEMPTS))
     )
     return all(trial.void.all() for trial in trials)

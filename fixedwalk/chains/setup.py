@@ -8,7 +8,8 @@ from collections import Counter
 from functools import cached_property
 from typing import Any
 
-from fixedwalk.arithmetic.carriers import DOUBLE, Array, Carrier, MpmathCarrier, WideCarrier, carrier_for, exact_array
+from fixedwalk.arithmetic.authority import MpmathCarrier
+from fixedwalk.arithmetic.carriers import DOUBLE, Array, Carrier, WideCarrier, carrier_for, exact_array
 from fixedwalk.arithmetic.formats import FixedFormat
 from fixedwalk.arithmetic.rounding import UNROUNDED, accumulator_rounding
 from fixedwalk.bodies.judge import Judge

@@ -154,10 +154,12 @@ class Draws:
         strings = np.stack(words, axis=-1).astype(">u4").view(f"V{4 * len(depths)}")[..., 0]
         whole, exactly = 2 << bits, gmpy2.context(precision=bits + 2)
 
+        half_cell = exactly.div(1, whole)
+
         def number(string: bytes) -> Any:
             halves = (int.from_bytes(string) >> (-bits % 32) << 1) + midpoint
             if folded:
                 halves = -halves if 2 * halves < whole else whole - halves
-            return exactly.div_2exp(gmpy2.mpfr(halves, 0, exactly), bits + 1)
+            return exactly.mul(half_cell, halves)
 
         return carrier.array(np.frompyfunc(number, 1, 1)(strings))

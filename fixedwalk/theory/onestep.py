@@ -179,9 +179,9 @@ class Analysis:
             return unbounded
         steepest = min(max(gmpy2.sqrt(mpfr(n - 1)), t - band), t + band)
         attempt = self.groups * normal.failure + 2 * band * chi_density(n, steepest) + sum(overflows.values())
-        # A step makes 1/(1 − void) attempts on average. It stalls after the last one allowed, or after four if a
-        # trial of 1,024 attempts found nothing but voids.
-        stall = shares["stall"] + min(self.void + attempt, 1) ** 1024
+        # A step makes 1/(1 − void) attempts on average. It stalls after the last one allowed, or at once if a
+        # trial of as many attempts found nothing but voids.
+        stall = shares["stall"] + min(self.void + attempt, 1) ** MAX_ATTEMPTS
         failure = attempt / (1 - self.void) + stall
 
         # The directions of Φ̂ and Φ differ by at most 2‖Φ̂ − Φ‖/(‖Φ̂‖ + ‖Φ‖): Dunkl and Williams's inequality.

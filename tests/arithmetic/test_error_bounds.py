@@ -12,7 +12,8 @@ import pytest
 from arithmetic.agreement import exacts, objects
 
 from fixedwalk.arithmetic import kernels
-from fixedwalk.arithmetic.carriers import DOUBLE, SINGLE, MpmathCarrier, WideCarrier, approximate
+from fixedwalk.arithmetic.authority import MpmathCarrier
+from fixedwalk.arithmetic.carriers import DOUBLE, SINGLE, WideCarrier, approximate
 from fixedwalk.arithmetic.quantile import LEAST_TAIL
 
 mp = mpmath.MPContext()

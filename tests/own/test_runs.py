@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fixedwalk as fw
-from fixedwalk.arithmetic.carriers import MpmathCarrier
+from fixedwalk.arithmetic.authority import MpmathCarrier
 from fixedwalk.chains.own import engine
 
 

@@ -10,7 +10,8 @@ import pytest
 from scipy import stats
 
 import fixedwalk as fw
-from fixedwalk.arithmetic.carriers import DOUBLE, SINGLE, MpmathCarrier, WideCarrier, exact_array
+from fixedwalk.arithmetic.authority import MpmathCarrier
+from fixedwalk.arithmetic.carriers import DOUBLE, SINGLE, WideCarrier, exact_array
 from fixedwalk.arithmetic.rounding import UNROUNDED, make_rounding
 from fixedwalk.samplers.base import rounded_values
 from fixedwalk.samplers.catalog import SAMPLER_NAMES

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fixedwalk.arithmetic.carriers import DOUBLE, SINGLE, Array, Carrier, MpmathCarrier, WideCarrier, carrier_for
+from fixedwalk.arithmetic.authority import MpmathCarrier
+from fixedwalk.arithmetic.carriers import DOUBLE, SINGLE, Array, Carrier, WideCarrier, carrier_for
 from fixedwalk.arithmetic.formats import FixedFormat, Format
 from fixedwalk.arithmetic.rounding import UNROUNDED, accumulator_rounding
 from fixedwalk.arithmetic.sums import Summation

@@ -15,7 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.api import as_values
-from fixedwalk.arithmetic.carriers import DOUBLE, SINGLE, Array, Carrier, MpmathCarrier, approximate, exact_array
+from fixedwalk.arithmetic.authority import MpmathCarrier
+from fixedwalk.arithmetic.carriers import DOUBLE, SINGLE, Array, Carrier, approximate, exact_array
 from fixedwalk.arithmetic.export import storable
 from fixedwalk.chains.blocks import Block, run_blocks
 from fixedwalk.chains.engine import Activity, Job, Paths, Trials

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fixedwalk.arithmetic.carriers import SINGLE, Array, Carrier, MpmathCarrier, approximate
+from fixedwalk.arithmetic.authority import MpmathCarrier
+from fixedwalk.arithmetic.carriers import SINGLE, Array, Carrier, approximate
 from fixedwalk.arithmetic.formats import FixedFormat
 from fixedwalk.chains.coupling import square_roots
 from fixedwalk.chains.own.binding import Binding

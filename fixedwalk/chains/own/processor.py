@@ -18,7 +18,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.api import operand
-from fixedwalk.arithmetic.carriers import SINGLE, Array, Carrier, MpmathCarrier, approximate
+from fixedwalk.arithmetic.authority import MpmathCarrier
+from fixedwalk.arithmetic.carriers import SINGLE, Array, Carrier, approximate
 from fixedwalk.arithmetic.formats import FixedFormat
 from fixedwalk.arithmetic.rounding import UNROUNDED, Rounding
 from fixedwalk.arithmetic.sums import Summation, summed
