@@ -7,7 +7,6 @@ import math
 from fixedwalk.arithmetic.formats import FixedFormat
 from fixedwalk.chains.engine import Activity
 from fixedwalk.chains.setup import Setup
-from fixedwalk.samplers.streams import MAX_ATTEMPTS
 
 __all__ = ["frozen_cause", "grid_notes"]
 
@@ -21,9 +20,9 @@ def frozen_cause(setup: Setup, activity: Activity) -> str:
     rules, r = setup.rules, setup.walk.radius
     overflowed = [name for name, count in activity.overflows.items() if count]
     after = f", and row {overflowed[0].replace('sum', 'R')} overflows" if overflowed else ""
-    if activity.stalls == activity.steps:
+    if activity.stalled:
         return (
-            f"every attempt is void, in a trial of {MAX_ATTEMPTS}: R stays below "
+            f"{'almost ' * (activity.stalls < activity.steps)}every attempt is void: R stays below "
             f"{float(setup.threshold[0]):.4g} when squares are summed in "
             f"{rules['sum'].format or 'exact arithmetic'}{after}; give row R or the accumulator a wider format, "
             "sum pairwise, or use a better normal sampler"

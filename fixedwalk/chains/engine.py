@@ -44,6 +44,11 @@ class Activity:
     stirred: bool = False
     overflows: Counter[str] = field(default_factory=Counter)
 
+    @property
+    def stalled(self) -> bool:
+        """Whether almost every step ran out of attempts."""
+        return self.stalls >= 0.97 * self.steps
+
     def __add__(self, other: Activity) -> Activity:
         merged = {name: value + getattr(other, name) for name, value in vars(self).items()}
         return Activity(**{**merged, "stirred": self.stirred or other.stirred})

@@ -45,7 +45,7 @@ class FormatJudge:
         try:
             self._numbers = [quantize(np.asarray(x), machine.membership, overflow="raise") for x in given]
         except FormatOverflowError:
-            raise InputError(
+            raise FormatOverflowError(
                 f"membership={machine.membership} cannot hold the coefficients of {body.name}; give it more range."
             ) from None
 

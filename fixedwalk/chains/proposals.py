@@ -24,10 +24,12 @@ from fixedwalk.samplers.live import BlackBox
 from fixedwalk.samplers.streams import MAX_ATTEMPTS, Addresses, Draws, Purpose
 from fixedwalk.support.errors import InputError
 
-__all__ = ["SITES", "Proposals", "Side"]
+__all__ = ["SITES", "TRIAL_ATTEMPTS", "TRIAL_SUCCESSES", "Proposals", "Side"]
 
 #: The places where stochastic rounding draws words, in the order of their purposes.
 SITES = ("Phi", "U", "Y", *Noise._fields)
+#: A machine with fewer successes than this in so many attempts has no real chance of moving.
+TRIAL_SUCCESSES, TRIAL_ATTEMPTS = 8, 1024
 _QUIET = Noise(*[NO_NOISE] * len(Noise._fields))
 
 
@@ -156,19 +158,24 @@ class Side:
 
     @cached_property
     def attempts_allowed(self) -> int:
-        """The cap on attempts, or 0 if a fixed trial step used them all up: such a machine has no chance."""
-        return MAX_ATTEMPTS if self.ideal or not _hopeless(self.setup, self.carrier) else 0
+        """The cap on attempts. It is 1 if a fixed trial finds almost nothing but voids, to end such a run quickly."""
+        found = 0
+        for first, end in itertools.pairwise(() if self.ideal else (0, 16, 64, 256, TRIAL_ATTEMPTS)):
+            # Uniforms play no part in voids, and a live generator must not lose any.
+            ones = self.carrier.array(np.ones((1, end - first)))
+            found += int(np.count_nonzero(~self.attempt(Addresses.of(0, 0, np.arange(first, end)), ones).void))
+            if found >= TRIAL_SUCCESSES:
+                return MAX_ATTEMPTS
+        return MAX_ATTEMPTS if self.ideal else 1
 
     def proposals(self, addresses: Addresses) -> Proposals:
         """Return, for each item, its first attempt that is not void."""
         if isinstance(self.setup.normal, BlackBox):
             return self._in_sequence(addresses)
-        block, allowed = self.attempt(addresses), self.attempts_allowed
-        if not allowed:
-            block.void[:], block.S[:], block.W[:] = True, self.carrier.array(0.0), self.carrier.array(0.0)
-        for attempt in range(1, allowed):
+        block = self.attempt(addresses)
+        for attempt in range(1, MAX_ATTEMPTS):
             again = np.flatnonzero(block.void)
-            if not again.size:
+            if not again.size or attempt >= self.attempts_allowed:
                 break
             retry = self.attempt(addresses.take(again).again(attempt), block.U.take(again, axis=1))
             block.put(again, retry, self.carrier)
@@ -194,13 +201,3 @@ class Side:
         block.overflows = overflows + Counter({name: block.overflows[name] for name in ("S", "W")})
         block.attempts[:] = np.minimum(np.diff(numbers, prepend=before) - 1, MAX_ATTEMPTS)
         return block
-
-
-def _hopeless(setup: Setup, carrier: Carrier) -> bool:
-    side = Side(setup, carrier)
-    # Uniforms play no part in voids, and a live generator must not lose any.
-    trials = (
-        side.attempt(Addresses.of(0, 0, np.arange(first, end)), side.carrier.array(np.ones((1, end - first))))
-        for first, end in itertools.pairwise((0, 1, 4, 16, 64, MAX_ATTEMPTS))
-    )
-    return all(trial.void.all() for trial in trials)

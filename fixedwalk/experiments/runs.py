@@ -97,11 +97,12 @@ def run_fields(engine: Engine, job: Job, activity: Activity) -> dict[str, Any]:
     while not evidence.moves and max(evidence.steps, side**2) < _PROBE_STEPS:
         side *= 2
         evidence = engine.draws(Job(job.seed), side, side, side)[1]
+    frozen = not evidence.moves or evidence.stalled
     return {
         **engine.describe(),
         "seed": job.seed,
-        "status": "ok" if evidence.moves else "frozen",
-        "cause": None if evidence.moves else engine.frozen_cause(evidence),
+        "status": "frozen" if frozen else "ok",
+        "cause": engine.frozen_cause(evidence) if frozen else None,
         "acceptance": activity.accepted / activity.steps,
         "move_rate": activity.moves / activity.steps,
         "voids": activity.voids,

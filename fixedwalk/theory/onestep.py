@@ -13,6 +13,7 @@ from gmpy2 import mpfr, mpq
 
 from fixedwalk.arithmetic.carriers import SINGLE
 from fixedwalk.arithmetic.formats import FixedFormat
+from fixedwalk.chains.proposals import TRIAL_ATTEMPTS, TRIAL_SUCCESSES
 from fixedwalk.chains.setup import ROWS, Setup
 from fixedwalk.samplers.streams import MAX_ATTEMPTS
 from fixedwalk.theory.accuracy import Accuracy, Profile, least, normal_tail
@@ -179,9 +180,12 @@ class Analysis:
             return unbounded
         steepest = min(max(gmpy2.sqrt(mpfr(n - 1)), t - band), t + band)
         attempt = self.groups * normal.failure + 2 * band * chi_density(n, steepest) + sum(overflows.values())
-        # A step makes 1/(1 − void) attempts on average. It stalls after the last one allowed, or at once if a
-        # trial of as many attempts found nothing but voids.
-        stall = shares["stall"] + min(self.void + attempt, 1) ** MAX_ATTEMPTS
+        # A step makes 1/(1 − void) attempts on average. It stalls after the last one allowed, or after one if a
+        # trial found almost nothing but voids.
+        lucky = TRIAL_SUCCESSES - 1
+        stall = shares["stall"] + gmpy2.comb(TRIAL_ATTEMPTS, lucky) * min(self.void + attempt, 1) ** (
+            TRIAL_ATTEMPTS - lucky
+        )
         failure = attempt / (1 - self.void) + stall
 
         # The directions of Φ̂ and Φ differ by at most 2‖Φ̂ − Φ‖/(‖Φ̂‖ + ‖Φ‖): Dunkl and Williams's inequality.

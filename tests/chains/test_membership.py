@@ -98,7 +98,7 @@ def test_overflows_in_the_membership_test_are_counted():
     counts = [run(walk, machine, steps=50, chains=2, rng=0).overflows_by_row for run in (fw.sample, fw.couple)]
     assert counts[0] == counts[1]
     assert counts[0]["membership"] > 0
-    with pytest.raises(fw.InputError, match="cannot hold the coefficients"):
+    with pytest.raises(fw.FormatOverflowError, match="cannot hold the coefficients"):
         fw.sample(fw.BallWalk(fw.Box([0], [5])), machine)
 
 
