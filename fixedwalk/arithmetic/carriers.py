@@ -15,6 +15,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -106,8 +107,9 @@ def transposed(values: Array) -> Array:
 
 def in_doubt(values: Array) -> NDArray[np.bool_]:
     """Tell where `Carrier.enclose` could not decide."""
-    doubts = np.equal(values, np.array(None)) if values.dtype == object else approximate(values).view(np.int64) == DOUBT
-    return np.asarray(doubts, bool)
+    if values.dtype == object:
+        return mapped(operator.is_, values, None).astype(bool)
+    return np.asarray(approximate(values).view(np.int64) == DOUBT)
 
 
 class Carrier(ABC):
@@ -318,7 +320,7 @@ class WideCarrier(Carrier):
     dtype = np.dtype(object)
 
     def __init__(self, bits: int) -> None:
-        self.bits = bits
+        self.bits, self._unrounded = bits, nearest_context(bits + 4)
 
     def array(self, values: Any) -> Array:
         return exact_array(values)
@@ -336,7 +338,7 @@ class WideCarrier(Carrier):
                 return operands[0], 0
             if name == "quantile":
                 return self._quantiles(operands[0]), 0
-            return mapped(getattr(nearest_context(self.bits + 4), method_name(name)), *operands, *extra), 0
+            return mapped(getattr(self._unrounded, method_name(name)), *operands, *extra), 0
         rounder = WideRounder(rounding)
         words = 0 if noise is None else noise
         return mapped(lambda word, *xs: rounder.apply(name, xs, word), words, *operands, *extra), rounder.overflows

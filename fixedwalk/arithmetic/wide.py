@@ -361,7 +361,7 @@ def _normal_constants(precision: int) -> tuple[Any, Number, Number, list[list[Nu
     return context, context.rec_sqrt(2), context.sqrt(context.div(context.const_pi(), 2)), series
 
 
-@functools.lru_cache(maxsize=2048)
+@functools.lru_cache(maxsize=4096)
 def _tails_and_slope(x: Number, precision: int) -> tuple[Number, Number]:
     """Return the mass beyond ±x, and half the reciprocal density. The two sides of a coupling share their guesses."""
     context, root_half, root_half_pi, _ = _normal_constants(precision)

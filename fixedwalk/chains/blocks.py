@@ -46,7 +46,7 @@ class Block:
 def block_items(dimension: int, coordinates: int) -> int:
     """Return how many items hold about so many coordinates."""
     items = coordinates // (dimension + 4)
-    if coordinates < 64 * WIDTH * WIDTH:
+    if items < WIDTH:
         return max(items, 1)
     # An odd number of vectors keeps the rows of a block from competing for the same cache sets.
     return (items // WIDTH | 1) * WIDTH

@@ -38,10 +38,13 @@ ACCEPTED, MOVED = 1, 2
 
 
 def coordinates_per_block(setup: Setup, carrier: Carrier) -> int:
-    """Size blocks to stay in cache, and to take well under a second so that Ctrl-C works."""
+    """Size blocks so that Python's share is small, yet a kernel returns several times a second and Ctrl-C works."""
     if not carrier.compiled:
-        return max(2**22 // max(carrier.bits, 256) ** 2 * 16, 16)
-    return 2**19 if setup.judge.screen() is not None else 2**11
+        return max(2**29 // max(carrier.bits, 256) ** 2, 64)
+    if (screen := setup.judge.screen()) is None:
+        return 2**11
+    work = (1 if carrier.dtype == np.float64 else 4) + (screen.panels.size or screen.matrix.size) // (256 * setup.n)
+    return 2**20 // work
 
 
 @inlined

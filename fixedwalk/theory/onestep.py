@@ -182,10 +182,8 @@ class Analysis:
         attempt = self.groups * normal.failure + 2 * band * chi_density(n, steepest) + sum(overflows.values())
         # A step makes 1/(1 − void) attempts on average. It stalls after the last one allowed, or after one if a
         # trial found almost nothing but voids.
-        lucky = TRIAL_SUCCESSES - 1
-        stall = shares["stall"] + gmpy2.comb(TRIAL_ATTEMPTS, lucky) * min(self.void + attempt, 1) ** (
-            TRIAL_ATTEMPTS - lucky
-        )
+        lucky, void = TRIAL_SUCCESSES - 1, min(self.void + attempt, 1)
+        stall = shares["stall"] + gmpy2.comb(TRIAL_ATTEMPTS, lucky) * void ** (TRIAL_ATTEMPTS - lucky)
         failure = attempt / (1 - self.void) + stall
 
         # The directions of Φ̂ and Φ differ by at most 2‖Φ̂ − Φ‖/(‖Φ̂‖ + ‖Φ‖): Dunkl and Williams's inequality.

@@ -55,9 +55,9 @@ def numpy_walk(n, chains, bits):
 
 def apytypes_walk(n, chains, bits):
     """Fixed point on the cube in APyTypes, with NumPy for what it lacks: the samplers and the roots."""
-    from apytypes import APyFixed, APyFixedArray, OverflowMode, QuantizationMode, set_n_threads
+    from apytypes import APyFixed, APyFixedArray, OverflowMode, QuantizationMode, reset_thread_pool
 
-    set_n_threads(1)
+    reset_thread_pool(1)
     rng, form = np.random.Generator(np.random.SFC64(0)), {"int_bits": 8, "frac_bits": bits}
     modes = {"quantization": QuantizationMode.TIES_EVEN, "overflow": OverflowMode.SAT}
     radius = APyFixed.from_float(1 / np.sqrt(n), **form)

@@ -10,7 +10,7 @@ import peers
 
 import fixedwalk as fw
 
-ROUNDS = 5
+ROUNDS = 4
 
 
 def race(*runners):
@@ -87,7 +87,7 @@ def against_mpmath():
             (32, 2**25, 10_000),
             (64, 2**21, 500),
             ("float64", 2**21, 500),
-            (256, 2**13, 10),
+            (256, 2**14, 10),
         ]:
             machine = fw.Machine(format=name) if name == "float64" else fw.Machine(bits=name)
             items = coordinates // n
