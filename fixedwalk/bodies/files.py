@@ -19,8 +19,8 @@ from fixedwalk.bodies.polytope import Polytope
 from fixedwalk.bodies.shapes import ball, cube, simplex
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
-from fixedwalk.support.layouts import Expect
-from fixedwalk.support.tables import Table, open_binary, open_text, read_npy, read_table
+from fixedwalk.support.layouts import Expect, counts_up
+from fixedwalk.support.tables import Table, numbered_error, open_binary, open_text, read_npy, read_table
 
 __all__ = ["read_body"]
 
@@ -67,7 +67,7 @@ def _from_archive(path: Path) -> Polytope:
 
 def _table(path: Path, expect: Expect) -> Table:
     if path.suffix.lower() != ".npy":
-        return read_table(path, exact=True, expect=expect)
+        return read_table(path, exact=True, expect=expect, keep_numbered=True)
     with open_binary(path) as file:  # Floats are exact as they are, and far smaller than rationals.
         values = read_npy(file, str(path))
     return Table(values) if values.ndim == 2 else read_table(path, exact=True)
@@ -76,7 +76,14 @@ def _table(path: Path, expect: Expect) -> Table:
 def _from_tables(path: Path, rhs: File | None) -> Polytope:
     table = _table(path, "matrix" if rhs is None else "any")
     A: NDArray[Any] = table.values
+    if len(A) > 2 and A.shape[1] > 1 and counts_up([str(entry) for entry in A[:, 0]]):
+        raise InputError(
+            f"the first column of {path} counts the rows, and as coefficients it would leave the body unbounded; "
+            "remove it, or name it index in a header."
+        )
     if rhs is None:
+        if table.numbered:
+            raise numbered_error(path)
         if A.shape[1] < 2:
             raise InputError(f"{path} has one column; give the rows of A with b last, or pass b with --rhs.")
         names = [name.lower() for name in table.names or ("",)]
@@ -91,7 +98,14 @@ def _from_tables(path: Path, rhs: File | None) -> Polytope:
             raise InputError(
                 f"{error} Its last column was read as b; if that is in another file, pass --rhs."
             ) from None
-    b = _table(Path(rhs), "vector").values
+    side = _table(Path(rhs), "vector")
+    b = side.values
+    if table.numbered and side.numbered and b.shape == (len(A), 1):
+        raise numbered_error(f"{path} and of {rhs}")
+    if table.numbered and len(A) == b.size + 1:
+        A = A[1:]
+    elif side.numbered and b[1:].size == len(A):
+        b = b[1:]
     if min(b.shape) != 1 or b.size != len(A):
         raise InputError(
             f"{rhs} holds {b.shape[0]:,} by {b.shape[1]:,} numbers, but {path} has {len(A):,} rows; "

@@ -13,7 +13,7 @@ from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.numerals import is_number
 
-__all__ = ["Expect", "Layout", "Row", "decimal_mark", "detect_layout", "split_lines"]
+__all__ = ["Expect", "Layout", "Row", "counts_up", "decimal_mark", "detect_layout", "split_lines"]
 
 #: What the caller knows of the shape. It settles whether ``1,5`` is one number or two.
 Expect: TypeAlias = Literal["any", "vector", "matrix"]
@@ -53,6 +53,8 @@ class Layout:
     labels: int | None
     #: The header's names for columns that the first lines leave empty.
     unfilled: tuple[str, ...] = ()
+    #: Whether the first row of numbers is 0, 1, 2, …, and so may be the header that pandas gives unnamed columns.
+    numbered: bool = False
 
     def column(self, key: str | int) -> int:
         """Return the index in `columns` of a column given by its name, or its place in the file from 1."""
@@ -102,6 +104,11 @@ def _wordy(cell: str) -> bool:
     return not _numeric(cell) and not _MISSING.fullmatch(cell) and bool(_WORD.search(cell))
 
 
+def counts_up(cells: Sequence[str]) -> bool:
+    """Say whether cells merely count from 0 or from 1."""
+    return any(all(cell == str(k) for k, cell in enumerate(cells, first)) for first in (0, 1))
+
+
 def decimal_mark(rows: Iterable[Row], delimiter: str | None, source: str) -> str:
     """Return the decimal mark that the rows use, or "" if none. Refuse one that may group thousands."""
     first: dict[str, tuple[int, str]] = {}
@@ -143,7 +150,9 @@ def _commas_are_decimal(lines: Sequence[str], expect: Expect, source: str) -> bo
     if len(header) == 2 or len(values) == 1:
         return False
     # Among many different decimals, some would have had a zero after the comma.
-    if len(header) == 1 or (expect == "vector" and len({value.split(",")[1] for value in values}) < 100):
+    wholes, parts = zip(*(value.split(",") for value in values), strict=True)
+    indexed = len(values) > 2 and counts_up(wholes)
+    if len(header) == 1 or (expect == "vector" and len(set(parts)) < 100 and not indexed):
         return True
     raise InputError(
         f"{source}, line {rows[start][0]}: {shown(values[0])} is ambiguous, as the comma may mark decimals "
@@ -177,22 +186,26 @@ def _is_heading(cells: list[str], width: int, numeric: Sequence[int]) -> bool:
     return 2 * words > len(own)
 
 
-def _counts_up(cells: Sequence[str]) -> bool:
-    return any(all(cell == str(k) for k, cell in enumerate(cells, first)) for first in (0, 1))
-
-
 def _is_numbered_header(rows: Sequence[Row], width: int) -> bool:
     """Recognise a header of numbers: over an index column, or as pandas writes for unnamed columns."""
     top, rest = rows[0][1], [cells for _, cells in rows[1:]]
+    down = [cells[0] for cells in rest]
+    if len(rest) > 1 and len(top) == width - 1 and top[0] == down[0] == "0":
+        return counts_up(top) and counts_up(down)
     if not rest or len(top) != width or width < 2:
         return False
-    down = [cells[0] for cells in rest]
     if not top[0]:
-        return _counts_up(top[1:]) and (_counts_up(down) or all(map(_wordy, down)))
-    if _wordy(top[0]) and width > 2 and _counts_up(down) and top[1:][: len(down)] == down[: width - 1]:
+        return counts_up(top[1:]) and (counts_up(down) or all(map(_wordy, down)))
+    if _wordy(top[0]) and width > 2 and counts_up(down) and top[1:][: len(down)] == down[: width - 1]:
         return True
     decimals = all(re.search(r"[.,eE]", cell) for cells in rest for cell in cells)
     return decimals and width > 2 and top == [str(index) for index in range(width)]
+
+
+def _is_faulty_entry(cell: str, under_header: bool) -> bool:
+    """Tell "about 0.5" at the top of a single column from a heading such as "Run 7" or "sigma = 0.5"."""
+    numbers = [word for word in cell.split() if _numeric(word)]
+    return not re.search("[=:]", cell) and any(under_header or re.search("[.,]", word) for word in numbers)
 
 
 def detect_layout(lines: Sequence[str], source: str, *, expect: Expect = "any") -> Layout:
@@ -226,23 +239,27 @@ def detect_layout(lines: Sequence[str], source: str, *, expect: Expect = "any") 
         seen = f"line {rows[-1][0]} has {shown(rows[-1][1][-1])}" if rows else "it is empty"
         raise InputError(f"{source} holds no numbers: {seen}; give a table of numbers like 12, -0.5 or 1/3.")
     later = [cells for _, cells in counted[len(counted) // 2 :]]
-    width = Counter(map(len, later)).most_common(1)[0][0]
+    votes, all_votes = Counter(map(len, later)), Counter(len(cells) for _, cells in counted)
+    width = max(votes, key=lambda length: (votes[length], all_votes[length]))
     full = [cells for cells in later if len(cells) == width]
     numeric = [i for i in range(width) if any(_numeric(cells[i]) for cells in full)]
 
     start = 0
     while rows[start] is not counted[-1] and _is_heading(rows[start][1], width, numeric):
         start += 1
-    if width == 1 and start > 1 and re.search(r"\s[-+]?[0-9]*[.,][0-9]+$", rows[start - 1][1][0]):
-        start -= 1  # Under a header, "about 0.5" is a faulty entry and no second header.
+    if width == 1 and start and _is_faulty_entry(rows[start - 1][1][0], under_header=start > 1):
+        start -= 1
     start += _is_numbered_header(rows[start:], width)
     body = rows[start:]
     above = [cells for _, cells in rows[:start]]
     if not above:  # NumPy writes its header as a comment.
         above = [_cells(line.lstrip("#% "), delimiter) for line in lines[: body[0][0] - 1] if line.strip()]
     header = above[-1] if above else []
-    if start and len(header) == width - 1 > 1 and '"' in lines[body[0][0] - 1].lstrip()[:1]:
-        header = ["", *header]  # R leaves out the corner above its quoted row names.
+    if start and len(header) == width - 1:
+        # R leaves out the corner above its row names, and between spaces an empty corner cannot be seen.
+        quoted, counting = lines[body[0][0] - 1].lstrip().startswith('"'), counts_up([cells[0] for _, cells in body])
+        if (quoted and (width > 2 or counting)) or (counting and len(body) > 1 and delimiter is None):
+            header = ["", *header]
 
     # Names past the last number count only if the rows have empty cells for them.
     cells_in_row = lines[body[0][0] - 1].count(delimiter) + 1 if delimiter else width
@@ -252,7 +269,7 @@ def detect_layout(lines: Sequence[str], source: str, *, expect: Expect = "any") 
     corner = header[used[0]] if len(header) == width else None
     down = [cells[used[0]] for _, cells in body if used[0] < len(cells)]
     indexed = start > 0 and corner is not None
-    indexed &= not corner or header[1:][: len(down)] == down or (corner.lower() in _INDEX and _counts_up(down))
+    indexed &= not corner or header[1:][: len(down)] == down or (corner.lower() in _INDEX and counts_up(down))
     labelled = len(used) > 1 and (indexed or all(map(_wordy, down)))
     columns = tuple(used[labelled:])
     numbers = ((number, cells[columns[0] :]) for number, cells in body)
@@ -268,4 +285,5 @@ def detect_layout(lines: Sequence[str], source: str, *, expect: Expect = "any") 
         unfilled=tuple(name for i, name in enumerate(header + spare) if name and i not in used)
         if start and len(header) == width
         else (),
+        numbered=not start and len(body) > 1 and body[0][1] == [str(index) for index in range(width)],
     )

@@ -32,6 +32,7 @@ __all__ = [
     "Chunk",
     "Table",
     "as_text",
+    "numbered_error",
     "open_binary",
     "open_text",
     "read_npy",
@@ -55,6 +56,16 @@ class Table:
     values: NDArray[Any]
     names: tuple[str, ...] | None = None
     labels: tuple[str, ...] | None = None
+    #: Whether the first row is 0, 1, 2, …, and so may be a header.
+    numbered: bool = False
+
+
+def numbered_error(source: str | os.PathLike[str]) -> InputError:
+    """Return the refusal of a first row that may be data or a header."""
+    return InputError(
+        f"the first row of {source} is ambiguous, as pandas also names columns 0, 1, 2, …; "
+        "delete it if it is a header, and otherwise write its 0 as 0.0."
+    )
 
 
 @contextmanager
@@ -210,13 +221,13 @@ def read_npy(file: IO[bytes], source: str) -> NDArray[Any]:
     raise InputError(f"{source} holds {dtype.name} entries; save an array of real numbers.")
 
 
-def _npy_table(path: str | os.PathLike[str], exact: bool, finite: bool) -> Table:
+def _npy_table(path: str | os.PathLike[str], exact: bool) -> Table:
     with open_binary(path) as file:
         values = read_npy(file, str(path))
     if values.ndim not in (1, 2) or not values.size:
         raise InputError(f"{path} holds an array of shape {values.shape}; give a vector or a matrix.")
     values = values.reshape(len(values), -1)
-    if (finite or exact) and not np.isfinite(values).all():
+    if not np.isfinite(values).all():
         row, column = np.argwhere(~np.isfinite(values))[0]
         raise InputError(f"{path} has {values[row, column]} at [{row}, {column}]; give finite numbers.")
     if not exact:
@@ -227,7 +238,7 @@ def _npy_table(path: str | os.PathLike[str], exact: bool, finite: bool) -> Table
 
 
 def read_table(
-    path: str | os.PathLike[str], *, exact: bool = False, finite: bool = True, expect: Expect = "any"
+    path: str | os.PathLike[str], *, exact: bool = False, expect: Expect = "any", keep_numbered: bool = False
 ) -> Table:
     """Read a table of numbers from ``.npy``, or from text as programs and spreadsheets save it.
 
@@ -238,19 +249,19 @@ def read_table(
     ----------
     exact
         Return ``gmpy2.mpq`` entries, so that 0.1 is 1/10, in place of correctly rounded float64.
-    finite
-        Refuse nan and inf. Exact entries are always finite.
     expect
         "vector" if one row or column is wanted, and "matrix" if two columns or more. This only settles
         whether lines such as ``1,5`` hold one number or two; the caller checks the shape.
+    keep_numbered
+        Keep a first row 0, 1, 2, … that may be a header, for a caller who can tell by the shape.
 
     Returns
     -------
     Table
-        Its `values` always have two axes and at least one entry. A vector in ``.npy`` becomes a column.
+        Its `values` always have two axes and at least one entry, all finite. A vector in ``.npy`` becomes a column.
     """
     if Path(path).suffix.lower() == ".npy":
-        return _npy_table(path, exact, finite)
+        return _npy_table(path, exact)
     parts: list[NDArray[Any]] = []
     labels: list[str] = []
     entries = 0
@@ -258,10 +269,12 @@ def read_table(
         layout, chunks = stream_table(file, str(path), expect=expect)
         if layout.unfilled:
             raise InputError(f"{path} has no numbers under {shown(layout.unfilled[0])}; fill in or remove that column.")
+        if layout.numbered and not keep_numbered:
+            raise numbered_error(path)
         for chunk in chunks:
-            parts.append(chunk.values(exact=exact, finite=finite))
+            parts.append(chunk.values(exact=exact))
             entries += parts[-1].size
             check_memory(entries * (_EXACT_BYTES if exact else 16), f"reading {path}", "give a smaller table")
             if layout.labels is not None:
                 labels += [cells[layout.labels] for _, cells in chunk.rows()]
-    return Table(np.concatenate(parts), layout.names, tuple(labels) or None)
+    return Table(np.concatenate(parts), layout.names, tuple(labels) or None, layout.numbered)

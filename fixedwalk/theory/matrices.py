@@ -17,6 +17,7 @@ from scipy.sparse import csr_array, issparse
 from fixedwalk.distances.arrays import Array, as_array, as_distances, as_laws, is_exact
 from fixedwalk.support.checks import check_choice, check_count, shown
 from fixedwalk.support.errors import InputError
+from fixedwalk.support.layouts import counts_up
 from fixedwalk.support.tables import Table, read_table
 
 __all__ = ["MAX_BITS", "METHODS", "Chains", "as_chain", "as_chains", "as_floats", "round_chain"]
@@ -50,17 +51,12 @@ class Chains(NamedTuple):
         return wide
 
 
-def _counts(labels: Sequence[str]) -> bool:
-    """Say whether labels merely count from 0 or from 1."""
-    return any(list(labels) == [str(k + first) for k in range(len(labels))] for first in (0, 1))
-
-
 def _without_numbering(table: Table) -> Table:
     """Drop a first row or column that numbers the states. The shape tells it from data."""
     values, (height, width) = table.values, table.values.shape
-    if height == width + 1 > 2 and _counts(top := tuple(f"{x:g}" for x in values[0])):
+    if height == width + 1 > 2 and counts_up(top := tuple(f"{x:g}" for x in values[0])):
         return Table(values[1:], top, table.labels and table.labels[1:])
-    if width == height + 1 > 2 and _counts([f"{x:g}" for x in values[:, 0]]):
+    if width == height + 1 > 2 and counts_up([f"{x:g}" for x in values[:, 0]]):
         return Table(values[:, 1:], table.names and table.names[1:], table.labels)
     return table
 
@@ -69,7 +65,7 @@ def _square(name: str, matrix: Any) -> _Named:
     """Read a square table. Where both its rows and its columns are named, put them in the same order."""
     rows = columns = None
     if isinstance(matrix, str | os.PathLike):
-        table = _without_numbering(read_table(matrix, expect="matrix"))
+        table = _without_numbering(read_table(matrix, expect="matrix", keep_numbered=True))
         name, matrix, rows, columns = os.fspath(matrix), table.values, table.labels, table.names
     elif hasattr(matrix, "columns"):
         rows, columns = tuple(map(str, matrix.index)), tuple(map(str, matrix.columns))
@@ -80,7 +76,7 @@ def _square(name: str, matrix: Any) -> _Named:
             "with a row and a column for each state."
         )
     # Rows that are merely numbered, as pandas and R do by default, say less than the columns' names.
-    labels = columns if columns and (not rows or _counts(rows)) else rows
+    labels = columns if columns and (not rows or counts_up(rows)) else rows
     if not labels or len(set(labels)) != len(values):
         return _Named(name, values, None)
     if rows and columns and set(rows) == set(columns):
@@ -106,7 +102,7 @@ def _by_name(table: _Named, ideal: _Named) -> list[int] | None:
     """Find a table's states among the ideal chain's. Unrelated names, or mere counts, say nothing."""
     if not table.labels or not ideal.labels or set(table.labels).isdisjoint(ideal.labels):
         return None
-    if _counts(table.labels) and _counts(ideal.labels):
+    if counts_up(table.labels) and counts_up(ideal.labels):
         return None
     position = {label: index for index, label in enumerate(ideal.labels)}
     for label in table.labels:

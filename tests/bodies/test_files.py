@@ -171,3 +171,19 @@ def test_every_corpus_file_gets_its_exact_answer(corpus):
         assert body.inradius == pytest.approx(entry["chebyshev_radius"], rel=1e-6, abs=0), name
         round_body = body.rounded()
         assert round_body.length < 3 * body.dimension * round_body.inradius, name
+
+
+def test_the_numbered_header_from_pandas_is_never_a_constraint(tmp_path):
+    def read(matrix, side=None):
+        (tmp_path / "A.csv").write_text(matrix)
+        (tmp_path / "b.csv").write_text(side or "")
+        return read_body(tmp_path / "A.csv", rhs=side and tmp_path / "b.csv")
+
+    rows, side = "-1,0\n0,-1\n1,2\n", "0.0\n0\n3\n"
+    assert read("0,1\n" + rows, side).inradius == pytest.approx(INRADIUS)
+    assert read(rows, "0\n" + side).inradius == pytest.approx(INRADIUS)
+    for files in (("0,1\n" + rows, "0\n" + side), ("0,1,2\n-1,0,0\n0,-1,0\n1,2,3\n",)):
+        with pytest.raises(InputError, match=r"first row .* is ambiguous"):
+            read(*files)
+    with pytest.raises(InputError, match="counts the rows"):
+        read("0,-1,0,0\n1,0,-1,0\n2,1,2,3\n")

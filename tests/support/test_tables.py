@@ -24,6 +24,8 @@ SAVED = {
     "pandas": (",0,1,2\n0,0.5,-2.0,0.001\n1,3.0,0.25,40.0\n", ("0", "1", "2")),
     "pandas without index": ("0,1,2\n0.5,-2.0,0.001\n3.0,0.25,40.0\n", ("0", "1", "2")),
     "R": ('"a" "b" "c"\n"1" 0.5 -2 0.001\n"2" 3 0.25 40\n', NAMES),
+    "R unquoted": ("a b c\n1 0.5 -2 0.001\n2 3 0.25 40\n", NAMES),
+    "pandas printed": ("     0     1      2\n0  0.5 -2.00  0.001\n1  3.0  0.25 40.000\n", ("0", "1", "2")),
     "labels": ("state,a,b,c\nwet day,0.5,-2,0.001\ndry day,3,0.25,40\n", NAMES),
     "numbered": ("Id,a,b,c\n1,0.5,-2,0.001\n2,3,0.25,40\n", NAMES),
     "labels alone": ("p,0.5,-2,0.001\nq,3,0.25,40\n", None),
@@ -59,7 +61,10 @@ def test_every_way_of_saving_gives_the_same_table(read, way):
         ("1,5\n2\n", "any", [[1.5], [2]]),
         ("1,5\n2,-3\n", "any", [[1, 5], [2, -3]]),
         ("my value\n7\n8\n", "any", [[7], [8]]),
-        ("0,1,2\n1,0,1\n2,1,0\n", "any", [[0, 1, 2], [1, 0, 1], [2, 1, 0]]),
+        ("0.0,1,2\n1,0,1\n2,1,0\n", "any", [[0, 1, 2], [1, 0, 1], [2, 1, 0]]),
+        ('"x"\n"1" 0.5\n"2" 7\n', "any", [[0.5], [7]]),
+        ("Run 7\n0.5\n7\n", "any", [[0.5], [7]]),
+        ("sigma = 0.5\n0.5\n7\n", "any", [[0.5], [7]]),
         ("state,1,2\n1,0.5,0.5\n2,1,0\n", "any", [[0.5, 0.5], [1, 0]]),
     ],
 )
@@ -82,6 +87,11 @@ def test_look_alikes_are_told_apart(read, text, expect, values):
         ("x,y,b\n4,5.5,\n7,8,\n", "no numbers under 'b'"),
         (",1.5,2.5\n1.5,0,1\n2.5,1,0\n", "line 1: a cell is empty"),
         ("x\nabout 0.5\n1.5\n2\n", "line 2: 'about 0.5'"),
+        ("about 0.34\n1.5\n2\n", "line 1: 'about 0.34'"),
+        ("x\nabout 5\n1\n2\n", "line 2: 'about 5'"),
+        ("0\n-1.5\n1.5\n", "first row .* is ambiguous"),
+        ("0,1\n-1.5,1.0\n1.5,1.0\n", "first row .* is ambiguous"),
+        ("1,2,3\n4,5\n7,8,9\n", "line 2 has 2 entries"),
         ("NA\n1\n2\n", "line 1: 'NA'"),
         ("1\n#N/A\n2\n", "line 2: '#N/A'"),
         ("1,2,3\n4,,6\n7,8,9\n", "line 2: a cell is empty"),
@@ -116,6 +126,11 @@ def test_a_stream_keeps_line_numbers_and_printed_digits():
 def test_many_pairs_of_integers_are_not_taken_for_decimals(read):
     with pytest.raises(InputError, match="ambiguous"):
         read("".join(f"{k},{7 * k}\n" for k in range(1, 200)), expect="vector")
+
+
+def test_an_index_beside_integers_is_not_taken_for_decimals(read):
+    with pytest.raises(InputError, match="ambiguous"):
+        read("0,4\n1,1\n2,3\n3,2\n", expect="vector")
 
 
 def test_column_numbers_count_the_row_labels_too():
