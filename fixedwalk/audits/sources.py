@@ -9,6 +9,7 @@ import io
 import itertools
 import math
 import os
+import random
 import re
 import stat
 import sys
@@ -43,6 +44,7 @@ _CHUNK = 1 << 17
 _FUNCTION = re.compile(r"(.+\.py|[^\W\d][\w.]*):([^\W\d][\w.]*)")
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 _COUNT_NAMES = ("size", "n", "count", "shape", "num", "samples")
+_ANYTHING = [inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -150,7 +152,9 @@ def _sized(function: Callable[..., Any]) -> Callable[[int], Any]:
     try:
         parameters = inspect.signature(function).parameters
     except (TypeError, ValueError):
-        # A compiled function can only be asked.
+        parameters = None
+    if parameters is None or [each.kind for each in parameters.values()] == _ANYTHING:
+        # A compiled function or a wrapper can only be asked. SciPy's rvs would take a bare count for the mean.
         forms: list[Callable[[int], Any]] = [lambda count: function(size=count), function]
         for form in forms:
             with contextlib.suppress(Exception):
@@ -203,6 +207,15 @@ def _drawn(function: Callable[..., Any], name: str, limit: int) -> Iterator[Any]
 def _array_chunks(array: Any) -> Iterator[Any]:
     flat = array.reshape(-1) if array.flags.c_contiguous or array.ndim == 1 else array.flat
     return (np.asarray(flat[start : start + _CHUNK]) for start in range(0, array.size, _CHUNK))
+
+
+def _drawer(source: Any, law: str) -> Any:
+    """Return what draws from a ``random.Random``, a bit generator or a SciPy law, or else `source` itself."""
+    if isinstance(source, random.Random):
+        return source.gauss if law == "normal" else source.random
+    if isinstance(source, np.random.BitGenerator):
+        return np.random.Generator(source)
+    return getattr(source, "rvs", source) if hasattr(source, "cdf") else source
 
 
 def _pick(array: Any, column: str | int | None, name: str) -> Any:
@@ -283,8 +296,11 @@ def _text_column(first: Chunk, column: str | int | None) -> int | None:
 def _text_chunks(file: IO[bytes], name: str, column: str | int | None) -> Iterator[Any]:
     text: Any = as_text(file)
     try:
-        _, chunks = stream_table(text, name, expect="vector" if column is None else "any")
+        layout, chunks = stream_table(text, name, expect="vector" if column is None else "any")
         index = _text_column(first := next(chunks), column)
+        if layout.numbered and first.lines.count(first.lines[0]) == 1:
+            # A source that gives a bare 0 so rarely has hardly begun with one: it is the header from pandas.
+            first = Chunk(layout, first.start + 1, first.lines[1:])
         for chunk in itertools.chain([first], chunks):
             yield chunk.values(index, finite=False).ravel()
     finally:
@@ -330,6 +346,9 @@ def open_source(
     source: Any, law: str, dtype: Any, column: str | int | None, limit: int | None, name: str | None
 ) -> Iterator[Source]:
     """Open anything that `audit` accepts, other than a name of a function or of a sampler."""
+    source = _drawer(source, law)
+    if isinstance(column, str) and column in getattr(source, "columns", ()):
+        source, column = source[column], None
     if isinstance(source, str) and source == "-":
         if sys.stdin is None or sys.stdin.isatty():
             raise InputError("nothing is piped to standard input; pipe a generator in, or name a file.")

@@ -10,6 +10,7 @@ import sys
 import ml_dtypes
 import numpy as np
 import pytest
+from scipy import stats
 
 from fixedwalk.audits.api import audit
 from fixedwalk.support.errors import InputError
@@ -289,3 +290,30 @@ def test_bad_sources_raise_input_errors(folder, source, words):
     with pytest.raises(InputError, match=words):
         audit(source, export="bits.bin")
     assert not list(folder.iterdir())
+
+
+@pytest.mark.parametrize("values", [X, K], ids=["normals", "integers"])
+@pytest.mark.parametrize("index", [False, True])
+def test_the_header_from_pandas_is_no_value(folder, values, index):
+    rows = zip(["", *range(values.size)], [0, *values.tolist()], strict=True)
+    (folder / "x.csv").write_text("".join(f"{k},{x}\n" if index else f"{x}\n" for k, x in rows))
+    result = audit("x.csv")
+    assert (result.verdict, result.samples) == ("clean", values.size)
+
+
+def test_a_first_zero_is_kept_where_zeros_are_common():
+    np.savetxt("x.csv", np.append(0, K % 16), fmt="%d")
+    assert audit("x.csv", range_bits=4).samples == K.size + 1
+
+
+def test_a_data_frame_gives_a_column_by_name():
+    frame = pytest.importorskip("pandas").DataFrame({"u": U, "x": X})
+    assert essence(audit(frame, column="x")) == essence(audit(X))
+
+
+def test_generators_of_other_libraries_give_their_own_values():
+    law, twin = stats.norm(), random.Random(7)
+    for source in (law, law.rvs, type(stats.norm)(seed=np.random.default_rng(7)).rvs, np.random.PCG64(7)):
+        law.random_state = np.random.default_rng(7)
+        assert essence(audit(source, samples=X.size)) == essence(audit(X))
+    assert essence(audit(random.Random(7), samples=1500)) == essence(audit([twin.gauss() for _ in range(1500)]))
