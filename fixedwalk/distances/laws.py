@@ -62,7 +62,11 @@ def as_atoms(points: ArrayLike, weights: ArrayLike | None = None, name: str = "p
     values = _row(name, points)
     if weights is None:
         values = np.sort(values)
-        starts = np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1], [True]]))
+        new = np.concatenate([[True], values[1:] != values[:-1], [True]])
+        if new.all():
+            before = np.arange(len(new), dtype=np.float64) / len(values)
+            return Atoms(values, before, before[::-1])
+        starts = np.flatnonzero(new)
         return Atoms(values[starts[:-1]], starts / len(values), (len(values) - starts) / len(values))
     masses = _row("weights", weights)
     if len(masses) != len(values):

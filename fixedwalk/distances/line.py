@@ -17,6 +17,7 @@ from fixedwalk.support.checks import check_real
 __all__ = ["levy", "prohorov_line", "unmatched_mass"]
 
 _BLOCK = 2**15
+_GROUP = 32
 _PROBES = 256
 _TOLERANCE = 1e-12
 _NOISE = 2.0**-53
@@ -44,7 +45,8 @@ def _least_slack(points: Floats, mass: Floats, covered: Callable[[Floats, float]
     while len(points) and epsilon < 1:
         stride = len(points) // _PROBES + 1
         epsilon = max(epsilon, solve(points[::stride], mass[::stride]))
-        short = mass - covered(points, epsilon) > epsilon
+        blocks = [slice(first, first + _BLOCK) for first in range(0, len(points), _BLOCK)]
+        short = np.concatenate([mass[block] - covered(points[block], epsilon) > epsilon for block in blocks])
         short[::stride] = False
         points, mass = points[short], mass[short]
     return epsilon
@@ -97,15 +99,23 @@ def unmatched_mass(atoms: Atoms, law: LineLaw, reach: float) -> float:
     count = len(atoms.points)
     middle = min(int(np.searchsorted(atoms.mass_before, 0.5)), count)
     edges = [*range(0, middle, _BLOCK), *range(middle, count, _BLOCK), count]
+
+    def allowed_leads(first: int, last: int, group: int) -> tuple[Floats, Floats]:
+        """Return, for each group of atoms, the limits within which a lead suits all of them."""
+        starts, ends = slice(first, last, group), slice(first + group, last + 1, group)
+        left, right = atoms.points[first + group - 1 : last : group] - reach, atoms.points[starts] + reach
+        if first < middle:
+            return law.below(left) - atoms.mass_before[starts], law.at_most(right) - atoms.mass_before[ends]
+        return atoms.mass_from[starts] - law.at_least(left), atoms.mass_from[ends] - law.above(right)
+
     lead = unmatched = 0.0
     for first, last in itertools.pairwise(edges):
-        points = atoms.points[first:last]
-        if first < middle:
-            low = law.below(points - reach) - atoms.mass_before[first:last]
-            high = law.at_most(points + reach) - atoms.mass_before[first + 1 : last + 1]
-        else:
-            low = atoms.mass_from[first:last] - law.at_least(points - reach)
-            high = atoms.mass_from[first + 1 : last + 1] - law.above(points + reach)
+        if (last - first) % _GROUP == 0:
+            # In the bulk of a good table, a few of the atoms show that the whole block changes nothing.
+            low, high = allowed_leads(first, last, _GROUP)
+            if low.max() <= lead <= high.min():
+                continue
+        low, high = allowed_leads(first, last, 1)
         leads = _clamped_in_turn(lead, low, high)
         unmatched += float((np.maximum(leads[:-1], low) - leads[1:]).sum())
         lead = float(leads[-1])

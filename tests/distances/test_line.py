@@ -125,3 +125,14 @@ def test_ways_to_give_a_law(law):
 def test_bad_calls(call, cause):
     with pytest.raises(InputError, match=cause):
         prohorov_line(**call)
+
+
+@pytest.mark.parametrize("shift", [0, 0.002, -0.01])
+def test_skipping_settled_blocks_changes_no_digit(monkeypatch, shift):
+    points = stats.norm.ppf((np.arange(2**14) + 0.5) / 2**14)
+    points[5000:5200] += shift
+    points[-900:-800] -= 5 * shift
+    monkeypatch.setattr("fixedwalk.distances.line._BLOCK", 256)
+    skipping = prohorov_line(points)
+    monkeypatch.setattr("fixedwalk.distances.line._GROUP", 2**20)
+    assert skipping == prohorov_line(points)
