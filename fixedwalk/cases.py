@@ -163,9 +163,15 @@ class Subject:
                 return None
             raising = rounder.overflows if self.rule.overflow == "raise" else 0
             try:
-                got = self.function(*case)
+                # The search aims at overflow, of which NumPy would warn at every case.
+                with np.errstate(all=None if self.rule.overflow == "raise" else "ignore"):
+                    got = self.function(*case)
             except Exception as error:
-                return "" if raising and isinstance(error, ArithmeticError) else f"{call} raised {error!r}."
+                # Python's own functions, such as math.exp, say "infinity" with an OverflowError.
+                infinite = isinstance(error, OverflowError) and any(abs(x) == math.inf for x in expected)
+                return (
+                    "" if infinite or (raising and isinstance(error, ArithmeticError)) else f"{call} raised {error!r}."
+                )
             try:
                 number = exact_number(got[()] if isinstance(got, np.ndarray) else got)
             except InputError:

@@ -239,3 +239,14 @@ testing.assert_correctly_rounded(math.sqrt, "sqrt", "float64")
     ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
     assert ran.stdout == "checked\n"
     assert "pip install hypothesis" in ran.stderr.splitlines()[-1]
+
+
+def test_an_overflow_error_stands_for_infinity_and_nothing_else():
+    assert_within_ulps(math.exp, "exp", "float64", cases=[768.0])
+    with pytest.raises(AssertionError, match="raised OverflowError"):
+        assert_within_ulps(lambda x: math.exp(2 * x) ** 0.5, "exp", "float64", cases=[400.0])
+
+
+@pytest.mark.filterwarnings("error")
+def test_numpys_warnings_of_overflow_are_no_failure():
+    assert_correctly_rounded(np.add, "add", "float64", cases=[(1e308, 1e308)])
