@@ -13,7 +13,7 @@ from fixedwalk.report.progress import progress_bar
 
 __all__ = ["QUESTION", "command", "question_options"]
 
-#: The names of the options that `question_options` adds, and of ``--steps``.
+#: The names of the options that `question_options` adds but for ``--seed``, and of ``--steps``.
 QUESTION = ("steps", "tau", "epsilon", "confidence", "effort")
 
 question_options = options(
@@ -25,6 +25,7 @@ question_options = options(
     click.option(
         "--effort", type=shared.COUNT, default="1e9", help="The work allowed for each answer, in coordinate steps."
     ),
+    click.option("--seed", type=click.IntRange(min=0), default=0, help="The same seed gives the same result."),
 )
 
 
@@ -34,7 +35,9 @@ question_options = options(
 @click.option("--steps", metavar="LENGTH", help="The run's length, like 1e6 or 10*n^2.  [default: 1000]")
 @question_options
 @click.option("--per-row", is_flag=True, help="Also find a width for each row and sampler.")
-@shared.run_options
+@click.option(
+    "--workers", type=int, help="Threads. They do not change the result.  [default: all cores, or 1 with --chain]"
+)
 @output_options
 def command(as_json: bool, plot: Path | None, seed: int, **settings: Any) -> None:
     """Find how many bits a run needs: proved, measured, and too few.
@@ -42,7 +45,11 @@ def command(as_json: bool, plot: Path | None, seed: int, **settings: Any) -> Non
     The machine is a template, of which only the width varies.
     """
     from fixedwalk.experiments.bits import required_bits
+    from fixedwalk.experiments.pool import local_cores
 
+    if settings["workers"] is None:
+        # A user's step holds the interpreter, and may not be safe in threads.
+        settings["workers"] = 1 if settings["chain"] else local_cores()
     own = {name: settings[name] for name in (*QUESTION, "per_row", "workers")}
     walk, machine = shared.walk_from(settings), shared.machine_from(settings)
     with progress_bar("searching") as progress:

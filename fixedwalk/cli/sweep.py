@@ -70,7 +70,6 @@ def _chains(settings: dict[str, Any]) -> dict[str, Any]:
 @click.option("--out", metavar="FILE.jsonl", help="Record each point as it finishes. The same command resumes.")
 @click.option("--csv", metavar="FILE", callback=writable(), help="Also write the records as CSV.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
-@click.option("--seed", type=click.IntRange(min=0), default=0, help="The same seed gives the same result.")
 @click.option("--workers", type=int, help="Local processes. They do not change the result.  [default: all cores]")
 @output_options
 def command(as_json: bool, plot: Path | None, csv: Path | None, out: str | None, **settings: Any) -> None:

@@ -12,6 +12,8 @@ from typing import Any, ClassVar
 from fixedwalk.arithmetic.formats import FixedFormat, FloatFormat
 from fixedwalk.chains.ballwalk import BallWalk
 from fixedwalk.chains.machine import Machine, check_machine
+from fixedwalk.chains.own.binding import HEADROOM
+from fixedwalk.chains.own.survey import PILOT_STEPS
 from fixedwalk.chains.setup import Setup
 from fixedwalk.experiments.formulas import run_length
 from fixedwalk.experiments.narrowing import PerRow, Verdict, judge_formats, narrow_rows
@@ -59,7 +61,7 @@ class RequiredBits(Result):
     per_row
         A width for each row and sampler, if asked for.
     machine
-        The settings at the measured width, or else the template's.
+        The settings at the lesser of the measured and proved widths, or else the template's.
     work
         The work done, in the units of `effort`.
     """
@@ -199,17 +201,22 @@ def required_bits(
             last_step = min(alone or found.bits, found.bits)
     # The ball walk forgets its errors, but a user's chain may amplify the ideal side's own.
     ideal_bits = 16 if isinstance(walk, BallWalk) else max(found.bits or 0, 16)
-    witnesses = Witnesses(study.part("harm", epsilon=epsilon), margin=tau and tolerance, ideal_bits=ideal_bits)
+    witnesses = Witnesses(
+        study.part("harm", epsilon=epsilon),
+        margin=tau and tolerance,
+        ideal_bits=ideal_bits,
+        enough=family(found.bits) if found.bits and not tau else None,
+    )
     harm = witnesses.greatest(family, min((found.bits or 16) // 2, 12), max(found.bits or 0, _WIDEST_HARM))
     verdicts = judge_formats(study.part("formats"), template, found, witnesses) if floating and not brief else None
     rows = None
     if per_row:
         try:
-            rows = narrow_rows(study.part("rows"), template, found.bits) if found.bits else None
+            rows = narrow_rows(study.part("rows"), template, found.bits, found.extrapolated) if found.bits else None
         except NoWidthError as error:
             rows = PerRow(None, False, str(error), {}, None)
 
-    settled = family(found.bits or proof.bits or template.width)
+    settled = family(min(filter(None, (found.bits, proof.bits)), default=template.width))
     integer_bits = _integer_bits(walk, settled)
     notes = [
         f"The measured figures are about a {table.name}, drawn from independently: its dependence is lost, and a table "
@@ -218,6 +225,13 @@ def required_bits(
     ]
     if harm is not None and harm.bits == _WIDEST_HARM and found.bits is None:
         notes.append(f"No width over {_WIDEST_HARM} bits was tried for harm, and more may not help.")
+    if found.bits and proof.bits and proof.bits < found.bits:
+        notes.append(f"The proved {proof.bits} bits suffice: the runs show less than the proof does.")
+    if integer_bits and not isinstance(walk, BallWalk):
+        notes.append(
+            f"The integer bits hold {HEADROOM} times the values of the first {PILOT_STEPS} ideal steps. A chain that "
+            "keeps growing needs more: give them in the template, as in Q32.16."
+        )
     bounds: dict[str, Any] = {law: getattr(proof.bound, law) for law in LAWS}
     return RequiredBits(
         steps=length,

@@ -129,9 +129,12 @@ def _settled(study: Study, family: Family, width: int) -> Probe:
     chains = int(min(max(study.overhead / cost, 64), 512))
     steps = int(min(max(study.effort / 4 / (chains * cost + study.overhead), 32), _MAX_STEPS, study.steps))
     long, short = (study.probe(family, width, length, chains, last=True) for length in (steps, max(steps // 8, 1)))
-    if steps < study.steps and not np.median(long.distances) <= _UNSETTLED * np.median(short.distances):
+    early, late = np.median(short.distances), np.median(long.distances)
+    # A chaotic chain's distance stops growing too, once the two sides have nothing left in common.
+    if steps < study.steps and not (early <= study.reach and late <= _UNSETTLED * early):
+        fault = "is still growing" if early <= study.reach else f"at {width} bits is mostly over λε"
         raise NoWidthError(
-            f"counting costs too much, and the distance from the ideal chain is still growing after {steps:,} steps, "
+            f"counting costs too much, and the distance from the ideal chain {fault} after {steps:,} steps, "
             "so it cannot be extrapolated; raise the effort, or ask about a shorter run"
         )
     return long

@@ -71,7 +71,7 @@ def _with_widths(template: Machine, widths: Mapping[str, int]) -> Machine:
     return dataclasses.replace(template.with_width(max(least, *widths.values())), rows=rows, **samplers)
 
 
-def narrow_rows(study: Study, template: Machine, bits: int) -> PerRow:
+def narrow_rows(study: Study, template: Machine, bits: int, extrapolated: bool) -> PerRow:
     """Estimate each part's width alone, given `bits` that suffice for all; then widen them together until confirmed."""
     rows = [row for row in formats_of(engine_for(study.walk, template)) if row not in template.rows]
     parts = rows + [f"{x.law} sampler" for x in (template.normal, template.uniform) if x.at_width(bits) != x]
@@ -100,9 +100,14 @@ def narrow_rows(study: Study, template: Machine, bits: int) -> PerRow:
     widest = max(rows, key=alone.__getitem__, default=None)
     if found.bits is None:
         return PerRow(None, False, found.cause, alone, widest)
-    machine = _with_widths(template, widths(found.bits))
+    chosen = widths(found.bits)
+    if sum(chosen.values()) < bits * len(parts):
+        extrapolated = found.extrapolated
+    else:  # Nothing is saved, and one width for all is confirmed already.
+        chosen = dict.fromkeys(parts, bits)
+    machine = _with_widths(template, chosen)
     formats = engine_for(study.walk, machine).describe()["machine"]["formats"]
-    return PerRow(widths(found.bits), found.extrapolated, None, alone, widest, formats, machine)
+    return PerRow(chosen, extrapolated, None, alone, widest, formats, machine)
 
 
 def judge_formats(study: Study, template: Machine, found: Width, witnesses: Witnesses) -> dict[str, Verdict]:

@@ -114,10 +114,16 @@ class Witnesses:
         Where harm is to be shown against the stationary law, how far from it the ideal chain is after its last step.
     ideal_bits
         A width at which the chain is known to be followed faithfully. The ideal side is computed to more than that.
+    enough
+        A machine that is known to follow the ideal run. If its grid is too coarse for the stationary law, the run is
+        far from that law, so no grid counts as a witness.
     """
 
-    def __init__(self, study: Study, *, margin: float | None = None, ideal_bits: int = 16) -> None:
-        self._study, self._margin, self._looks = study, margin, 0
+    def __init__(
+        self, study: Study, *, margin: float | None = None, ideal_bits: int = 16, enough: Machine | None = None
+    ) -> None:
+        self._study, self._margin, self._looks, self._grids = study, margin, 0, True
+        self._grids = enough is None or self.by_grid(enough) is None
         self._exact = Machine(format="exact", bits=ideal_bits, normal="exact", uniform="exact")
         self._ideal: dict[Any, Floats] = {}
 
@@ -125,7 +131,7 @@ class Witnesses:
         """Prove, if possible, that no law on the machine's fixed-point grid is within ε of the stationary one."""
         study = self._study
         format = formats_of(engine_for(study.walk, machine)).get("Y") if isinstance(study.walk, BallWalk) else None
-        if not isinstance(format, FixedFormat):
+        if not (self._grids and isinstance(format, FixedFormat)):
             return None
         share = covered_share(study.walk, format.fraction_bits, study.reach)
         words = f"the grid is too coarse: under {math.floor(100 * share) + 1}% of the body is within λε of it"

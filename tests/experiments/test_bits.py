@@ -8,9 +8,10 @@ import pytest
 from scipy import stats
 
 import fixedwalk as fw
-from fixedwalk.experiments.extrapolation import extrapolate
+from fixedwalk.experiments.extrapolation import _settled, extrapolate
 from fixedwalk.experiments.probes import NoWidthError, Study
 from fixedwalk.experiments.widths import measure, pilot
+from fixedwalk.experiments.witness import covered_share
 
 WALK = fw.BallWalk(fw.cube(4))
 SMALL = {"steps": 32, "epsilon": 0.05, "effort": 1e7, "rng": 0}
@@ -151,6 +152,7 @@ def test_a_users_chain_gets_measured_widths_and_rows():
     narrow = checked(fw.Machine(bits=result.measured - 3), chain, chains=2000)
     assert narrow.parted_share == 0 and narrow.whole_run > 0.05
     assert {"noise", "drift", "Y"} <= result.per_row.bits.keys()
+    assert "first 128 ideal steps" in result.notes[0]
 
 
 def test_a_users_chain_is_extrapolated_only_if_its_distance_settles_and_its_samplers_widen():
@@ -160,6 +162,36 @@ def test_a_users_chain_is_extrapolated_only_if_its_distance_settles_and_its_samp
     assert "still growing" in measure(study(wandering, 10**6, 0.05, 3e7), fw.Machine().with_width).cause
     clipped = fw.Machine(normal="clipped:5").with_width
     assert "clipped:5" in measure(study(settling, 10**6, 0.05, 3e7), clipped).cause
+
+
+def test_a_chaotic_chain_is_not_taken_to_have_settled():
+    chaotic = fw.Chain(lambda x, rng: 3.9 * x * (1 - x), start=[0.3])
+    with pytest.raises(NoWidthError, match="mostly over λε"):
+        _settled(study(chaotic, 10**6, 0.05, 2e8), fw.Machine().with_width, 16)
+
+
+def test_a_run_that_stays_in_its_corner_is_not_judged_by_the_stationary_law():
+    walk = fw.BallWalk(fw.cube(16), start=np.ones(16))
+    result = fw.required_bits(walk, steps=10, epsilon=0.05, effort=1e7, brief=True, rng=0)
+    assert covered_share(walk, result.measured, result.lam * 0.05) < 0.95
+    assert result.witness is None or (result.witness.basis == "measured" and result.too_few < result.measured)
+
+
+def test_the_proved_width_is_used_where_extrapolation_asks_for_more():
+    exact = fw.Machine(normal="exact", uniform="exact")
+    result = fw.required_bits(fw.BallWalk(fw.cube(2)), exact, steps=10, epsilon=1e-15, effort=1e7, rng=0)
+    assert result.machine["bits"] == result.proved < result.measured and "proved" in result.notes[0]
+
+
+def test_widths_for_each_row_never_add_up_to_more_than_one_for_all():
+    result = fw.required_bits(WALK, steps=100, epsilon=0.05, effort=1e8, per_row=True, brief=True, rng=0)
+    assert sum(result.per_row.bits.values()) <= result.measured * len(result.per_row.bits)
+
+
+def test_box_muller_counts_as_slow_where_its_cosines_are():
+    cost = study(WALK, 1, 0.05, 1e7).cost
+    assert cost(fw.Machine(bits=20, normal="box-muller")) == cost(fw.Machine(bits=20))
+    assert cost(fw.Machine(bits=50, normal="box-muller")) > 10 * cost(fw.Machine(bits=50))
 
 
 def test_a_black_box_is_measured_as_a_table_and_never_proved():
