@@ -52,10 +52,13 @@ def plot(result: BodyDescription) -> Figure:
     from matplotlib.ticker import MaxNLocator
 
     figure, (panel,) = new_figure(result.name)
+    # Limits come first: in one dimension the three lengths may be equal, and a log axis would collapse.
+    lengths = [*result.reach, result.inradius, result.radius]
+    panel.set(yscale="log", ylim=(min(lengths) / 2, 2 * max(lengths)))
     panel.plot(range(1, result.dimension + 1), result.reach, "o", markersize=4, label="reach (upper bound)")
     panel.axhline(result.inradius, color=COLOURS[1], label="inradius")
     panel.axhline(result.radius, color=COLOURS[2], linestyle="--", label="default radius")
-    panel.set(xlabel="coordinate of the walk", ylabel="distance from the centre", yscale="log")
+    panel.set(xlabel="coordinate of the walk", ylabel="distance from the centre")
     panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     figure.legend(loc="outside lower center", ncols=3, frameon=False)
     return figure

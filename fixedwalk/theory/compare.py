@@ -137,7 +137,8 @@ def compare_chains(
 
     Nothing is sampled. δ and C are exact for Fractions; otherwise distances carry an absolute error of about
     10^-15. Each matrix is an array, a SciPy sparse matrix, a data frame, or a text or ``.npy`` file, of up
-    to 5,000 states. A row whose sum is within 10^-5 of 1 is scaled to 1.
+    to 5,000 states. A row whose sum is within 10^-5 of 1 is scaled to 1. The work is about 3·log₂ τ + 10
+    dense matrix products, so thousands of states take minutes.
 
     Parameters
     ----------

@@ -8,7 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fixedwalk.bodies.cdd import read_cdd
+from fixedwalk.bodies.description import describe_body
 from fixedwalk.bodies.files import read_body
+from fixedwalk.report.body import plot
 from fixedwalk.support.errors import InputError
 
 # The triangle with x, y >= 0 and x/2 + y <= 1.5, whose legs are 3 and 1.5.
@@ -187,3 +189,9 @@ def test_the_numbered_header_from_pandas_is_never_a_constraint(tmp_path):
             read(*files)
     with pytest.raises(InputError, match="counts the rows"):
         read("0,-1,0,0\n1,0,-1,0\n2,1,2,3\n")
+
+
+def test_the_plot_of_a_segment_has_room_around_its_one_length():
+    description = describe_body(read_body("cube:1"))
+    low, high = plot(description).axes[0].get_ylim()
+    assert low < 0.9 * description.inradius < 1.1 * description.inradius < high
