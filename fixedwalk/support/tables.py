@@ -1,7 +1,7 @@
 """The one reader of numeric tables: delimited text and ``.npy``.
 
 `read_table` reads a whole file. To stream, pass `open_text` or `as_text` to `stream_table`, and turn each
-`Chunk` into numbers with its `values`, or see them as printed with its `tokens`.
+`Chunk` into numbers with its `values`.
 """
 
 from __future__ import annotations
@@ -142,10 +142,6 @@ class Chunk:
             decimal_mark([(layout.first_line, ["0,0"]), *rows], layout.delimiter, layout.source)
         return [(number, [cell.replace(",", ".") for cell in cells]) for number, cells in rows]
 
-    def tokens(self, column: int = 0) -> list[str]:
-        """Return one column's entries as printed, but with a point for a decimal comma."""
-        return [cells[0] for _, cells in self._numerals(column)]
-
     def _by_numpy(self) -> NDArray[np.float64] | None:
         """Parse plain rows in C. Anything else is left to the slow reader, which can name the line."""
         layout, lines = self.layout, self.lines
@@ -192,8 +188,8 @@ def stream_table(file: TextIO, source: str, *, expect: Expect = "any") -> tuple[
     --------
     >>> layout, chunks = stream_table(io.StringIO("t;x\\n1;0,50\\n2;-1,25\\n"), "standard input")
     >>> chunk = next(chunks)
-    >>> chunk.values(layout.column("x")).tolist(), chunk.tokens(layout.column(2))
-    ([0.5, -1.25], ['0.50', '-1.25'])
+    >>> chunk.values(layout.column("x")).tolist()
+    [0.5, -1.25]
     """
     blocks = text_blocks(file, source)
     _, head = next(blocks, (1, []))

@@ -111,12 +111,11 @@ def test_faults_are_named(read, text, message, exact):
         read(text, exact=exact)
 
 
-def test_a_stream_keeps_line_numbers_and_printed_digits():
+def test_a_stream_keeps_line_numbers():
     text = "when,x\n" + "2024-01-05 10:00,0.250\n" * 60_000 + "2024-01-05 10:00,oops\n"
     layout, chunks = stream_table(io.StringIO(text), "input")
     first, second = chunks
-    assert set(first.tokens(layout.column("X"))) == {"0.250"}
-    assert set(first.values(layout.column("x"))) == {0.25}
+    assert set(first.values(layout.column("X"))) == {0.25}
     with pytest.raises(InputError, match="line 60002: 'oops'"):
         second.values(layout.column("x"))
     with pytest.raises(InputError, match="column='y'"):
@@ -135,7 +134,7 @@ def test_an_index_beside_integers_is_not_taken_for_decimals(read):
 
 def test_column_numbers_count_the_row_labels_too():
     layout, chunks = stream_table(io.StringIO(",x,y\n0,1.5,2.5\n"), "input")
-    assert next(chunks).tokens(layout.column(2)) == ["1.5"]
+    assert next(chunks).values(layout.column(2)).tolist() == [1.5]
 
 
 def test_npy_is_read_but_never_unpickled(tmp_path):
