@@ -55,7 +55,6 @@ Array = NDArray[Any]
 
 #: What deterministic rounding passes for its random words.
 NO_NOISE = np.empty((0, 0), np.uint32)
-_NO_ERROR = np.zeros((1, 1))
 #: Fewer doubts than this go straight to gmpy2, which is quicker than loading another kernel.
 _FEW = 128
 #: NumPy promises 4 units in the last place for these functions; this allows at least 16.

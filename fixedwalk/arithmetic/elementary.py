@@ -1,4 +1,4 @@
-"""exp and log on vectors, in one word and in two. They are approximations with the errors stated."""
+"""Approximations on vectors, with their errors: exp and log in one word and in two, and the cosine in two."""
 
 from __future__ import annotations
 
@@ -11,18 +11,36 @@ import numpy as np
 from numpy.typing import NDArray
 
 import fixedwalk.arithmetic.pairs  # noqa: F401  (gives pairs their operators)
-from fixedwalk.arithmetic.lanes import PAIRS, Vector, as_float, as_words, fma, high, like, low, pair, polynomial, rint
+from fixedwalk.arithmetic.lanes import (
+    PAIRS,
+    Vector,
+    as_float,
+    as_words,
+    fma,
+    high,
+    like,
+    low,
+    pair,
+    polynomial,
+    rint,
+    where,
+)
 from fixedwalk.arithmetic.memory import PAIR, constant
 from fixedwalk.arithmetic.pairs import two_product
 from fixedwalk.support.jit import compiled_form, inlined, jitable
 
-__all__ = ["RECIPROCALS", "exp", "log", "pair_table"]
+__all__ = ["RECIPROCALS", "exp", "log", "pair_cosine", "pair_table"]
 
 
 def pair_table(rows: Iterable[Iterable[Any]]) -> NDArray[Any]:
     """Return gmpy2 numbers as a two-dimensional array of the nearest pairs."""
     exact = [[gmpy2.mpq(value) for value in row] for row in rows]
     return np.array([[(float(x), float(x - gmpy2.mpq(float(x)))) for x in row] for row in exact], PAIR)
+
+
+def _three_words(value: Any) -> tuple[float, float, float]:
+    upper, lower = pair_table([[value]])[0, 0].item()
+    return upper, lower, float(gmpy2.mpq(value) - gmpy2.mpq(upper) - gmpy2.mpq(lower))
 
 
 _EXP = tuple(1 / math.factorial(k) for k in range(14))
@@ -33,10 +51,9 @@ _ROOT_HALF = int(np.float64(math.sqrt(0.5)).view(np.int64))
 with gmpy2.context():
     #: Column k holds 1/k.
     RECIPROCALS = pair_table([[0, *(gmpy2.mpq(1, k) for k in range(1, 32))]])
-    _FACTORIALS = pair_table([[gmpy2.mpq(1, math.factorial(k)) for k in range(24)]])
-    _LN2_EXACT = gmpy2.mpq(gmpy2.const_log2(200))
-    _LN2, _LN2_LOW = pair_table([[_LN2_EXACT]])[0, 0].item()
-    _LN2_LEAST = float(_LN2_EXACT - gmpy2.mpq(_LN2) - gmpy2.mpq(_LN2_LOW))
+    _FACTORIALS = pair_table([[gmpy2.mpq(1, math.factorial(k)) for k in range(37)]])
+    _LN2_WORDS, _PI_WORDS = _three_words(gmpy2.const_log2(200)), _three_words(gmpy2.const_pi(200))
+_LN2, _LN2_LOW, _ = _LN2_WORDS
 
 
 def exp(x: Vector) -> Vector:
@@ -63,12 +80,30 @@ def _exp_single(x: Vector) -> Vector:
     return polynomial(fma(k, -_LN2_LOW, fma(k, -_LN2, x)), _EXP) * _power_of_two(k)
 
 
+@inlined
+def _less_multiple(x: Vector, k: Vector, words: tuple[float, float, float]) -> Vector:
+    """Subtract from a pair k times a constant of three words."""
+    for word in words:
+        upper, lower = two_product(k, word)
+        x = x - pair(upper, lower)
+    return x
+
+
+@jitable
+def pair_cosine(x: Vector, quarters: float) -> Vector:
+    """Return cos(x − quarters·π/2) for a pair below 2**20 in size, within 2**-101."""
+    k = rint(high(x) / math.pi - 0.5 * quarters)
+    x = _less_multiple(x, k + 0.5 * quarters, _PI_WORDS)
+    square, total = x * x, constant(_FACTORIALS, 0, 36)
+    for power in range(34, -1, -2):
+        total = constant(_FACTORIALS, 0, power) - total * square
+    return where(rint(0.5 * k) == 0.5 * k, total, -total)
+
+
 @jitable
 def _exp_pair(x: Vector) -> Vector:
     k = rint(high(x) * (1 / _LN2))
-    for word in (_LN2, _LN2_LOW, _LN2_LEAST):
-        upper, lower = two_product(k, word)
-        x = x - pair(upper, lower)
+    x = _less_multiple(x, k, _LN2_WORDS)
     total = constant(_FACTORIALS, 0, 23)
     for power in range(22, -1, -1):
         total = total * x + constant(_FACTORIALS, 0, power)

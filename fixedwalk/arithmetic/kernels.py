@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.compiled import SAFE_LEAST, Registers, doubted
-from fixedwalk.arithmetic.elementary import exp, log
-from fixedwalk.arithmetic.lanes import WIDTH, Vector, high, low, rarely, where
+from fixedwalk.arithmetic.elementary import exp, log, pair_cosine
+from fixedwalk.arithmetic.lanes import WIDTH, Vector, high, like, low, pair, rarely, where
 from fixedwalk.arithmetic.memory import constant, load, span, store, transpose_tile
 from fixedwalk.arithmetic.operations import Unit, add, at, convert, divide, enclosed, multiply, noise_at, root, total
 from fixedwalk.arithmetic.quantile import quantile, remoteness
@@ -22,7 +22,7 @@ from fixedwalk.support.jit import inlined, lean_kernel
 __all__ = ["BASIC", "ELEMENTARY", "basic", "elementary", "enclose", "quantiles", "roots", "sums", "transpose"]
 
 BASIC = ("convert", "add", "sub", "mul", "div")
-ELEMENTARY = ("log", "log1p", "exp", "tanh")
+ELEMENTARY = ("log", "log1p", "exp", "tanh", "cos", "sin")
 
 
 @inlined
@@ -139,6 +139,8 @@ def elementary(code: int, a: NDArray[Any], out: NDArray[Any]) -> None:
             result = where((high(x) > SAFE_LEAST) & (high(x) < 1 / SAFE_LEAST), log(x), math.nan)
         elif code == 2:
             result = where(abs(high(x)) < 250.0, exp(x), math.nan)
+        elif code > 3:
+            result = where(abs(high(x)) < 2.0**20, like(pair_cosine(pair(high(x), low(x)), code - 4.0), x), math.nan)
         else:
             size = where(abs(high(x)) > 100.0, 100.0, where(high(x) < 0.0, -x, x))
             result = 1.0 - 2.0 / (exp(size + size) + 1.0)

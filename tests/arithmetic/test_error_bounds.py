@@ -109,6 +109,14 @@ def test_double_word_functions_built_on_exp_and_log(name, count):
     assert_within(f"double-word {name}", evaluated(name, x), map(getattr(mp, name), real(x)), 101, 1)
 
 
+@pytest.mark.parametrize("name", ["cos", "sin"])
+def test_double_word_waves(name, count):
+    rng = np.random.default_rng(0)
+    sizes = np.r_[rng.uniform(0, 7, count), spread(rng, count, -60, 19.9), np.arange(1, 60) * (math.pi / 2)]
+    x = widened(DOUBLE, rng, signs(rng, sizes))
+    assert_within(f"double-word {name}", evaluated(name, x), map(getattr(mp, name), real(x)), 101, 1)
+
+
 @pytest.mark.parametrize("name", ["add", "sub", "mul", "div", "sqrt"])
 def test_double_word_arithmetic(name, count):
     rng = np.random.default_rng(0)
