@@ -39,7 +39,7 @@ def _scaled_row(row: Array, limit: Any) -> tuple[list[float], float, float]:
 
 def _panels(
     matrix: NDArray[np.float64], limits: NDArray[np.float64], scale: float
-) -> tuple[Array, Array, Array, Array]:
+) -> tuple[Array, Array, Array, Array, Array]:
     lengths = np.linalg.norm(matrix, axis=1)
     padded = -(-len(matrix) // PANEL) * PANEL
     unit, heads = np.zeros((padded, matrix.shape[1]), np.float32), np.full(padded, -np.inf, np.float32)
@@ -52,7 +52,9 @@ def _panels(
     panels[:] = 0
     for start, block, kept in zip(ends, blocks, map(np.flatnonzero, np.asarray(used)), strict=False):
         columns[start : start + len(kept)], panels[start : start + len(kept)] = kept, block[kept]
-    return panels.reshape(-1, WIDTH), np.append(np.zeros(PANEL, np.float32), heads).reshape(-1, WIDTH), columns, ends
+    clearances = np.minimum.accumulate((limits * scale / lengths)[::-1])[::-1][::PANEL].copy()
+    negated = np.append(np.zeros(PANEL, np.float32), heads).reshape(-1, WIDTH)
+    return panels.reshape(-1, WIDTH), negated, columns, ends, clearances
 
 
 def _scratch(n: int) -> tuple[Array, Array]:
@@ -88,6 +90,8 @@ def _screen(body: Body) -> Screen:
                 rows.append(_scaled_row(row, limit))
             else:
                 rows.append((row, float(limit), 0.0 if mpq(float(limit)) == limit else 2.0**-52))
+        # Near rows go first, as most points need no look at the far ones. Rows about as near keep their order.
+        rows.sort(key=lambda row: math.frexp(max(row[1] / np.linalg.norm(row[0]), body.inradius / 2))[1])
     else:
         assert isinstance(shape, Quadric)
         kind = DIAGONAL if shape.matrix.ndim == 1 else QUADRIC

@@ -60,6 +60,8 @@ class Screen(NamedTuple):
     heads: NDArray[np.float32]
     columns: NDArray[np.intp]
     ends: NDArray[np.intp]
+    #: For each panel, how far from the origin the nearest row of it or of any later one is, times `scale`.
+    clearances: NDArray[np.float64]
     scale: float
     offset: NDArray[np.float64]
     rough: NDArray[np.float32]
@@ -137,6 +139,8 @@ def _halfspaces(screen: Screen, squares: Vector, fuzz: float, slack: float) -> i
     margin = (length + 2.0**-60) * (n + 8) * 2.0**-23 + slack * screen.scale * n if length < 2.0**100 else math.inf
     verdict = INSIDE
     for panel in range(len(screen.ends) - 1):
+        if length + margin < screen.clearances[panel]:
+            break
         # Two sets of sums keep both of the processor's multipliers busy.
         even, odd = _four(heads, 4 * panel + 4), _four(heads, 0)
         for k in range(screen.ends[panel], screen.ends[panel + 1], 2):

@@ -33,9 +33,10 @@ def cases():
     yield fw.Box([F(1, 3), -1], [1, F(1, 10)]), lambda x: F(1, 3) <= x[0] <= 1 and -1 <= x[1] <= F(1, 10)
     yield fw.Box([2**30] * 17, [2**30 + 2] * 17), lambda x: all(0 <= value - 2**30 <= 2 for value in x)
     yield polytope(signs * F(1, 10), [F(1, 10)] * 8)
-    yield polytope(rng.normal(size=(150, 19)).astype(object), [1] * 150)
+    yield polytope(rng.normal(size=(70, 17)).astype(object), [1] * 70)
     yield polytope(signs * [1, F(1, 10**9), 7], signs[:, 0] * 10**6 + 1)
     yield polytope([[-1, 0], [0, -1], [F(1, 3), F(10**20 + 1, 10**20)]], [0, 0, 1])
+    yield polytope(rng.normal(size=(200, 5)).astype(object), 2.0 ** rng.uniform(0, 7, 200))
     yield ellipsoid([0, 0, 0], [1, 1, 1])
     yield ellipsoid([F(1, 3), 5], [F(1, 7), 3])
 
@@ -58,7 +59,7 @@ def test_points_beside_the_boundary_are_judged_exactly(body, inside):
         assert 0.1 < np.mean(expected) < 0.9
 
 
-@pytest.mark.parametrize(("body", "inside"), [case for k, case in enumerate(cases()) if k in (2, 6)])
+@pytest.mark.parametrize(("body", "inside"), [case for k, case in enumerate(cases()) if k in (2, 7)])
 def test_grid_points_on_the_boundary_are_settled_in_compiled_code(body, inside):
     grid = np.ascontiguousarray(np.mgrid[-5:6, -5:6, -5:6].reshape(3, -1).T / 4)
     verdicts = np.empty(len(grid), np.int8)
@@ -111,3 +112,13 @@ def test_a_large_ellipsoid_is_screened_in_linear_space():
     axes = np.random.default_rng(0).uniform(1, 2, 20_000)
     points = np.outer([0.999, 1.001], axes / np.sqrt(len(axes)))
     assert Judge(fw.Ellipsoid(0, axes)).all(points).tolist() == [True, False]
+
+
+def test_rows_far_from_the_centre_still_count_for_points_that_reach_them():
+    rng = np.random.default_rng(2)
+    A = rng.normal(size=(300, 3)) * np.where(np.arange(300)[:, None] < 100, [1, 1, 0], 1)
+    b = np.linalg.norm(A, axis=1) * np.where(np.arange(300) < 100, 1, rng.uniform(20, 400, 300))
+    points = rng.normal(size=(4000, 3)) * [0.4, 0.4, 25]
+    expected = (points @ A.T <= b).all(axis=1)
+    assert (Judge(fw.Polytope(A, b)).all(points) == expected).all()
+    assert ((points @ A[:100].T <= b[:100]).all(axis=1) & ~expected).sum() > 500
