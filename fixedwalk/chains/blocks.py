@@ -82,10 +82,12 @@ def run_blocks(
     workers = min(job.workers, -(-chains // together))
     if workers == 1:
         return [work(blocks())]
-    with ThreadPoolExecutor(workers) as pool:
-        try:
-            futures = [pool.submit(work, blocks()) for _ in range(workers)]
-            wait(futures, return_when=FIRST_EXCEPTION)
-        finally:
-            stop.set()
+    pool = ThreadPoolExecutor(workers)
+    try:
+        futures = [pool.submit(work, blocks()) for _ in range(workers)]
+        wait(futures, return_when=FIRST_EXCEPTION)
+    finally:
+        # After Ctrl-C the threads end by themselves. Waiting for one that is compiling would take seconds.
+        stop.set()
+        pool.shutdown(wait=False)
     return [future.result() for future in futures]

@@ -39,9 +39,7 @@ def writable(*suffixes: str) -> Callable[[click.Context, click.Parameter, str | 
 #: Adds ``as_json`` and ``plot`` to a command.
 output_options = options(
     click.option("--json", "as_json", is_flag=True, help="Print strict JSON in place of tables."),
-    click.option(
-        "--plot", metavar="FILE", callback=writable(".png", ".svg", ".pdf"), help="Also draw the result."
-    ),
+    click.option("--plot", metavar="FILE", callback=writable(".png", ".svg", ".pdf"), help="Also draw the result."),
 )
 
 
@@ -57,4 +55,4 @@ def emit(result: Result, as_json: bool, plot: Path | None) -> None:
 
         Console().print(result.page())
     else:
-        click.echo(f"{result}\n".encode(), nl=False)
+        click.echo(str(result))

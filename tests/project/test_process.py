@@ -1,5 +1,6 @@
 """fixedwalk as a process: start-up, the compiled-code cache, signals and pipes."""
 
+import functools
 import os
 import shutil
 import signal
@@ -85,7 +86,7 @@ LONG_RUNS = [
         pytest.param(line, marks=pytest.mark.slow)
         for line in [
             "trace --trials 1e8",
-            "trace --bits 1000 --trials 1e5 --dump all.npz",
+            "trace --bits 1000 --trials 5000 --dump all.npz",
             "couple --steps 1e9 --body cube:1000",
             "couple --steps 1e6 --reference mpmath",
             "bits --body cube:2048 --steps 1e12 --per-row",
@@ -98,7 +99,9 @@ LONG_RUNS = [
 
 @pytest.mark.parametrize("line", LONG_RUNS)
 def test_ctrl_c_ends_a_command_and_leaves_no_file(line, tmp_path):
-    process = subprocess.Popen([*COMMAND, *line.split()], cwd=tmp_path, **PIPES)
+    # A shell starts background jobs with this signal ignored, and children would inherit that.
+    listen = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    process = subprocess.Popen([*COMMAND, *line.split()], cwd=tmp_path, preexec_fn=listen, **PIPES)
     time.sleep(3)
     assert process.poll() is None, process.stderr.read()
     process.send_signal(signal.SIGINT)
