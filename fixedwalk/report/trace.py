@@ -87,6 +87,9 @@ def plot(result: Trace) -> Figure:
             axes.plot(row.lam * row.delta, row.delta, "o", color=line.get_color())
     if any(row.delta for row in result.rows.values()):
         axes.set(xscale="log", yscale="log")
+        # The least errors of a one-number row run on for many decades, and say nothing.
+        medians = [row.median for row in result.rows.values() if 0 < row.median < np.inf]
+        axes.set_xlim(left=min(medians) / 10 if medians else None)
     axes.set(xlabel="Euclidean error", ylabel="share of trials with at least this error (measured)")
     axes.legend(title="row; dots at (λδ, δ)")
     return figure
