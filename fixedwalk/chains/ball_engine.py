@@ -22,7 +22,6 @@ from fixedwalk.chains.solo import run_solo
 from fixedwalk.chains.starts import Starts
 from fixedwalk.chains.trials import first_steps, run_trials
 from fixedwalk.samplers.live import BlackBox
-from fixedwalk.samplers.normal import BoxMuller
 from fixedwalk.support.checks import check_choice, check_memory
 
 __all__ = ["BallEngine"]
@@ -44,8 +43,6 @@ class BallEngine:
         carrier = setup.carrier(coupled=reference is not None)
         if reference == "mpmath" or not carrier.compiled:
             slowness = (8000 if reference == "mpmath" else 2000) * max(carrier.bits / 256, 1) ** 1.6
-        elif carrier is DOUBLE and isinstance(setup.normal, BoxMuller):
-            slowness = 300 if reference is None else 600  # Each side's cosines go through gmpy2.
         else:
             slowness = 16 if carrier is DOUBLE else 1
         return float(slowness * (setup.n + 4) + (4000 if setup.judge.screen() is None else 0))

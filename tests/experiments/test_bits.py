@@ -188,12 +188,6 @@ def test_widths_for_each_row_never_add_up_to_more_than_one_for_all():
     assert sum(result.per_row.bits.values()) <= result.measured * len(result.per_row.bits)
 
 
-def test_box_muller_counts_as_slow_where_its_cosines_are():
-    cost = study(WALK, 1, 0.05, 1e7).cost
-    assert cost(fw.Machine(bits=20, normal="box-muller")) == cost(fw.Machine(bits=20))
-    assert cost(fw.Machine(bits=50, normal="box-muller")) > 10 * cost(fw.Machine(bits=50))
-
-
 def test_a_black_box_is_measured_as_a_table_and_never_proved():
     box = fw.BlackBox(np.random.default_rng(0), table_size=10**5)
     result = fw.required_bits(WALK, fw.Machine(normal=box), **{**SMALL, "steps": 4, "epsilon": 0.2})
