@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.export import exact_text, storable
 from fixedwalk.arithmetic.wide import own_settings
+from fixedwalk.chains.ballwalk import BallWalk
 from fixedwalk.chains.machine import Machine, check_machine
 from fixedwalk.experiments.runs import Run, affordable, engine_for, make_job, run_fields
 from fixedwalk.samplers.streams import MAX_CHAINS, MAX_STEPS
@@ -75,7 +76,7 @@ def sample(
     walk
         A `BallWalk` or a `Chain`.
     steps
-        The length of each chain: by default 10,000, or fewer where steps are slow.
+        The length of each chain: by default 10,000, or 1,000 for a `Chain`, or fewer where steps are slow.
     thin
         Keep every `thin`-th state.
     workers
@@ -89,7 +90,8 @@ def sample(
     """
     job, engine = make_job(rng, "auto", workers, progress), engine_for(walk, check_machine(machine))
     chains = check_count("chains", chains, most=MAX_CHAINS)
-    steps = check_count("steps", affordable(10_000, engine.cost(None), 10) if steps is None else steps, most=MAX_STEPS)
+    usual = 10_000 if isinstance(walk, BallWalk) else 1000
+    steps = check_count("steps", affordable(usual, engine.cost(None), 10) if steps is None else steps, most=MAX_STEPS)
     thin = check_count("thin", thin, most=steps)
     draws, activity = engine.draws(job, chains, steps, thin)
     return Sample(**run_fields(engine, job, activity), steps=steps, chains=chains, thin=thin, draws=draws)

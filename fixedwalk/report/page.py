@@ -63,9 +63,7 @@ class Page:
             drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
             for index, name in enumerate(table.columns):
                 heading = Text(printable(name))
-                drawn.add_column(
-                    heading, justify="left" if index < table.labels else "right", overflow="fold"
-                )
+                drawn.add_column(heading, justify="left" if index < table.labels else "right", overflow="fold")
             for row in table.rows:
                 drawn.add_row(*(Text(printable(cell)) for cell in row))
             parts += [Text(), *([Text(printable(table.title), style="bold")] if table.title else []), drawn]

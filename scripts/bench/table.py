@@ -5,8 +5,20 @@
 The E. coli rows need FIXEDWALK_CORPUS to name a folder with polytopes/{A,b}_e_coli_core_rounded.csv.
 """
 
+import itertools
 import os
 import sys
+
+
+def worst_modes(rows):
+    """Keep, of each operation in each format, the rounding mode with the least ratio. arithmetic.py prints them all."""
+    for _, modes in itertools.groupby(sorted(rows, key=_operation), key=_operation):
+        worst = min(modes, key=lambda row: row["ratio"])
+        yield {**worst, "work": f"{worst['work']} (a value)"}
+
+
+def _operation(row):
+    return row["work"].split()[:2]
 
 
 def main():
@@ -17,7 +29,7 @@ def main():
 
     # Freeing a large array stops glibc from returning memory to the system, so no side pays for page faults.
     np.empty(31 << 20, np.uint8)
-    groups = {**walk.GROUPS, "arithmetic": arithmetic.measure}
+    groups = {**walk.GROUPS, "arithmetic": lambda: worst_modes(arithmetic.measure())}
     print("| Work | Ours, ns | Peer | Peer, ns | Ratio | Target |\n|---|--:|---|--:|--:|--:|")
     for name in sys.argv[1:] or groups:
         for row in groups[name]():
@@ -26,7 +38,7 @@ def main():
             )
             missed = " **missed**" if row["ratio"] < row["target"] else ""
             print(
-                f"| {row['work']} | {ours} | {row['peer']} | {theirs} | {ratio}× | {row['target']:,}×{missed} |",
+                f"| {row['work']} | {ours} | {row['peer']} | {theirs} | {ratio}× | {row['target']:,g}×{missed} |",
                 flush=True,
             )
 
