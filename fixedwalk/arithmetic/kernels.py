@@ -99,8 +99,9 @@ def roots(
     for start in range(0, count, WIDTH):
         ar = _unit(rules, tally, count - start)
         x = load(a, 0, start)
-        result = root(ar, 0, where(_extreme(x), 0.0, x), degree, noise_at(noise, 0, start))
-        store(out, 0, start, doubted(ar, _extreme(x), result) if rarely(_extreme(x)) else result)
+        extreme = _extreme(x)
+        result = root(ar, 0, where(extreme, 0.0, x), degree, noise_at(noise, 0, start))
+        store(out, 0, start, doubted(ar, extreme, result) if rarely(extreme) else result)
     return _counts(tally)
 
 

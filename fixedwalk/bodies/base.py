@@ -7,6 +7,7 @@ which it has full dimension and in which the grid lies. They differ only for a f
 from __future__ import annotations
 
 import hashlib
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -131,6 +132,11 @@ class Body(ABC):
     def holds(self, points: NDArray[np.float64]) -> NDArray[np.bool_]:
         """Decide exactly which rows of a (points, dimension) array of finite floats lie in the body."""
         return np.array([self.contains([mpq(x) for x in point]) for point in points.tolist()], dtype=bool)
+
+    @property
+    def default_radius(self) -> float:
+        """The radius of a ball walk that is given none: inradius/√n."""
+        return self.inradius / math.sqrt(self.dimension)
 
     @property
     def length(self) -> float:

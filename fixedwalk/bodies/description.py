@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -92,7 +91,7 @@ def describe_body(body: Body | File) -> BodyDescription:
     if isinstance(body, np.ndarray | list | tuple):
         raise InputError(f"body={shown(body)} is no body; for inequalities give Polytope(A, b).")
     body = body if isinstance(body, Body) else read_body(body)
-    radius = body.inradius / math.sqrt(body.dimension)
+    radius = body.default_radius
     center = exacts(body.center)
     inequalities, equalities = body.counts if isinstance(body, Polytope) else (None, None)
     return BodyDescription(

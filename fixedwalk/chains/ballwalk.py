@@ -52,7 +52,7 @@ class BallWalk:
             raise InputError(
                 f"body={shown(body)} is no body; give one like cube(16), Polytope(A, b) or read_body(path)."
             )
-        radius = body.inradius / math.sqrt(body.dimension) if radius is None else radius
+        radius = body.default_radius if radius is None else radius
         if isinstance(start, str) and start in ("spread", "center"):
             point = None if start == "spread" else tuple(body.center)
         else:

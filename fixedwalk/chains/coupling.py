@@ -222,7 +222,7 @@ class Pair:
             if item == stop:
                 return
             chain = slice(item // block.count, item // block.count + 1)
-            judge, step, state, offset = self.in_mpmath(
+            authority, step, state, offset = self.in_mpmath(
                 block.addresses.take(np.array([item])),
                 block.implemented.take([item], self.carrier),
                 states[chain],
@@ -230,7 +230,7 @@ class Pair:
             )
             states[chain], offsets[chain] = self.carrier.array(state), self.reference.array(offset)
             block.events[item], block.squares[item] = step.events[0], step.squares[0]
-            self._overflows += judge.overflows["Y"]
+            self._overflows += authority.overflows["Y"]
             self.referred += 1
             item += 1
 
