@@ -44,13 +44,15 @@ class Machine:
     rounding, overflow, random_bits, accumulator, summation
         As in `Arithmetic`. An overflow mode that suits only one kind of format applies to the rows of that kind.
         Given no `overflow`, each format has its own. All share one rounding mode, so `rounding` is needed where
-        ``ap_fixed``, which rounds down, is mixed with other formats.
+        ``ap_fixed``, which rounds down, is mixed with other formats. Given no `summation`, sums take the chain's own
+        order, which is ``sequential`` for the ball walk and for a NumPy step.
     normal, uniform
         A sampler, a name such as ``box-muller:12``, a NumPy Generator, or a function from a count to that many
         values. A sampler given no width gets `width`.
     rows
         Formats of single rows, by name: a format, ``exact``, or a number of fraction bits. The ball walk's rows
-        are Phi, R, S, W and Y, and U, which follows W unless it is given.
+        are Phi, R, S, W and Y, and U, which follows W unless it is given. For a `Chain`, a line of its source such
+        as ``model.py:14`` is a row too, and comes before any row around it.
     membership
         The format in which a point is tested against the body. By default the test is exact.
 
@@ -69,7 +71,7 @@ class Machine:
     uniform: Any = "grid"
     rows: Mapping[str, Any] = field(default_factory=dict, hash=False)
     accumulator: Any = None
-    summation: str = "sequential"
+    summation: str | None = None
     membership: Any = "exact"
     #: `dataclasses.replace` hands this back with `rounding`, so that new formats can imply another mode.
     _implied: InitVar[str | None] = None
@@ -101,7 +103,8 @@ class Machine:
             vars(self).update(rounding=implied, _implied=implied)
 
         check_choice("rounding", self.rounding, ROUNDING_MODES)
-        check_choice("summation", self.summation, SUMMATIONS)
+        if self.summation is not None:
+            check_choice("summation", self.summation, SUMMATIONS)
         if self.overflow is not None:
             check_choice("overflow", self.overflow, OVERFLOW_MODES)
             specs = [spec for spec in (format, *rows.values()) if spec != "exact"]
@@ -150,6 +153,7 @@ class Machine:
         """Return the settings as plain values, with the samplers' widths settled."""
         settings = {item.name: getattr(self, item.name) for item in dataclasses.fields(self)}
         settings["normal"], settings["uniform"] = self.samplers
+        settings["summation"] = self.summation or "sequential"
 
         def plain(value: Any) -> Any:
             return value if value is None or isinstance(value, int) else str(value)

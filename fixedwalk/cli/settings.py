@@ -65,14 +65,14 @@ walk_options = options(
 machine_options = options(
     click.option("--bits", type=int, help="Fixed point with this many fraction bits.  [default: 16]"),
     click.option("--format", help="In place of --bits: Q8.24, e6m9, bfloat16, float32, exact and so on."),
-    click.option("--row", "rows", multiple=True, metavar="ROW=FORMAT", help="One row's format or fraction bits."),
+    click.option("--row", "rows", multiple=True, metavar="ROW=FORMAT", help="The format of a row, or of FILE:LINE."),
     click.option("--rounding", type=click.Choice(ROUNDING_MODES), help="[default: nearest-even; down for ap_fixed]"),
     click.option("--random-bits", type=int, default=32, help="Bits that stochastic rounding draws."),
     click.option(
         "--overflow", type=click.Choice(OVERFLOW_MODES), help="[default: saturate; ieee for floats; wrap for ap_fixed]"
     ),
     click.option("--accumulator", metavar="FORMAT", help="The format inside sums, or exact."),
-    click.option("--summation", type=click.Choice(SUMMATIONS), default="sequential"),
+    click.option("--summation", type=click.Choice(SUMMATIONS), help="The order of sums.  [default: the chain's own]"),
     click.option("--membership", default="exact", metavar="FORMAT", help="The format of the membership test."),
     click.option(
         "--normal",

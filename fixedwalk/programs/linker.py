@@ -79,7 +79,7 @@ class Linker:
         start = len(self.codes)
         self.storage.begin(segment)
         for instruction in segment.instructions:
-            self._link(instruction)
+            self._link(self.target.placed(instruction))
             self._inspect(instruction)
             self.storage.release_after(instruction)
         self.storage.end()

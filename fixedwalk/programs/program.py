@@ -147,6 +147,8 @@ class Program:
     regions, homes, labels
         As far as the step has been traced, and in its order: the rows that it computes in; for each row that it
         records, the region where it does; and its rows and comparisons.
+    lines
+        The source lines that have been traced, in order.
     traced
         How many instructions have been traced so far.
     long_integers
@@ -158,6 +160,7 @@ class Program:
         self.regions: dict[str, None] = {}
         self.homes: dict[str, str] = {}
         self.labels: dict[str, None] = {}
+        self.lines: dict[Line, None] = {}
         self.traced = 0
         self.long_integers = False
         self._tree = Tree(self)
@@ -183,6 +186,7 @@ class Program:
         """Take note of a new segment's rows and comparisons."""
         self.traced += len(instructions)
         for instruction in instructions:
+            self.lines[instruction.line] = None
             if instruction.op == Op.NOTE:
                 self.labels[instruction.detail[1]] = None
             elif instruction.op == Op.RECORD:

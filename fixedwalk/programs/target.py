@@ -16,7 +16,7 @@ from fixedwalk.arithmetic.formats import FixedFormat, Format
 from fixedwalk.arithmetic.rounding import UNROUNDED, Rounding
 from fixedwalk.arithmetic.simd.correct_rounding import SAFE_LEAST
 from fixedwalk.arithmetic.sums import Summation
-from fixedwalk.programs.instructions import Rounds
+from fixedwalk.programs.instructions import Instruction, Op, Rounds
 from fixedwalk.samplers.base import Sampler
 
 __all__ = ["Target"]
@@ -38,6 +38,14 @@ class Target:
     def ideal(self) -> bool:
         """Whether this is the ideal side."""
         return self.usual is None
+
+    def placed(self, instruction: Instruction) -> Instruction:
+        """Return an instruction in the row of its source line, if the machine gives that line a format."""
+        if not self.named or (line := str(instruction.line)) not in self.named:
+            return instruction
+        # The state and recorded rows are stored in their own formats, whichever line computes them.
+        stored = instruction.op == Op.FINISH or instruction.rounds is Rounds.IF_NAMED
+        return instruction if stored else instruction._replace(row=line)
 
     def summation(self, row: str) -> Summation:
         """Return a row's rules."""

@@ -35,7 +35,7 @@ class FormatJudge:
             rounding="nearest-even" if machine.rounding == "stochastic" else machine.rounding,
             overflow=machine.overflow_for(machine.membership),
             accumulator=machine.accumulator,
-            summation=machine.summation,
+            summation=machine.summation or "sequential",
         )
         given: list[Any]
         if isinstance(shape, Bounds):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from typing import Any
 
 from fixedwalk.arithmetic.carriers.compiled import DOUBLE, SINGLE
@@ -44,15 +45,32 @@ class Binding:
                 f"membership={machine.membership} is for the ball walk; in a Chain, put the test in a row of its own."
             )
         self.chain, self.machine, self.survey = chain, machine, survey
-        names = self.row_names
         for name in machine.rows:
-            if name not in names:
-                raise InputError(f"{chain.name} has no row {shown(name)}; choose from {', '.join(names)}.")
-        self.sized = any(isinstance(machine.rows.get(name, machine.format or machine.bits), int) for name in names)
+            self._check_row(name)
+        specs = [machine.rows.get(name, machine.format or machine.bits) for name in self.row_names]
+        self.sized = any(isinstance(spec, int) for spec in specs)
         self.magnitude = self.survey.needed if machine.overflow in (None, "saturate") else self.survey.largest
         named = {name: self._summation(name) for name in machine.rows}
         self.rules = Rules(self._summation(None), named, whole_state=survey.dtype.kind != "f")
         self.samplers = dict(zip(LAWS, machine.samplers, strict=True))
+
+    def _check_row(self, name: str) -> None:
+        """Raise unless a name is that of a row, or of a line of the step."""
+        program = self.survey.program
+        if name in self._traced_rows or name in map(str, list(program.lines)):
+            return
+        file, _, number = str(name).rpartition(":")
+        numbers = sorted({line.number for line in list(program.lines) if os.path.basename(line.file) == file})
+        if not (numbers and number.isdecimal()):
+            raise InputError(
+                f"{self.chain.name} has no row {shown(name)}; choose from {', '.join(self._traced_rows)}, "
+                f"or give a line such as {next(reversed(program.lines))}."
+            )
+        # A step that branches may reach the line on a path that has not been traced.
+        if program.straight:
+            raise InputError(
+                f"{self.chain.name} computes nothing on line {number} of {file}; choose from {shown(numbers)}."
+            )
 
     def check_runnable(self) -> None:
         """Raise if integer bits were left to us, and the ideal chain outgrows any."""
@@ -68,10 +86,14 @@ class Binding:
         return Summation(rule, machine.accumulator_of(rule), machine.summation == "pairwise")
 
     @property
-    def row_names(self) -> list[str]:
-        """The rows that have been traced so far."""
+    def _traced_rows(self) -> list[str]:
         program = self.survey.program
         return list(dict.fromkeys([*program.regions, STATE, *program.homes]))
+
+    @property
+    def row_names(self) -> list[str]:
+        """The rows that have been traced so far, and the lines that have formats of their own."""
+        return list(dict.fromkeys([*self._traced_rows, *self.machine.rows]))
 
     def _rules_of(self, row: str) -> Summation:
         return self.rules.named.get(row, self.rules.usual)

@@ -10,6 +10,7 @@ import numpy as np
 
 from fixedwalk.arithmetic.api import operand
 from fixedwalk.arithmetic.carriers.base import Array, approximate
+from fixedwalk.chains.names import check_coverage, check_names
 from fixedwalk.support.checks import check_real, shown
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.results import frozen
@@ -53,6 +54,9 @@ class Chain:
         law must be that of `step`, which is tested. By default both sides run `step` on coupled draws.
     output
         A function that maps the draws of `sample`, along their last axis or axes, to the coordinates to report.
+    names
+        A name for each coordinate that is reported, in order; or a mapping from each variable's name to its shape,
+        such as ``{"mu": (), "theta": 8}``. By default they are ``x[0]``, ``x[1]`` and so on.
 
     Examples
     --------
@@ -71,6 +75,7 @@ class Chain:
     lam: float | None = None
     coupling: Callable[[Any, Any, Any], Any] | None = None
     output: Callable[[Any], Any] | None = None
+    names: Any = None
 
     def __post_init__(self) -> None:
         for name, call in (("step", "x, rng"), ("coupling", "x, x_hat, rng"), ("output", "draws")):
@@ -88,7 +93,10 @@ class Chain:
             start = start.astype(given.dtype)
         name = getattr(self.step, "__name__", type(self.step).__name__) if self.name is None else str(self.name)
         lam = None if self.lam is None else check_real("lam", self.lam, above=0)
-        vars(self).update(start=frozen(start), name=name, lam=lam)
+        names = None if self.names is None else check_names(self.names)
+        if names is not None and self.output is None:
+            check_coverage(names, start.size)
+        vars(self).update(start=frozen(start), name=name, lam=lam, names=names)
 
     @property
     def dimension(self) -> int:
