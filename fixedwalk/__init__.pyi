@@ -43,6 +43,7 @@ from fixedwalk.distances.finite import total_variation as total_variation
 from fixedwalk.distances.kyfan import ky_fan as ky_fan
 from fixedwalk.distances.line import levy as levy
 from fixedwalk.distances.line import prohorov_line as prohorov_line
+from fixedwalk.experiments.bias.api import bias as bias
 from fixedwalk.experiments.bits.api import required_bits as required_bits
 from fixedwalk.experiments.couple import couple as couple
 from fixedwalk.experiments.sample import sample as sample

@@ -100,7 +100,7 @@ class Stored(NamedTuple):
 
 
 class Runner(Protocol):
-    """The implemented side, for one thread."""
+    """One side, for one thread."""
 
     def starts(self, chains: NDArray[np.int64], activity: Activity) -> Array:
         """Return the chains' first states, as (chain, coordinate)."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import threading
 from collections import Counter
 from collections.abc import Iterator
@@ -11,22 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.api import as_values
-from fixedwalk.arithmetic.carriers.base import Array, Carrier, approximate
+from fixedwalk.arithmetic.carriers.base import Array, Carrier
 from fixedwalk.chains.blocks import Block, Job, run_blocks
-from fixedwalk.chains.engine import LOST, Activity, CoupledSteps, Engine, Partings
+from fixedwalk.chains.engine import Activity, CoupledSteps, Engine, Partings
 from fixedwalk.chains.precision import distance_type, for_this_thread
 from fixedwalk.chains.replay import Check, Shortlist, checked_run
-from fixedwalk.samplers.live import BlackBox
+from fixedwalk.chains.sides import Side, count_lost
 from fixedwalk.support.checks import check_choice, check_memory
 
-__all__ = ["CauseCounts", "Paths", "count_lost", "run_draws", "run_paths"]
-
-
-def count_lost(activity: Activity, states: Array) -> None:
-    """Count the chains whose last state is not finite."""
-    finite = np.isfinite(approximate(states))
-    if not finite.all():
-        activity.tallies[LOST] += int(np.count_nonzero(~finite.all(axis=1)))
+__all__ = ["CauseCounts", "Paths", "run_draws", "run_paths"]
 
 
 def _check_room(engine: Engine, count: int) -> None:
@@ -41,22 +33,12 @@ def run_draws(engine: Engine, job: Job, chains: int, steps: int, thin: int) -> t
     """Run the implemented side alone, and return its states after every `thin`-th step as (chain, draw, coordinate)."""
     _check_room(engine, chains * (steps // thin))
     draws = np.empty((chains, steps // thin, engine.dimension), engine.precision.carrier.dtype)
-    if any(isinstance(sampler, BlackBox) for sampler in engine.machine.samplers):
-        job = dataclasses.replace(job, workers=1)
 
-    def work(blocks: Iterator[Block]) -> Activity:
-        runner, activity = engine.runner(job.seed), Activity()
-        for block in blocks:
-            if not block.first:
-                states = runner.starts(block.numbers, activity)
-            kept = draws[block.rows, block.first // thin : block.end // thin]
-            states = runner.advance(block, states, activity, thin, kept)
-            if block.end == steps:
-                count_lost(activity, states)
-        return activity
+    def room(block: Block) -> Array:
+        return draws[block.rows, block.first // thin : block.end // thin]
 
-    activities = run_blocks(work, chains, steps, engine.block_shape(chains, steps, None), job)
-    return as_values(draws, engine.formats["Y"]), sum(activities, Activity())
+    activity = Side.of(engine).run(job, chains, steps, thin=thin, room=room)
+    return as_values(draws, engine.formats["Y"]), activity
 
 
 class CauseCounts:

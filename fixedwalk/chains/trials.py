@@ -14,9 +14,10 @@ from fixedwalk.arithmetic.carriers.base import Array, Carrier, exact_array
 from fixedwalk.chains.blocks import Block, Job, run_blocks
 from fixedwalk.chains.dump import Dump
 from fixedwalk.chains.engine import Activity, CoupledSteps, Engine, Runner
-from fixedwalk.chains.paths import CauseCounts, count_lost
+from fixedwalk.chains.paths import CauseCounts
 from fixedwalk.chains.precision import distance_type, for_this_thread
 from fixedwalk.chains.replay import Check, Shortlist, checked_run
+from fixedwalk.chains.sides import count_lost
 from fixedwalk.support.checks import check_memory
 
 __all__ = ["TrialPlan", "Trials", "run_trials"]

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from fixedwalk.cli import settings as shared
+from fixedwalk.cli.bias import estimate_options, estimates_from
 from fixedwalk.cli.output import emit, options, output_options
 from fixedwalk.report.progress import progress_bar
 
@@ -20,20 +21,25 @@ question_options = options(
     click.option(
         "--tau", metavar="LENGTH", help="In place of --steps, the threshold time: compare with the stationary law."
     ),
-    click.option("--epsilon", type=float, default=0.01, help="The Prohorov distance allowed."),
+    click.option("--epsilon", type=float, help="The Prohorov distance allowed.  [default: 0.01]"),
     click.option("--confidence", type=float, default=0.95),
-    click.option(
-        "--effort", type=shared.COUNT, default="1e9", help="The work allowed for each answer, in coordinate steps."
-    ),
-    click.option("--seed", type=click.IntRange(min=0), default=0, help="The same seed gives the same result."),
+    click.option("--effort", type=shared.COUNT, help="The work for each answer, in coordinate steps.  [default: 1e9]"),
+    shared.seed_option,
 )
 
 
 @click.command("bits")
 @shared.walk_options
 @shared.machine_options
+@click.option(
+    "--goal",
+    type=click.Choice(["path", "estimates"]),
+    default="path",
+    help="Keep whole paths right, or only averages. The defaults for averages are those of bias.",
+)
 @click.option("--steps", metavar="LENGTH", help="The run's length, like 1e6 or 10*n^2.  [default: 1000]")
 @question_options
+@estimate_options
 @click.option("--per-row", is_flag=True, help="Also find a width for each row and sampler.")
 @click.option(
     "--workers", type=int, help="Threads. They do not change the result.  [default: all cores, or 1 with --chain]"
@@ -45,14 +51,14 @@ def command(as_json: bool, plot: Path | None, seed: int, **settings: Any) -> Non
     The machine is a template, of which only the width varies.
     """
     from fixedwalk.experiments.bits.api import required_bits
-    from fixedwalk.experiments.sweep.workers import local_cores
+    from fixedwalk.support.cores import local_cores
 
     if settings["workers"] is None:
         # A user's step holds the interpreter, and may not be safe in threads.
-        settings["workers"] = 1 if settings["chain"] else local_cores()
-    own = {name: settings[name] for name in (*QUESTION, "per_row", "workers")}
+        settings["workers"] = 1 if settings["chain"] and settings["goal"] == "path" else local_cores()
+    own = {name: settings[name] for name in (*QUESTION, "goal", "per_row", "workers")}
     walk = shared.walk_from(settings)
     machine = shared.machine_from(settings)
     with progress_bar("searching") as progress:
-        result = required_bits(walk, machine, rng=seed, progress=progress, **own)
+        result = required_bits(walk, machine, rng=seed, progress=progress, **own, **estimates_from(settings))
     emit(result, as_json, plot)

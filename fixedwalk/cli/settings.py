@@ -25,6 +25,7 @@ __all__ = [
     "machine_options",
     "reference_option",
     "run_options",
+    "seed_option",
     "walk_from",
     "walk_options",
 ]
@@ -90,8 +91,10 @@ machine_options = options(
     ),
 )
 
+seed_option = click.option("--seed", type=click.IntRange(min=0), default=0, help="The same seed gives the same result.")
+
 run_options = options(
-    click.option("--seed", type=click.IntRange(min=0), default=0, help="The same seed gives the same result."),
+    seed_option,
     click.option("--workers", type=int, default=1, help="Threads. They do not change the result."),
 )
 

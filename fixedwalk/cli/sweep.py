@@ -83,12 +83,15 @@ def _walk_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
 def _grid(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Return the grid that the options describe. What is wrong at every point is said before any work."""
     from fixedwalk.bodies.shapes import MAX_DIMENSION
-    from fixedwalk.experiments.bits.api import check_question
+    from fixedwalk.experiments.bits.api import DEFAULT_EFFORT, DEFAULT_EPSILON, check_question
     from fixedwalk.experiments.runs import kind_of
     from fixedwalk.experiments.sweep.measures import walk_at
 
     dimensions = _dimensions(settings["dims"], MAX_DIMENSION)
     question = {name: settings[name] for name in QUESTION}
+    # The defaults are spelled out, so that a stored sweep says what it asked.
+    question["epsilon"] = DEFAULT_EPSILON if question["epsilon"] is None else question["epsilon"]
+    question["effort"] = int(DEFAULT_EFFORT) if question["effort"] is None else question["effort"]
     if question["steps"] is None and question["tau"] is None:
         question["steps"] = "n^2"
     for dimension in dimensions:

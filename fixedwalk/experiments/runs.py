@@ -19,6 +19,7 @@ from fixedwalk.experiments.kinds.base import Kind
 from fixedwalk.experiments.kinds.custom import CustomKind
 from fixedwalk.samplers.live import BlackBox
 from fixedwalk.support.checks import Progress, check_choice, check_count, seed_from, shown
+from fixedwalk.support.cores import local_cores
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.results import Result
 
@@ -82,8 +83,9 @@ def kind_of(walk: Any) -> Kind:
     raise InputError(f"walk={shown(walk)} is no chain; give one like BallWalk(cube(16)) or Chain(step, start).")
 
 
-def make_job(rng: Any, reference: str, workers: int, progress: Progress | None) -> Job:
-    """Check the options that say how to carry a run out."""
+def make_job(rng: Any, reference: str, workers: int | None, progress: Progress | None) -> Job:
+    """Check the options that say how to carry a run out. Without `workers`, each core gets one."""
+    workers = local_cores() if workers is None else workers
     reference = check_choice("reference", reference, REFERENCES)
     return Job(seed_from(rng), reference, check_count("workers", workers, most=1024), progress)
 

@@ -14,7 +14,7 @@ from fixedwalk.programs.instructions import Instruction, Line, Op, Segment
 from fixedwalk.programs.storage import footprint
 from fixedwalk.support.errors import InputError, StepError
 
-__all__ = ["MOST_TURNS", "Program", "Tree"]
+__all__ = ["MOST_TURNS", "TRACING", "Program", "Tree"]
 
 #: One line may decide this often in one step. A loop that needs more is taken to be endless.
 MOST_TURNS = 10_000
@@ -23,8 +23,8 @@ _MOST_INSTRUCTIONS = 100_000
 #: A group's values should fit in about this many bytes, which is the size of a second-level cache.
 _GROUP_BYTES = 2**20
 
-# A front end may put stand-ins into the user's modules while it traces.
-_TRACING = threading.RLock()
+#: A front end may put stand-ins into the user's modules while it traces, so no other code of the user's runs then.
+TRACING = threading.RLock()
 
 
 class _Traced(BaseException):
@@ -73,7 +73,7 @@ class Tree:
 
     def _trace(self, on_segment: Callable[[Segment], int]) -> None:
         builder = Builder(self._pool, on_segment)
-        with _TRACING, contextlib.suppress(_Traced):
+        with TRACING, contextlib.suppress(_Traced):
             self.program.front_end(builder)
         self.program.regions.update(builder.regions)
 

@@ -116,6 +116,8 @@ def page(result: RequiredBits) -> Page:
         )
     if result.measured is not None:
         notes.append("Between too few and the measured width, neither harm nor safety is shown.")
+    if result.measured is None or any(x.verdict == "undecided" for x in (result.formats or {}).values()):
+        notes.append('Averages need fewer bits than whole paths do: ask bias, or this with goal="estimates".')
     if result.tau is not None:
         notes.append("τ is taken on trust. The proof holds from every start; the measurement is from this chain's own.")
     facts.append(("seed", f"{result.seed}, work {number(float(result.work), 2)}"))

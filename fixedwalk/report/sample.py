@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fixedwalk.report.figures import new_figure
-from fixedwalk.report.page import Page, PageTable, number
+from fixedwalk.report.page import Page, PageTable, number, printable
 from fixedwalk.report.runs import run_page, run_title
 
 if TYPE_CHECKING:
@@ -24,14 +24,14 @@ def page(result: Sample) -> Page:
     """Lay out the run and its first few coordinates."""
     draws = result.draws.reshape(*result.draws.shape[:2], -1)
     chains, length, dimension = draws.shape
-    rows = []
+    rows, labels = [], result.labels
     for i in range(min(dimension, _SHOWN)):
         values = draws[:, :, i]
         with np.errstate(all="ignore"):
             # Differences keep their digits where the body is far from the origin.
             offsets = (values - values.flat[0]).astype(np.float64)
             figures = float(values.flat[0]) + offsets.mean(), offsets.std(), values.min(), values.max()
-        rows.append([f"x{i + 1}", *(number(float(x), 4) for x in figures)])
+        rows.append([labels[i], *(number(float(x), 4) for x in figures)])
     title = "Draws (measured)" if dimension <= _SHOWN else f"The first {_SHOWN} of {dimension:,} coordinates (measured)"
     facts = [("run", f"{chains:,} × {result.steps:,} steps, thinned by {result.thin:,} to {chains * length:,} draws")]
     table = PageTable(["coordinate", "mean", "deviation", "least", "greatest"], rows, title)
@@ -44,7 +44,9 @@ def plot(result: Sample) -> Figure:
     values = result.draws.reshape(*result.draws.shape[:2], -1)[:, :, 0].astype(np.float64)
     every = max(values.shape[1] // 2000, 1)
     path.plot((np.arange(values.shape[1])[::every] + 1) * result.thin, values[:4, ::every].T, linewidth=0.6)
-    path.set(xlabel="step", ylabel="x1")
+    label = printable(result.labels[0])
+    path.set_xlabel("step")
+    path.set_ylabel(label, parse_math=False)
     finite = values[np.isfinite(values)]
     distinct, counts = np.unique(finite, return_counts=True)
     if len(distinct) <= 130:
@@ -52,5 +54,6 @@ def plot(result: Sample) -> Figure:
         spread.vlines(distinct, 0, counts)
     else:
         spread.hist(finite, bins=50)
-    spread.set(xlabel="x1", ylabel="draws")
+    spread.set_xlabel(label, parse_math=False)
+    spread.set_ylabel("draws")
     return figure

@@ -20,6 +20,7 @@ __all__ = ["page", "plot"]
 
 #: The columns that stand for each built-in measure. The first is the one that is drawn.
 _HEADLINES = {
+    "bias": ("worst_bias", "worst", "verdict", "acceptance", "pairs"),
     "trace": ("rows.Y.delta", "rows.Y.delta_upper", "rows.Y.median", "overflows", "status"),
     "couple": ("whole_run", "whole_run_upper", "rate", "distance", "status"),
     "sample": ("acceptance", "move_rate", "overflows", "status"),

@@ -14,7 +14,7 @@ from fixedwalk.samplers.base import LAWS, BitSampler, Estimate, Sampler
 from fixedwalk.samplers.streams import Draws
 from fixedwalk.support.checks import check_choice, check_count
 
-__all__ = ["Exact", "Rounded", "ideal_cdf"]
+__all__ = ["Exact", "Rounded", "ideal_cdf", "ideal_twin"]
 
 
 def ideal_cdf(law: str, x: ArrayLike) -> NDArray[np.float64]:
@@ -42,6 +42,33 @@ class Exact(Sampler):
 
     def cdf(self, x: ArrayLike) -> NDArray[np.float64]:
         return ideal_cdf(self.law, x)
+
+
+@dataclass(frozen=True)
+class _Twin(Sampler):
+    """The exact values that a sampler with a coupling of its own pairs with its draws."""
+
+    sampler: Sampler
+
+    def __post_init__(self) -> None:
+        vars(self).update(law=self.sampler.law, lost_bits=self.sampler.lost_bits)
+
+    @property
+    def name(self) -> str:
+        return f"ideal twin of {self.sampler}"
+
+    def ideal(self, draws: Draws) -> Estimate:
+        return self.sampler.ideal(draws)
+
+    implemented = ideal
+
+    def cdf(self, x: ArrayLike) -> NDArray[np.float64]:
+        return ideal_cdf(self.law, x)
+
+
+def ideal_twin(sampler: Sampler) -> Sampler:
+    """Return a sampler of the ideal law, whose values are coupled to those of the given one where they can be."""
+    return Exact(sampler.law) if type(sampler).ideal is Sampler.ideal else _Twin(sampler)
 
 
 @dataclass(frozen=True)

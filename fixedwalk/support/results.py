@@ -80,6 +80,10 @@ class Result:
         """Return what ``--json`` prints: plain values, with None for infinity."""
         return {"format_version": FORMAT_VERSION, "version": __version__, **plain(self)}
 
+    def to_record(self) -> dict[str, Any]:
+        """Return what a sweep keeps: what `to_dict` gives, unless that has a table of every coordinate."""
+        return self.to_dict()
+
     def plot(self) -> Figure:
         """Draw the result on a new Matplotlib figure, which a notebook shows and ``savefig`` saves."""
         figure: Figure = self._view().plot(self)

@@ -5,6 +5,7 @@ case found and how to reproduce it. Searching for cases needs Hypothesis; checki
 """
 
 from fixedwalk.testing.chains import assert_stays_close
+from fixedwalk.testing.estimates import assert_unbiased
 from fixedwalk.testing.generators import assert_passes_audit
 from fixedwalk.testing.rounding import assert_correctly_rounded, assert_within_ulps
 from fixedwalk.testing.steps import assert_step_matches
@@ -14,5 +15,6 @@ __all__ = [
     "assert_passes_audit",
     "assert_stays_close",
     "assert_step_matches",
+    "assert_unbiased",
     "assert_within_ulps",
 ]

@@ -76,11 +76,16 @@ def _distances(carrier: Carrier, ideal: Array, implemented: Array, units: Floats
 class ChainRunner(Runner):
     """A user's chain as a `Runner`. A step counts as accepted if it changed the state."""
 
-    def __init__(self, binding: Binding, carrier: Carrier, seed: int) -> None:
-        binding.check_runnable()
-        self._start = binding.chain.point
+    def __init__(self, stepper: Stepper, start: Array, seed: int) -> None:
+        self.stepper = stepper
+        self._start = start
         self._seed = seed
-        self.stepper = Stepper(binding.survey.program, carrier, binding.samplers, binding.rules)
+
+    @classmethod
+    def implemented(cls, binding: Binding, carrier: Carrier, seed: int) -> ChainRunner:
+        """Return the side that rounds as the machine does."""
+        binding.check_runnable()
+        return cls(Stepper(binding.survey.program, carrier, binding.samplers, binding.rules), binding.chain.point, seed)
 
     def starts(self, chains: NDArray[np.int64], activity: Activity) -> Array:
         return self.stepper.starts(self._start, len(chains), activity.overflows)
@@ -115,7 +120,7 @@ class ChainCoupler(Coupler):
         self.own = own
         self.causes = known_causes(binding.survey.program, own)
         self._seed = seed
-        self.runner = ChainRunner(binding, carrier, seed)
+        self.runner = ChainRunner.implemented(binding, carrier, seed)
         survey = binding.survey
         self._ideal = Stepper(
             survey.coupling if own and survey.coupling else survey.program, reference, binding.samplers

@@ -17,10 +17,13 @@ from fixedwalk.chains.custom.cost import block_shape, step_cost
 from fixedwalk.chains.custom.coupling import ChainCoupler, ChainRunner
 from fixedwalk.chains.custom.ideal_run import IdealRun
 from fixedwalk.chains.custom.pilot import Survey, undefined_line
+from fixedwalk.chains.custom.stepper import Stepper
 from fixedwalk.chains.engine import LOST, Activity, Engine
 from fixedwalk.chains.machine import Machine
-from fixedwalk.chains.precision import GUARD_BITS
+from fixedwalk.chains.precision import GUARD_BITS, for_this_thread
+from fixedwalk.chains.sides import Side
 from fixedwalk.programs.instructions import ELSEWHERE, STATE
+from fixedwalk.samplers.ideal import ideal_twin
 from fixedwalk.samplers.live import BlackBox
 
 __all__ = ["ChainEngine"]
@@ -64,7 +67,25 @@ class ChainEngine(Engine):
         return block_shape(self.binding.survey, self.dimension, steps, reference or self.precision.carrier, live=live)
 
     def runner(self, seed: int) -> ChainRunner:
-        return ChainRunner(self.binding, self.precision.carrier, seed)
+        return ChainRunner.implemented(self.binding, self.precision.carrier, seed)
+
+    def ideal_side(self, reference: Carrier) -> Side:
+        """Return the ideal chain alone. It takes the twins of the machine's draws, but none from a live generator."""
+        binding = self.binding
+        samplers = {law: ideal_twin(sampler) for law, sampler in binding.samplers.items()}
+
+        def runner(seed: int) -> ChainRunner:
+            stepper = Stepper(binding.survey.program, for_this_thread(reference), samplers)
+            return ChainRunner(stepper, binding.chain.point, seed)
+
+        return Side(
+            carrier=reference,
+            dimension=self.dimension,
+            cost=step_cost(binding.survey, reference),
+            live=False,
+            runner=runner,
+            block_shape=lambda _, steps: block_shape(binding.survey, self.dimension, steps, reference, live=False),
+        )
 
     def coupler(self, seed: int, carrier: Carrier, reference: Carrier, coupling: str) -> ChainCoupler:
         return ChainCoupler(self.binding, self._units, seed, carrier, reference, own=coupling == "own")

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.formats import FixedFormat, FloatFormat
 from fixedwalk.chains.machine import Machine, check_machine
+from fixedwalk.experiments.bias.api import open_study
+from fixedwalk.experiments.bits.estimates import EstimateBits, bits_for_estimates
 from fixedwalk.experiments.bits.lower_bounds import Harm, Witnesses
 from fixedwalk.experiments.bits.per_row import PerRow, Verdict, judge_formats, narrow_rows
 from fixedwalk.experiments.bits.search import NoWidthError, Study
@@ -22,15 +24,16 @@ from fixedwalk.experiments.kinds.base import Horizon, Kind
 from fixedwalk.experiments.runs import kind_of, make_job
 from fixedwalk.samplers.base import LAWS
 from fixedwalk.samplers.live import BlackBox
-from fixedwalk.support.checks import Progress, check_real
+from fixedwalk.support.checks import Progress, check_choice, check_real
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.results import Result
 from fixedwalk.theory.bound import SamplerBound, proved_bits
 from fixedwalk.theory.theorem import settling_time
 
-__all__ = ["DEFAULT_EFFORT", "RequiredBits", "check_question", "required_bits"]
+__all__ = ["DEFAULT_EFFORT", "DEFAULT_EPSILON", "RequiredBits", "check_question", "required_bits"]
 
 DEFAULT_EFFORT = 1e9
+DEFAULT_EPSILON = 0.01
 _DEFAULT_STEPS = 1000
 #: Harm is sought up to this width, or as far as the measured one. Beyond it, float64 draws could hardly show any.
 _WIDEST_HARM = 48
@@ -104,7 +107,8 @@ def check_question(
     dimension: int, steps: Any, tau: Any, epsilon: Any, confidence: Any, effort: Any
 ) -> tuple[int, int | None, float, float, float]:
     """Check the options of `required_bits`, and return them with the run's length settled."""
-    epsilon = check_real("epsilon", epsilon, above=1e-30, below=1)
+    effort = DEFAULT_EFFORT if effort is None else effort
+    epsilon = check_real("epsilon", DEFAULT_EPSILON if epsilon is None else epsilon, above=1e-30, below=1)
     if tau is not None:
         if steps is not None:
             raise InputError("steps and tau both set the run's length; give one.")
@@ -125,26 +129,48 @@ def _integer_bits(kind: Kind, machine: Machine) -> tuple[dict[str, int] | None, 
     return needed and {row: needed[row] for row in fixed}, notes
 
 
+def _refuse_others(goal: str, other: str, **options: Any) -> None:
+    """Raise if an option of the other goal was given."""
+    for name, value in options.items():
+        if value is not None:
+            raise InputError(
+                f"{name} is for goal={other!r}, and the goal is {goal!r}; leave it out, or change the goal."
+            )
+
+
+@overload
 def required_bits(
+    walk: Any, machine: Machine | None = None, *, goal: Literal["estimates"], **options: Any
+) -> EstimateBits: ...
+@overload
+def required_bits(
+    walk: Any, machine: Machine | None = None, *, goal: Literal["path"] = "path", **options: Any
+) -> RequiredBits: ...
+def required_bits(  # type: ignore[misc]
     walk: Any,
     machine: Machine | None = None,
     *,
+    goal: str = "path",
     steps: int | str | None = None,
     tau: int | str | None = None,
-    epsilon: float = 0.01,
+    epsilon: float | None = None,
     per_row: bool = False,
+    warmup: int | None = None,
+    tolerance: float | None = None,
+    quantities: Mapping[str, Callable[[Any], Any]] | None = None,
+    coordinates: bool | None = None,
     brief: bool = False,
     confidence: float = 0.95,
-    effort: float = DEFAULT_EFFORT,
+    effort: float | None = None,
     rng: Any = None,
     workers: int = 1,
     progress: Progress | None = None,
-) -> RequiredBits:
-    """Find the width that keeps a whole run within `epsilon` of the ideal one, in the Prohorov distance.
+) -> RequiredBits | EstimateBits:
+    """Find the width that keeps a whole run within `epsilon` of the ideal one, or that keeps its estimates right.
 
-    There are three answers. *Proved* needs no simulation. *Measured* is searched for on coupled paths and confirmed on
-    fresh ones, or where that costs too much, extrapolated from shorter paths. *Too few* rests on lower bounds alone.
-    Between the last two, nothing is shown either way.
+    For the whole run, in the Prohorov distance, there are three answers. *Proved* needs no simulation. *Measured* is
+    searched for on coupled paths and confirmed on fresh ones, or where that costs too much, extrapolated from shorter
+    paths. *Too few* rests on lower bounds alone. Between the last two, nothing is shown either way.
 
     Parameters
     ----------
@@ -153,8 +179,12 @@ def required_bits(
         is measured in units of its spread.
     machine
         A template, of which only the width varies. Rows and samplers with widths of their own keep them.
-    steps
-        The run's length, up to 10^30, or a formula like ``"n^2"``. The default is 1,000.
+    goal
+        ``path``, or ``estimates``: the least width that `bias` finds enough, which is usually far less. That goal
+        takes `warmup`, `tolerance`, `quantities` and `coordinates`, and has the defaults of `bias`. It has no `tau`,
+        `epsilon` or `per_row`.
+    steps, epsilon
+        The run's length, up to 10^30, or a formula like ``"n^2"``; and the distance allowed. By default 1,000 and 0.01.
     tau
         In place of `steps`, the ideal chain's threshold time, which is taken on trust. The run is then τ⌈ln(2/ε)⌉ steps
         within ε/2, which keeps the chain within ε of the stationary law at every later time.
@@ -166,7 +196,7 @@ def required_bits(
         That of each counted width, and of the width that is too few.
     effort
         About how much work each answer may take, counted in coordinates of compiled steps, so that a seed fixes the
-        result. A run is counted if 32/ε paths fit. Short runs are made whatever the effort.
+        result. By default it is 1e9. A run is counted if 32/ε paths fit. Short runs are made whatever the effort.
     workers
         Threads. They do not change the result.
 
@@ -182,6 +212,14 @@ def required_bits(
         raise InputError(
             "nothing in this machine depends on its width; give a format that rounds, or default samplers."
         )
+    of_estimates = {"warmup": warmup, "tolerance": tolerance, "quantities": quantities, "coordinates": coordinates}
+    if check_choice("goal", goal, ("path", "estimates")) == "estimates":
+        _refuse_others(goal, "path", tau=tau, epsilon=epsilon, per_row=per_row or None)
+        asked = {name: value for name, value in of_estimates.items() if value is not None}
+        judge = open_study(walk, given, job, steps=steps, confidence=confidence, effort=effort, **asked)
+        return bits_for_estimates(judge, given, brief=brief)
+    _refuse_others(goal, "estimates", **of_estimates)
+
     kind = kind_of(walk)
     dimension = kind.engine(given).dimension
     length, tau, epsilon, confidence, effort = check_question(dimension, steps, tau, epsilon, confidence, effort)

@@ -11,12 +11,15 @@ from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.api import quantize
 from fixedwalk.arithmetic.formats import FixedFormat, Format
+from fixedwalk.bodies.description import is_long
 from fixedwalk.bodies.mapped import Mapped
 from fixedwalk.chains.ball.engine import BallEngine
 from fixedwalk.chains.ball.setup import Setup
 from fixedwalk.chains.ball.walk import BallWalk
 from fixedwalk.chains.machine import Machine
-from fixedwalk.experiments.kinds.base import Kind
+from fixedwalk.chains.sides import Side
+from fixedwalk.experiments.kinds.base import Kind, Units
+from fixedwalk.samplers.ideal import ideal_twin
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
 from fixedwalk.theory.bound import RareFailures, rare_failures
@@ -38,6 +41,27 @@ class BallKind(Kind):
 
     def engine(self, machine: Machine) -> BallEngine:
         return BallEngine(self.walk, machine)
+
+    def ideal_sides(self, machine: Machine | None, reference: str) -> list[Side]:
+        if reference != "auto":
+            raise InputError(
+                f"reference={shown(reference)} is for a Chain; the ball walk's averages need none, so leave it out."
+            )
+        machine = machine or Machine()
+        normal, uniform = map(ideal_twin, machine.samplers)
+        # The walk cancels nothing, so a machine that rounds nothing is as good as the ideal chain.
+        exact = Machine(format="exact", bits=max(machine.width, 16), normal=normal, uniform=uniform)
+        return [Side.of(self.engine(exact))]
+
+    def state_units(self) -> Units:
+        n = self.walk.dimension
+        step = self.walk.radius / math.sqrt(n)
+        return Units(np.full(n, step), np.ones(n, bool), whole=False, reported=not isinstance(self.walk.body, Mapped))
+
+    def mixing_advice(self) -> str:
+        if is_long(self.walk.body):
+            return "The body is long and thin: pass --round, or use body.rounded()."
+        return super().mixing_advice()
 
     def warmup(self, given: Any) -> int | None:
         if given is not None:

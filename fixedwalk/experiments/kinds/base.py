@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 from fixedwalk.arithmetic.formats import Format
 from fixedwalk.chains.engine import Activity, Engine
 from fixedwalk.chains.machine import Machine
+from fixedwalk.chains.names import Variables
+from fixedwalk.chains.sides import Side
 from fixedwalk.theory.bound import RareFailures
 
-__all__ = ["Horizon", "Kind", "Stuck"]
+__all__ = ["Horizon", "Kind", "Stuck", "Units"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +49,16 @@ class Stuck(NamedTuple):
     words: str
 
 
+class Units(NamedTuple):
+    """For each entry of the state, about how much it varies on the ideal side, and whether it does at all."""
+
+    spreads: NDArray[np.float64]
+    moving: NDArray[np.bool_]
+    #: Whether the entries are integers, and whether draws are just these entries.
+    whole: bool
+    reported: bool
+
+
 class Kind(ABC):
     """A chain that has been checked, and can be bound to any number of machines.
 
@@ -61,10 +73,20 @@ class Kind(ABC):
     usual_steps: int
     #: Whether the chain is known to forget its errors, so that its rate of failure halves with each bit.
     rate_halves: bool
+    #: The variables in a draw, if the user named them.
+    names: Variables | None = None
 
     @abstractmethod
     def engine(self, machine: Machine) -> Engine:
         """Bind the chain to a machine."""
+
+    @abstractmethod
+    def ideal_sides(self, machine: Machine | None, reference: str) -> list[Side]:
+        """Return the ideal chain on a machine's draws, in each arithmetic that is well finer than it, fastest first."""
+
+    @abstractmethod
+    def state_units(self) -> Units:
+        """Return the sizes at which the entries of the state must be seen."""
 
     @abstractmethod
     def warmup(self, given: Any) -> int | None:
@@ -81,6 +103,10 @@ class Kind(ABC):
     @abstractmethod
     def from_one_start(self, format: Format | None) -> tuple[Kind, NDArray[Any]] | None:
         """Return the chain with one start for all runs, and that start; or None if the format has none."""
+
+    def mixing_advice(self) -> str:
+        """Say what to do about runs that have not mixed."""
+        return "Take more steps."
 
     def covered_share(self, format: Format | None, reach: float) -> float:
         """Return a proved bound on the stationary law's mass within `reach` of a format's values."""

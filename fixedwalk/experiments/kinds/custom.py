@@ -21,7 +21,8 @@ from fixedwalk.chains.custom.pilot import survey_of
 from fixedwalk.chains.custom.stuck import stuck_in_run, stuck_in_trial, stuck_words, trial_steps
 from fixedwalk.chains.engine import Activity, Engine
 from fixedwalk.chains.machine import Machine
-from fixedwalk.experiments.kinds.base import Horizon, Kind, Stuck
+from fixedwalk.chains.sides import Side
+from fixedwalk.experiments.kinds.base import Horizon, Kind, Stuck, Units
 from fixedwalk.programs.instructions import STATE
 from fixedwalk.samplers.base import LAWS
 from fixedwalk.samplers.live import BlackBox
@@ -47,6 +48,7 @@ class CustomKind(Kind):
     def __init__(self, chain: Chain) -> None:
         self.walk = chain
         self.lam = chain.lam or 1.0
+        self.names = chain.names
         self._survey = survey_of(chain)
         self._horizon = Horizon(steps=1, work=0, scaled=False)
         self._runs: dict[tuple[int, bool], IdealRun] = {}
@@ -76,6 +78,14 @@ class CustomKind(Kind):
 
     def engine(self, machine: Machine) -> ChainEngine:
         return ChainEngine(self.walk, self._survey, machine, self._ideal if self._scaled else None)
+
+    def ideal_sides(self, machine: Machine | None, reference: str) -> list[Side]:
+        engine = self.engine(machine or Machine(format="float16"))
+        return [engine.ideal_side(carrier) for carrier in engine.precision.references(reference)]
+
+    def state_units(self) -> Units:
+        whole = self._survey.dtype.kind != "f"
+        return Units(self._ideal.units[STATE], self._ideal.moved(), whole, reported=self.walk.output is None)
 
     def warmup(self, given: Any) -> int:
         return check_count("warmup", DEFAULT_WARMUP if given is None else given, least=0, most=MAX_STEPS - 1)

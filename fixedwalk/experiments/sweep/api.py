@@ -15,8 +15,9 @@ from fixedwalk.experiments.sweep.measures import growth_point
 from fixedwalk.experiments.sweep.plan import make_plan
 from fixedwalk.experiments.sweep.result import Sweep, make_sweep
 from fixedwalk.experiments.sweep.resuming import check_resumable, make_header
-from fixedwalk.experiments.sweep.workers import local_cores, open_executor
+from fixedwalk.experiments.sweep.workers import open_executor
 from fixedwalk.support.checks import Progress, check_count, seed_from
+from fixedwalk.support.cores import local_cores
 
 __all__ = ["sweep"]
 
@@ -43,9 +44,9 @@ def sweep(
     Parameters
     ----------
     measure
-        `trace`, `couple`, `sample` or `required_bits`, or its name. Or a function of your own, which is called with
-        each point's settings as keywords, and with ``rng``, a whole number, if it takes that; it returns a result, a
-        mapping or a number. The default finds the whole-run bits and tests the paper's scaling.
+        `bias`, `trace`, `couple`, `sample` or `required_bits`, or its name. Or a function of your own, which is called
+        with each point's settings as keywords, and with ``rng``, a whole number, if it takes that; it returns a result,
+        a mapping or a number. The default finds the whole-run bits and tests the paper's scaling.
     grid
         A mapping from each setting to a value or a list of values, of which all combinations are run; or a list of
         points. The built-in measures take ``dimension``, ``body``, ``radius`` and ``start``, or ``walk``; ``machine``

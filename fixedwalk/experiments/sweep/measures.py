@@ -14,6 +14,7 @@ from fixedwalk.bodies.base import Body
 from fixedwalk.bodies.files import read_body
 from fixedwalk.chains.ball.walk import BallWalk
 from fixedwalk.chains.machine import Machine, check_machine
+from fixedwalk.experiments.bias.api import bias
 from fixedwalk.experiments.bits.api import required_bits
 from fixedwalk.experiments.couple import couple
 from fixedwalk.experiments.formulas import run_length
@@ -47,13 +48,14 @@ _DEFAULT_DIMENSION = 16
 
 def growth_point(walk: Any, machine: Machine, *, rng: int, **options: Any) -> dict[str, Any]:
     """Find the bits that a whole run needs and, for a walk with a radius, test the paper's scaling of the samplers."""
-    found = required_bits(walk, machine=machine, rng=rng, **{"brief": True, **options}).to_dict()
+    found: dict[str, Any] = required_bits(walk, machine=machine, rng=rng, **{"brief": True, **options}).to_record()
     if "radius" in found["walk"]:
         found["scaling"] = attained_deltas(walk, rng)
     return found
 
 
 BUILT_IN: dict[str, Callable[..., Any]] = {
+    "bias": bias,
     "trace": trace,
     "couple": couple,
     "sample": sample,
@@ -135,6 +137,9 @@ def run_built_in(measure: Callable[..., Any], settings: Mapping[str, Any], seed:
 
     used = {*_WALK_SETTINGS, *_MACHINE_SETTINGS, "machine", "seed"}
     options = {name: value for name, value in settings.items() if name not in used}
+    if measure is bias:
+        # The points already share the cores.
+        options.setdefault("workers", 1)
     for name in ("steps", "tau"):
         if options.get(name) is not None:
             options[name] = run_length(name, options[name], dimension)
@@ -147,6 +152,8 @@ def warm_up(measure: Callable[..., Any]) -> None:
     searches = measure in (required_bits, growth_point)
     if measure in (trace, growth_point):
         trace(walk, trials=2, rng=0)
+    if measure is bias:
+        bias(walk, Machine(), warmup=0, steps=1, chains=16, rng=0)
     if measure is sample or searches:
         sample(walk, steps=2, rng=0)
     if measure is couple or searches:

@@ -71,7 +71,7 @@ def resolve(measure: Any, names: Collection[str]) -> tuple[Callable[..., Any], d
 def _unwrapped(value: Any) -> Any:
     """Return a container as a mapping, a list of texts as one text, and anything else as it is."""
     if isinstance(value, Result):
-        return value.to_dict()
+        return value.to_record()
     if isinstance(value, tuple) and hasattr(value, "_asdict"):
         return value._asdict()
     if dataclasses.is_dataclass(value) or isinstance(value, np.ndarray | np.generic):

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import csv
 import dataclasses
-import io
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +10,7 @@ from typing import Any, ClassVar, TypeAlias
 
 from fixedwalk.experiments.sweep.growth import GrowthFit, ScalingTest, fit_growth, judge_scaling
 from fixedwalk.files.output import whole_file
+from fixedwalk.files.spreadsheets import csv_line
 from fixedwalk.support.results import Result
 from fixedwalk.support.version import __version__
 
@@ -107,20 +106,9 @@ class Sweep(Result, Sequence[Record]):
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Write the records as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-        text = io.StringIO()
-        writer = csv.writer(text)
-        writer.writerow(map(_kept_as_text, self.columns))
-        for point in self.points:
-            writer.writerow(map(_kept_as_text, point.values()))
         with whole_file(path) as file:
-            file.write(text.getvalue().encode(errors="backslashreplace"))
-
-
-def _kept_as_text(cell: Any) -> Any:
-    if not isinstance(cell, str):
-        return cell
-    is_formula = cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if is_formula else cell
+            for cells in (self.columns, *(point.values() for point in self.points)):
+                file.write(csv_line(cells, "\r\n"))
 
 
 def _fit_of(records: Sequence[Record], column: str) -> GrowthFit | None:

@@ -24,17 +24,12 @@ from typing import Any
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import FixedwalkError, InputError
 
-__all__ = ["LocalPool", "local_cores", "open_executor", "packed"]
+__all__ = ["LocalPool", "open_executor", "packed"]
 
 _SERVE = "import sys; sys.path[:] = sys.argv[1:]; from fixedwalk.experiments.sweep.workers import _serve; _serve()"
 #: Each worker has one core, so libraries should not start a thread for every core.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _CONNECT_SECONDS = 5
-
-
-def local_cores() -> int:
-    """Return how many cores this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _unpack_and_call(task: bytes) -> Any:

@@ -1,0 +1,1 @@
+"""`bias`: whether a machine spoils the averages that a run computes."""

@@ -1,0 +1,125 @@
+"""`bias`, and the study that it shares with `blame` and `required_bits`."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, overload
+
+from fixedwalk.arithmetic.wide.numbers import own_settings
+from fixedwalk.chains.blocks import Job
+from fixedwalk.chains.machine import Machine, check_machine
+from fixedwalk.experiments.bias.question import DEFAULT_TOLERANCE, check_question
+from fixedwalk.experiments.bias.result import Bias, BiasByFormat, asked_fields, bias_of
+from fixedwalk.experiments.bias.study import Study
+from fixedwalk.experiments.bits.per_row import JUDGED_FORMATS
+from fixedwalk.experiments.runs import kind_of, make_job
+from fixedwalk.support.checks import Progress
+
+__all__ = ["bias", "bias_by_format", "judge_formats", "open_study"]
+
+
+def open_study(walk: Any, template: Machine, job: Job, **options: Any) -> Study:
+    """Check a chain and the options of `check_question`, and run the pilot."""
+    kind = kind_of(walk)
+    question = check_question(kind.engine(template).dimension, **options)
+    return Study(kind, template, question, job)
+
+
+def judge_formats(study: Study, template: Machine) -> dict[str, Bias]:
+    """Judge the template in each named format."""
+    machines = {name: dataclasses.replace(template, bits=None, format=name) for name in JUDGED_FORMATS}
+    return {name: bias_of(study, study.judge(machine)) for name, machine in machines.items()}
+
+
+@own_settings
+def bias_by_format(walk: Any, template: Machine, job: Job, **options: Any) -> BiasByFormat:
+    """Do as `bias` with no machine, but keep everything of a template except its format."""
+    template = dataclasses.replace(template, bits=None, format="float32")
+    study = open_study(walk, template, job, **options)
+    return BiasByFormat(**asked_fields(study, template, []), formats=judge_formats(study, template))
+
+
+@overload
+def bias(walk: Any, machine: Machine, **options: Any) -> Bias: ...
+@overload
+def bias(walk: Any, machine: None = None, **options: Any) -> BiasByFormat: ...
+@own_settings  # type: ignore[misc]
+def bias(
+    walk: Any,
+    machine: Machine | None = None,
+    *,
+    warmup: int | None = None,
+    steps: int | str | None = None,
+    tolerance: float = DEFAULT_TOLERANCE,
+    quantities: Mapping[str, Callable[[Any], Any]] | None = None,
+    coordinates: bool = True,
+    confidence: float = 0.95,
+    effort: float | None = None,
+    chains: int | None = None,
+    reference: str = "auto",
+    rng: Any = None,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> Bias | BiasByFormat:
+    """Tell whether a machine spoils the averages that a run computes.
+
+    A run takes `warmup` steps from the chain's start, and averages over the next `steps`. Pairs of runs, one on the
+    machine and one ideal, share their random numbers, and their number doubles until there is a verdict:
+
+    - ``enough``: every bias is shown to be within the tolerance, the variance of every average under twice the
+      ideal one, and no run failed;
+    - ``harmful``: some bias or variance is shown to be beyond that, or runs freeze or cease to be finite;
+    - ``undecided``: neither, once the effort is spent.
+
+    The intervals are asymptotic. Nothing is claimed about a longer run.
+
+    Parameters
+    ----------
+    walk
+        A `Chain` or a `BallWalk`.
+    machine
+        With none, each named floating-point format is judged, and the result has `formats`. A live generator feeds the
+        machine's runs in order, and the ideal side then has random numbers of its own.
+    warmup, steps
+        By default 100 and 200. If neither is given and steps are slow, both are cut, as far as 5 and 20.
+    tolerance
+        The bias allowed, in ideal standard deviations. 0.05 is the Monte Carlo error of 400 effective draws.
+    quantities
+        Functions to average, by name. Each maps draws of (chain, draw, ...) to numbers of (chain, draw, ...).
+    coordinates
+        Whether to judge each coordinate's mean, spread, and 5%, 50% and 95% points too.
+    confidence
+        That of the verdict, over all doublings.
+    effort
+        About how much work a verdict may take, in coordinate steps. By default that of 16,384 pairs, but from
+        2e9 to 1e11. The first pairs are taken whatever the effort.
+    chains
+        Take just this many pairs, with no doubling.
+    reference
+        ``mpmath`` takes a `Chain`'s ideal side there, which is very slow.
+    workers
+        Threads, by default one for each core. They do not change the result.
+
+    Examples
+    --------
+    >>> import numpy as np, fixedwalk as fw
+    >>> chain = fw.random_walk_metropolis(lambda x: -0.5 * (x * x).sum(axis=1), np.zeros(1), scale=10.0)
+    >>> [fw.bias(chain, fw.Machine(format=name), rng=0).verdict for name in ("bfloat16", "float32")]
+    ['harmful', 'enough']
+    """
+    job = make_job(rng, reference, workers, progress)
+    options = {
+        "warmup": warmup,
+        "steps": steps,
+        "tolerance": tolerance,
+        "quantities": quantities,
+        "coordinates": coordinates,
+        "confidence": confidence,
+        "effort": effort,
+        "chains": chains,
+    }
+    if machine is None:
+        return bias_by_format(walk, Machine(), job, **options)
+    study = open_study(walk, check_machine(machine), job, **options)
+    return bias_of(study, study.judge(machine))

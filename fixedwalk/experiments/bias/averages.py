@@ -1,0 +1,101 @@
+"""Independent runs of one side, each reduced to its averages."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fixedwalk.arithmetic.carriers.base import Array, approximate
+from fixedwalk.chains.blocks import Block, Job
+from fixedwalk.chains.engine import Activity
+from fixedwalk.chains.sides import Side
+from fixedwalk.experiments.bias.intervals import Floats
+from fixedwalk.experiments.bias.quantities import STATISTICS, Quantities
+
+__all__ = ["Length", "Runs", "take_runs"]
+
+
+class Length(NamedTuple):
+    """A run takes `warmup` steps, and averages over the next `steps`."""
+
+    warmup: int
+    steps: int
+
+    @property
+    def total(self) -> int:
+        """All the steps of a run."""
+        return self.warmup + self.steps
+
+
+@dataclass(frozen=True)
+class Runs:
+    """What some runs gave. Arrays have the run as their first axis.
+
+    Attributes
+    ----------
+    averages
+        Those of each statistic and column.
+    frozen, lost
+        Whether the state never changed after the warmup, and whether it was ever not finite there.
+    kept
+        Evenly spaced states after the warmup, of the first few runs.
+    """
+
+    averages: Floats
+    frozen: NDArray[np.bool_]
+    lost: NDArray[np.bool_]
+    kept: Floats
+    activity: Activity
+
+    def __len__(self) -> int:
+        return len(self.averages)
+
+    @classmethod
+    def joined(cls, batches: Sequence[Runs]) -> Runs:
+        """Return the runs of several batches, with the states that the first kept."""
+        return cls(
+            averages=np.concatenate([batch.averages for batch in batches]),
+            frozen=np.concatenate([batch.frozen for batch in batches]),
+            lost=np.concatenate([batch.lost for batch in batches]),
+            kept=batches[0].kept,
+            activity=sum((batch.activity for batch in batches), Activity()),
+        )
+
+
+def take_runs(
+    side: Side, job: Job, count: int, length: Length, quantities: Quantities | None, most_kept: int = 0
+) -> Runs:
+    """Take `count` runs, and keep about `most_kept` of their states. Without `quantities`, nothing is averaged."""
+    columns = 0 if quantities is None else len(quantities.columns.names)
+    sums = np.zeros((count, STATISTICS, columns))
+    moved, lost = np.zeros((2, count), bool)
+    last = np.empty((count, side.dimension), side.carrier.dtype)
+
+    keeping = min(count, most_kept)
+    each = min(length.steps, most_kept // max(keeping, 1))
+    kept_steps = length.total - 1 - length.steps * np.arange(each)[::-1] // max(each, 1)
+    kept = np.empty((keeping, each, side.dimension))
+
+    def look(block: Block, states: Array) -> None:
+        rows, skipped = block.rows, max(length.warmup - block.first, 0)
+        if skipped < block.count:
+            # With no warmup, the first state stands in for the start.
+            before = states[:, skipped - 1] if skipped else last[rows] if block.first else states[:, 0]
+            if not moved[rows].all():
+                moved[rows] |= (states[:, skipped:] != before[:, None]).any(axis=(1, 2))
+            values = approximate(states[:, skipped:])
+            with np.errstate(all="ignore"):
+                if not np.isfinite(values.sum()):
+                    lost[rows] |= ~np.isfinite(values).all(axis=(1, 2))
+            if quantities is not None:
+                quantities.add(values, sums[rows])
+            due = slice(*np.searchsorted(kept_steps, [block.first, block.end]))
+            kept[rows, due] = values[: len(kept[rows]), kept_steps[due] - block.first - skipped]
+        last[rows] = states[:, -1]
+
+    activity = side.run(job, count, length.total, look=look)
+    return Runs(sums / length.steps, ~moved, lost, kept, activity)

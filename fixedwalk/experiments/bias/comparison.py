@@ -1,0 +1,123 @@
+"""One look at the pairs taken so far: the intervals, and the verdict that they support."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fixedwalk.experiments.bias.averages import Runs
+from fixedwalk.experiments.bias.intervals import Estimates, Floats, bias_estimates, variance_estimates
+from fixedwalk.experiments.bias.quantities import Quantities
+
+__all__ = ["MOST_VARIANCE", "Comparison", "Test"]
+
+#: A run's average may have this many times the ideal variance, and runs may freeze this many times as often.
+MOST_VARIANCE = _MOST_FREEZING = 2
+
+
+class Test(NamedTuple):
+    """Whether each quantity's figure is within a limit.
+
+    Attributes
+    ----------
+    sizes
+        What is held to the limit: the size of a bias, or the logarithm of a ratio of variances.
+    margins, joint_margins
+        The half-widths of intervals at the look's error rate, and at a rate that all tests of harm share.
+    """
+
+    values: Floats
+    sizes: Floats
+    margins: Floats
+    joint_margins: Floats
+    limit: float
+
+    @property
+    def passed(self) -> bool:
+        """Whether every interval lies within the limit."""
+        return bool((self.sizes + self.margins <= self.limit).all())
+
+    @property
+    def failed(self) -> bool:
+        """Whether some joint interval lies beyond it."""
+        return bool((self.sizes - self.joint_margins > self.limit).any())
+
+    def ranking(self) -> list[int]:
+        """Return the quantities, worst first: by the harm that is shown, or else by the harm that is not ruled out."""
+        reach = self.sizes - self.joint_margins if self.failed else self.sizes + self.margins
+        order: list[int] = np.argsort(-np.nan_to_num(reach, nan=np.inf), kind="stable").tolist()
+        return order
+
+    def growth_to_pass(self) -> float:
+        """Estimate how many times as many pairs would pass the test, if the figures stayed as they are."""
+        room = self.limit - self.sizes
+        return float((self.margins / room).max() ** 2) if (room > 0).all() else math.inf
+
+    def growth_to_fail(self) -> float:
+        """Do as `growth_to_pass` for failing it."""
+        excess = self.sizes - self.limit
+        return float((self.joint_margins[excess > 0] / excess[excess > 0]).min(initial=math.inf) ** 2)
+
+
+def _test(estimates: Estimates, sizes: Floats, limit: float, error_rate: float) -> Test:
+    # Harm is sought in each bias, in each variance, and in frozen runs.
+    joint_rate = error_rate / (2 * len(sizes) + 1)
+    margins, joint_margins = estimates.margins(error_rate, joint_rate)
+    return Test(estimates.values, sizes, margins, joint_margins, limit)
+
+
+class Comparison:
+    """Runs on a machine beside their ideal twins, which are finite, at one error rate."""
+
+    def __init__(
+        self, quantities: Quantities, implemented: Runs, ideal: Runs, steps: int, tolerance: float, error_rate: float
+    ) -> None:
+        self.quantities = quantities
+        self.implemented = implemented
+        self.ideal = ideal
+        self.error_rate = error_rate
+        with np.errstate(all="ignore"):
+            ours, theirs = quantities.judged(implemented.averages), quantities.judged(ideal.averages)
+            #: Whether each run's average of each quantity is not finite.
+            self.undefined = ~np.isfinite(ours)
+            biases, variances = bias_estimates(ours, theirs, steps), variance_estimates(ours, theirs, steps)
+            self.bias = _test(biases, np.abs(biases.values), tolerance, error_rate)
+            self.variance = _test(variances, variances.values, math.log(MOST_VARIANCE), error_rate)
+
+    @property
+    def pairs(self) -> int:
+        """How many pairs there are."""
+        return len(self.ideal)
+
+    @property
+    def freezes(self) -> bool:
+        """Whether runs are shown to freeze on the machine alone over twice as often as on the ideal side alone."""
+        from scipy.special import bdtrc
+
+        ours, theirs = self.implemented.frozen, self.ideal.frozen
+        only_ours, only_theirs = int((ours & ~theirs).sum()), int((theirs & ~ours).sum())
+        chance = bdtrc(only_ours - 1, only_ours + only_theirs, _MOST_FREEZING / (_MOST_FREEZING + 1))
+        return only_ours > 0 and bool(chance <= self.error_rate / (2 * len(self.quantities) + 1))
+
+    @property
+    def may_freeze(self) -> bool:
+        """Whether some run has frozen on the machine, and none on the ideal side."""
+        return bool(self.implemented.frozen.any() and not self.ideal.frozen.any())
+
+    @property
+    def verdict(self) -> str:
+        """``enough``, ``harmful`` or ``undecided``."""
+        if self.implemented.lost.any() or self.undefined.any():
+            return "harmful"
+        if self.freezes or self.bias.failed or self.variance.failed:
+            return "harmful"
+        return "enough" if self.bias.passed and self.variance.passed and not self.may_freeze else "undecided"
+
+    def pairs_to_settle(self) -> float:
+        """Estimate how many pairs in all would give a verdict."""
+        tests = self.bias, self.variance
+        to_pass = max(test.growth_to_pass() for test in tests)
+        to_fail = min(test.growth_to_fail() for test in tests)
+        return self.pairs * max(min(to_pass, to_fail), 2)

@@ -1,0 +1,160 @@
+"""The quantities whose averages are compared, with their centres, points and scales from an ideal pilot run."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fixedwalk.experiments.bias.columns import Columns
+from fixedwalk.experiments.bias.intervals import Floats
+from fixedwalk.experiments.kinds.base import Units
+from fixedwalk.support.jit import lean_kernel
+
+__all__ = ["FINEST_SPREAD", "MEAN", "SHARES", "SQUARE", "STATISTICS", "Quantities", "Standard"]
+
+#: Each column has five statistics: itself, its squared deviation, and whether it is at most each of three points.
+MEAN, SQUARE, STATISTICS = 0, 1, 5
+SHARES = (0.05, 0.5, 0.95)
+
+#: Columns are float64, so a spread below this share of the values that it comes from is taken for rounding noise.
+FINEST_SPREAD = 2.0**-42
+#: The relative change of the states that shows how large those values are.
+_NUDGE = 2.0**-8
+#: A value that holds this share of the draws is an atom. A point keeps this far from one, in standard deviations.
+_ATOM, _CLEARANCE = 0.01, 1 / 32
+
+
+class Standard(NamedTuple):
+    """For each column, its ideal centre and scale, and its three points as (point, column) in those units."""
+
+    centres: Floats
+    scales: Floats
+    points: Floats
+
+
+@lean_kernel
+def _add_statistics(values: Floats, standard: Standard, sums: Floats) -> None:
+    """Add those of (chain, draw, column) to (chain, statistic, column)."""
+    centres, scales, points = standard
+    for chain in range(values.shape[0]):
+        for draw in range(values.shape[1]):
+            for column in range(values.shape[2]):
+                z = (values[chain, draw, column] - centres[column]) / scales[column]
+                sums[chain, 0, column] += z
+                sums[chain, 1, column] += z * z
+                sums[chain, 2, column] += z <= points[0, column]
+                sums[chain, 3, column] += z <= points[1, column]
+                sums[chain, 4, column] += z <= points[2, column]
+
+
+def _root_mean_square(values: Floats) -> Floats:
+    """Return it for each column, even where squares would leave float64's range."""
+    exponents = np.frexp(np.abs(values).max(axis=0))[1]
+    return np.asarray(np.ldexp(np.sqrt((np.ldexp(values, -exponents) ** 2).mean(axis=0)), exponents))
+
+
+def _points(standardised: Floats) -> Floats:
+    """Return each column's points, moved half way to the next value.
+
+    A machine holds an atom such as 0.1 only roughly, and that alone must not carry it across a point.
+    """
+    ordered = np.sort(standardised, axis=0)
+    noise = 2.0**-20
+    points = []
+    for share in SHARES:
+        point = ordered[int(share * (len(ordered) - 1))]
+        gaps = ordered - point
+        above = gaps.min(axis=0, initial=np.inf, where=gaps > noise)
+        shift = np.where(above < np.inf, above / 2, 1.0)
+        atom = (np.abs(gaps) <= noise).sum(axis=0) > max(_ATOM * len(ordered), 1)
+        points.append(point + np.where(atom, np.maximum(shift, _CLEARANCE), shift))
+    return np.array(points)
+
+
+def _input_sizes(columns: Columns, states: Floats, values: Floats) -> Floats:
+    """Estimate how large the values are from which each column is computed."""
+    few = slice(0, max(2**16 // states[0].size, 1))
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], states[few].shape)
+    changes = columns.of(states[few] * (1 + _NUDGE * signs)) - values[few]
+    return _root_mean_square(np.nan_to_num(changes, posinf=0.0, neginf=0.0).reshape(-1, values.shape[2])) / _NUDGE
+
+
+class Quantities:
+    """The statistics that are judged: all five of each coordinate that varies, and the mean of every other column.
+
+    Parameters
+    ----------
+    states, values
+        The ideal pilot's states as (chain, draw, coordinate), and their columns, which are finite.
+
+    Attributes
+    ----------
+    statistic, column, name, deviation
+        For each quantity, what it is, and its ideal standard deviation in the units of `standard`.
+    constant
+        Whether each column is constant on the ideal side. Its scale is then the size of its value.
+    """
+
+    def __init__(self, columns: Columns, states: Floats, values: Floats, units: Units) -> None:
+        self.columns = columns
+        flat = values.reshape(-1, values.shape[2])
+        centres = flat[0] + (flat / len(flat) - flat[0] / len(flat)).sum(axis=0)
+        spreads = _root_mean_square(flat - centres)
+
+        # Whole states are exact, and cannot be nudged.
+        inputs = np.abs(centres) if units.whole else _input_sizes(columns, states, values)
+        self.constant = spreads <= FINEST_SPREAD * np.maximum(inputs, np.abs(centres))
+        # A value that cancels to zero is compared at the size of what cancels, unless a nudge only made it jump.
+        inputs = np.where(spreads > 0, inputs, np.minimum(inputs, 1.0))
+        sizes = np.where(np.abs(centres) > 2.0**-30 * inputs, np.abs(centres), inputs)
+        if units.reported and columns.coordinates:
+            still = np.flatnonzero(~units.moving & (spreads[: columns.coordinates] < 2.0**-30 * units.spreads))
+            self.constant[still] = True
+            sizes[still] = units.spreads[still]
+        scales = np.where(self.constant, np.where(sizes > 0, sizes, 1.0), spreads)
+
+        standardised = (flat - centres) / scales
+        self.standard = Standard(centres, scales, _points(standardised))
+        self._choose(standardised)
+
+    def _choose(self, standardised: Floats) -> None:
+        below = (standardised[:, None] <= self.standard.points).mean(axis=0)
+        deviations = np.vstack([np.ones_like(below[0]), (standardised**2).std(axis=0), np.sqrt(below * (1 - below))])
+        # A fair sign has a constant square, and nothing lies above the greatest value. Both are 1 in size.
+        deviations[deviations < 2.0**-20] = 1.0
+
+        judged = np.zeros(deviations.shape, bool)
+        judged[:, : self.columns.coordinates] = ~self.constant[: self.columns.coordinates]
+        judged[MEAN] = True
+        self.column, self.statistic = np.nonzero(judged.T)
+        self.deviation = deviations[self.statistic, self.column]
+
+        names, coordinates = self.columns.names, self.columns.coordinates
+        own = set(names[coordinates:])
+        prefixes = ["mean of ", "spread of ", *(f"{share:.0%} point of " for share in SHARES)]
+        self.name = [
+            names[column] if statistic == MEAN and (column >= coordinates or names[column] not in own)
+            else prefixes[statistic] + names[column]
+            for statistic, column in zip(self.statistic.tolist(), self.column.tolist(), strict=True)
+        ]  # fmt: skip
+
+    def __len__(self) -> int:
+        return len(self.name)
+
+    def add(self, states: Floats, sums: Floats) -> None:
+        """Add the statistics of states, (chain, draw, coordinate), to sums of (chain, statistic, column)."""
+        _add_statistics(self.columns.of(states), self.standard, sums)
+
+    def judged(self, averages: Floats) -> Floats:
+        """Pick the quantities from averages of (run, statistic, column), in units of their deviations."""
+        return np.asarray(averages[:, self.statistic, self.column] / self.deviation)
+
+    def in_users_units(self) -> tuple[Floats, Floats]:
+        """Return what each quantity's figures in `standard` are multiplied by, and what is then added."""
+        scales, centres = self.standard.scales[self.column], self.standard.centres[self.column]
+        is_mean: NDArray[np.bool_] = self.statistic == MEAN
+        with np.errstate(over="ignore"):
+            factors = np.select([is_mean, self.statistic == SQUARE], [scales, scales**2], 1.0)
+        return factors, np.where(is_mean, centres, 0.0)

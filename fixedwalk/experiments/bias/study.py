@@ -1,0 +1,180 @@
+"""One question about one chain, put to any number of machines. They share the pilot and the ideal runs."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fixedwalk.bodies.base import digest_of
+from fixedwalk.chains.ball.starts import NoStartError
+from fixedwalk.chains.blocks import Job
+from fixedwalk.chains.engine import Engine
+from fixedwalk.chains.machine import Machine
+from fixedwalk.chains.sides import Side
+from fixedwalk.experiments.bias.averages import Length, Runs, take_runs
+from fixedwalk.experiments.bias.comparison import Comparison
+from fixedwalk.experiments.bias.pilot import run_pilot
+from fixedwalk.experiments.bias.quantities import STATISTICS, Quantities
+from fixedwalk.experiments.bias.question import Question
+from fixedwalk.experiments.kinds.base import Horizon, Kind, Stuck
+from fixedwalk.support.errors import FormatOverflowError, StepError
+
+__all__ = ["Judgement", "Study"]
+
+#: The first look has as many pairs as this much work buys, within these limits. A rare fault needs many to show.
+_FIRST_WORK, _FEWEST_FIRST, _MOST_FIRST = 1e8, 32, 4096
+#: No more averages than this are held for a side.
+_MOST_AVERAGES = 2**25
+#: The first batch keeps about this many numbers of each side's states.
+_KEPT_NUMBERS = 2**18
+#: Doubling stops once the margins are this share of the limits: the figure is then too near its limit to matter.
+_FINEST_MARGIN = 1 / 16
+#: The work that goes into finding the units of the state.
+_UNITS_WORK = 2e7
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """What was found of one machine.
+
+    Attributes
+    ----------
+    comparison
+        The last look, or None if the runs gave none.
+    failure, doubt
+        Why the machine fails outright, and why nothing can show it to be enough.
+    """
+
+    engine: Engine
+    comparison: Comparison | None = None
+    reference: str | None = None
+    failure: str | None = None
+    stuck: Stuck | None = None
+    doubt: str | None = None
+
+    @property
+    def verdict(self) -> str:
+        """``enough``, ``harmful`` or ``undecided``."""
+        if self.failure or self.stuck:
+            return "harmful"
+        measured = "undecided" if self.comparison is None else self.comparison.verdict
+        return "undecided" if self.doubt and measured == "enough" else measured
+
+
+class Study:
+    """Judges machines that draw their random numbers as the `template` does.
+
+    Any other machine is judged rightly too, since each side has its own law, but needs more pairs.
+
+    Attributes
+    ----------
+    work
+        What all the runs have cost so far, those of `fresh` studies among them.
+    """
+
+    def __init__(self, kind: Kind, template: Machine, question: Question, job: Job) -> None:
+        self.question = question
+        self.job = job
+        self._template = template
+        self.length: Length = question.length(2 * kind.ideal_sides(None, job.reference)[0].cost)
+        self.kind = kind.over(Horizon(steps=self.length.total, work=_UNITS_WORK, scaled=False))
+        self._spent: list[float] = []
+        self._seed = job.seed
+        self._ideal: dict[tuple[int, int, int], Runs] = {}
+        self.pilot = run_pilot(self.kind, kind.engine(template), self.job_for("pilot"), self.length, question)
+
+    @property
+    def work(self) -> float:
+        return sum(self._spent)
+
+    def fresh(self, name: str) -> Study:
+        """Return a study with the same pilot, whose pairs are independent of this one's."""
+        study = copy.copy(self)
+        study._seed = self.job_for(name).seed
+        study._ideal = {}
+        return study
+
+    def job_for(self, *purpose: object) -> Job:
+        """Return a job with a seed of its own. It reports its progress as work done in all."""
+        progress, before = self.job.progress, int(self.work)
+        return dataclasses.replace(
+            self.job,
+            seed=int(digest_of([self._seed, *purpose])[:13], 16),
+            progress=progress and (lambda done, _: progress(before + done, 0)),
+        )
+
+    def ideal_side(self, machine: Machine) -> Side:
+        """Return the fastest ideal side that is well finer than a machine, and that the pilot did not fault."""
+        samplers = dataclasses.replace(machine, normal=self._template.normal, uniform=self._template.uniform)
+        sides = self.kind.ideal_sides(samplers, self.job.reference)
+        return next((side for side in sides if side.carrier.bits >= self.pilot.least_bits), sides[-1])
+
+    def _batches(self, quantities: Quantities, side: Side, ideal: Side, effort: float) -> Iterator[int]:
+        """Yield the number of new pairs for each look. They double, while the effort and the memory last."""
+        if self.question.pairs is not None:
+            yield self.question.pairs
+            return
+        columns = len(quantities.columns.names)
+        # The first look's size does not depend on the machine, so that the ideal runs can be shared.
+        usual_cost = self.length.total * 2 * (ideal.cost + columns)
+        room = max(_MOST_AVERAGES // (STATISTICS * columns), 2 * _FEWEST_FIRST)
+        pairs = 2 ** int(math.log2(np.clip(_FIRST_WORK / usual_cost, _FEWEST_FIRST, min(_MOST_FIRST, room // 2))))
+        yield pairs
+
+        most = min(effort / (self.length.total * (side.cost + ideal.cost + 2 * columns)), room)
+        while 2 * pairs <= most:
+            yield pairs
+            pairs *= 2
+
+    def _runs(self, side: Side, batch: int, count: int) -> Runs:
+        most_kept = 0 if batch else max(_KEPT_NUMBERS // side.dimension, 64)
+        runs = take_runs(side, self.job_for("pairs", batch), count, self.length, self.pilot.quantities, most_kept)
+        self._spent.append(count * self.length.total * side.cost)
+        return runs
+
+    def _ideal_runs(self, side: Side, batch: int, count: int) -> Runs:
+        key = side.carrier.bits, batch, count
+        if key not in self._ideal:
+            self._ideal[key] = self._runs(side, batch, count)
+        return self._ideal[key]
+
+    def judge(self, machine: Machine, *, effort_share: float = 1.0, error_share: float = 1.0) -> Judgement:
+        """Double the pairs until there is a verdict, with shares of the question's effort and of its error rate."""
+        engine, quantities = self.kind.engine(machine), self.pilot.quantities
+        if quantities is None:
+            return Judgement(engine, doubt=self.pilot.fault)
+        question, side, ideal = self.question, Side.of(engine), self.ideal_side(machine)
+        error_rate = (1 - question.confidence) * error_share
+        ours: list[Runs] = []
+        theirs: list[Runs] = []
+
+        effort = effort_share * question.effort_for(self.length.total * (side.cost + ideal.cost))
+        for batch, count in enumerate(self._batches(quantities, side, ideal, effort)):
+            theirs.append(self._ideal_runs(ideal, batch, count))
+            if not np.isfinite(theirs[-1].averages).all():
+                return Judgement(engine, doubt="some runs of the ideal chain itself have no finite averages")
+            try:
+                ours.append(self._runs(side, batch, count))
+            except (FormatOverflowError, NoStartError, StepError) as error:
+                return Judgement(engine, failure=str(error).rstrip("."))
+
+            error_rate /= 1 if question.pairs else 2
+            implemented = Runs.joined(ours)
+            comparison = Comparison(
+                quantities, implemented, Runs.joined(theirs), self.length.steps, question.tolerance, error_rate
+            )
+            stuck = self.kind.stuck(engine, implemented.activity, (len(implemented), self.length.total), trial=False)
+            found = Judgement(engine, comparison, ideal.carrier.name, stuck=stuck, doubt=self.pilot.blind_spot)
+            if stuck or comparison.verdict != "undecided" or _too_close_to_call(comparison):
+                break
+        return found
+
+
+def _too_close_to_call(comparison: Comparison) -> bool:
+    tests = comparison.bias, comparison.variance
+    return not comparison.may_freeze and all(test.margins.max() < _FINEST_MARGIN * test.limit for test in tests)

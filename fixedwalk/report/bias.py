@@ -1,0 +1,153 @@
+"""The report on whether a machine spoils a run's estimates."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fixedwalk.report.figures import COLOURS, new_figure
+from fixedwalk.report.page import Page, PageTable, number, printable
+from fixedwalk.report.runs import machine_facts, walk_fact
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from fixedwalk.experiments.bias.result import Asked, Bias
+
+__all__ = ["VERDICT_COLOURS", "asked_facts", "draw_intervals", "page", "plot", "round_count", "worst_first"]
+
+VERDICT_COLOURS = {"enough": COLOURS[2], "harmful": COLOURS[1], "undecided": COLOURS[4]}
+
+#: So many quantities are printed, and so many drawn.
+_PRINTED, _DRAWN = 6, 12
+
+
+def round_count(count: float | None) -> str:
+    """Round an estimated count down to two digits."""
+    if count is None or not math.isfinite(count) or count < 1:
+        return number(count, 1)
+    unit = 10 ** max(math.floor(math.log10(count)) - 1, 0)
+    return f"{int(count // unit) * unit:,}"
+
+
+def asked_facts(result: Asked) -> list[tuple[str, str]]:
+    """Describe the runs and the tolerance."""
+    return [
+        ("run", f"averages over {result.steps:,} steps, after {result.warmup:,} of warmup; seed {result.seed}"),
+        ("tolerance", f"{result.tolerance:g} standard deviations, at {100 * result.confidence:g}% confidence"),
+    ]
+
+
+def worst_first(result: Bias) -> list[str]:
+    """Return the quantities' names: the one that decides the verdict, then those with the largest biases."""
+
+    def rank(name: str) -> tuple[bool, float]:
+        quantity = result.quantities[name]
+        reach = abs(quantity.bias) if result.verdict == "harmful" else max(-quantity.lower, quantity.upper)
+        return name != result.worst, -math.inf if math.isnan(reach) else -reach
+
+    return sorted(result.quantities, key=rank)
+
+
+def _table(result: Bias) -> PageTable:
+    rows = []
+    for name in worst_first(result)[:_PRINTED]:
+        quantity = result.quantities[name]
+        interval = f"{number(quantity.lower, 2)} to {number(quantity.upper, 2)}"
+        figures = quantity.difference, quantity.ideal
+        rows.append([name, number(quantity.bias, 2), interval, *map(number, figures), number(quantity.variance_ratio)])
+    count = len(result.quantities)
+    which = "Quantities" if len(rows) == count else f"The worst {len(rows)} of {count:,} quantities"
+    columns = ["quantity", "bias (sd)", "interval (sd)", "bias (own units)", "ideal", "variance ratio"]
+    return PageTable(columns, rows, f"{which} (measured)")
+
+
+def _measured_facts(result: Bias) -> list[tuple[str, str]]:
+    assert result.interval_confidence is not None
+    efficiency = f"{number(result.efficiency, 2)} effective draws a step, against {number(result.ideal_efficiency, 2)}"
+    return [
+        ("pairs", f"{result.pairs:,}, with intervals at {100 * result.interval_confidence:.4g}%"),
+        ("acceptance", f"{number(result.acceptance)}, against {number(result.ideal_acceptance)} on the ideal side"),
+        ("efficiency", f"{efficiency}, for the slowest mean"),
+        *([("overflows", f"{result.overflows:,}")] if result.overflows else []),
+    ]
+
+
+def _advice(result: Bias) -> list[str]:
+    advice = []
+    if result.hidden_draws is not None and result.hidden_draws >= 1:
+        advice.append(
+            f"Up to at least {round_count(result.hidden_draws)} effective draws, every bias is smaller than the "
+            "Monte Carlo error."
+        )
+    if result.more_pairs is not None:
+        advice.append(f"About {result.more_pairs:,} more pairs would settle it (estimated); raise the effort.")
+    if result.verdict == "harmful":
+        advice.append("blame finds the lines that do it.")
+    return advice
+
+
+def page(result: Bias) -> Page:
+    """Lead with the verdict, and show the worst few quantities."""
+    facts = [walk_fact(result.walk), *machine_facts(result.machine), *asked_facts(result)]
+    if not result.quantities:
+        return Page(result.sentence, facts, notes=result.notes)
+    return Page(
+        result.sentence, [*facts, *_measured_facts(result)], [_table(result)], [*_advice(result), *result.notes]
+    )
+
+
+def draw_intervals(panel: Any, lines: list[tuple[str, Bias, str | None]], tolerance: float) -> None:
+    """Draw, for each label, the interval of one of a result's quantities against the tolerance."""
+    panel.axvspan(-tolerance, tolerance, color=VERDICT_COLOURS["enough"], alpha=0.15, linewidth=0)
+    panel.axvline(0, color="black", linewidth=0.6)
+    reach = 1.3 * tolerance
+    for place, (_, result, name) in enumerate(lines):
+        quantity = result.quantities.get(name or "")
+        if quantity is None or not math.isfinite(quantity.upper - quantity.lower):
+            panel.text(0, place, "no finite average", ha="center", va="center", color="grey")
+            continue
+        inside = -tolerance <= quantity.lower and quantity.upper <= tolerance
+        outside = quantity.lower > tolerance or quantity.upper < -tolerance
+        colour = VERDICT_COLOURS["enough" if inside else "harmful" if outside else "undecided"]
+        panel.errorbar(quantity.bias, place, xerr=quantity.upper - quantity.bias, fmt="o", color=colour, capsize=3)
+        reach = max(reach, -quantity.lower, quantity.upper)
+    if reach > 20 * tolerance:
+        panel.set_xscale("symlog", linthresh=2 * tolerance)
+    panel.set_yticks(range(len(lines)), [printable(label) for label, _, _ in lines], parse_math=False)
+    panel.set(xlim=(-1.1 * reach, 1.1 * reach), ylim=(len(lines) - 0.4, -0.6))
+    panel.set_xlabel("bias in standard deviations; the band is the tolerance")
+    panel.grid(False, axis="y")
+
+
+def _draw_laws(panel: Any, result: Bias) -> None:
+    """Draw the two distribution functions. Unlike histograms, they need no bins that could alias with a grid."""
+    ideal = np.sort(result.laws["ideal"])
+    for side, colour in (("ideal", "black"), ("machine", COLOURS[1])):
+        values = np.sort(result.laws[side])
+        shares = np.arange(1, len(values) + 1) / len(values)
+        every = max(len(values) // 2000, 1)
+        panel.step(values[::every], shares[::every], where="post", color=colour, label=side, linewidth=1.2)
+    low, high = ideal[len(ideal) // 200], ideal[-1 - len(ideal) // 200]
+    ours = result.laws["machine"][np.isfinite(result.laws["machine"])]
+    if len(ours):
+        low, high = min(low, np.quantile(ours, 0.01)), max(high, np.quantile(ours, 0.99))
+    if low < high:
+        panel.set_xlim(low - (high - low) / 10, high + (high - low) / 10)
+    panel.set_xlabel(printable(result.laws_of or ""), parse_math=False)
+    panel.set_ylabel("share of draws at or below")
+    panel.legend()
+
+
+def plot(result: Bias) -> Figure:
+    """Draw the worst intervals against the tolerance, and the two laws of the worst quantity."""
+    if not result.quantities:
+        figure, (panel,) = new_figure(result.sentence)
+        panel.set_axis_off()
+        return figure
+    figure, (intervals, laws) = new_figure(result.sentence, columns=2)
+    draw_intervals(intervals, [(name, result, name) for name in worst_first(result)[:_DRAWN]], result.tolerance)
+    _draw_laws(laws, result)
+    return figure

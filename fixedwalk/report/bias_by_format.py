@@ -1,0 +1,53 @@
+"""The report on a run's estimates in each named format."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from fixedwalk.report.bias import asked_facts, draw_intervals
+from fixedwalk.report.figures import new_figure
+from fixedwalk.report.page import Page, PageTable, number
+from fixedwalk.report.runs import walk_fact
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from fixedwalk.experiments.bias.result import Bias, BiasByFormat
+
+__all__ = ["format_table", "page", "plot"]
+
+
+def _listed(names: list[str]) -> str:
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
+
+
+def _sentence(result: BiasByFormat) -> str:
+    clauses = []
+    for verdict in ("enough", "harmful", "undecided"):
+        if names := [name for name, found in result.formats.items() if found.verdict == verdict]:
+            clauses.append(f"{_listed(names)} {'is' if len(names) == 1 else 'are'} {verdict}")
+    return f"{'; '.join(clauses)}."
+
+
+def format_table(formats: Mapping[str, Bias]) -> PageTable:
+    """Give each format's verdict and its reason."""
+    rows = [[name, found.verdict, number(found.acceptance, 2), found.reason] for name, found in formats.items()]
+    return PageTable(["format", "verdict", "accepts", "reason"], rows, "Named formats (measured)", labels=4)
+
+
+def page(result: BiasByFormat) -> Page:
+    """Lead with the verdicts, and give a line to each format."""
+    facts = [walk_fact(result.walk), *asked_facts(result)]
+    if measured := [found for found in result.formats.values() if found.quantities]:
+        most = max(measured, key=lambda found: found.pairs)
+        facts.append(("acceptance", f"{number(most.ideal_acceptance, 2)} on the ideal side"))
+    return Page(_sentence(result), facts, [format_table(result.formats)], result.notes)
+
+
+def plot(result: BiasByFormat) -> Figure:
+    """Draw each format's worst interval against the tolerance."""
+    figure, (panel,) = new_figure(_sentence(result))
+    lines = [(f"{name}: {found.worst or found.verdict}", found, found.worst) for name, found in result.formats.items()]
+    draw_intervals(panel, lines, result.tolerance)
+    return figure

@@ -1,0 +1,51 @@
+"""The report on how many bits a run's estimates need."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from fixedwalk.report.bias import asked_facts, draw_intervals
+from fixedwalk.report.bias_by_format import format_table
+from fixedwalk.report.bits import unit
+from fixedwalk.report.figures import new_figure
+from fixedwalk.report.page import Page, PageTable
+from fixedwalk.report.runs import machine_facts, walk_fact
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from fixedwalk.experiments.bits.estimates import EstimateBits
+
+__all__ = ["page", "plot"]
+
+
+def _sentence(result: EstimateBits) -> str:
+    if result.measured is None:
+        return f"No width is shown to be enough for the estimates: {result.measured_cause}."
+    harm = "" if result.too_few is None else f", and {result.too_few} are too few"
+    return f"{result.measured} {unit(result.floating)} are enough for the estimates{harm}."
+
+
+def page(result: EstimateBits) -> Page:
+    """Lead with the widths, and give the evidence for each."""
+    answers = ("measured", result.measured, result.evidence), ("too few", result.too_few, result.witness)
+    rows = [
+        [label, str(bits), f"{found.reason} ({found.pairs:,} fresh pairs)"] for label, bits, found in answers if found
+    ]
+    tables = [PageTable(["", "bits", ""], rows, unit(result.floating).capitalize(), labels=3)] if rows else []
+    if result.formats is not None:
+        tables.append(format_table(result.formats))
+    notes = []
+    if result.integer_bits is not None:
+        notes.append(f"The machine had {result.integer_bits} integer bits too, the sign among them.")
+    facts = [walk_fact(result.walk), *machine_facts(result.machine), *asked_facts(result)]
+    return Page(_sentence(result), facts, tables, [*notes, *result.notes])
+
+
+def plot(result: EstimateBits) -> Figure:
+    """Draw the worst interval at each width that was confirmed, and in each named format."""
+    figure, (panel,) = new_figure(_sentence(result))
+    widths = {f"{result.too_few} bits": result.witness, f"{result.measured} bits": result.evidence}
+    judged = {**widths, **(result.formats or {})}
+    draw_intervals(panel, [(label, found, found.worst) for label, found in judged.items() if found], result.tolerance)
+    return figure
