@@ -31,6 +31,7 @@ from fixedwalk.chains.custom.library import mala as mala
 from fixedwalk.chains.custom.library import random_walk_metropolis as random_walk_metropolis
 from fixedwalk.chains.custom.library import unadjusted_langevin as unadjusted_langevin
 from fixedwalk.chains.custom.numpy.helpers import data as data
+from fixedwalk.chains.custom.numpy.helpers import fma as fma
 from fixedwalk.chains.custom.numpy.helpers import root as root
 from fixedwalk.chains.custom.numpy.helpers import row as row
 from fixedwalk.chains.custom.numpy.helpers import rows as rows

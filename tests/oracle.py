@@ -2,6 +2,7 @@
 
 A value is a Fraction, or one of the floats -0.0, inf, -inf and nan. `rounded` and `computed` return a value,
 and `outcome` and `summed` also say what overflowed. Formats are names: ``Q8.24``, ``UQ0.16``, ``e6m9``, ``float16``.
+A name that ends in `` flushed`` has no subnormal results.
 """
 
 import functools
@@ -14,6 +15,7 @@ from typing import NamedTuple
 import mpmath
 
 MODES = ("nearest-even", "nearest-away", "down", "up", "toward-zero", "odd", "stochastic")
+OTHER_TIES = ("nearest-up", "nearest-down", "nearest-toward-zero")
 HALF = Fraction(1, 2)
 ZERO = Fraction(0)
 
@@ -49,29 +51,36 @@ class Layout(NamedTuple):
     least: Fraction
     lowest: Fraction
     largest: Fraction
+    negative_zero: bool = False
+    flushed: bool = False
 
     def step(self, x):
         """The spacing of the grid, continued without end, at the size of x."""
         if not self.floating or not x:
             return self.least
-        return max(self.least, two(binade(abs(x)) - self.fraction_bits))
+        return max(0 if self.flushed else self.least, two(binade(abs(x)) - self.fraction_bits))
 
 
 @functools.cache
 def layout(name):
+    if name.endswith(" flushed"):
+        return layout(name.removesuffix(" flushed"))._replace(flushed=True)
     name = _SPELLED.get(name, name)
     if match := re.fullmatch(r"(U?)Q(-?\d+)\.(-?\d+)", name):
         fraction_bits = int(match[3])
         step, count = two(-fraction_bits), 2 ** (int(match[2]) + fraction_bits)
         first = 0 if match[1] else -count // 2
         return Layout(False, False, False, fraction_bits, step, first * step, (first + count - 1) * step)
-    exponent_bits, fraction_bits, finite = re.fullmatch(r"e(\d+)m(\d+)(?:(fn)|ieee)?", name).groups()
-    bias, unit = 2 ** (int(exponent_bits) - 1) - 1, two(-int(fraction_bits))
-    largest = (2 - 2 * unit) * two(bias + 1) if finite else (2 - unit) * two(bias)
-    largest = _ALL_NUMBERS.get(name, largest)
-    return Layout(
-        True, not finite, name not in _ALL_NUMBERS, int(fraction_bits), two(1 - bias) * unit, -largest, largest
+    exponent_bits, fraction_bits, bias, kind = re.fullmatch(r"e(\d+)m(\d+)(?:b(-?\d+))?(\w*)", name).groups()
+    fields, unit = 2 ** int(exponent_bits), two(-int(fraction_bits))
+    bias = int(bias or fields // 2 - (kind != "fnuz"))
+    # The exponent field and the significand of the largest number.
+    field, significand = {"fn": (fields - 1, 2 - 2 * unit), "fnuz": (fields - 1, 2 - unit)}.get(
+        kind, (fields - 2, 2 - unit)
     )
+    largest = _ALL_NUMBERS.get(name, significand * two(field - bias))
+    infinities, nan = kind in ("", "ieee"), name not in _ALL_NUMBERS
+    return Layout(True, infinities, nan, int(fraction_bits), two(1 - bias) * unit, -largest, largest, kind != "fnuz")
 
 
 def binade(x):
@@ -82,7 +91,7 @@ def binade(x):
 
 def values(name):
     """Every value of a format: the finite ones in order, and then -0.0, the infinities and NaN."""
-    form = layout(str(name))
+    form = layout(str(name).removesuffix(" flushed"))
     x = ZERO if form.floating else form.lowest
     found = []
     while x <= form.largest:
@@ -90,7 +99,7 @@ def values(name):
         x += form.step(x)
     if not form.floating:
         return found
-    specials = [-0.0] + [math.inf, -math.inf] * form.infinities + [math.nan] * form.nan
+    specials = [-0.0] * form.negative_zero + [math.inf, -math.inf] * form.infinities + [math.nan] * form.nan
     return [-x for x in found[:0:-1]] + found + specials
 
 
@@ -119,33 +128,38 @@ def _whole(t, mode, word, random_bits):
         return below
     if mode == "stochastic":
         return below + (math.floor(part * 2**random_bits) + (int(word) >> (32 - random_bits)) >= 2**random_bits)
-    if mode in ("nearest-even", "nearest-away") and part != HALF:
+    if mode.startswith("nearest") and part != HALF:
         return below + (part > HALF)
     odd = below % 2 == 1
-    up = {"nearest-even": odd, "nearest-away": t > 0, "down": False, "up": True, "toward-zero": t < 0, "odd": not odd}
-    return below + up[mode]
+    up = {"even": odd, "away": t > 0, "down": False, "up": True, "toward-zero": t < 0, "odd": not odd}
+    return below + up[mode.removeprefix("nearest-")]
 
 
 def _stored(x, form, mode, overflow, word, random_bits):
     if overflow in (None, "ieee"):
         overflow = "ieee" if form.nan else "saturate"
+    if overflow == "saturate-symmetric":
+        form = form._replace(lowest=max(form.lowest, -form.largest))
+    end = ZERO if overflow == "saturate-zero" else form.largest if x > 0 else form.lowest
     if isinstance(x, float):
         if x == 0:
-            return (x if form.floating else ZERO), False
+            return (x if form.negative_zero else ZERO), False
         if not form.nan and (x != x or overflow == "wrap"):
             raise NoValueError
         if x != x or (overflow == "ieee" and form.infinities):
             return x, False
-        return (math.nan if overflow == "ieee" else form.largest if x > 0 else form.lowest), True
+        return (math.nan if overflow == "ieee" else end), True
     step = form.step(x)
     y = _whole(x / step, mode, word, random_bits) * step
+    if form.flushed and abs(y) < form.least * 2**form.fraction_bits:
+        y = ZERO
     if form.lowest <= y <= form.largest:
-        return (-0.0 if not y and x < 0 and form.floating else y), False
+        return (-0.0 if not y and x < 0 and form.negative_zero else y), False
     if overflow == "wrap":
         return (y - form.lowest) % (form.largest - form.lowest + step) + form.lowest, True
     if overflow == "ieee" and mode not in ("toward-zero", "odd", "down" if y > 0 else "up"):
         return ((math.inf if y > 0 else -math.inf) if form.infinities else math.nan), True
-    return (form.largest if y > 0 else form.lowest), True
+    return end, True
 
 
 def _class_of(x):
@@ -260,6 +274,8 @@ def _elementary(name, a, form):
 def _unrounded(name, form, downwards, degree, *operands):
     if name in _ALGEBRAIC:
         return algebraic(name, *operands, "down" if downwards else None)
+    if name == "fma":
+        return algebraic("add", algebraic("mul", *operands[:2]), operands[2], "down" if downwards else None)
     if name in ("sqrt", "root"):
         return _root(*operands, degree or 2, form) if operands[0] or degree > 2 else operands[0]
     return _power(*operands, form) if name == "power" else _elementary(name, *operands, form)
@@ -270,7 +286,7 @@ def unrounded(name, operands, format, mode="nearest-even", degree=0):
     operands = [exact(x) for x in operands]
     if name in ("quantize", "convert"):
         return operands[0]
-    return _unrounded(name, layout(str(format)), mode == "down" and name in ("add", "sub"), degree, *operands)
+    return _unrounded(name, layout(str(format)), mode == "down" and name in ("add", "sub", "fma"), degree, *operands)
 
 
 def deciding_word(x, format, random_bits=32):
@@ -282,7 +298,7 @@ def deciding_word(x, format, random_bits=32):
 def outcome(name, operands, format, mode="nearest-even", overflow=None, word=None, random_bits=32, degree=0):
     """An operation's correctly rounded result, and whether it overflowed. ``raise`` counts and saturates.
 
-    The operations are quantize, add, sub, mul, div, sqrt, root, power, exp, log, log1p, sin, cos and tanh.
+    The operations are quantize, add, sub, mul, div, fma, sqrt, root, power, exp, log, log1p, sin, cos and tanh.
     Stochastic rounding draws the leading `random_bits` of the 32-bit `word`.
     """
     x = unrounded(name, operands, format, mode, degree)
@@ -299,33 +315,61 @@ def rounded(value, format, mode="nearest-even", overflow=None, word=None, random
     return outcome("quantize", [value], format, mode, overflow, word, random_bits)[0]
 
 
-def summed(factors, format, mode="nearest-even", overflow=None, accumulator=None, pairwise=False, words=None):
+def summed(
+    factors,
+    format,
+    mode="nearest-even",
+    overflow=None,
+    accumulator=None,
+    pairwise=False,
+    words=None,
+    *,
+    parts=1,
+    fused=False,
+):
     """The sum of one list, or of the products of two, and the count of overflows.
 
     `words` is (one for the addition that takes in each term, one for each product, one for the total).
+    `parts` partial sums take the terms in turn. With `fused`, a product that joins a partial sum is not rounded first.
     """
-    adding, multiplying, last = words or ([None] * len(factors[0]), [None] * len(factors[0]), None)
+    count = len(factors[0])
+    adding, multiplying, last = words or ([None] * count, [None] * count, None)
     accumulator, overflows = accumulator or format, 0
+    fused = fused and len(factors) == 2 and accumulator != "exact"
 
-    def step(name, a, b, word):
+    def step(name, operands, word):
         nonlocal overflows
         if accumulator == "exact":
-            return algebraic(name, exact(a), exact(b), None)
+            return algebraic(name, *map(exact, operands), None)
         alike = layout(accumulator).floating == layout(format).floating or overflow == "raise"
-        value, overflowed = outcome(name, (a, b), accumulator, mode, overflow if alike else None, word)
+        value, overflowed = outcome(name, operands, accumulator, mode, overflow if alike else None, word)
         overflows += overflowed
         return value
 
-    terms = factors[0] if len(factors) == 1 else [step("mul", *x) for x in zip(*factors, multiplying, strict=True)]
+    def term(k):
+        return factors[0][k] if len(factors) == 1 else step("mul", (factors[0][k], factors[1][k]), multiplying[k])
 
-    def total(first, end):
-        if end - first == 1:
-            return terms[first]
+    def in_turn(places):
+        result = term(places[0])
+        for k in places[1:]:
+            if fused:
+                result = step("fma", (factors[0][k], factors[1][k], result), multiplying[k])
+            else:
+                result = step("add", (result, term(k)), adding[k])
+        return result
+
+    def by_neighbours(first, end):
+        if end - first <= 2:
+            return in_turn(range(first, end))
         middle = first + 2 ** ((end - first - 1).bit_length() - 1)
-        return step("add", total(first, middle), total(middle, end), adding[middle])
+        return step("add", (by_neighbours(first, middle), by_neighbours(middle, end)), adding[middle])
 
-    result = ZERO if not len(terms) else total(0, len(terms)) if pairwise else terms[0]
-    for k in range(1, 0 if pairwise else len(terms)):
-        result = step("add", result, terms[k], adding[k])
+    def folded(firsts):
+        """The last fold adds the odd partial sums to the even ones."""
+        if len(firsts) == 1:
+            return in_turn(range(firsts[0], count, parts))
+        return step("add", (folded(firsts[::2]), folded(firsts[1::2])), adding[firsts[1]])
+
+    result = ZERO if not count else by_neighbours(0, count) if pairwise else folded(range(min(parts, count)))
     result, overflowed = outcome("quantize", [result], format, mode, overflow, last)
     return result, overflows + overflowed

@@ -5,7 +5,6 @@ import numpy as np
 import fixedwalk as fw
 from fixedwalk.arithmetic.carriers.base import approximate
 from fixedwalk.arithmetic.carriers.compiled import SINGLE
-from fixedwalk.arithmetic.sums import Summation
 from fixedwalk.chains.custom.numpy.front_end import NumpyFrontEnd
 from fixedwalk.programs.course import Course
 from fixedwalk.programs.instructions import Rounds
@@ -21,10 +20,9 @@ def target_of(machine, carrier, ideal):
         return Target(carrier, samplers)
 
     def rules(row):
-        rule = machine.rounding_of(row, 1e6)
-        return Summation(rule, machine.accumulator_of(rule), machine.summation == "pairwise")
+        return machine.summation_of(machine.rounding_of(row, 1e6), row)
 
-    return Target(carrier, samplers, rules(None), {row: rules(row) for row in machine.rows})
+    return Target(carrier, samplers, rules(None), {row: rules(row) for row in machine.named_rows})
 
 
 def stretch(step, start, machine=None, *, steps=1, chains=1, seed=0, batched=False, carrier=SINGLE, ideal=False):

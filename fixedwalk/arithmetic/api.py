@@ -10,18 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fixedwalk.arithmetic.carriers.base import Array, Carrier, TooNarrowError, approximate, exact_array
+from fixedwalk.arithmetic.carriers.base import Array, Carrier, TooNarrowError, approximate, exact_array, mapped
 from fixedwalk.arithmetic.carriers.compiled import DOUBLE, carrier_for
 from fixedwalk.arithmetic.carriers.gmp import WideCarrier
-from fixedwalk.arithmetic.formats import Format, parse_format
-from fixedwalk.arithmetic.modes import SUMMATIONS
-from fixedwalk.arithmetic.rounding import Rounding, accumulator_rounding, make_rounding, shared_mode
+from fixedwalk.arithmetic.formats import FloatFormat, Format
+from fixedwalk.arithmetic.rounding import Rounding, accumulator_rounding, make_rounding
 from fixedwalk.arithmetic.sums import Summation, summed
-from fixedwalk.arithmetic.wide.numbers import own_settings
-from fixedwalk.support.checks import check_choice, check_count, check_memory, seed_from, shown
+from fixedwalk.arithmetic.wide.numbers import exact_number, own_settings, power_of_two
+from fixedwalk.support.checks import check_count, check_flag, check_memory, seed_from, shown
 from fixedwalk.support.errors import InputError
 
-__all__ = ["Arithmetic", "as_values", "operand", "quantize"]
+__all__ = ["Arithmetic", "SettledArithmetic", "as_values", "operand", "quantize"]
 
 _WIDE = WideCarrier(DOUBLE.bits)
 _FLOATS, _INTEGERS = (float, np.float32, np.float16), (int, np.integer)
@@ -68,6 +67,14 @@ def _carrier(roundings: Sequence[Rounding], operands: Sequence[Array]) -> Carrie
     return _WIDE if any(x.dtype == object for x in operands) else carrier_for(roundings)
 
 
+def _flushed(values: Array, format: FloatFormat) -> Array:
+    """Read operands below a format's least normal value as zeros of their sign."""
+    least = power_of_two(format.normal_exponent)
+    if values.dtype != object:
+        return np.where(np.abs(values) < float(least), np.copysign(0.0, values), values)
+    return mapped(lambda x: exact_number(-0.0 if x < 0 else 0.0) if x and -least < x < least else x, values)
+
+
 class Arithmetic:
     """Arithmetic in one format, in which every operation is correctly rounded.
 
@@ -79,17 +86,25 @@ class Arithmetic:
     Parameters
     ----------
     format
-        A name such as ``Q8.24``, ``UQ0.16``, ``ap_fixed<32,8>``, ``e6m9`` or ``bfloat16``.
+        A name such as ``Q8.24``, ``UQ0.16``, ``ap_fixed<16,4,AP_RND,AP_SAT>``, ``e6m9`` or ``bfloat16``.
     rounding
-        ``nearest-even``, ``nearest-away``, ``down``, ``up``, ``toward-zero``, ``odd`` or ``stochastic``.
-        The default is ``nearest-even``, but ``down`` for ``ap_fixed`` and ``ap_ufixed``.
+        ``nearest-even``, ``down``, ``up``, ``toward-zero``, ``odd`` or ``stochastic``; or to nearest with other ties:
+        ``nearest-away``, ``nearest-toward-zero``, ``nearest-up`` or ``nearest-down``.
+        The default is ``nearest-even``. For an HLS type it is what the name spells, or else ``down``.
     overflow
-        ``saturate`` (fixed point's default), ``wrap``, ``ieee`` (floating point's default) or ``raise``.
-        ``ap_fixed`` and ``ap_ufixed`` wrap by default. A result overflows if it is out of range after rounding.
+        ``saturate`` (fixed point's default), ``ieee`` (floating point's default) or ``raise``; and for fixed point
+        ``wrap``, ``saturate-symmetric`` or ``saturate-zero``. An HLS type wraps unless its name spells another mode.
+        A result overflows if it is out of range after rounding.
+    subnormals
+        ``keep``, or ``flush``: in floating point, an operand below the least normal value is then read as zero, except
+        by `quantize`. A result is rounded to full precision, and becomes zero if it is then below that value.
     accumulator
         The format of products and partial sums in `sum` and `dot`, or ``exact``. By default, `format`.
     summation
-        ``sequential`` (left to right) or ``pairwise``.
+        ``sequential`` (left to right), ``pairwise``, or ``interleaved:K``: K partial sums take the terms in turn, and
+        are then folded in halves.
+    fused
+        Whether `dot` adds each product to its partial sum before rounding it, as `fma` does.
     random_bits
         k, from 1 to 32: stochastic rounding goes up if ``⌊fraction·2^k⌋ + draw ≥ 2^k``.
     rng
@@ -113,19 +128,20 @@ class Arithmetic:
         *,
         rounding: str | None = None,
         overflow: str | None = None,
+        subnormals: str = "keep",
         accumulator: str | Format | None = None,
         summation: str = "sequential",
+        fused: bool = False,
         random_bits: int = 32,
         rng: Any = None,
     ) -> None:
-        if rounding is None and accumulator not in (None, "exact"):
-            rounding = shared_mode(map(parse_format, (format, accumulator)))
-        rule = make_rounding(format, rounding, overflow, random_bits)
-        inner = accumulator_rounding(accumulator, rule, rule.mode, overflow, rule.random_bits)
-        pairwise = check_choice("summation", summation, SUMMATIONS) == "pairwise"
-        self._rule = rule
-        self._summation = Summation(rule, inner, pairwise)
+        rule = make_rounding(format, rounding, overflow, random_bits, subnormals)
+        inner = accumulator_rounding(accumulator, rule, rounding, overflow, rule.random_bits, subnormals)
+        self._follow(Summation.of(rule, inner, summation, check_flag("fused", fused)), rng)
 
+    def _follow(self, rules: Summation, rng: Any) -> None:
+        self._rule = rules.result
+        self._summation = rules
         self._generator = None
         if self._rule.stochastic:
             live = isinstance(rng, np.random.Generator)
@@ -139,7 +155,17 @@ class Arithmetic:
         return self._rule.format
 
     def __repr__(self) -> str:
-        return f"Arithmetic({self.format.name!r}, rounding={self._rule.mode!r}, overflow={self._rule.overflow!r})"
+        modes = f"rounding={self._rule.mode!r}, overflow={self._rule.overflow!r}"
+        flush = ", subnormals='flush'" * self._rule.flush
+        return f"Arithmetic({self.format.name!r}, {modes}{flush})"
+
+    def _operands(self, name: str, given: Sequence[Any]) -> list[Array]:
+        if name == "convert":
+            return [operand("x", given[0])]
+        operands = [operand(label, x) for label, x in zip("abc", given, strict=False)]
+        if self._rule.flush and isinstance(self.format, FloatFormat):
+            return [_flushed(x, self.format) for x in operands]
+        return operands
 
     def _noise(self, shape: tuple[int, ...]) -> Array | None:
         if self._generator is None:
@@ -155,7 +181,7 @@ class Arithmetic:
 
     @own_settings
     def _apply(self, name: str, *given: Any, degree: int = 0) -> Any:
-        operands = _operands(name, given)
+        operands = self._operands(name, given)
         shape = _common_shape(operands)
         carrier = _carrier([self._rule], operands)
         noise = self._noise(shape)
@@ -185,6 +211,10 @@ class Arithmetic:
         """Return a/b, rounded once."""
         return self._apply("div", a, b)
 
+    def fma(self, a: ArrayLike, b: ArrayLike, c: ArrayLike) -> Any:
+        """Return a·b + c, rounded once."""
+        return self._apply("fma", a, b, c)
+
     def sqrt(self, a: ArrayLike) -> Any:
         """Return √a, rounded once."""
         return self._apply("sqrt", a)
@@ -206,12 +236,12 @@ class Arithmetic:
         return self._reduce("sum", a, axis=axis)
 
     def dot(self, a: ArrayLike, b: ArrayLike, *, axis: int = -1) -> Any:
-        """Multiply, rounding each product into the accumulator, and then `sum` along an axis."""
+        """Multiply, rounding each product into the accumulator unless it is `fused`, and `sum` along an axis."""
         return self._reduce("dot", a, b, axis=axis)
 
     @own_settings
     def _reduce(self, name: str, *given: Any, axis: int) -> Any:
-        operands = _operands(name, given)
+        operands = self._operands(name, given)
         shape = _common_shape(operands)
         if not shape:
             raise InputError(f"{name} needs an array, and was given a single number; put it in a list.")
@@ -222,8 +252,11 @@ class Arithmetic:
         return self._finish(name, totals, overflows, self._summation.accumulator.format)
 
 
-def _operands(name: str, given: Sequence[Any]) -> list[Array]:
-    return [operand(label, x) for label, x in zip("x" if name == "convert" else "ab", given, strict=False)]
+class SettledArithmetic(Arithmetic):
+    """The arithmetic of rules that a machine has settled. None of them is stochastic."""
+
+    def __init__(self, rules: Summation) -> None:
+        self._follow(rules, None)
 
 
 def _common_shape(operands: Sequence[Array]) -> tuple[int, ...]:
@@ -244,6 +277,7 @@ def quantize(
     *,
     rounding: str | None = None,
     overflow: str | None = None,
+    subnormals: str = "keep",
     random_bits: int = 32,
     rng: Any = None,
 ) -> Any:
@@ -261,5 +295,8 @@ def quantize(
     0.5
     """
     if intercept := getattr(type(x), "__quantize__", None):
-        return intercept(x, make_rounding(format, rounding, overflow, random_bits))
-    return Arithmetic(format, rounding=rounding, overflow=overflow, random_bits=random_bits, rng=rng).quantize(x)
+        return intercept(x, make_rounding(format, rounding, overflow, random_bits, subnormals))
+    arithmetic = Arithmetic(
+        format, rounding=rounding, overflow=overflow, subnormals=subnormals, random_bits=random_bits, rng=rng
+    )
+    return arithmetic.quantize(x)

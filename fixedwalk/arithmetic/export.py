@@ -41,10 +41,12 @@ def _code(value: Any, format: Format) -> int:
         return int(gmpy2.mpq(value) * gmpy2.mpq(2) ** format.fraction_bits)
     sign = int(gmpy2.is_signed(value) and not gmpy2.is_nan(value)) << (format.width - 1)
     infinity = ((1 << format.exponent_bits) - 1) << format.fraction_bits
+    if gmpy2.is_nan(value) and not format.negative_zero:
+        return 1 << (format.width - 1)
     if gmpy2.is_nan(value):
         return infinity | (1 << (format.fraction_bits - 1) if format.infinities else (1 << format.fraction_bits) - 1)
     if not gmpy2.is_regular(value):
-        return sign | (infinity if value else 0)
+        return sign | infinity if value else sign * format.negative_zero
     step = format.step_exponent(gmpy2.get_exp(value))
     # The hidden bit carries into the exponent field, so subnormals need no case of their own.
     return sign | ((step - format.least_exponent) << format.fraction_bits) + int(

@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import ClassVar, TypeAlias
 
-from fixedwalk.support.checks import check_count, shown
+from fixedwalk.support.checks import check_choice, check_count, check_flag, shown
 from fixedwalk.support.errors import InputError
 
-__all__ = ["MAX_BITS", "NAMED_FORMATS", "FixedFormat", "FloatFormat", "Format", "HlsFormat", "parse_format"]
+__all__ = [
+    "HLS_OVERFLOWS",
+    "HLS_ROUNDINGS",
+    "MAX_BITS",
+    "NAMED_FORMATS",
+    "FixedFormat",
+    "FloatFormat",
+    "Format",
+    "HlsFormat",
+    "parse_format",
+]
 
 #: The widest word, significand or count of fraction bits.
 MAX_BITS = 4096
@@ -23,10 +34,26 @@ _WITHOUT_NAN = {(2, 1), (2, 3), (3, 2)}
 #: OCP's E2M1, E2M3, E3M2 and E4M3 have no infinities, so such a name alone does not say which format is meant.
 _NEED_SUFFIX = {*_WITHOUT_NAN, (4, 3)}
 
+#: The names that Vitis HLS gives our modes.
+HLS_ROUNDINGS = {
+    "down": "AP_TRN",
+    "toward-zero": "AP_TRN_ZERO",
+    "nearest-up": "AP_RND",
+    "nearest-down": "AP_RND_MIN_INF",
+    "nearest-toward-zero": "AP_RND_ZERO",
+    "nearest-away": "AP_RND_INF",
+    "nearest-even": "AP_RND_CONV",
+}
+HLS_OVERFLOWS = {
+    "wrap": "AP_WRAP",
+    "saturate": "AP_SAT",
+    "saturate-zero": "AP_SAT_ZERO",
+    "saturate-symmetric": "AP_SAT_SYM",
+}
 
-def _check_flag(name: str, value: object) -> None:
-    if value not in (True, False):
-        raise InputError(f"{name}={shown(value)} is not allowed; give True or False.")
+
+def _ieee_bias(exponent_bits: int) -> int:
+    return (1 << (exponent_bits - 1)) - 1
 
 
 @dataclass(frozen=True)
@@ -44,14 +71,12 @@ class FixedFormat:
     signed: bool = True
 
     has_nan: ClassVar[bool] = False
-    #: The modes that apply where a user gives none.
-    default_rounding: ClassVar[str] = "nearest-even"
-    default_overflow: ClassVar[str] = "saturate"
+    negative_zero: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         for name, most in (("integer_bits", _MAX_WORD), ("fraction_bits", MAX_BITS)):
             object.__setattr__(self, name, check_count(name, getattr(self, name), least=-most, most=most))
-        _check_flag("signed", self.signed)
+        check_flag("signed", self.signed)
         if not 2 <= self.width <= _MAX_WORD:
             raise InputError(f"format {self.name} has {self.width} bits; give from 2 to {_MAX_WORD} in all.")
 
@@ -64,6 +89,16 @@ class FixedFormat:
     def width(self) -> int:
         """Bits in a word."""
         return self.integer_bits + self.fraction_bits
+
+    @property
+    def default_rounding(self) -> str:
+        """The rounding mode that applies where a user gives none."""
+        return "nearest-even"
+
+    @property
+    def default_overflow(self) -> str:
+        """The overflow mode that applies where a user gives none."""
+        return "saturate"
 
     @property
     def precision(self) -> int:
@@ -105,15 +140,42 @@ class FixedFormat:
 
 @dataclass(frozen=True)
 class HlsFormat(FixedFormat):
-    """``ap_fixed`` or ``ap_ufixed`` of Vitis HLS: fixed point whose modes are by default AP_TRN and AP_WRAP."""
+    """``ap_fixed`` or ``ap_ufixed`` of Vitis HLS: fixed point whose name may spell its modes.
 
-    default_rounding: ClassVar[str] = "down"
-    default_overflow: ClassVar[str] = "wrap"
+    A mode that is None is not spelled, and is by default AP_TRN or AP_WRAP.
+    """
+
+    rounding: str | None = None
+    overflow: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.overflow is not None:
+            check_choice("overflow", self.overflow, HLS_OVERFLOWS)
+            # No name spells the second mode without the first.
+            object.__setattr__(self, "rounding", self.default_rounding)
+        if self.rounding is not None:
+            check_choice("rounding", self.rounding, HLS_ROUNDINGS)
+        super().__post_init__()
 
     @property
     def name(self) -> str:
         """The name that `parse_format` reads."""
-        return f"ap_{'' if self.signed else 'u'}fixed<{self.width},{self.integer_bits}>"
+        parameters = [str(self.width), str(self.integer_bits)]
+        if self.rounding is not None:
+            parameters.append(HLS_ROUNDINGS[self.rounding])
+        if self.overflow is not None:
+            parameters.append(HLS_OVERFLOWS[self.overflow])
+        return f"ap_{'' if self.signed else 'u'}fixed<{','.join(parameters)}>"
+
+    @property
+    def default_rounding(self) -> str:
+        """The rounding mode that applies where a user gives none."""
+        return self.rounding or "down"
+
+    @property
+    def default_overflow(self) -> str:
+        """The overflow mode that applies where a user gives none."""
+        return self.overflow or "wrap"
 
     @property
     def plain(self) -> FixedFormat:
@@ -126,7 +188,8 @@ class FloatFormat:
     """IEEE-style binary floating point with subnormals. `fraction_bits` leaves out the hidden bit.
 
     Without `infinities` the top binade holds numbers and one NaN, as in ``float8_e4m3fn``.
-    In ``e2m1fn``, ``e2m3fn`` and ``e3m2fn`` it holds numbers alone.
+    In ``e2m1fn``, ``e2m3fn`` and ``e3m2fn`` it holds numbers alone. So it does without a `negative_zero`, whose bit
+    pattern is then the one NaN, as in ``float8_e4m3fnuz``. The `bias` is IEEE's plus `extra_bias`.
 
     >>> FloatFormat(5, 10).name, float(FloatFormat(5, 10).largest)
     ('float16', 65504.0)
@@ -135,20 +198,30 @@ class FloatFormat:
     exponent_bits: int
     fraction_bits: int
     infinities: bool = True
+    negative_zero: bool = True
+    extra_bias: int = 0
 
     default_rounding: ClassVar[str] = "nearest-even"
 
     def __post_init__(self) -> None:
         for name, least, most in (("exponent_bits", 2, _MAX_EXPONENT_BITS), ("fraction_bits", 1, MAX_BITS)):
             object.__setattr__(self, name, check_count(name, getattr(self, name), least=least, most=most))
-        _check_flag("infinities", self.infinities)
+        check_flag("infinities", self.infinities)
+        check_flag("negative_zero", self.negative_zero)
+        if self.infinities and not self.negative_zero:
+            raise InputError("negative_zero=False is for the fnuz formats, which have no infinities; say so too.")
+        extra_bias = check_count("extra_bias", self.extra_bias, least=-MAX_BITS, most=MAX_BITS)
+        object.__setattr__(self, "extra_bias", extra_bias)
 
     @property
     def name(self) -> str:
         """The name that `parse_format` reads."""
         spelled = f"e{self.exponent_bits}m{self.fraction_bits}"
+        # A fnuz name that spells no bias means one more than IEEE's.
+        if self.extra_bias != (0 if self.negative_zero else 1):
+            spelled += f"b{self.bias}"
         if not self.infinities:
-            spelled += "fn"
+            spelled += "fn" if self.negative_zero else "fnuz"
         elif (self.exponent_bits, self.fraction_bits) in _NEED_SUFFIX:
             spelled += "ieee"
         return next((name for name, known in NAMED_FORMATS.items() if known == self), spelled)
@@ -166,7 +239,8 @@ class FloatFormat:
     @property
     def has_nan(self) -> bool:
         """Whether a bit pattern stands for NaN."""
-        return self.infinities or (self.exponent_bits, self.fraction_bits) not in _WITHOUT_NAN
+        all_numbers = self.negative_zero and (self.exponent_bits, self.fraction_bits) in _WITHOUT_NAN
+        return self.infinities or not all_numbers
 
     @property
     def default_overflow(self) -> str:
@@ -176,22 +250,27 @@ class FloatFormat:
     @property
     def bias(self) -> int:
         """What the stored exponent exceeds the true one by."""
-        return (1 << (self.exponent_bits - 1)) - 1
+        return _ieee_bias(self.exponent_bits) + self.extra_bias
 
     @property
     def least_exponent(self) -> int:
         """The base-2 logarithm of the least positive value."""
-        return 1 - self.bias - self.fraction_bits
+        return self.normal_exponent - self.fraction_bits
+
+    @property
+    def normal_exponent(self) -> int:
+        """The base-2 logarithm of the least positive normal value."""
+        return 1 - self.bias
 
     @property
     def top_exponent(self) -> int:
         """Every finite value is below ``2**top_exponent``."""
-        return self.bias + (1 if self.infinities else 2)
+        return (1 << self.exponent_bits) - self.infinities - self.bias
 
     @property
     def largest(self) -> Fraction:
         """The largest finite value."""
-        nan_in_top_binade = self.has_nan and not self.infinities
+        nan_in_top_binade = self.has_nan and self.negative_zero and not self.infinities
         significand = (1 << self.precision) - 1 - nan_in_top_binade
         return significand * Fraction(2) ** (self.top_exponent - self.precision)
 
@@ -203,7 +282,7 @@ class FloatFormat:
     @property
     def fits_float64(self) -> bool:
         """Whether a float64 holds every value."""
-        return self.precision <= 53 and self.top_exponent <= 1024
+        return self.precision <= 53 and self.least_exponent >= -1074 and self.top_exponent <= 1024
 
     def step_exponent(self, magnitude_exponent: int) -> int:
         """Return log₂ of the grid step for magnitudes in [2**(e − 1), 2**e), given e."""
@@ -228,6 +307,8 @@ NAMED_FORMATS = {
 
 _ALIASES = {"binary16": "float16", "binary32": "float32", "binary64": "float64"}
 _COUNT = r"(-?\d{1,9})"
+#: ml_dtypes puts the width first.
+_FLOAT = re.compile(rf"(?:float{_COUNT}_)?e{_COUNT}m{_COUNT}(?:b{_COUNT})?(fn|fnuz|fnu|ieee)?")
 
 
 def parse_format(spec: str | Format) -> Format:
@@ -240,6 +321,8 @@ def parse_format(spec: str | Format) -> Format:
     FixedFormat(integer_bits=8, fraction_bits=24, signed=True)
     >>> parse_format("ap_fixed<32,8>").default_rounding, float(parse_format("e2m1fn").largest)
     ('down', 6.0)
+    >>> parse_format("ap_fixed<16,4,AP_RND,AP_SAT>").default_rounding, parse_format("float8_e4m3b11fnuz").bias
+    ('nearest-up', 11)
     """
     if isinstance(spec, FixedFormat | FloatFormat):
         return spec
@@ -251,30 +334,58 @@ def parse_format(spec: str | Format) -> Format:
 
     if match := re.fullmatch(rf"(u?)q{_COUNT}\.{_COUNT}", name):
         return FixedFormat(int(match[2]), int(match[3]), signed=not match[1])
-    if match := re.fullmatch(rf"ap_(u?)fixed<{_COUNT},{_COUNT}>", name):
+    if match := re.fullmatch(rf"ap_(u?)fixed<{_COUNT},{_COUNT}((?:,\w+){{0,3}})>", name):
         width, integer_bits = int(match[2]), int(match[3])
-        return HlsFormat(integer_bits, width - integer_bits, signed=not match[1])
-    if match := re.fullmatch(rf"e{_COUNT}m{_COUNT}(fn|ieee)?", name):
-        return _spelled_float(int(match[1]), int(match[2]), suffix=match[3])
+        rounding, overflow = _hls_modes(*match[4].upper().split(",")[1:])
+        return HlsFormat(integer_bits, width - integer_bits, not match[1], rounding, overflow)
+    if match := _FLOAT.fullmatch(name):
+        return _spelled_float(match)
 
-    if match := re.match(rf"(ap_u?fixed<{_COUNT},{_COUNT}),", name):
-        raise InputError(
-            f"format={shown(spec)} names its modes, which are not read; "
-            f"give {match[1]}>, and the modes as rounding= and overflow=."
-        )
     raise InputError(
         f"format={shown(spec)} is unknown; give one like Q8.24, UQ0.16, ap_fixed<32,8> or e6m9, "
         f"or one of {', '.join(NAMED_FORMATS)}."
     )
 
 
-def _spelled_float(exponent_bits: int, fraction_bits: int, suffix: str | None) -> FloatFormat:
-    ieee = FloatFormat(exponent_bits, fraction_bits)
-    finite = FloatFormat(exponent_bits, fraction_bits, infinities=False)
-    if suffix is None and (exponent_bits, fraction_bits) in _NEED_SUFFIX:
-        name = f"e{exponent_bits}m{fraction_bits}"
+def _hls_modes(
+    quantisation: str | None = None, overflow: str | None = None, saturation_bits: str = "0"
+) -> tuple[str | None, str | None]:
+    """Read the parameters of an HLS type that follow its two counts of bits."""
+
+    def ours(given: str | None, known: dict[str, str], kind: str) -> str | None:
+        if given is not None and given not in known.values():
+            raise InputError(f"{shown(given)} is no {kind} mode that is modelled; give {', '.join(known.values())}.")
+        return next((mode for mode, theirs in known.items() if theirs == given), None)
+
+    if saturation_bits != "0":
+        raise InputError(f"an HLS type with {shown(saturation_bits)} saturation bits is not modelled; give 0, or none.")
+    return ours(quantisation, HLS_ROUNDINGS, "quantisation"), ours(overflow, HLS_OVERFLOWS, "overflow")
+
+
+def _spelled_float(match: re.Match[str]) -> FloatFormat:
+    width, exponent_bits, fraction_bits, bias, suffix = match.groups()
+    name = match[0]
+    if suffix == "fnu":
+        raise InputError(f"format='{name}' has no sign, as a block's scale has none; give a signed format.")
+    ieee = FloatFormat(int(exponent_bits), int(fraction_bits))
+    if width is not None and int(width) != ieee.width:
+        raise InputError(f"format='{name}' has {ieee.width} bits, not {width}; give one like e5m2 or float8_e5m2.")
+
+    if bias is None:
+        extra_bias = 1 if suffix == "fnuz" else 0
+    else:
+        extra_bias = check_count("bias", int(bias), least=ieee.bias - MAX_BITS, most=ieee.bias + MAX_BITS) - ieee.bias
+    infinite = dataclasses.replace(ieee, extra_bias=extra_bias)
+    finite = dataclasses.replace(infinite, infinities=False, negative_zero=suffix != "fnuz")
+
+    # In ml_dtypes, a name with no suffix is IEEE-style.
+    if suffix is None and width is None and (ieee.exponent_bits, ieee.fraction_bits) in _NEED_SUFFIX:
         raise InputError(
-            f"format='{name}' is ambiguous; give {name}fn for OCP's format, which ends at {float(finite.largest):g}, "
-            f"or {name}ieee for the one with infinities, which ends at {float(ieee.largest):g}."
+            f"format='{name}' is ambiguous; give {name}fn for OCP's format, which ends at {_end(finite)}, "
+            f"or {name}ieee for the one with infinities, which ends at {_end(infinite)}."
         )
-    return finite if suffix == "fn" else ieee
+    return finite if suffix in ("fn", "fnuz") else infinite
+
+
+def _end(format: FloatFormat) -> str:
+    return f"{float(format.largest):g}" if format.fits_float64 else f"nearly 2**{format.top_exponent}"

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
 from fixedwalk.arithmetic.formats import FixedFormat, FloatFormat, Format, HlsFormat, parse_format
-from fixedwalk.arithmetic.modes import OVERFLOW_MODES, ROUNDING_MODES
+from fixedwalk.arithmetic.modes import OVERFLOW_MODES, ROUNDING_MODES, SUBNORMALS
 from fixedwalk.arithmetic.simd.records import rule_record
 from fixedwalk.support.checks import check_choice, check_count
 from fixedwalk.support.errors import FormatOverflowError, InputError
@@ -19,9 +19,11 @@ __all__ = [
     "Rounding",
     "accumulator_rounding",
     "make_rounding",
-    "shared_mode",
+    "rounding_of_part",
     "suits",
 ]
+
+_FOR_FIXED_POINT = ("wrap", "saturate-symmetric", "saturate-zero")
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,15 @@ class Rounding:
     #: Whether a result that has no value in the format is NaN. Otherwise it is an error. An infinity has none under
     #: ``wrap``, and still counts as an overflow.
     lenient: bool = False
+    #: Whether floating point has no subnormals: a result is rounded to full precision, and is then zero unless normal.
+    flush: bool = False
+
+    @property
+    def lowest(self) -> Fraction:
+        """The most negative result that is no overflow."""
+        assert self.format is not None
+        symmetric = self.overflow == "saturate-symmetric" and self.format.lowest
+        return -self.format.largest if symmetric else self.format.lowest
 
     @property
     def stochastic(self) -> bool:
@@ -56,7 +67,10 @@ class Rounding:
     @cached_property
     def record(self) -> Any:
         """The rule as kernels read it. Keeping it here spares each small operation a look-up."""
-        return rule_record(self.format, self.mode, self.overflow, self.random_bits, self.aligned, self.lenient)
+        lowest = self.lowest if self.format and self.overflow == "saturate-symmetric" else None
+        return rule_record(
+            self.format, self.mode, self.overflow, self.random_bits, self.aligned, self.lenient, self.flush, lowest
+        )
 
     def report(self, overflows: int, what: str, accumulator: Format | None = None) -> None:
         """Raise if anything overflowed and the overflow mode says to."""
@@ -73,29 +87,19 @@ EXACT = Rounding(None, "exact")
 
 def suits(overflow: str | None, format: Format | None) -> bool:
     """Tell whether an overflow mode applies to a format. None stands for fixed point whose bits are not yet chosen."""
-    return overflow != ("wrap" if isinstance(format, FloatFormat) else "ieee")
+    return overflow not in (_FOR_FIXED_POINT if isinstance(format, FloatFormat) else ("ieee",))
 
 
-def shared_mode(formats: Iterable[Format | int]) -> str:
-    """Return the rounding mode of formats that must share one and were given none. Refuse if their own differ.
-
-    A number stands for fixed point with so many fraction bits.
-    """
-    owners: dict[str, Format | str] = {}
-    for format in formats:
-        if isinstance(format, int):
-            owners[FixedFormat.default_rounding] = f"fixed point with {format} fraction bits"
-        else:
-            owners[format.default_rounding] = format
-
-    if len(owners) > 1:
-        modes = " and ".join(f"{owner} rounds {mode}" for mode, owner in owners.items())
-        options = " or ".join(f"rounding={mode!r}" for mode in owners)
-        raise InputError(f"{modes}, but they must share one mode; choose it, such as {options}.")
-    return next(iter(owners), "nearest-even")
+def _check_agreement(format: HlsFormat, mode: str, overflow: str) -> None:
+    """Refuse a mode other than the one that a name spells. Any format may raise in place of overflowing."""
+    for option, given, spelled in (("rounding", mode, format.rounding), ("overflow", overflow, format.overflow)):
+        if spelled not in (None, given) and given != "raise":
+            raise InputError(f"{option}={given!r} contradicts {format}, which says {spelled}; give just one of them.")
 
 
-def make_rounding(format: str | Format, mode: Any = None, overflow: Any = None, random_bits: Any = 32) -> Rounding:
+def make_rounding(
+    format: str | Format, mode: Any = None, overflow: Any = None, random_bits: Any = 32, subnormals: Any = "keep"
+) -> Rounding:
     """Check a user's choices, and take from the format each mode that is None."""
     format = parse_format(format)
     if mode is None:
@@ -105,24 +109,46 @@ def make_rounding(format: str | Format, mode: Any = None, overflow: Any = None, 
 
     check_choice("overflow", overflow, OVERFLOW_MODES)
     if not suits(overflow, format):
-        kind, other = ("fixed", "ieee") if overflow == "wrap" else ("floating", "wrap")
+        kind, other = ("floating", "wrap") if overflow == "ieee" else ("fixed", "ieee")
         raise InputError(
             f"overflow={overflow!r} needs {kind} point, and {format} is not; choose saturate, {other} or raise."
         )
     check_choice("rounding", mode, ROUNDING_MODES)
     random_bits = check_count("random_bits", random_bits, most=32)
+    flush = check_choice("subnormals", subnormals, SUBNORMALS) == "flush" and isinstance(format, FloatFormat)
 
     if overflow == "ieee" and not format.has_nan:
         # With neither infinity nor NaN to give, the end of the range is all that is left.
         overflow = "saturate"
-    # The rule states the modes, so its format stands for the values alone.
-    return Rounding(format.plain if isinstance(format, HlsFormat) else format, mode, overflow, random_bits)
+    if isinstance(format, HlsFormat):
+        _check_agreement(format, mode, overflow)
+        # The rule states the modes, so its format stands for the values alone.
+        format = format.plain
+    return Rounding(format, mode, overflow, random_bits, flush=flush)
+
+
+def rounding_of_part(
+    format: Format, mode: str | None, overflow: str | None, random_bits: int = 32, subnormals: str = "keep"
+) -> Rounding:
+    """Return the rule of one format among several, given the modes for all.
+
+    Those apply where they suit the format and its name spells no others. ``raise`` always applies.
+    """
+    if isinstance(format, HlsFormat):
+        mode = format.rounding or mode
+        overflow = overflow if overflow == "raise" else format.overflow or overflow
+    return make_rounding(format, mode, overflow if suits(overflow, format) else None, random_bits, subnormals)
 
 
 def accumulator_rounding(
-    accumulator: str | Format | None, result: Rounding, mode: str, overflow: str | None, random_bits: int = 32
+    accumulator: str | Format | None,
+    result: Rounding,
+    mode: str | None,
+    overflow: str | None,
+    random_bits: int = 32,
+    subnormals: str = "keep",
 ) -> Rounding:
-    """Return the rule inside a sum whose total is stored by `result`. `overflow` is the mode as the user gave it."""
+    """Return the rule inside a sum whose total is stored by `result`. The modes are as the user gave them."""
     if accumulator is None:
         return result
     if accumulator == "exact":
@@ -131,4 +157,4 @@ def accumulator_rounding(
     format = parse_format(accumulator)
     same_kind = result.format is None or isinstance(format, FixedFormat) == isinstance(result.format, FixedFormat)
     shared = same_kind or overflow == "raise" or isinstance(format, HlsFormat)
-    return make_rounding(format, mode, overflow if shared and suits(overflow, format) else None, random_bits)
+    return rounding_of_part(format, mode, overflow if shared else None, random_bits, subnormals)

@@ -4,19 +4,39 @@ from __future__ import annotations
 
 import contextlib
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from fixedwalk.arithmetic.carriers.base import NO_NOISE, Array, Carrier, TooNarrowError
+from fixedwalk.arithmetic.modes import SUMMATIONS
 from fixedwalk.arithmetic.rounding import Rounding
 from fixedwalk.arithmetic.simd import kernels
 from fixedwalk.arithmetic.simd.correct_rounding import SAFE_LEAST
+from fixedwalk.arithmetic.simd.lanes import WIDTH
+from fixedwalk.arithmetic.simd.partial_sums import PAIRWISE, Parts
+from fixedwalk.support.checks import check_count, shown
+from fixedwalk.support.errors import InputError
 
-__all__ = ["Summation", "summed"]
+__all__ = ["MOST_PARTS", "Summation", "partial_sums_in", "summed"]
+
+MOST_PARTS = 2**20
 
 _SAFE_EXPONENT = -math.log2(SAFE_LEAST)
+
+
+def partial_sums_in(order: Any) -> int:
+    """Check the name of an order of adding, and return how many partial sums it interleaves."""
+    if isinstance(order, str) and order in ("sequential", "pairwise"):
+        return 1
+    if isinstance(order, str) and (match := re.fullmatch(r"interleaved:([1-9][0-9]{0,8})", order)):
+        return check_count("the count of partial sums", int(match[1]), most=MOST_PARTS)
+    raise InputError(
+        f"summation={shown(order)} is unknown; choose from {', '.join(SUMMATIONS)}, where K is a count such as 8."
+    )
 
 
 @dataclass(frozen=True)
@@ -26,6 +46,23 @@ class Summation:
     result: Rounding
     accumulator: Rounding
     pairwise: bool = False
+    #: How many partial sums take the terms in turn, unless the order is pairwise.
+    interleaved: int = 1
+    #: Whether a product is added to its partial sum before it is rounded.
+    fused: bool = False
+
+    @classmethod
+    def of(cls, result: Rounding, accumulator: Rounding, order: Any, fused: bool) -> Summation:
+        """Take the order from its name."""
+        interleaved = partial_sums_in(order)
+        return cls(result, accumulator, order == "pairwise", interleaved, fused)
+
+    def in_parts(self, *, products: bool) -> Parts | None:
+        """Say how `total_in_parts` must add, or return None if rounding the terms and calling `total` will do."""
+        fused = self.fused and products
+        if self.accumulator.format is None or not (fused or self.interleaved > 1):
+            return None
+        return Parts(PAIRWISE if self.pairwise else self.interleaved, products, fused)
 
 
 def summed(
@@ -50,17 +87,26 @@ def summed(
 def _columns(
     carrier: Carrier, summation: Summation, factors: Sequence[Array], words: Sequence[Array | None]
 ) -> tuple[Array, int]:
-    """Sum in `carrier`, or, if it doubts anything, all over again in a wider one."""
+    """Sum in `carrier`, or, if it doubts anything, all over again in a wider one.
+
+    The words are the additions', any products', and the totals'.
+    """
     with contextlib.suppress(TooNarrowError):
-        return _in_one_carrier(carrier, summation, factors, words)
+        how = summation.in_parts(products=len(factors) == 2)
+        if how is None:
+            totals, overflows = _in_one_run(carrier, summation, factors, words)
+        else:
+            totals, overflows = _in_parts(carrier, summation.accumulator, how, factors, words)
+        totals, more = carrier.apply("convert", summation.result, [totals], words[-1])
+        return totals, overflows + more
     wider = carrier.wider(factors[0].size)
     return _columns(wider, summation, [wider.array(x) for x in factors], words)
 
 
-def _in_one_carrier(
+def _in_one_run(
     carrier: Carrier, summation: Summation, factors: Sequence[Array], words: Sequence[Array | None]
 ) -> tuple[Array, int]:
-    """Sum the columns, or raise `TooNarrowError`. The words are the additions', any products', and the totals'."""
+    """Sum the columns in the accumulator, or raise `TooNarrowError`."""
     accumulator = summation.accumulator
     products = len(factors) == 2
     if products:
@@ -76,10 +122,25 @@ def _in_one_carrier(
     done = carrier.run(kernels.sums, unit, terms, noise, summation.pairwise, check_range, totals)
     if not done or unit.tally[-1].any():
         raise TooNarrowError
-    overflows += int(unit.tally[0].sum())
+    return totals, overflows + int(unit.tally[0].sum())
 
-    totals, more = carrier.apply("convert", summation.result, [totals], words[-1])
-    return totals, overflows + more
+
+def _in_parts(
+    carrier: Carrier, accumulator: Rounding, how: Parts, factors: Sequence[Array], words: Sequence[Array | None]
+) -> tuple[Array, int]:
+    """Do as `_in_one_run` with several partial sums, or with fused products."""
+    count, columns = factors[0].shape
+    arrays = [np.array(factor, order="C") for factor in factors]
+    noise = [NO_NOISE if x is None else x for x in words[: len(factors)]]
+    places = count if how.parts == PAIRWISE else min(how.parts, count)
+    scratch = np.empty((places, min(WIDTH, columns) if carrier.compiled else columns), carrier.dtype)
+
+    unit = carrier.unit([accumulator], columns)
+    totals = np.empty((1, columns), carrier.dtype)
+    carrier.run(kernels.sums_in_parts, unit, how, arrays[0], arrays[-1], scratch, noise[0], noise[-1], totals)
+    if unit.tally[-1].any():
+        raise TooNarrowError
+    return totals, int(unit.tally[0].sum())
 
 
 def _may_be_extreme(accumulator: Rounding, products: bool) -> bool:

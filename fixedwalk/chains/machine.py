@@ -4,16 +4,24 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import InitVar, dataclass, field
 from typing import Any
 
 from fixedwalk.arithmetic.formats import MAX_BITS, FixedFormat, FloatFormat, Format, parse_format
-from fixedwalk.arithmetic.modes import OVERFLOW_MODES, ROUNDING_MODES, SUMMATIONS
-from fixedwalk.arithmetic.rounding import UNROUNDED, Rounding, accumulator_rounding, make_rounding, shared_mode, suits
+from fixedwalk.arithmetic.modes import OVERFLOW_MODES, ROUNDING_MODES, SUBNORMALS
+from fixedwalk.arithmetic.rounding import (
+    UNROUNDED,
+    Rounding,
+    accumulator_rounding,
+    make_rounding,
+    rounding_of_part,
+    suits,
+)
+from fixedwalk.arithmetic.sums import Summation, partial_sums_in
 from fixedwalk.samplers.base import Sampler
 from fixedwalk.samplers.catalog import parse_sampler
-from fixedwalk.support.checks import check_choice, check_count, shown
+from fixedwalk.support.checks import check_choice, check_count, check_flag, shown
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.results import frozen
 
@@ -21,9 +29,23 @@ __all__ = ["DEFAULT_BITS", "Machine", "check_machine"]
 
 DEFAULT_BITS = 16
 
+#: `describe` leaves these out unless they are set.
+_OPTIONAL = {"subnormals": "keep", "fused": False, "row_rounding": {}, "row_overflow": {}}
+
 
 def _format(spec: Any) -> Any:
     return spec if spec is None or spec == "exact" else parse_format(spec)
+
+
+def _row_modes(name: str, given: Any, choices: Collection[str]) -> Any:
+    if not isinstance(given, Mapping):
+        raise InputError(f"{name}={shown(given)} is no mapping; give one like {{'Y': {next(iter(choices))!r}}}.")
+    return frozen({row: check_choice(f"{name}[{shown(row)}]", mode, choices) for row, mode in given.items()})
+
+
+def _own_mode(spec: Any) -> str:
+    """Return the rounding mode of a format, or of a count of bits, that is given none."""
+    return spec.default_rounding if isinstance(spec, Format) else "nearest-even"
 
 
 class _ImpliedMode(str):
@@ -41,11 +63,11 @@ class Machine:
     format
         A format or its name, in place of `bits`. ``exact`` computes as the ideal side does, far finer than
         any grid, and `bits` then sets only the samplers' width.
-    rounding, overflow, random_bits, accumulator, summation
-        As in `Arithmetic`. An overflow mode that suits only one kind of format applies to the rows of that kind.
-        Given no `overflow`, each format has its own. All share one rounding mode, so `rounding` is needed where
-        ``ap_fixed``, which rounds down, is mixed with other formats. Given no `summation`, sums take the chain's own
-        order, which is ``sequential`` for the ball walk and for a NumPy step.
+    rounding, overflow, subnormals, random_bits, accumulator, summation, fused
+        As in `Arithmetic`. A mode that suits only one kind of format applies to the rows of that kind. Given no
+        `rounding` or `overflow`, each format has its own. A row or an accumulator whose HLS name spells a mode keeps
+        it. Given no `summation`, sums take the chain's own order, which is ``sequential`` for the ball walk and for a
+        NumPy step.
     normal, uniform
         A sampler, a name such as ``box-muller:12``, a NumPy Generator, or a function from a count to that many
         values. A sampler given no width gets `width`.
@@ -53,6 +75,8 @@ class Machine:
         Formats of single rows, by name: a format, ``exact``, or a number of fraction bits. The ball walk's rows
         are Phi, R, S, W and Y, and U, which follows W unless it is given. For a `Chain`, a line of its source such
         as ``model.py:14`` is a row too, and comes before any row around it.
+    row_rounding, row_overflow
+        Modes of single rows, by name. They come before all others.
     membership
         The format in which a point is tested against the body. By default the test is exact.
 
@@ -73,6 +97,10 @@ class Machine:
     accumulator: Any = None
     summation: str | None = None
     membership: Any = "exact"
+    subnormals: str = "keep"
+    fused: bool = False
+    row_rounding: Mapping[str, str] = field(default_factory=dict, hash=False)
+    row_overflow: Mapping[str, str] = field(default_factory=dict, hash=False)
     #: `dataclasses.replace` hands this back with `rounding`, so that new formats can imply another mode.
     _implied: InitVar[str | None] = None
 
@@ -96,24 +124,53 @@ class Machine:
             uniform=parse_sampler(self.uniform, "uniform"),
             accumulator=_format(self.accumulator),
             membership=_format(self.membership or "exact"),
+            fused=check_flag("fused", self.fused),
+            row_rounding=_row_modes("row_rounding", self.row_rounding, ROUNDING_MODES),
+            row_overflow=_row_modes("row_overflow", self.row_overflow, OVERFLOW_MODES),
         )
         if self.rounding is None or self.rounding is _implied:
-            used = (self.format or self.bits, *rows.values(), self.accumulator, self.membership)
-            implied = _ImpliedMode(shared_mode(spec for spec in used if spec not in (None, "exact")))
+            used = (self._spec_of(None), *rows.values(), self.accumulator, self.membership)
+            modes = {_own_mode(spec) for spec in used if spec not in (None, "exact")}
+            implied = _ImpliedMode(modes.pop() if len(modes) == 1 else _own_mode(format))
             vars(self).update(rounding=implied, _implied=implied)
+        self._check_modes()
 
+    def _check_modes(self) -> None:
         check_choice("rounding", self.rounding, ROUNDING_MODES)
+        check_choice("subnormals", self.subnormals, SUBNORMALS)
         if self.summation is not None:
-            check_choice("summation", self.summation, SUMMATIONS)
+            partial_sums_in(self.summation)
         if self.overflow is not None:
             check_choice("overflow", self.overflow, OVERFLOW_MODES)
-            specs = [spec for spec in (format, *rows.values()) if spec != "exact"]
+            specs = [spec for spec in (self.format, *self.rows.values()) if spec != "exact"]
             if specs and not any(self.overflow_for(spec) for spec in specs):
                 make_rounding(specs[0] if isinstance(specs[0], Format) else "Q8.8", overflow=self.overflow)
+        # These raise if a mode contradicts the name of the machine's format, or does not suit its row's.
+        if isinstance(self.format, Format):
+            make_rounding(self.format, self._given_rounding, self.overflow_for(self.format))
+        for row in self.row_overflow:
+            self.rounding_of(row, 1.0)
+
+    @property
+    def _given_rounding(self) -> str | None:
+        return None if self.rounding is vars(self).get("_implied") else self.rounding
+
+    def _spec_of(self, row: str | None) -> Any:
+        return self.rows.get(row or "", self.bits if self.format is None else self.format)
 
     def overflow_for(self, spec: Any) -> str | None:
         """Return the overflow mode for a format: the machine's if it suits, and otherwise None for its default."""
         return self.overflow if suits(self.overflow, spec) else None
+
+    @property
+    def named_rows(self) -> list[str]:
+        """The rows that have a format or a mode of their own."""
+        return list({**self.rows, **self.row_rounding, **self.row_overflow})
+
+    @property
+    def stochastic(self) -> bool:
+        """Whether any row may round stochastically."""
+        return "stochastic" in (self.rounding, *self.row_rounding.values())
 
     @property
     def width(self) -> int:
@@ -134,20 +191,48 @@ class Machine:
         fraction_bits = width - isinstance(self.format, FloatFormat)
         return dataclasses.replace(self, format=dataclasses.replace(self.format, fraction_bits=fraction_bits))
 
-    def rounding_of(self, row: str | None, magnitude: float) -> Rounding:
-        """Return a row's rule, or the machine's own for None. Integer bits not given will hold `magnitude`."""
-        spec = self.rows.get(row or "", self.bits if self.format is None else self.format)
+    def rounding_of(self, row: str | None, magnitude: float, *, follows: str | None = None) -> Rounding:
+        """Return a row's rule, or the machine's own for None. Integer bits not given will hold `magnitude`.
+
+        What is not given for the row itself comes from the row that it `follows`.
+        """
+
+        def own(settings: Mapping[str, Any], otherwise: Any) -> Any:
+            return settings.get(row or "", settings.get(follows or "", otherwise))
+
+        spec, mode = own(self.rows, self._spec_of(None)), self._given_rounding
         if spec == "exact":
             return UNROUNDED
         if isinstance(spec, int):
-            spec = FixedFormat(max(math.frexp(magnitude)[1] + 1, 3 - spec), spec)
-        return make_rounding(spec, self.rounding, self.overflow_for(spec), self.random_bits)
+            spec, mode = FixedFormat(max(math.frexp(magnitude)[1] + 1, 3 - spec), spec), self.rounding
+        usual = rounding_of_part(spec, mode, self.overflow)
+        assert usual.format is not None
 
-    def accumulator_of(self, result: Rounding) -> Rounding:
-        """Return the rule inside a sum whose total is stored by `result`."""
+        overflow = own(self.row_overflow, usual.overflow)
+        if row not in self.row_overflow and not suits(overflow, spec):
+            overflow = usual.overflow
+        mode = own(self.row_rounding, usual.mode)
+        return make_rounding(usual.format, mode, overflow, self.random_bits, self.subnormals)
+
+    def accumulator_of(self, result: Rounding, row: str | None = None) -> Rounding:
+        """Return the rule inside a row's sums, whose totals are stored by `result`."""
         if self.accumulator == "exact" and result.format is None:
             return result
-        return accumulator_rounding(self.accumulator, result, self.rounding, self.overflow, self.random_bits)
+        mode = self.row_rounding.get(row or "", self._given_rounding)
+        overflow = self.row_overflow.get(row or "", self.overflow)
+        return accumulator_rounding(self.accumulator, result, mode, overflow, self.random_bits, self.subnormals)
+
+    def summation_of(self, result: Rounding, row: str | None = None, order: str = "sequential") -> Summation:
+        """Return how a row sums, given its rule. `order` is the chain's own."""
+        return Summation.of(result, self.accumulator_of(result, row), self.summation or order, self.fused)
+
+    def membership_rules(self) -> Summation:
+        """Return the rules of a membership test that has a format. It rounds to nearest-even in place of at random."""
+        mode = "nearest-even" if self.rounding == "stochastic" else self._given_rounding
+        rule = rounding_of_part(self.membership, mode, self.overflow, subnormals=self.subnormals)
+        overflow = self.overflow_for(self.membership)
+        inner = accumulator_rounding(self.accumulator, rule, mode, overflow, subnormals=self.subnormals)
+        return Summation.of(rule, inner, self.summation or "sequential", self.fused)
 
     def describe(self) -> dict[str, Any]:
         """Return the settings as plain values, with the samplers' widths settled."""
@@ -156,10 +241,26 @@ class Machine:
         settings["summation"] = self.summation or "sequential"
 
         def plain(value: Any) -> Any:
+            if isinstance(value, Mapping):
+                return {name: plain(item) for name, item in value.items()}
             return value if value is None or isinstance(value, int) else str(value)
 
-        rows = {name: plain(spec) for name, spec in self.rows.items()}
-        return {name: rows if name == "rows" else plain(value) for name, value in settings.items()}
+        unset = [name for name, usual in _OPTIONAL.items() if settings[name] == usual]
+        return {name: plain(value) for name, value in settings.items() if name not in unset}
+
+    def describe_rules(self, rules: Mapping[str, Rounding]) -> dict[str, Any]:
+        """Return what a chain's rules add to `describe`: the overflow modes, and each row's where they differ."""
+        rounded = {row: rule for row, rule in rules.items() if rule.format}
+        overflows = sorted({rule.overflow for rule in rounded.values()})
+        settled: dict[str, Any] = {"overflow": " or ".join(overflows) or None}
+        if others := {row: str(rule.mode) for row, rule in rounded.items() if rule.mode != self.rounding}:
+            settled["row_rounding"] = others
+
+        usual = self.rounding_of(None, 1.0).overflow
+        stated = [row for row in rounded if row in self.row_overflow or getattr(self.rows.get(row), "overflow", None)]
+        if others := {row: rounded[row].overflow for row in stated if rounded[row].overflow != usual}:
+            settled["row_overflow"] = others
+        return settled
 
 
 def _check_bits(name: str, bits: Any) -> int:

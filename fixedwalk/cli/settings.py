@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from fixedwalk.arithmetic.modes import OVERFLOW_MODES, ROUNDING_MODES, SUMMATIONS
+from fixedwalk.arithmetic.modes import OVERFLOW_MODES, ROUNDING_MODES, SUBNORMALS
 from fixedwalk.cli.output import emit, options
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
@@ -67,13 +67,19 @@ machine_options = options(
     click.option("--bits", type=int, help="Fixed point with this many fraction bits.  [default: 16]"),
     click.option("--format", help="In place of --bits: Q8.24, e6m9, bfloat16, float32, exact and so on."),
     click.option("--row", "rows", multiple=True, metavar="ROW=FORMAT", help="The format of a row, or of FILE:LINE."),
-    click.option("--rounding", type=click.Choice(ROUNDING_MODES), help="[default: nearest-even; down for ap_fixed]"),
+    click.option("--rounding", type=click.Choice(ROUNDING_MODES), help="[default: nearest-even; an HLS type's own]"),
     click.option("--random-bits", type=int, default=32, help="Bits that stochastic rounding draws."),
     click.option(
-        "--overflow", type=click.Choice(OVERFLOW_MODES), help="[default: saturate; ieee for floats; wrap for ap_fixed]"
+        "--overflow", type=click.Choice(OVERFLOW_MODES), help="[default: saturate; ieee for floats; an HLS type's own]"
     ),
+    click.option("--row-rounding", multiple=True, metavar="ROW=MODE", help="One row's rounding mode."),
+    click.option("--row-overflow", multiple=True, metavar="ROW=MODE", help="One row's overflow mode."),
+    click.option("--subnormals", type=click.Choice(SUBNORMALS), default="keep", help="flush turns them into zeros."),
     click.option("--accumulator", metavar="FORMAT", help="The format inside sums, or exact."),
-    click.option("--summation", type=click.Choice(SUMMATIONS), help="The order of sums.  [default: the chain's own]"),
+    click.option(
+        "--summation", metavar="ORDER", help="sequential, pairwise or interleaved:K.  [default: the chain's own]"
+    ),
+    click.option("--fused", is_flag=True, help="Fuse the products of dot products into their additions."),
     click.option("--membership", default="exact", metavar="FORMAT", help="The format of the membership test."),
     click.option(
         "--normal",
@@ -140,24 +146,33 @@ def _start_from(text: str | None) -> Any:
         raise InputError(f"--start {shown(text)} is no point; give spread, center or numbers like 0.5,0.") from None
 
 
-def _row_from(text: str) -> tuple[str, str | int]:
-    """Return the row that ``--row`` names, and its format or fraction bits."""
-    name, equals, spec = (part.strip() for part in text.partition("="))
-    if not equals:
-        raise InputError(f"--row {shown(text)} has no format; write it like R=Q16.16 or R=20.")
-    if name in ("Φ", "phi"):
-        name = "Phi"
-    is_bits = spec.removeprefix("-").isdecimal()
-    return name, int(spec) if is_bits else spec
+def _by_row(option: str, texts: Iterable[str], example: str) -> dict[str, Any]:
+    """Return what the uses of an option such as ``--row`` give each row. A count of bits becomes a number."""
+    found: dict[str, Any] = {}
+    for text in texts:
+        name, equals, spec = (part.strip() for part in text.partition("="))
+        if not equals:
+            what = "format" if option == "row" else "mode"
+            raise InputError(f"--{option} {shown(text)} has no {what}; write it like {example}.")
+        is_bits = spec.removeprefix("-").isdecimal()
+        found["Phi" if name in ("Φ", "phi") else name] = int(spec) if is_bits else spec
+    return found
 
 
 def machine_from(settings: Mapping[str, Any]) -> Machine:
     """Build the machine that `machine_options` describe."""
     from fixedwalk.chains.machine import Machine
 
-    names = ("bits", "format", "rounding", "random_bits", "overflow", "accumulator", "summation", "membership")
+    names = ["bits", "format", "rounding", "random_bits", "overflow", "subnormals"]
+    names += ["accumulator", "summation", "fused", "membership"]
     samplers = {law: _sampler_from(settings[law], law) for law in ("normal", "uniform")}
-    return Machine(rows=dict(map(_row_from, settings["rows"])), **samplers, **{name: settings[name] for name in names})
+    return Machine(
+        rows=_by_row("row", settings["rows"], "R=Q16.16 or R=20"),
+        row_rounding=_by_row("row-rounding", settings["row_rounding"], "Y=stochastic"),
+        row_overflow=_by_row("row-overflow", settings["row_overflow"], "Y=wrap"),
+        **samplers,
+        **{name: settings[name] for name in names},
+    )
 
 
 def _sampler_from(spec: str, law: str) -> Any:

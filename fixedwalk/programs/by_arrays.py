@@ -30,7 +30,7 @@ from fixedwalk.support.errors import FormatOverflowError, StepError
 
 __all__ = ["ByArrays", "compared"]
 
-_NAMES = {Op.CONVERT: "convert", Op.ADD: "add", Op.SUB: "sub", Op.MUL: "mul", Op.DIV: "div"}
+_NAMES = {Op.CONVERT: "convert", Op.ADD: "add", Op.SUB: "sub", Op.MUL: "mul", Op.DIV: "div", Op.FMA: "fma"}
 _LEAST_INTEGER = -(2**63)
 #: What is rounded so can be rounded again, to 51 bits or fewer, as if for the first time.
 _TO_ODD = make_rounding("float64", "odd")
@@ -150,8 +150,8 @@ class ByArrays:
             name = "sqrt" if code.variant == 2 else "root"
         else:
             name = _NAMES[Op(code.op)]
-        binary = Op.ADD <= code.op <= Op.DIV or name in BINARY_FUNCTIONS
-        operands = [self._operand(code, letter) for letter in ("ab" if binary else "a")]
+        count = 3 if code.op == Op.FMA else 2 if Op.ADD <= code.op <= Op.DIV or name in BINARY_FUNCTIONS else 1
+        operands = [self._operand(code, letter) for letter in "abc"[:count]]
         rule, carrier = self._rule(code.rule), self._carrier
         if code.referred or (rule.format and isinstance(carrier, MpmathCarrier)):
             carrier = WideCarrier(carrier.bits)
@@ -174,7 +174,8 @@ class ByArrays:
             self._write(code, _in_mpmath(self._carrier, factors).reshape(-1, left))
             return
 
-        summation = Summation(self._rule(code.rule), self._rule(code.accumulator), bool(code.pairwise))
+        rules = self._rule(code.rule), self._rule(code.accumulator)
+        summation = Summation(*rules, bool(code.pairwise), interleaved=max(code.parts, 1), fused=bool(code.fused))
         inner_words = [0, code.product_words][: len(factors)] if summation.accumulator.stochastic else []
         offsets = iter([*inner_words, code.last_words])
 

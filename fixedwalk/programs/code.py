@@ -53,6 +53,10 @@ class Code(NamedTuple):
     matrix: int = 0
     accumulator: int = 0
     pairwise: int = 0
+    #: For a sum with several partial sums or with fused products: the fields of its `Parts`.
+    in_parts: int = 0
+    parts: int = 0
+    fused: int = 0
     #: For a sum: how far from `offset` the words of its products and of its last rounding begin.
     product_words: int = 0
     last_words: int = 0

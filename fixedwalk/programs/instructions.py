@@ -64,32 +64,32 @@ class Op(enum.IntEnum):
     """What an instruction does. Unless a comment says otherwise, it works entry by entry."""
 
     # Arithmetic on real numbers, rounded once.
-    CONVERT, ADD, SUB, MUL, DIV, ROOT, FUNCTION = range(7)
+    CONVERT, ADD, SUB, MUL, DIV, FMA, ROOT, FUNCTION = range(8)
     #: Add up terms, or products of terms. See `SumShape`.
-    SUM = 7
+    SUM = 8
 
     # Moving entries of either kind.
-    GATHER, SELECT, LOOKUP, SCATTER = range(8, 12)
+    GATHER, SELECT, LOOKUP, SCATTER = range(9, 13)
 
     # Exact operations.
-    COMPARE, MINIMUM, MAXIMUM, INTEGER, TO_REAL, TO_INTEGER = range(12, 18)
+    COMPARE, MINIMUM, MAXIMUM, INTEGER, TO_REAL, TO_INTEGER = range(13, 19)
 
     # What comes from outside the step.
-    LOAD, DRAW, LIVE_DRAW, FAIR_BITS, CONSTANT = range(18, 23)
+    LOAD, DRAW, LIVE_DRAW, FAIR_BITS, CONSTANT = range(19, 24)
 
     #: Put a value into a row of the error table.
-    RECORD = 23
+    RECORD = 24
     #: Keep a digest of a discrete outcome, by which the two sides are compared.
-    NOTE = 24
+    NOTE = 25
     #: Stop with an error unless all entries are true.
-    CHECK = 25
+    CHECK = 26
     #: Count an overflow that is known in advance.
-    COUNT = 26
+    COUNT = 27
     #: Keep the greatest size of any entry.
-    WATCH = 27
+    WATCH = 28
 
     # The ends of a segment.
-    BRANCH, FINISH = 28, 29
+    BRANCH, FINISH = 29, 30
 
 
 class Rounds(enum.Enum):
@@ -169,7 +169,7 @@ class Instruction(NamedTuple):
         if self.op in (Op.ROOT, Op.FUNCTION, Op.DRAW):
             simple = self.op == Op.FUNCTION and self.detail in ("power", "absolute")
             return self.size * (1 if simple else 4)
-        return self.size if self.op in (Op.ADD, Op.SUB, Op.MUL, Op.DIV) else 0
+        return self.size if self.op in (Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.FMA) else 0
 
 
 @dataclass(eq=False)

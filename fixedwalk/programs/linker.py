@@ -204,7 +204,7 @@ class Linker:
 
     def _add_up(self, instruction: Instruction, factors: list[int], out: int) -> None:
         shape, size = instruction.detail, instruction.size
-        rule, accumulator, fields, converts = self.rules.of_sum(instruction)
+        rule, accumulator, fields, converts, waiting = self.rules.of_sum(instruction)
         if rule.stochastic or accumulator.stochastic:
             fields |= self._sum_word_fields(instruction, accumulator)
 
@@ -216,7 +216,7 @@ class Linker:
             out=total,
             a=factors[0],
             b=factors[-1],
-            c=self.storage.scratch(WIDTH * (shape.terms.bit_length() + 1)),
+            c=self.storage.scratch(WIDTH * waiting),
             variant=len(factors) - 1,
             terms=shape.terms,
             columns=shape.columns * self.lanes,

@@ -201,7 +201,7 @@ class Tables:
         rule = dataclasses.replace(table.rule, format=roomy, overflow="saturate")
         values = self._drawn(table, rule, self._carrier_for(rule))[0]
         values = approximate(values) if roomy.fits_float64 else exact_array(values)
-        lowest, largest = (operand("a limit", limit) for limit in (format.lowest, format.largest))
+        lowest, largest = (operand("a limit", limit) for limit in (table.rule.lowest, format.largest))
         return np.asarray(((values < lowest) | (values > largest)).sum(axis=0), np.uint32)
 
     # Live generators

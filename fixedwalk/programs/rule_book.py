@@ -12,6 +12,7 @@ from typing import NamedTuple
 from fixedwalk.arithmetic.carriers.compiled import CompiledCarrier
 from fixedwalk.arithmetic.formats import FloatFormat
 from fixedwalk.arithmetic.rounding import UNROUNDED, Rounding
+from fixedwalk.arithmetic.simd.partial_sums import PAIRWISE
 from fixedwalk.programs.instructions import Instruction, Op, Rounds
 from fixedwalk.programs.target import Target
 
@@ -43,6 +44,8 @@ class SumRuling(NamedTuple):
     fields: dict[str, int]
     #: The quick way leaves its total in the accumulator. Whether another instruction must round it from there.
     converts: bool
+    #: How many partial sums may wait at one time.
+    waiting: int
 
 
 class RuleBook:
@@ -104,13 +107,22 @@ class RuleBook:
         rule, outer = self.of(instruction)
         accumulator = self._accumulator(instruction)
         inner = self.fields(accumulator, instruction.row, any_operand=instruction.loose)
-        pairwise = terms > _LONG_SUM if target.ideal else target.summation(instruction.row).pairwise
+        summation = target.summation(instruction.row)
+        pairwise = terms > _LONG_SUM if target.ideal else summation.pairwise
+        how = summation.in_parts(products=len(instruction.operands) == 2)
 
-        simple = accumulator.aligned and accumulator.mode == "nearest-even" and not pairwise and terms > 1
+        in_one_run = not pairwise and how is None
+        simple = accumulator.aligned and accumulator.mode == "nearest-even" and in_one_run and terms > 1
         quick = target.ideal or (simple and not inner["careful"])
         last = inner if quick else outer
 
         # What either of the two rules asks for holds for the whole sum.
         fields = {name: max(last[name], inner[name]) for name in inner}
         fields.update(rule=last["rule"], accumulator=inner["rule"], quick=quick, pairwise=pairwise)
-        return SumRuling(rule, accumulator, fields, converts=quick and rule.format != accumulator.format)
+        waiting = terms.bit_length() + 1
+        if how is not None:
+            fields.update(in_parts=True, parts=how.parts, fused=how.fused)
+            waiting = terms if how.parts == PAIRWISE else min(how.parts, terms)
+
+        same_values = (rule.format, rule.overflow) == (accumulator.format, accumulator.overflow)
+        return SumRuling(rule, accumulator, fields, converts=quick and not same_values, waiting=waiting)

@@ -105,5 +105,5 @@ class Target:
         values = self.carrier.array(values)
         if infinite.any():
             values[floats == np.inf] = self.carrier.array(operand("a constant", rule.format.largest))
-            values[floats == -np.inf] = self.carrier.array(operand("a constant", rule.format.lowest))
+            values[floats == -np.inf] = self.carrier.array(operand("a constant", rule.lowest))
         return values, overflows

@@ -43,14 +43,19 @@ def machine_facts(machine: Mapping[str, Any]) -> list[tuple[str, str]]:
     formats = list(machine["formats"].values())
     usual = machine["formats"].get("elsewhere") or max(formats, key=formats.count)
     others = [f"{row_label(row)} in {name}" for row, name in machine["formats"].items() if name != usual]
-    rounding = machine["rounding"] + (
-        f" ({machine['random_bits']} bits)" if machine["rounding"] == "stochastic" else ""
-    )
-    modes = [f"rounding {rounding}", f"overflow {machine['overflow']}"] if machine["overflow"] else []
+
+    def rounding(mode: str) -> str:
+        return f"{mode} ({machine['random_bits']} bits)" if mode == "stochastic" else mode
+
+    modes = [f"rounding {rounding(machine['rounding'])}", f"overflow {machine['overflow']}"] * bool(machine["overflow"])
+    modes += [f"{row_label(row)} rounds {rounding(mode)}" for row, mode in machine.get("row_rounding", {}).items()]
+    modes += [f"{row_label(row)} overflows by {mode}" for row, mode in machine.get("row_overflow", {}).items()]
+    modes += ["subnormals flushed"] * (machine.get("subnormals") == "flush")
+    fused = ", fused products" * machine.get("fused", False)
     membership = [] if machine["membership"] == "exact" else [f"membership in {machine['membership']}"]
     return [
         ("format", ", ".join([usual, *others, *modes, *membership])),
-        ("sums", f"{machine['summation']}, accumulator {machine['accumulator']}"),
+        ("sums", f"{machine['summation']}{fused}, accumulator {machine['accumulator']}"),
         ("samplers", f"normal {machine['normal']}, uniform {machine['uniform']}"),
     ]
 

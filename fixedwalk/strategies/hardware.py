@@ -66,7 +66,7 @@ def machines(
     options: dict[str, st.SearchStrategy[Any]] = {
         "rounding": some_of("roundings", roundings, ROUNDING_MODES),
         "accumulator": st.sampled_from([None, None, "exact"]),
-        "summation": st.sampled_from(SUMMATIONS),
+        "summation": st.sampled_from(SUMMATIONS[:2]),
         "rows": st.fixed_dictionaries({}, optional=dict.fromkeys(rows, widths)),
     }
     if vary_samplers:

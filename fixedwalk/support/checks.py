@@ -6,12 +6,12 @@ import math
 import numbers
 import os
 import reprlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable
 from typing import Any, TypeAlias
 
 from fixedwalk.support.errors import InputError
 
-__all__ = ["Progress", "check_choice", "check_count", "check_memory", "check_real", "seed_from", "shown"]
+__all__ = ["Progress", "check_choice", "check_count", "check_flag", "check_memory", "check_real", "seed_from", "shown"]
 
 #: Called with (work done, total work) as a run goes on. A total of 0 means unknown.
 Progress: TypeAlias = Callable[[int, int], None]
@@ -54,6 +54,13 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name}={shown(value)} is unknown; choose from {', '.join(choices)}.")
     return value
+
+
+def check_flag(name: str, value: Any) -> bool:
+    """Return `value` as a bool if it is True or False."""
+    if not isinstance(value, Hashable) or value not in (True, False):
+        raise InputError(f"{name}={shown(value)} is not allowed; give True or False.")
+    return bool(value)
 
 
 def _memory_limit() -> float:

@@ -291,7 +291,7 @@ def _checked_setup(walk: Any, machine: Machine) -> tuple[Setup, Format]:
         raise InputError(f"walk={shown(walk)} is no BallWalk; give one like BallWalk(cube(2)).")
     if walk.dimension > 2:
         raise InputError(f"the body has dimension {walk.dimension:,}, and the exact kernel needs 1 or 2; use sample.")
-    if machine.rounding == "stochastic":
+    if machine.stochastic:
         raise InputError("rounding='stochastic' has too many random bits to enumerate; use another mode, or sample.")
     setup = Setup(walk, machine)
     for row in ("Phi", "U", "W", "Y"):

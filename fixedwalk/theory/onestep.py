@@ -109,7 +109,7 @@ class Analysis:
             if not getattr(losses[name].format, "signed", True):
                 return name
         for name in ("U", "W"):
-            if (format := losses[name].format) and format.top_exponent < 0:
+            if (format := losses[name].format) and format.top_exponent < (0 if isinstance(format, FixedFormat) else 1):
                 return name
         for name in ("S", "W"):
             if self.r > losses[name].largest:

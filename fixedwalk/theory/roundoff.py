@@ -6,7 +6,7 @@ Numbers here are gmpy2's, so nothing underflows at any width. Call everything in
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import gmpy2
@@ -14,7 +14,7 @@ import numpy as np
 from gmpy2 import mpfr
 
 from fixedwalk.arithmetic.formats import FixedFormat, Format
-from fixedwalk.arithmetic.rounding import Rounding, accumulator_rounding, make_rounding
+from fixedwalk.arithmetic.rounding import Rounding
 from fixedwalk.bodies.base import Body, Bounds, Halfspaces
 from fixedwalk.chains.machine import Machine
 
@@ -51,11 +51,14 @@ class Loss:
     absolute: Real
     largest: Real = math.inf
     format: Format | None = None
+    #: Whether small results become zero, even if they lie on the grid.
+    flushes: bool = False
 
     @classmethod
     def of(cls, rule: Rounding, carrier_bits: int = 0) -> Loss:
         """Return a rule's loss: half a grid step to nearest, and a whole one in every other mode.
 
+        A flushed result errs by less than the least normal value.
         A rule that rounds nothing is allowed the error of a carrier that is accurate to `carrier_bits`.
         """
         format = rule.format
@@ -66,7 +69,8 @@ class Loss:
         short = format.step_exponent(format.top_exponent) + (not getattr(format, "infinities", True))
         largest = (power(format.top_exponent) - power(short)) * (1 - power(-80))
         relative = mpfr(0) if fixed else power(1 - format.precision - nearest)
-        return cls(relative, power(format.least_exponent - nearest), largest, format)
+        absolute = power(format.least_exponent + (format.fraction_bits if rule.flush else -nearest))
+        return cls(relative, absolute, largest, format, rule.flush)
 
     def at(self, size: Real, count: int = 1) -> Real:
         """Return the error in a vector of `count` entries whose Euclidean norm is at most `size`."""
@@ -80,7 +84,7 @@ class Loss:
 
     def without_error(self) -> Loss:
         """Return the loss for values that are known to lie on the grid."""
-        return Loss(mpfr(0), mpfr(0), self.largest, self.format)
+        return replace(self, relative=mpfr(0), absolute=self.absolute if self.flushes else mpfr(0))
 
 
 def contains(outer: Format | None, inner: Format | None) -> bool:
@@ -95,13 +99,14 @@ def sum_loss(count: int, inside: Loss, result: Loss, pairwise: bool) -> Loss:
     """Return the loss of a sum of `count` products, relative to the sum of their sizes.
 
     Additions are exact in fixed point, and in floating point their error is relative even among subnormals. So
-    only the products and the way out of the accumulator add an absolute error.
+    only the products and the way out of the accumulator add an absolute error, unless additions flush. Fusing only
+    leaves roundings out, and with interleaved partial sums no term meets more of them than the first of a plain loop.
     """
     if contains(result.format, inside.format):
         result = result.without_error()
     roundings = 1 + ((count - 1).bit_length() if pairwise else count - 1)
     relative = gmpy2.expm1(roundings * gmpy2.log1p(inside.relative) + gmpy2.log1p(result.relative))
-    absolute = count * inside.absolute * (1 + relative) + result.absolute
+    absolute = (2 * count - 1 if inside.flushes else count) * inside.absolute * (1 + relative) + result.absolute
     return Loss(relative, absolute, min(inside.largest, result.largest))
 
 
@@ -116,10 +121,10 @@ class _Test:
     """Follows errors through the operations of a `FormatJudge`, and notes whether any may overflow."""
 
     def __init__(self, machine: Machine) -> None:
-        rule = make_rounding(machine.membership, machine.rounding.replace("stochastic", "nearest-even"))
-        self.loss = Loss.of(rule)
-        self._inside = Loss.of(accumulator_rounding(machine.accumulator, rule, rule.mode, None))
-        self._pairwise = machine.summation == "pairwise"
+        rules = machine.membership_rules()
+        self.loss = Loss.of(rules.result)
+        self._inside = Loss.of(rules.accumulator)
+        self._pairwise = rules.pairwise
         self.overflows = not all(getattr(loss.format, "signed", True) for loss in (self.loss, self._inside))
 
     def stored(self, size: Real, error: Real = 0, loss: Loss | None = None) -> _Value:

@@ -29,6 +29,12 @@ def overflow_modes(format):
     return ("saturate", "ieee" if oracle.layout(format).floating else "wrap", "raise")
 
 
+def rule_of(format, mode=None, overflow=None, random_bits=32):
+    """The package's rule for a format as the oracle names it."""
+    name, _, flushed = format.partition(" ")
+    return make_rounding(name, mode, overflow, random_bits, "flush" if flushed else "keep")
+
+
 def objects(values):
     return np.array([*values, None], object)[:-1]
 
@@ -78,7 +84,7 @@ def check(name, cases, format, *, degree=0, modes=oracle.MODES, overflows=None, 
     cases = [tuple(map(oracle.exact, case)) for case in cases]
     if not cases:
         return
-    carriers = [c for c in (SINGLE, DOUBLE) if c.holds(make_rounding(format))] + [WIDE]
+    carriers = [c for c in (SINGLE, DOUBLE) if c.holds(rule_of(format))] + [WIDE]
     held = {carrier: [_held(carrier, column) for column in zip(*cases, strict=True)] for carrier in carriers}
     for mode in modes:
         results = [judge.unrounded(name, case, format, mode, degree) for case in cases]
@@ -87,7 +93,7 @@ def check(name, cases, format, *, degree=0, modes=oracle.MODES, overflows=None, 
             deciding = np.array([oracle.deciding_word(x, format, random_bits) for x in results], np.uint32)
             draws = [deciding, deciding - 1]
         for overflow in overflows or overflow_modes(format)[:2]:
-            rule = make_rounding(format, mode, overflow, random_bits)
+            rule = rule_of(format, mode, overflow, random_bits)
             for words in draws:
                 expected = [
                     _outcome(x, format, mode, overflow, None if words is None else words[k], random_bits)
@@ -181,6 +187,23 @@ def _preimage(name, y, degree, bits):
     return oracle.exact(x) if isinstance(x, mp.mpf) and mp.isfinite(x) else None
 
 
+def _fused_near(rng, y, b, other, bits):
+    """Operands for which a·b + c is near y: the addend is tiny, or cancels the product's last bits or nearly all."""
+    kind = rng.randrange(4)
+    if kind == 0:
+        a = to_bits(y / b, bits)
+        return a, b, to_bits((y - a * b) * (1 + rng.choice([0, 1, -1]) * two(-rng.randint(1, bits))), bits)
+    if kind == 1:
+        return (
+            to_bits(y, bits) / 4,
+            Fraction(4),
+            rng.choice([0, 1, -1]) * two(oracle.binade(abs(y or b)) - rng.randint(30, 700)),
+        )
+    if kind == 2:
+        return to_bits((y - other) / b, bits), b, other
+    return other, b, to_bits(y - other * b, bits)
+
+
 def near_ties(name, format, count, *, degree=0, seed=0):
     """Operands of one word, of two and of more, whose results miss a boundary by their last bit or not at all."""
     rng, cases = random.Random(f"{name} {format} {seed}"), []
@@ -188,6 +211,11 @@ def near_ties(name, format, count, *, degree=0, seed=0):
     for _ in range(20 * count):
         bits = rng.choice([53, 53, 104, widest])
         y, b = some_boundary(rng, format), to_bits(some_value(rng, format), bits)
+        if name == "fma":
+            cases.append(_fused_near(rng, y, b, to_bits(some_value(rng, format), bits), bits))
+            if len(cases) == count:
+                break
+            continue
         if name in BINARY:
             a = {"add": y - b, "sub": y + b, "mul": y / b, "div": y * b}[name]
             if name in ("add", "sub") and rng.random() < 0.5:

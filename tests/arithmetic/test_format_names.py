@@ -23,6 +23,7 @@ from fixedwalk.arithmetic.rounding import make_rounding
 from fixedwalk.testing import assert_correctly_rounded, assert_within_ulps
 
 HLS = "ap_fixed<16,6>"
+FULL = "ap_fixed<16,4,AP_RND,AP_SAT>"
 SPELLED_OUT = {"format": "Q6.10", "rounding": "down", "overflow": "wrap"}
 WALK = fw.BallWalk(fw.cube(3))
 #: Each format with no NaN, and its type in ml_dtypes.
@@ -76,22 +77,25 @@ def test_an_accumulator_overflows_as_its_own_name_says(format, accumulator, opti
     assert fw.Arithmetic(format, accumulator=accumulator, **options).sum([7, 7.75]) == total
 
 
-@pytest.mark.parametrize(
-    ("make", "settings"),
-    [
-        (fw.Arithmetic, {"format": HLS, "accumulator": "Q8.24"}),
-        (fw.Arithmetic, {"format": "float32", "accumulator": HLS}),
-        (fw.Machine, {"format": HLS, "rows": {"R": "float32"}}),
-        (fw.Machine, {"format": HLS, "rows": {"R": 20}}),
-        (fw.Machine, {"rows": {"Y": HLS}}),
-        (fw.Machine, {"bits": 0, "accumulator": HLS}),
-        (fw.Machine, {"format": "float16", "membership": HLS}),
-    ],
-)
-def test_a_mix_of_rounding_modes_is_refused_until_one_is_chosen(make, settings):
-    with pytest.raises(fw.InputError, match=r"ap_fixed<16,6> rounds down.* rounding='down'"):
-        make(**settings)
-    make(**settings, rounding="down")
+def test_each_format_rounds_as_its_name_says_until_a_mode_is_given():
+    def rounds(**settings):
+        machine = fw.Machine(rows={"R": "float32", "S": 12, "W": HLS, "Y": FULL}, accumulator="Q8.24", **settings)
+        rules = [machine.rounding_of(row, 1.0) for row in ("Phi", "R", "S", "W", "Y")]
+        return [rule.mode for rule in (*rules, machine.accumulator_of(rules[0]))]
+
+    assert rounds(format=HLS) == ["down", "nearest-even", "down", "down", "nearest-up", "nearest-even"]
+    assert rounds(bits=8) == [*["nearest-even"] * 3, "down", "nearest-up", "nearest-even"]
+    assert rounds(format=HLS, rounding="odd") == [*["odd"] * 4, "nearest-up", "odd"]
+    assert fw.Arithmetic("float32", accumulator="ap_fixed<8,8>").sum([1, 0.75]) == 1
+    assert fw.Arithmetic("Q8.0", rounding="down", accumulator="ap_fixed<8,8,AP_RND>").sum([1, 0.5]) == 2
+
+
+@pytest.mark.parametrize("make", [fw.Arithmetic, fw.Machine])
+def test_a_mode_that_contradicts_the_name_is_refused(make):
+    for option in ({"rounding": "down"}, {"overflow": "wrap"}):
+        with pytest.raises(fw.InputError, match="contradicts ap_fixed<16,4,AP_RND,AP_SAT>"):
+            make(format=FULL, **option)
+    make(format=FULL, rounding="nearest-up", overflow="raise")
 
 
 def test_each_row_of_a_machine_overflows_as_its_name_says():
@@ -272,8 +276,14 @@ def test_no_name_of_ml_dtypes_is_misread():
         ("e2m1", "e2m1fn .* ends at 6,"),
         ("e2m3", r"e2m3fn .* ends at 7\.5,"),
         ("e3m2", "e3m2fn .* ends at 28,"),
-        ("ap_fixed<16, 4, AP_RND, AP_SAT>", "give ap_fixed<16,4>, and the modes as rounding= and overflow="),
-        *((name, "is unknown") for name in ("Q15", "float128", "e4m3fnuz")),
+        ("ap_fixed<16, 4, AP_SAT>", "'AP_SAT' is no quantisation mode"),
+        ("ap_fixed<16,4,AP_RND,AP_WRAP_SM>", "'AP_WRAP_SM' is no overflow mode that is modelled"),
+        ("ap_fixed<16,4,AP_RND,AP_WRAP,1>", "saturation bits is not modelled"),
+        ("float8_e8m0fnu", "has no sign"),
+        ("float8_e5m10", "has 16 bits, not 8"),
+        ("e4m3b9", "e4m3b9fn .* ends at 112,"),
+        ("e5m2b99999", "bias=99999 is not allowed"),
+        *((name, "is unknown") for name in ("Q15", "float128", "e4m3uz")),
     ],
 )
 def test_a_name_that_could_be_misread_is_refused(name, message):
@@ -281,6 +291,8 @@ def test_a_name_that_could_be_misread_is_refused(name, message):
         fw.parse_format(name)
 
 
-@pytest.mark.parametrize("name", [HLS, "ap_ufixed<4,-2>", "e4m3ieee", "e2m1ieee", "e3m2fn"])
+@pytest.mark.parametrize(
+    "name", [HLS, FULL, "ap_ufixed<4,-2,AP_TRN_ZERO>", "e4m3ieee", "e3m2fn", "e5m2fnuz", "e4m3b7fnuz", "e5m2b-3"]
+)
 def test_a_format_prints_the_name_that_gave_it(name):
     assert fw.parse_format(name).name == name

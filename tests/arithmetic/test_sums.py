@@ -28,10 +28,10 @@ SETTINGS = [
 ]
 
 
-def check_sums(factors, format, mode, overflow, accumulator, pairwise):
+def check_sums(factors, format, mode, overflow, accumulator, pairwise, parts=1, fused=False):
     """Each factor has a column for each sum."""
     rule = make_rounding(format, mode, overflow)
-    summation = Summation(rule, accumulator_rounding(accumulator, rule, mode, overflow), pairwise)
+    summation = Summation(rule, accumulator_rounding(accumulator, rule, mode, overflow), pairwise, parts, fused)
     count, columns = factors[0].shape
     adding, multiplying, last = (
         np.random.default_rng(rows).integers(2**32, size=(rows, columns), dtype=np.uint32)
@@ -42,6 +42,8 @@ def check_sums(factors, format, mode, overflow, accumulator, pairwise):
             [x[:, j].tolist() for x in factors],
             *(format, mode, overflow, accumulator, pairwise),
             (adding[:, j], multiplying[1:, j], last[0, j]),
+            parts=parts,
+            fused=fused,
         )
         for j in range(columns)
     ]
@@ -50,7 +52,7 @@ def check_sums(factors, format, mode, overflow, accumulator, pairwise):
         totals, overflows = summed(
             carrier, summation, [*map(carrier.array, factors)], lambda _, w=words: next(w) if rule.stochastic else None
         )
-        label = f"{carrier.name} {len(factors)} {format} {mode} {overflow} {accumulator} {pairwise}"
+        label = f"{carrier.name} {len(factors)} {format} {mode} {overflow} {accumulator} {pairwise} {parts} {fused}"
         assert_same(totals, [value for value, _ in expected], label)
         assert overflows == sum(more for _, more in expected), label
 
@@ -66,6 +68,34 @@ def test_sums_and_dot_products(format, accumulator):
         draw = rng.choice([lambda: float(some_value(rng, format)), lambda: rng.gauss(0, 1)])
         factors = [np.array([[scale * draw() for _ in range(columns)] for _ in range(count)]) for _ in range(arity)]
         check_sums(factors, format, mode, overflow, accumulator, pairwise)
+
+
+@pytest.mark.parametrize(("format", "accumulator"), [pair for pair in SETTINGS if pair[1] != "exact"])
+def test_partial_sums_and_fused_products(format, accumulator):
+    rng = random.Random(format)
+    orders = [(False, 1, True), (True, 1, True), *((False, k, fused) for k in (2, 3, 8) for fused in (False, True))]
+    for order, mode in itertools.product(orders, ("nearest-even", "stochastic", None)):
+        count, columns = rng.choice([(1, 2), (2, 17), (5, 2), (11, 1), (19, 2)])
+        draw = rng.choice([lambda: float(some_value(rng, format)), lambda: rng.gauss(0, 1), lambda: rng.gauss(0, 1)])
+        factors = [
+            np.array([[draw() for _ in range(columns)] for _ in range(count)]) for _ in range(rng.choice([1, 2, 2]))
+        ]
+        mode = mode or rng.choice(oracle.MODES + oracle.OTHER_TIES)
+        check_sums(factors, format, mode, rng.choice(overflow_modes(format)), accumulator, *order)
+
+
+def test_partial_sums_are_those_of_a_vector_unit():
+    terms = np.random.default_rng(0).standard_normal((50, 64, 8)).astype(np.float32)
+    lanes = np.cumsum(terms, axis=1)[:, -1]
+    for half in (4, 2, 1):
+        lanes = lanes[:, :half] + lanes[:, half:]
+    assert_same(fw.Arithmetic("float32", summation="interleaved:8").sum(terms.reshape(50, -1)), lanes[:, 0])
+
+
+def test_a_fused_product_keeps_its_low_bits():
+    a, b = [1, 1 + 2**-7], [-1, 1 - 2**-7]
+    assert fw.Arithmetic("bfloat16").dot(a, b) == 0
+    assert fw.Arithmetic("bfloat16", fused=True).dot(a, b) == -(2**-14)
 
 
 @pytest.mark.parametrize("accumulator", [None, "exact"])
@@ -102,6 +132,8 @@ def test_extreme_terms(format, accumulator):
         pool = rng.sample(numbers, 3)
         factors = [np.array(rng.choices(pool, k=4))[:, None] for _ in range(arity)]
         check_sums(factors, format, mode, None, accumulator, rng.random() < 0.5)
+        if accumulator is None:
+            check_sums(factors, format, mode, None, None, False, rng.choice([1, 2]), fused=True)
 
 
 def test_an_exact_accumulator_is_fsum():

@@ -23,6 +23,10 @@ MACHINES = [
     {"format": "Q3.6"},
     {"format": "Q3.6", "overflow": "wrap", "rounding": "odd"},
     {"bits": 12, "rows": {"Phi": "float16", "R": "Q8.6", "S": 20, "U": "UQ1.30", "Y": 7}, "rounding": "stochastic"},
+    {"format": "bfloat16", "summation": "interleaved:4", "fused": True, "rounding": "stochastic"},
+    {"bits": 70, "summation": "pairwise", "fused": True, "rounding": "stochastic"},
+    {"format": "e3m4b2fnuz", "summation": "interleaved:3", "subnormals": "flush"},
+    {"format": "Q3.6", "row_rounding": {"W": "stochastic", "S": "up"}, "row_overflow": {"R": "saturate-symmetric"}},
 ]
 
 
@@ -34,13 +38,19 @@ class Rows:
     """The table of rows, written out on the oracle."""
 
     def __init__(self, machine, formats, accumulator):
-        self.machine, self.formats, self.accumulator, self.overflows = machine, formats, accumulator, 0
+        flushed = " flushed" * (machine.subnormals == "flush")
+        self.machine = machine
+        self.formats = {row: name + flushed for row, name in formats.items()}
+        self.accumulator = accumulator + flushed
+        self.overflows = 0
+
+    def modes(self, row):
+        m = self.machine
+        return m.row_rounding.get(row, m.rounding), m.row_overflow.get(row, m.overflow)
 
     def do(self, name, operands, row, word, degree=0):
         m = self.machine
-        value, over = oracle.outcome(
-            name, operands, self.formats[row], m.rounding, m.overflow, word, m.random_bits, degree
-        )
+        value, over = oracle.outcome(name, operands, self.formats[row], *self.modes(row), word, m.random_bits, degree)
         self.overflows += over
         return value
 
@@ -53,11 +63,12 @@ class Rows:
             total, over = oracle.summed(
                 [phi, phi],
                 self.formats["R"],
-                m.rounding,
-                m.overflow,
+                *self.modes("R"),
                 self.accumulator,
                 m.summation == "pairwise",
                 given,
+                parts=int((m.summation or "").partition(":")[2] or 1),
+                fused=m.fused,
             )
             self.overflows += over
         else:

@@ -91,6 +91,10 @@ def test_every_sampler(n, normal, uniform):
         {"bits": 30, "rows": {"Phi": "Q2.30"}},
         {"format": "exact"},
         {"bits": 14, "rows": {"R": "exact", "Y": "exact"}},
+        {"format": "e5m12", "summation": "interleaved:2", "fused": True},
+        {"format": "e5m22b13", "subnormals": "flush"},
+        {"format": "e4m14b9fnuz"},
+        {"bits": 16, "row_rounding": {"S": "nearest-up", "W": "stochastic"}, "overflow": "saturate-zero"},
     ],
     ids=str,
 )
@@ -110,6 +114,7 @@ def test_a_body_far_from_the_origin_in_floating_point():
         ({"bits": 16, **PERFECT}, {"bits": 17, **PERFECT}),
         ({"format": "float32", "rounding": "up", **PERFECT}, {"format": "e8m26", "rounding": "up", **PERFECT}),
         ({"bits": 30, "normal": "inverse-cdf:12"}, {"bits": 30, "normal": "inverse-cdf:15"}),
+        ({"format": "e5m30", "subnormals": "flush", **PERFECT}, {"format": "e5m30", **PERFECT}),
         ({"bits": 30, "normal": "clipped:3"}, {"bits": 30, "normal": "clipped:3.5"}),
     ],
     ids=str,

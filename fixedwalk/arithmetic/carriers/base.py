@@ -77,7 +77,7 @@ def in_doubt(values: Array) -> NDArray[np.bool_]:
 class Carrier(ABC):
     """Elementwise arithmetic on one kind of array. Operands broadcast.
 
-    The operations are convert, add, sub, mul, div, sqrt, root, and the `FUNCTIONS` of `simd.functions`.
+    The operations are convert, add, sub, mul, div, fma, sqrt, root, and the `FUNCTIONS` of `simd.functions`.
     Unrounded, there is also quantile: the inverse normal CDF of a signed tail.
     """
 

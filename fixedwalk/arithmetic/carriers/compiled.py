@@ -61,7 +61,7 @@ class CompiledCarrier(Carrier):
         format = rounding.format
         if format is None:
             return True
-        if isinstance(format, FixedFormat):
+        if isinstance(format, FixedFormat) or format.extra_bias:
             in_range = max(-format.least_exponent, format.top_exponent) <= 200
         else:
             in_range = format.exponent_bits <= 11 and format.top_exponent <= 1024
@@ -90,7 +90,7 @@ class CompiledCarrier(Carrier):
         self, name: str, rounding: Rounding, operands: Sequence[Array], noise: Any = None, degree: int = 0
     ) -> tuple[Array, int]:
         shape = operands[0].shape
-        if operands[-1].shape != shape:
+        if operands[-1].shape != shape or len(operands) > 2:
             shape = np.broadcast(*operands).shape
         rows = [_row(x, shape) for x in operands]
         words = NO_NOISE if noise is None else _row(noise, shape)
@@ -103,6 +103,8 @@ class CompiledCarrier(Carrier):
         tally = np.zeros((2, WIDTH), np.uint32)
         if name in kernels.BASIC:
             overflows, doubts = kernels.basic(kernels.BASIC.index(name), rules, tally, rows[0], rows[-1], words, out)
+        elif name == "fma":
+            overflows, doubts = kernels.fused(rules, tally, rows[0], rows[1], rows[2], words, out)
         elif name in FUNCTIONS:
             code = FUNCTIONS.index(name)
             overflows, doubts = kernels.functions(code, rules, tally, rows[0], rows[-1], words, out)

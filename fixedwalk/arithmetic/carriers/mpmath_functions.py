@@ -101,6 +101,7 @@ def _periodic(name: str) -> Callable[..., Any]:
 _OWN: dict[str, Callable[..., Any]] = {
     "convert": lambda mp, x: x,
     "div": lambda mp, x, y: x / y if y else x * mp.inf,
+    "fma": lambda mp, x, y, z: mp.fmul(x, y, exact=True) + z,
     "power": _power,
     "exp2": lambda mp, x: _power(mp, mp.mpf(2), x),
     "log2": lambda mp, x: mp.log(x, 2),

@@ -61,8 +61,9 @@ __all__ = [
     "try_enclosed",
 ]
 
-NEAREST_EVEN, NEAREST_AWAY, DOWN, UP, TOWARD_ZERO, ODD, STOCHASTIC, EXACT_MODE, UNROUNDED_MODE = range(len(MODES))
-_WRAP, _IEEE = OVERFLOW_MODES.index("wrap"), OVERFLOW_MODES.index("ieee")
+NEAREST_EVEN, DOWN, UP, TOWARD_ZERO, ODD = map(MODES.index, ("nearest-even", "down", "up", "toward-zero", "odd"))
+STOCHASTIC, EXACT_MODE, UNROUNDED_MODE = map(MODES.index, ("stochastic", "exact", "unrounded"))
+_WRAP, _IEEE, _TO_ZERO = map(OVERFLOW_MODES.index, ("wrap", "ieee", "saturate-zero"))
 
 #: Products of two operands, and their residuals, stay normal float64 numbers down to this size.
 SAFE_LEAST = 2.0**-400
@@ -120,17 +121,32 @@ def _draw(rule: Any, noise: Vector) -> Vector:
 
 
 @inlined
-def _whole(mode: int, t: Vector, sign: Vector) -> Vector:
+def _whole(rule: Any, t: Vector, sign: Vector) -> Vector:
     """Round to a whole number, in a mode that is not stochastic, a part of a number with the given sign."""
+    mode = rule.mode
     if mode == NEAREST_EVEN:
         return rint(t)
-    if mode == NEAREST_AWAY:
-        return where(abs(t - rint(t)) == 0.5, t + copysign(0.5, sign), rint(t))
+    if rule.moves_ties:
+        return where(abs(t - rint(t)) == 0.5, t + fma(copysign(1.0, sign), rule.tie_outward, rule.tie_upward), rint(t))
     if mode == ODD:
         return floor(0.5 * t) + ceil(0.5 * t)
     if mode == TOWARD_ZERO:
         return where(sign < 0.0, ceil(t), floor(t))
     return floor(t) if mode == DOWN else ceil(t)
+
+
+@inlined
+def _zero_like(rule: Any, x: Vector) -> Vector:
+    """Return the zero that stands for a number below the rule's `least_kept`."""
+    return fma(x, 0.0, rule.zero)
+
+
+@inlined
+def _without_small(rule: Any, result: Vector) -> Vector:
+    """Flush a subnormal result, or take the sign from a zero, if the rule says to."""
+    if usually(rule.least_kept == 0.0):
+        return result
+    return where(abs(result) < rule.least_kept, _zero_like(rule, result), result)
 
 
 @inlined
@@ -165,7 +181,7 @@ def _round_point(rule: Any, x: Vector, shift: Vector, noise: Vector) -> Vector:
         whole = floor(rest)
         whole = where(rest >= whole + (1.0 - _draw(rule, noise)), whole + 1.0, whole)
     else:
-        whole = _whole(rule.mode, rest, upper)
+        whole = _whole(rule, rest, upper)
     total, tail = two_sum(most, more + whole)
     result = where(total == 0.0, x * 0.0, total * step) if rule.floating else fma(total, step, 0.0)
     return pair(result, tail * step)
@@ -198,6 +214,9 @@ def confined(ar: Registers, row: int, result: Vector, finite: Vector, doubts: Ve
     overflowed = above | below
     if not rule.has_nan and not rule.lenient:
         doubts = doubts | (upper != upper)
+    if rule.least_kept:
+        small = (result < pair(rule.least_kept, 0.0)) & (pair(-rule.least_kept, 0.0) < result)
+        result = where(small, pair(_zero_like(rule, upper), 0.0), result)
     if rule.overflow == _WRAP:
         # With whole numbers of steps below 2**52 every operation here is exact. An infinity becomes NaN.
         period = rule.top - rule.bottom + rule.step
@@ -213,6 +232,8 @@ def confined(ar: Registers, row: int, result: Vector, finite: Vector, doubts: Ve
         beyond = pair(copysign(rule.beyond, upper), 0.0)
         result = where(above, where(finite, top, beyond) if stop_above else beyond, result)
         result = where(below, where(finite, bottom, beyond) if stop_below else beyond, result)
+    elif rule.overflow == _TO_ZERO:
+        result = where(overflowed, 0.0, result)
     else:
         result = where(above, top, where(below, bottom, result))
     if any_of(overflowed):
@@ -247,7 +268,7 @@ def _attempt(rule: Any, x: Vector, noise: Vector) -> tuple[Vector, Vector, Vecto
         whole = floor(t)
         gap = abs(t - rint(t))
     else:
-        whole = _whole(rule.mode, t, t)
+        whole = _whole(rule, t, t)
         gap = 0.5 * abs((t + t) - rint(t + t))
     return copysign(whole * step, x) if rule.floating else fma(whole, step, 0.0), gap, inverse
 
@@ -276,7 +297,7 @@ def round_single(ar: Registers, row: int, x: Vector, rest: Vector, fuzz: float, 
     near = gap <= 4.0 * abs(rest) * inverse if rule.mode == STOCHASTIC else (gap == 0.0) & (rest != 0.0)
     if rarely(near | ~((result <= rule.top) & (result >= rule.bottom))):
         return high(settle(ar, row, pair(x, rest), abs(rest) * fuzz, noise))
-    return result
+    return _without_small(rule, result)
 
 
 @inlined
@@ -284,7 +305,7 @@ def try_enclosed(rule: Any, x: Vector, error: Vector, noise: Vector) -> tuple[Ve
     """Round a value known to lie within `error` of the float64 x. Also tell where the result is sure and in range."""
     result, gap, inverse = _attempt(rule, x, noise)
     # The factor covers the finer grid below a power of two, and the rounding of the gap itself.
-    return result, minimum(gap, _room(rule, x)) > error * (4.0 * inverse)
+    return _without_small(rule, result), minimum(gap, _room(rule, x)) > error * (4.0 * inverse)
 
 
 @inlined

@@ -22,14 +22,27 @@ from fixedwalk.arithmetic.simd.operations import (
     divide,
     enclosed,
     multiply,
+    multiply_add,
     noise_at,
     root,
     total,
 )
+from fixedwalk.arithmetic.simd.partial_sums import Parts, total_in_parts
 from fixedwalk.arithmetic.simd.quantile import quantile, remoteness
 from fixedwalk.support.jit import inlined, jitable, lean_kernel
 
-__all__ = ["BASIC", "basic", "enclose", "functions", "quantiles", "roots", "sums", "transpose"]
+__all__ = [
+    "BASIC",
+    "basic",
+    "enclose",
+    "functions",
+    "fused",
+    "quantiles",
+    "roots",
+    "sums",
+    "sums_in_parts",
+    "transpose",
+]
 
 BASIC = ("convert", "add", "sub", "mul", "div")
 
@@ -91,6 +104,29 @@ def basic(
                 result = divide(ar, 0, x, y, words)
             else:
                 result = add(ar, 0, x, y if code == 1 else -y, words)
+        store(out, 0, start, doubted(ar, extreme, result) if rarely(extreme) else result)
+    return _counts(tally)
+
+
+@lean_kernel
+def fused(
+    rules: NDArray[Any],
+    tally: NDArray[np.uint32],
+    a: NDArray[Any],
+    b: NDArray[Any],
+    c: NDArray[Any],
+    noise: NDArray[np.uint32],
+    out: NDArray[Any],
+) -> tuple[int, int]:
+    """Multiply and add, with one rounding."""
+    count = out.shape[1]
+    for start in range(0, count, WIDTH):
+        ar = _unit(rules, tally, count - start)
+        x, y, z = _operand(a, start), _operand(b, start), _operand(c, start)
+        extreme = is_extreme(x) | is_extreme(y) | is_extreme(z)
+        if rarely(extreme):
+            x, y, z = where(extreme, 0.0, x), where(extreme, 0.0, y), where(extreme, 0.0, z)
+        result = multiply_add(ar, 0, x, y, z, noise_at(noise, 0, start))
         store(out, 0, start, doubted(ar, extreme, result) if rarely(extreme) else result)
     return _counts(tally)
 
@@ -183,6 +219,23 @@ def sums(
     for start in range(0, out.shape[1], span()):
         store(out, 0, start, total(at(unit, start), 0, terms, start, noise, pairwise))
     return True
+
+
+@lean_kernel
+def sums_in_parts(
+    unit: Unit,
+    how: Parts,
+    left: NDArray[Any],
+    right: NDArray[Any],
+    scratch: NDArray[Any],
+    addition_noise: NDArray[np.uint32],
+    product_noise: NDArray[np.uint32],
+    out: NDArray[Any],
+) -> None:
+    """Do as `total_in_parts` for each column, by the first rule. The tally has a column for each."""
+    for start in range(0, out.shape[1], span()):
+        totals = total_in_parts(at(unit, start), 0, how, left, right, scratch, addition_noise, product_noise)
+        store(out, 0, start, totals)
 
 
 @lean_kernel

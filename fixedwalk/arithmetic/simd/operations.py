@@ -49,6 +49,7 @@ __all__ = [
     "divide",
     "enclosed",
     "multiply",
+    "multiply_add",
     "noise_at",
     "root",
     "square_root",
@@ -117,6 +118,11 @@ def multiply(ar: Unit, row: int, a: Vector, b: Vector, noise: Vector) -> Vector:
     return ar.apply("mul", row, (a, b), noise)
 
 
+def multiply_add(ar: Unit, row: int, a: Vector, b: Vector, c: Vector, noise: Vector) -> Vector:
+    """Return [a·b + c]."""
+    return ar.apply("fma", row, (a, b, c), noise)
+
+
 def divide(ar: Unit, row: int, a: Vector, b: Vector, noise: Vector) -> Vector:
     """Return [a/b]."""
     return ar.apply("div", row, (a, b), noise)
@@ -157,13 +163,22 @@ def _add_single(ar: Unit, row: int, a: Vector, b: Vector, noise: Vector) -> Vect
 
 
 def _multiply_single(ar: Unit, row: int, a: Vector, b: Vector, noise: Vector) -> Vector:
-    if ar.rules[row].fused:
+    if ar.rules[row].quick_products:
         quick = quick_rule(ar, row)
         result = quick_product(quick, a, b)
         if not rarely(out_of_range(quick, result)):
             return result
     x, rest = two_product(a, b)
     return round_single(ar, row, x, rest, 0.0, noise)
+
+
+def _multiply_add_single(ar: Unit, row: int, a: Vector, b: Vector, c: Vector, noise: Vector) -> Vector:
+    x = -fma(-a, b, -c) if ar.rules[row].mode == DOWN else fma(a, b, c)
+    # What an fma drops is the sum of two float64 numbers (Boldo and Muller, 2011). Only adding those is inexact.
+    product, product_rest = two_product(a, b)
+    small, small_rest = two_sum(c, product_rest)
+    large, large_rest = two_sum(product, small)
+    return round_single(ar, row, x, ((large - x) + large_rest) + small_rest, _FUZZ, noise)
 
 
 def _divide_single(ar: Unit, row: int, a: Vector, b: Vector, noise: Vector) -> Vector:
@@ -221,6 +236,16 @@ def _multiply_pair(ar: Unit, row: int, a: Vector, b: Vector, noise: Vector) -> V
     return _round_pair(ar, row, x, error, noise, high(a) * high(b), _not_finite(a) | _not_finite(b))
 
 
+def _multiply_add_pair(ar: Unit, row: int, a: Vector, b: Vector, c: Vector, noise: Vector) -> Vector:
+    down = ar.rules[row].mode == DOWN
+    product, error = pair_product(a, b)
+    x, more = pair_sum(-product if down else product, -c if down else c)
+    # The two words can lie so far apart that the lower would underflow when it is counted in grid steps.
+    error = error + more + where(abs(low(x)) < abs(high(x)) * 2.0**-800, abs(low(x)), 0.0)
+    special = _not_finite(a) | _not_finite(b) | _not_finite(c)
+    return _round_pair(ar, row, -x if down else x, error, noise, fma(high(a), high(b), high(c)), special)
+
+
 def _divide_pair(ar: Unit, row: int, a: Vector, b: Vector, noise: Vector) -> Vector:
     x = a / b
     error = scaled_error(product_miss(x, b, a), 1.0 / abs(high(b)))
@@ -272,6 +297,7 @@ def _choose(function: Callable[..., Any], single: Callable[..., Any], double: Ca
 _choose(convert, _convert_single, _convert_pair)
 _choose(add, _add_single, _add_pair)
 _choose(multiply, _multiply_single, _multiply_pair)
+_choose(multiply_add, _multiply_add_single, _multiply_add_pair)
 _choose(divide, _divide_single, _divide_pair)
 _choose(square_root, _square_root_single, _square_root_pair)
 _choose(enclosed, _enclosed_single, _enclosed_pair)

@@ -31,6 +31,14 @@ __all__ = ["WideRounder"]
 
 _NEGATIVE_ZERO = exact_number(-0.0)
 _DIRECTIONS = {"nearest-even": gmpy2.RoundToNearest, "down": gmpy2.RoundDown, "up": gmpy2.RoundUp}
+#: For each mode to nearest, whether a tie goes up from a whole number of steps.
+_TIE_GOES_UP: dict[str, Callable[[Any], Any]] = {
+    "nearest-even": lambda below: below & 1,
+    "nearest-away": lambda below: below >= 0,
+    "nearest-toward-zero": lambda below: below < 0,
+    "nearest-up": lambda below: True,
+    "nearest-down": lambda below: False,
+}
 
 
 class WideRounder:
@@ -44,7 +52,8 @@ class WideRounder:
             return
         self._format = format
         self._mode = rounding.mode
-        self._floating = isinstance(format, FloatFormat)
+        #: Under `flush`, the base-2 logarithm of the least result that is not zero.
+        self._least_kept = format.normal_exponent if isinstance(format, FloatFormat) and rounding.flush else None
         self._spare = 2 + (rounding.random_bits if rounding.stochastic else 12)
         self._context = truncating_context(format.precision + 1 + self._spare)
         self._stored = truncating_context(max(format.width, 2))
@@ -76,9 +85,9 @@ class WideRounder:
             context = truncating_context(size - self._format.least_exponent + self._spare)
             value, inexact = truncated(name, operands, context)
 
-        step = self._format.step_exponent(size)
+        step = self._format.step_exponent(size) if self._least_kept is None else size - self._format.precision
         whole = self._whole(value, inexact, step, word)
-        if not whole:
+        if not whole or (self._least_kept is not None and whole.bit_length() + step <= self._least_kept):
             return self._zero(value < 0)
         if size >= self._format.top_exponent or whole < 0 == self._bottom:
             return self._near_an_end(whole, step)
@@ -100,11 +109,11 @@ class WideRounder:
         mode = self._mode
         if not rest or mode == "down":
             return whole
-        if mode == "nearest-even" or mode == "nearest-away":
+        if mode in _TIE_GOES_UP:
             excess = 2 * rest - (1 << shift)
             if excess:
                 return whole + (excess > 0)
-            return whole + (whole & 1 if mode == "nearest-even" else not negative)
+            return whole + _TIE_GOES_UP[mode](whole)
         if mode == "stochastic":
             bits = self.rounding.random_bits
             fraction = (rest << bits) >> shift
@@ -118,7 +127,7 @@ class WideRounder:
         return self._stored.mul(power_of_two(step), whole)
 
     def _zero(self, negative: bool) -> Number:
-        return _NEGATIVE_ZERO if negative and self._floating else ZERO
+        return _NEGATIVE_ZERO if negative and self._format.negative_zero else ZERO
 
     def _near_an_end(self, whole: Any, step: int) -> Number:
         value = truncating_context(max(whole.bit_length(), 2)).mul(power_of_two(step), whole)
@@ -132,6 +141,8 @@ class WideRounder:
 
     def _overflow(self, negative: bool, *, infinite: bool = False) -> Number:
         self.overflows += 1
+        if self.rounding.overflow == "saturate-zero":
+            return ZERO
         inward = self._mode in ("toward-zero", "odd", "up" if negative else "down") and not infinite
         if self.rounding.overflow != "ieee" or inward:
             return self._bottom if negative else self._top
@@ -144,6 +155,9 @@ class WideRounder:
                 # IEEE 754: rounding down, only two positive zeros add up to a positive zero.
                 a, b = operands
                 return self._zero(bool(a) or gmpy2.is_signed(a) or gmpy2.is_signed(b) == (name == "add"))
+            if self._mode == "down" and name == "fma":
+                a, b, c = operands
+                return self._zero(bool(c) or gmpy2.is_signed(c) or gmpy2.is_signed(a) != gmpy2.is_signed(b))
             return self._zero(gmpy2.is_signed(value))
         if not self._format.has_nan and (gmpy2.is_nan(value) or self.rounding.overflow == "wrap"):
             if self.rounding.lenient:
@@ -162,7 +176,7 @@ class WideRounder:
 def _limits(rounding: Rounding) -> tuple[Number, Number]:
     assert rounding.format is not None
     context = truncating_context(rounding.format.width)
-    top, bottom = (mpq(*limit.as_integer_ratio()) for limit in (rounding.format.largest, rounding.format.lowest))
+    top, bottom = (mpq(*limit.as_integer_ratio()) for limit in (rounding.format.largest, rounding.lowest))
     return mpfr(top, 0, context), mpfr(bottom, 0, context)
 
 

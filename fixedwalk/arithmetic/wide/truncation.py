@@ -58,7 +58,7 @@ def _exact_function(name: str, x: Number, precision: int) -> Number:
 
 def truncated(name: str, operands: tuple[Any, ...], context: Any) -> tuple[Number, bool]:
     """Return an operation's result towards zero, and whether that dropped anything."""
-    if type(operands[0]) is mpq or type(operands[-1]) is mpq:
+    if mpq in map(type, operands):
         return _truncated_rational(name, operands, context)
     value = mpfr_function(name, context)(*operands)
     return value, value.rc != 0
@@ -94,6 +94,9 @@ def _rational_result(name: str, operands: tuple[Any, ...]) -> Any:
         return None
     if name in ("add", "sub") or (name in _RATIONAL and all(operands)):
         return _RATIONAL[name](*map(mpq, operands))
+    if name == "fma" and (operands[2] or all(operands[:2])):
+        a, b, c = map(mpq, operands)
+        return a * b + c
     if name == "power" and all(operands):
         return _rational_power(*map(mpq, operands))
     return None

@@ -10,6 +10,9 @@ from fixedwalk.chains.engine import Activity
 
 __all__ = ["frozen_cause", "grid_notes"]
 
+#: The modes that do not treat x and −x alike.
+_ONE_SIDED = {"down", "up", "stochastic", "nearest-up", "nearest-down"}
+
 
 def _grid_step(setup: Setup, row: str, size: float | None = None) -> float:
     return math.ldexp(1.0, min(setup.step_exponent(row, size), 1023)) if setup.rules[row].format else 0.0
@@ -58,10 +61,12 @@ def grid_notes(setup: Setup, activity: Activity) -> list[str]:
             f"The grid is about as coarse as the step: its spacing is {spacing:.3g}, and a coordinate "
             f"moves by about {usual:.3g}."
         )
-    rounds = any(rule.format for rule in setup.rules.values())
-    if rounds and machine.rounding in ("down", "up"):
-        notes.append(f"Rounding {machine.rounding} drifts every accepted step one way, and tilts the law.")
-    if rounds and machine.rounding == "stochastic" and machine.random_bits <= 16:
+    modes = {rule.mode for rule in setup.rules.values() if rule.format}
+    for mode in sorted(modes & {"down", "up"}):
+        notes.append(f"Rounding {mode} drifts every accepted step one way, and tilts the law.")
+    if modes & {"nearest-up", "nearest-down"}:
+        notes.append("Ties all round one way, which tilts the law where they are common.")
+    if "stochastic" in modes and machine.random_bits <= 16:
         notes.append(
             f"With {machine.random_bits} random bits, stochastic rounding drifts down by up to "
             f"2^-{machine.random_bits + 1} of a grid step on average, and tilts the law."
@@ -70,7 +75,7 @@ def grid_notes(setup: Setup, activity: Activity) -> list[str]:
         return notes
     if not (isinstance(w, FixedFormat) and isinstance(y, FixedFormat)):
         return [*notes, "Row Y rounds its sums, so the uniform law on its grid need not be stationary."]
-    symmetric = machine.rounding not in ("down", "up", "stochastic") and setup.normal.symmetric
+    symmetric = not modes & _ONE_SIDED and setup.normal.symmetric
     if y.fraction_bits < w.fraction_bits:
         notes.append("Row Y's grid is coarser than W's, so it may weight its points unevenly.")
     elif y.fraction_bits > w.fraction_bits:

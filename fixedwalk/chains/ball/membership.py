@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fixedwalk.arithmetic.api import Arithmetic
+from fixedwalk.arithmetic.api import SettledArithmetic
 from fixedwalk.arithmetic.carriers.base import Array, approximate, exact_array
 from fixedwalk.arithmetic.simd.memory import PAIR
 from fixedwalk.bodies.base import Body, Bounds, Halfspaces
@@ -20,8 +21,8 @@ __all__ = ["FormatJudge"]
 class FormatJudge:
     """Rounds the body's coefficients and the point into ``machine.membership`` and evaluates the test there.
 
-    Operations use the machine's overflow mode, its accumulator, and its rounding mode, or nearest-even where that is
-    stochastic. A point is outside if the test gives NaN. Each thread needs its own, to count overflows.
+    Operations follow `Machine.membership_rules`. A point is outside if the test gives NaN. Each thread needs its own,
+    to count overflows.
     """
 
     def __init__(self, body: Body, machine: Machine) -> None:
@@ -30,20 +31,16 @@ class FormatJudge:
                 f"membership={machine.membership} needs inequalities, which {body.name} lacks; leave it exact."
             )
         self._shape = shape = body.shape
-        self._ar = Arithmetic(
-            machine.membership,
-            rounding="nearest-even" if machine.rounding == "stochastic" else machine.rounding,
-            overflow=machine.overflow_for(machine.membership),
-            accumulator=machine.accumulator,
-            summation=machine.summation or "sequential",
-        )
+        rules = machine.membership_rules()
+        self._ar = SettledArithmetic(rules)
         given: list[Any]
         if isinstance(shape, Bounds):
             given = [shape.lower, shape.upper]
         else:
             given = [shape.A, shape.b] if isinstance(shape, Halfspaces) else [shape.matrix, shape.level, body.center]
+        storing = replace(rules.result, mode="nearest-even", overflow="raise")
+        constants = SettledArithmetic(replace(rules, result=storing))
         try:
-            constants = Arithmetic(machine.membership, rounding="nearest-even", overflow="raise")
             self._numbers = [constants.quantize(np.asarray(x)) for x in given]
         except FormatOverflowError:
             raise FormatOverflowError(

@@ -130,7 +130,8 @@ class Proposer:
         spheres = aligned_empty((n if self._keep else 0, items), carrier.dtype)
         unit = carrier.unit(self.roundings, items)
         # Pairwise sums keep the ideal side's error small however large n is.
-        inputs = self._constants, self.ideal or self.setup.pairwise, normals, uniforms, noise
+        order = (True, None) if self.ideal else (self.setup.pairwise, self.setup.parts)
+        inputs = self._constants, *order, normals, uniforms, noise
         carrier.run(propose, unit, *inputs, scratch, void, lengths, spheres, steps)
         block = Proposals(normals, uniforms, lengths, spheres, steps.T, void[0].view(bool), np.zeros(items, np.int16))
         if unit.tally.max():

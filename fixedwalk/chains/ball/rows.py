@@ -27,6 +27,7 @@ from fixedwalk.arithmetic.simd.operations import (
     square_root,
     total,
 )
+from fixedwalk.arithmetic.simd.partial_sums import Parts, total_in_parts
 from fixedwalk.bodies.contains.fast_filter import locate
 from fixedwalk.support.jit import inlined, lean_kernel
 
@@ -54,6 +55,7 @@ def propose(
     unit: Unit,
     constants: Array,
     pairwise: bool,
+    parts: Parts | None,
     normals: Array,
     uniforms: Array,
     noise: Noise,
@@ -66,20 +68,24 @@ def propose(
     """Compute rows R, S and W from Φ and U. `constants` holds r and the void threshold.
 
     S and W are zero where the attempt is void. `spheres` may be empty. `steps` has a row for each item, as `move`
-    reads it. `scratch` has room for one vector of each coordinate.
+    reads it. `scratch` has room for one vector of each coordinate. Without `parts`, the code for partial sums
+    and fused squares is not even compiled.
     """
     n = len(normals)
     for start in range(0, normals.shape[1], span()):
         ar = at(unit, start)
 
         # R = ‖Φ‖
-        for i in range(n):
-            # The processor cannot foresee so many streams of memory by itself.
-            prefetch(normals, i, start + span())
-            prefetch(steps, start, i * span())
-            phi = load(normals, i, start)
-            store(scratch, i, 0, multiply(ar, SUM, phi, phi, noise_at(noise.square, i, start)))
-        squares = total(ar, SUM, scratch, 0, noise.add, pairwise)
+        if parts is None:
+            for i in range(n):
+                # The processor cannot foresee so many streams of memory by itself.
+                prefetch(normals, i, start + span())
+                prefetch(steps, start, i * span())
+                phi = load(normals, i, start)
+                store(scratch, i, 0, multiply(ar, SUM, phi, phi, noise_at(noise.square, i, start)))
+            squares = total(ar, SUM, scratch, 0, noise.add, pairwise)
+        else:
+            squares = total_in_parts(ar, SUM, parts, normals, normals, scratch, noise.add, noise.square)
         squares = convert(ar, R, squares, noise_at(noise.scalars, 0, start))
         length = square_root(ar, R, where(squares < 0.0, 0.0, squares), noise_at(noise.scalars, 1, start))
         short = (length < constant(constants, 0, 1)) | ~(0.0 < length)  # noqa: SIM300

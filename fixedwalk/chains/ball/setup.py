@@ -44,22 +44,23 @@ class Setup:
     """
 
     def __init__(self, walk: BallWalk, machine: Machine) -> None:
-        for name in machine.rows:
+        for name in machine.named_rows:
             if name not in RULES[:-1]:
                 raise InputError(f"the ball walk has no row {shown(name)}; choose from {', '.join(RULES[:-1])}.")
         self.walk, self.machine, self.n = walk, machine, walk.dimension
         self.normal, self.uniform = machine.samplers
         magnitude = max(self.magnitudes.values())
         self.rules = {
-            name: machine.rounding_of("W" if name == "U" and name not in machine.rows else name, magnitude)
-            for name in RULES[:-1]
+            name: machine.rounding_of(name, magnitude, follows="W" if name == "U" else None) for name in RULES[:-1]
         }
-        self.rules["sum"] = machine.accumulator_of(self.rules["R"])
+        summation = machine.summation_of(self.rules["R"], "R")
+        self.rules["sum"] = summation.accumulator
         for total, term in (("sum", "sum"), ("Y", "W")):
             grid, finer = self.rules[total].format, self.rules[term].format
             if isinstance(grid, FixedFormat) and finer and finer.least_exponent >= grid.least_exponent:
                 self.rules[total] = dataclasses.replace(self.rules[total], aligned=True)
-        self.pairwise = machine.summation == "pairwise"
+        self.pairwise = summation.pairwise
+        self.parts = summation.in_parts(products=True)
         self.overflows: Counter[str] = Counter()
         wide = WideCarrier(self.authority_bits)
         self.radius, self.overflows["S"] = self.constant("S", wide, "convert", exact_array([walk.radius]))
@@ -161,5 +162,4 @@ class Setup:
         """Return the walk's and the machine's settings, with every format settled, as plain values."""
         formats = {name: str(rule.format or "exact") for name, rule in self.rules.items()}
         machine = {**self.machine.describe(), "accumulator": formats.pop("sum"), "formats": formats}
-        modes = sorted({rule.overflow for rule in self.rules.values() if rule.format})
-        return {"walk": self.walk.describe(), "machine": {**machine, "overflow": " or ".join(modes) or None}}
+        return {"walk": self.walk.describe(), "machine": {**machine, **self.machine.describe_rules(self.rules)}}

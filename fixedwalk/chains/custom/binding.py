@@ -45,12 +45,13 @@ class Binding:
                 f"membership={machine.membership} is for the ball walk; in a Chain, put the test in a row of its own."
             )
         self.chain, self.machine, self.survey = chain, machine, survey
-        for name in machine.rows:
+        for name in machine.named_rows:
             self._check_row(name)
         specs = [machine.rows.get(name, machine.format or machine.bits) for name in self.row_names]
         self.sized = any(isinstance(spec, int) for spec in specs)
-        self.magnitude = self.survey.needed if machine.overflow in (None, "saturate") else self.survey.largest
-        named = {name: self._summation(name) for name in machine.rows}
+        saturating = {machine.overflow, *machine.row_overflow.values()} <= {None, "saturate", "saturate-symmetric"}
+        self.magnitude = self.survey.needed if saturating else self.survey.largest
+        named = {name: self._summation(name) for name in machine.named_rows}
         self.rules = Rules(self._summation(None), named, whole_state=survey.dtype.kind != "f")
         self.samplers = dict(zip(LAWS, machine.samplers, strict=True))
 
@@ -83,7 +84,7 @@ class Binding:
     def _summation(self, row: str | None) -> Summation:
         machine = self.machine
         rule = machine.rounding_of(row, min(HEADROOM * self.magnitude, 1e308))
-        return Summation(rule, machine.accumulator_of(rule), machine.summation == "pairwise")
+        return machine.summation_of(rule, row)
 
     @property
     def _traced_rows(self) -> list[str]:
@@ -93,7 +94,7 @@ class Binding:
     @property
     def row_names(self) -> list[str]:
         """The rows that have been traced so far, and the lines that have formats of their own."""
-        return list(dict.fromkeys([*self._traced_rows, *self.machine.rows]))
+        return list(dict.fromkeys([*self._traced_rows, *self.machine.named_rows]))
 
     def _rules_of(self, row: str) -> Summation:
         return self.rules.named.get(row, self.rules.usual)
@@ -109,7 +110,7 @@ class Binding:
         program = self.survey.program
         if row == STATE and self.rules.whole_state:
             return None
-        own = row in self.machine.rows or row in program.regions
+        own = row in self.rules.named or row in program.regions
         return self._rules_of(row if own else program.homes.get(row, row)).result.format
 
     def step_exponent(self, row: str, size: float = 0.0) -> int:
@@ -170,8 +171,8 @@ class Binding:
     def describe(self) -> dict[str, Any]:
         """Return the chain's and the machine's settings, with every format settled, as plain values."""
         formats = {name: str(self.format_of(name) or "exact") for name in self.row_names}
-        modes = sorted({sums.result.overflow for sums in self._summations if sums.result.format})
+        rules = {row: self._rules_of(row).result for row in self.row_names}
         varied = self.machine.accumulator is None and len(set(formats.values())) > 1
         accumulator = "as each row" if varied else str(self._rules_of(ELSEWHERE).accumulator.format or "exact")
-        settled = {"accumulator": accumulator, "formats": formats, "overflow": " or ".join(modes) or None}
+        settled = {"accumulator": accumulator, "formats": formats, **self.machine.describe_rules(rules)}
         return {"walk": self.chain.describe(), "machine": {**self.machine.describe(), **settled}}

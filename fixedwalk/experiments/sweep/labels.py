@@ -53,7 +53,7 @@ def _machine_label(machine: Machine) -> Any:
     if any(isinstance(format, HlsFormat) for format in formats):
         # Such a name suggests a mode of its own, so even nearest-even must be spelled.
         usual["rounding"] = None
-    chosen = {name: item for name, item in machine.describe().items() if item != usual[name] or name == "bits"}
+    chosen = {name: item for name, item in machine.describe().items() if item != usual.get(name) or name == "bits"}
     return label({name: item for name, item in chosen.items() if item is not None})
 
 

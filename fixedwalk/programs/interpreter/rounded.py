@@ -8,7 +8,8 @@ from fixedwalk.arithmetic.simd.correct_rounding import Registers, doubted, is_ex
 from fixedwalk.arithmetic.simd.functions import evaluate
 from fixedwalk.arithmetic.simd.lanes import WIDTH, Vector, any_of, rarely
 from fixedwalk.arithmetic.simd.memory import load_row, load_whole, store, store_whole
-from fixedwalk.arithmetic.simd.operations import add, convert, divide, multiply, root
+from fixedwalk.arithmetic.simd.operations import add, convert, divide, multiply, multiply_add, root
+from fixedwalk.arithmetic.simd.partial_sums import first_merge, next_merge, partial_sum_of
 from fixedwalk.programs.code import Memory
 from fixedwalk.programs.instructions import Op
 from fixedwalk.programs.interpreter.vectors import operand_at, second_factor
@@ -37,6 +38,18 @@ def _checked(ar: Registers, code: Any, x: Vector) -> Vector:
     return x
 
 
+@jitable
+def _fused(ar: Registers, rule: int, a: Vector, b: Vector, c: Vector, words: Vector) -> Vector:
+    """Do as `multiply_add`, out of line."""
+    return multiply_add(ar, rule, a, b, c, words)
+
+
+@jitable
+def _added(ar: Registers, rule: int, a: Vector, b: Vector, words: Vector) -> Vector:
+    """Do as `add`, out of line."""
+    return add(ar, rule, a, b, words)
+
+
 @inlined
 def _elementwise(code: Any, memory: Memory, noise: int) -> None:
     reals, op, rule, size = memory.reals, code.op, code.rule, code.size
@@ -52,6 +65,8 @@ def _elementwise(code: Any, memory: Memory, noise: int) -> None:
             result = divide(ar, rule, a, b, words)
         elif op == Op.CONVERT:
             result = convert(ar, rule, a, words)
+        elif op == Op.FMA:
+            result = _fused(ar, rule, a, b, _checked(ar, code, operand_at(reals, code.c, code.c_mask, i)), words)
         elif op == Op.ROOT:
             result = root(ar, rule, a, code.variant, words)
         else:
@@ -91,6 +106,41 @@ def _sum(code: Any, memory: Memory, noise: int, lanes: int, repeat: int, start: 
     store_whole(reals, code.out + column, convert(ar, code.rule, total, words))
 
 
+@jitable
+def _sum_in_parts(code: Any, memory: Memory, noise: int, lanes: int, repeat: int, start: int) -> None:
+    """Do as `_sum` in the way of `total_in_parts`. The partial sums wait at `code.c`."""
+    reals, rule = memory.reals, code.accumulator
+    ar, column = _registers(memory, code.columns - start), repeat * code.columns + start
+    inner_noise = noise if code.last_words else -1
+    for k in range(code.terms):
+        first = partial_sum_of(code.parts, k)
+        place = code.c + first * WIDTH
+        fused = code.fused != 0 and first != k
+        value = _checked(ar, code, load_whole(reals, code.a + k * code.columns + start))
+        if code.variant:
+            factor = _checked(ar, code, second_factor(code, reals, lanes, repeat, start, k))
+            words = _words(memory, inner_noise, code.product_words + k * code.size + column)
+            if fused:
+                value = _fused(ar, rule, value, factor, load_whole(reals, place), words)
+            else:
+                value = multiply(ar, rule, value, factor, words)
+            value = _checked(ar, code, value)
+        if first != k and not fused:
+            words = _words(memory, inner_noise, k * code.size + column)
+            value = _added(ar, rule, load_whole(reals, place), value, words)
+        store_whole(reals, place, value)
+
+    source, gap = first_merge(code.parts, code.terms)
+    while gap:
+        place = code.c + (source - gap) * WIDTH
+        words = _words(memory, inner_noise, source * code.size + column)
+        merged = _added(ar, rule, load_whole(reals, place), load_whole(reals, code.c + source * WIDTH), words)
+        store_whole(reals, place, merged)
+        source, gap = next_merge(code.parts, code.terms, source, gap)
+    words = _words(memory, noise, code.last_words + column)
+    store_whole(reals, code.out + column, convert(ar, code.rule, load_whole(reals, code.c), words))
+
+
 @inlined
 def run_rounded(code: Any, memory: Memory, noise: int, lanes: int) -> bool:
     """Carry out an instruction and tell whether that worked. If not, it has counted nothing."""
@@ -101,7 +151,10 @@ def run_rounded(code: Any, memory: Memory, noise: int, lanes: int) -> bool:
     if code.op == Op.SUM:
         for repeat in range(code.repeats):
             for start in range(0, code.columns, WIDTH):
-                _sum(code, memory, noise, lanes, repeat, start)
+                if code.in_parts:
+                    _sum_in_parts(code, memory, noise, lanes, repeat, start)
+                else:
+                    _sum(code, memory, noise, lanes, repeat, start)
     else:
         _elementwise(code, memory, noise)
     failed = rarely(load_row(tally, doubts) != 0)

@@ -1,4 +1,4 @@
-"""What `fixedwalk.row`, `rows`, `root`, `data` and `quantize` do, in a step and on plain NumPy."""
+"""What `fixedwalk.row`, `rows`, `root`, `fma`, `data` and `quantize` do, in a step and on plain NumPy."""
 
 from __future__ import annotations
 
@@ -8,19 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from fixedwalk.arithmetic.api import Arithmetic
 from fixedwalk.arithmetic.rounding import Rounding
 from fixedwalk.chains.custom.numpy import elementwise
 from fixedwalk.chains.custom.numpy.arrays import Link, Traced, is_real, real_cells
-from fixedwalk.chains.custom.numpy.dispatch import as_array, depends_on_run
-from fixedwalk.chains.custom.numpy.protocol import HOOKS
-from fixedwalk.chains.custom.numpy.selections import Selected
+from fixedwalk.chains.custom.numpy.dispatch import as_array, call, depends_on_run
+from fixedwalk.chains.custom.numpy.protocol import HOOKS, implements
+from fixedwalk.chains.custom.numpy.selections import ELEMENTWISE, Selected
 from fixedwalk.chains.custom.numpy.stand_ins import Data
 from fixedwalk.chains.custom.numpy.tracer import TRACER, current_tracer
 from fixedwalk.programs.instructions import ELSEWHERE, STATE, Op, Rounds
 from fixedwalk.support.checks import check_count, shown
 from fixedwalk.support.errors import InputError
 
-__all__ = ["data", "root", "row", "rows"]
+__all__ = ["data", "fma", "root", "row", "rows"]
 
 
 def _check_name(name: Any) -> None:
@@ -107,6 +108,25 @@ def root(value: Any, degree: int) -> Any:
     if depends_on_run(value):
         return elementwise.root(as_array(value), degree)
     return np.copysign(np.abs(value) ** (1 / degree), value) if degree % 2 else np.power(value, 1 / degree)
+
+
+def fma(a: Any, b: Any, c: Any) -> Any:
+    """Return ``a * b + c``, rounded once: in a step into the row's format, and on plain NumPy into float64.
+
+    >>> float(fma(0.1, 10, -1)), 0.1 * 10 - 1
+    (5.551115123125783e-17, 0.0)
+    """
+    if depends_on_run((a, b, c)):
+        return call(fma, (a, b, c), {})
+    return Arithmetic("float64").fma(*map(as_array, (a, b, c)))
+
+
+@implements(fma)
+def _fma(*operands: Any) -> Traced:
+    return elementwise.arithmetic(Op.FMA, *map(as_array, operands))
+
+
+ELEMENTWISE.add(fma)
 
 
 def data(array: Any) -> Any:

@@ -16,7 +16,7 @@ from fixedwalk.chains.custom.numpy.protocol import HOOKS, Simulated
 from fixedwalk.chains.custom.numpy.tracer import current_tracer
 from fixedwalk.programs.instructions import Rounds
 
-__all__ = ["Selected", "call_with_selections", "true_places"]
+__all__ = ["ELEMENTWISE", "Selected", "call_with_selections", "true_places"]
 
 #: For each function that works along an axis: the position of that argument, and its default.
 _AXES: dict[Any, tuple[int, Any]] = {
@@ -25,7 +25,8 @@ _AXES: dict[Any, tuple[int, Any]] = {
     **dict.fromkeys((np.concatenate, np.stack), (1, 0)),
     np.linalg.norm: (2, None),
 }
-_ELEMENTWISE = (np.where, np.clip, np.astype, np.copy, np.round, np.zeros_like, np.ones_like, np.full_like)
+#: These work entry by entry, though they are no ufuncs.
+ELEMENTWISE: set[Any] = {np.where, np.clip, np.astype, np.copy, np.round, np.zeros_like, np.ones_like, np.full_like}
 
 
 def true_places(mask: Traced) -> Any:
@@ -131,7 +132,7 @@ def _treats_entries_alone(function: Any, args: Any, kwargs: dict[str, Any], sele
         axis = args[position] if len(args) > position else kwargs.get("axis", default)
         whole = function not in (np.concatenate, np.stack) or len(selections) == len(args[0])
         return whole and axis is not None and all(k % (first.ndim + (function is np.stack)) for k in np.ravel(axis))
-    if function in _ELEMENTWISE or (isinstance(function, np.ufunc) and function.signature is None):
+    if function in ELEMENTWISE or (isinstance(function, np.ufunc) and function.signature is None):
         others = [x for x in (*args, *kwargs.values()) if not isinstance(x, Selected | type | np.dtype | str)]
         lengths = [shape_of(x)[: len(shape_of(x)) - first.ndim + 1] for x in others if len(shape_of(x)) >= first.ndim]
         return all(length == (1,) for length in lengths) and (function is not np.where or len(args) == 3)

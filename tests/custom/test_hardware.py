@@ -1,0 +1,133 @@
+"""A user's chain on machines with modes for single rows, fused products, partial sums and flushing."""
+
+import json
+
+import numpy as np
+import oracle
+import pytest
+from arithmetic.agreement import WIDE, assert_same
+from program_runs import stretch
+
+import fixedwalk as fw
+from fixedwalk.arithmetic.carriers.compiled import DOUBLE, SINGLE
+
+MATRIX = fw.quantize(np.random.default_rng(1).standard_normal((11, 11)), "Q3.5")
+START = fw.quantize(np.random.default_rng(2).standard_normal(11), "Q3.5")
+
+
+def products(x, rng):
+    return fw.fma(MATRIX @ x, x @ x, x.sum())
+
+
+@pytest.mark.parametrize("fused", [False, True])
+@pytest.mark.parametrize("order", ["sequential", "pairwise", "interleaved:3", "interleaved:4", "interleaved:32"])
+@pytest.mark.parametrize(("format", "mode"), [("bfloat16", "nearest-even"), ("Q9.5", "nearest-up")])
+def test_sums_and_the_fused_operation_agree_with_the_oracle(format, mode, order, fused):
+    def summed(*factors):
+        parts = int(order.partition(":")[2] or 1)
+        return oracle.summed(factors, format, mode, pairwise=order == "pairwise", parts=parts, fused=fused)[0]
+
+    expected = [
+        oracle.computed("fma", (summed(row, START), summed(START, START), summed(START)), format, mode)
+        for row in MATRIX
+    ]
+    machine = fw.Machine(format=format, rounding=mode, summation=order, fused=fused)
+    for carrier, chains in ((SINGLE, 1), (SINGLE, 19), (DOUBLE, 3), (WIDE, 2)):
+        assert_same(stretch(products, START, machine, chains=chains, carrier=carrier).last[-1], expected)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"format": "bfloat16", "summation": "interleaved:4", "fused": True, "rounding": "stochastic"},
+        {"format": "Q9.5", "summation": "pairwise", "fused": True, "rounding": "stochastic"},
+        {"format": "float16", "summation": "interleaved:3", "row_rounding": {"sums": "stochastic"}},
+        {"format": "e4m3fnuz", "accumulator": "ap_fixed<14,6,AP_RND_CONV,AP_SAT>", "rounding": "stochastic"},
+        {"format": "e3m4b2", "subnormals": "flush", "overflow": "saturate"},
+        {"format": "Q2.6", "accumulator": "ap_fixed<8,2,AP_RND_CONV,AP_WRAP>", "overflow": "saturate-symmetric"},
+        {"format": "Q2.6", "overflow": "saturate-zero", "row_overflow": {"sums": "wrap"}},
+    ],
+    ids=str,
+)
+def test_the_kernel_has_the_bits_and_the_overflows_of_gmpy2(settings):
+    def step(x, rng):
+        with fw.rows("sums"):
+            pulled = MATRIX @ x + x.sum()
+        return fw.fma(pulled, 0.125, rng.standard_normal(x.shape))
+
+    ours, theirs = (
+        stretch(step, START / 2, fw.Machine(**settings), steps=4, chains=3, carrier=c) for c in (SINGLE, WIDE)
+    )
+    assert_same(ours.kept, theirs.kept.flat)
+    assert ours.overflows == theirs.overflows
+
+
+def test_each_row_has_its_own_modes():
+    def step(x, rng):
+        with fw.rows("a"):
+            a = x[0] * 0.5
+        with fw.rows("b"):
+            b = x[1] * 0.5
+        with fw.rows("c"):
+            c = x[2] + x[2]
+        return np.stack([a, b, c, x[3] * 0.5, x[4] + x[4]])
+
+    machine = fw.Machine(
+        format="Q4.1",
+        rows={"b": "ap_fixed<5,4,AP_RND_MIN_INF>"},
+        row_rounding={"a": "up"},
+        row_overflow={"c": "wrap"},
+    )
+    run = fw.sample(fw.Chain(step, [0.5, 1.5, 5, 0.5, 5], batched=False), machine, steps=1, chains=1, rng=0)
+    assert run.draws[0, -1].tolist() == [0.5, 0.5, -6, 0, 7.5]
+    assert run.machine["row_rounding"] == {"a": "up", "b": "nearest-down"}
+    assert "a rounds up, b rounds nearest-down, c overflows by wrap" in " ".join(str(run).split())
+
+
+def test_the_ideal_side_fuses_exactly_and_replays():
+    def step(x, rng):
+        y = fw.fma(0.5, x, rng.standard_normal(x.shape))
+        y[y > 1] = fw.fma(y[y > 1], 0.5, 0.5)
+        return y
+
+    chain = fw.Chain(step, np.zeros(3))
+    traced = fw.trace(chain, fw.Machine(format="float32", normal="exact"), trials=50, rng=0)
+    assert 0 < traced.rows["Y"].max < 1e-6
+    assert step(np.ones((2, 3)), np.random.default_rng(0)).shape == (2, 3)
+
+
+def test_a_machine_without_the_new_options_is_described_as_ever():
+    assert not {"subnormals", "fused", "row_rounding", "row_overflow"} & set(fw.Machine().describe())
+    machines = [fw.Machine(), fw.Machine(fused=True, row_rounding={"Y": "up"})]
+    records = fw.sweep(lambda machine: {"width": machine.width}, {"machine": machines}, workers=1)
+    assert [record["machine"] for record in records] == ["bits=16", "bits=16, fused=True, row_rounding=Y=up"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"summation": "interleaved"}, "choose from sequential, pairwise, interleaved:K"),
+        ({"summation": "interleaved:0"}, "is unknown"),
+        ({"summation": "interleaved:9999999"}, "from 1 to 1,048,576"),
+        ({"fused": "yes"}, "give True or False"),
+        ({"subnormals": True}, "choose from keep, flush"),
+        ({"row_rounding": "down"}, "is no mapping"),
+        ({"row_rounding": {"Y": "AP_RND"}}, r"row_rounding\['Y'\]='AP_RND' is unknown"),
+        ({"row_rounding": {"Z": "up"}}, "has no row 'Z'"),
+        ({"format": "float16", "row_overflow": {"Y": "wrap"}}, "needs fixed point"),
+        ({"format": "float16", "overflow": "saturate-zero"}, "needs fixed point"),
+    ],
+    ids=str,
+)
+def test_bad_options(settings, message):
+    for chain in (fw.BallWalk(fw.cube(2)), fw.Chain(lambda x, rng: x + 1, [0.0])):
+        with pytest.raises(fw.InputError, match=message):
+            fw.sample(chain, fw.Machine(**settings), steps=1)
+
+
+def test_the_command_line(cli):
+    options = "--subnormals flush --fused --summation interleaved:4 --row-rounding W=up --row-overflow Y=saturate"
+    outcome = cli("sample", "--format", "float16", "--steps", 5, "--json", *options.split())
+    machine = json.loads(outcome.out)["machine"]
+    assert (machine["subnormals"], machine["fused"], machine["summation"]) == ("flush", True, "interleaved:4")
+    assert (machine["row_rounding"], machine["row_overflow"]) == ({"U": "up", "W": "up"}, {"Y": "saturate"})
