@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import bisect
+import dataclasses
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import gmpy2
 from gmpy2 import mpfr
@@ -21,8 +23,11 @@ from fixedwalk.support.errors import FormatOverflowError
 from fixedwalk.support.results import Result
 from fixedwalk.theory.accuracy import Profile, profile_of
 from fixedwalk.theory.onestep import Analysis, StepBound
+from fixedwalk.theory.proposal import Proposal
 from fixedwalk.theory.rare import follows_width, normal_partings, uniform_partings
 from fixedwalk.theory.roundoff import MARGIN, Real, rounded_up, working_context
+from fixedwalk.theory.scope import WIDEST
+from fixedwalk.theory.whole_run import RunBound, body_bound, cube_bound, evenness_fault, last_draw_bound
 
 __all__ = [
     "ProvedBits",
@@ -34,6 +39,21 @@ __all__ = [
     "proved_bound",
     "rare_failures",
 ]
+
+#: The terms of the ``body`` and ``cube`` theorems, in words.
+_TERM_WORDS = {
+    "void": "attempts that only one side may void",
+    "tail": "the normal sampler's outermost cells",
+    "far": "the samplers' largest errors",
+    "move": "the offset between the two sides",
+    "band": "proposals near the boundary",
+    "mirror": "the samplers' usual errors",
+    "offset": "the offset that rounding leaves",
+    "entropy": "steering away the offset that rounding leaves",
+    "verdict": "proposals near a face",
+    "bias": "the bias of stochastic rounding",
+    "overflow": "overflow",
+}
 
 
 @dataclass(frozen=True)
@@ -67,18 +87,23 @@ class ProvedBound(Result):
     ----------
     distance, log2_distance
         A bound on the Prohorov distance, with parameter `lam`, between the implemented and the ideal path of `steps`
-        steps from one start. It is 1 if the proof shows nothing, and None if its assumptions fail.
+        steps from the walk's start. It is 1 if no proof shows anything, and None if the assumptions of all fail.
     reason
         Why the distance is None or 1. Otherwise None.
-    cause
-        The largest term of the bound, in words.
+    theorem, distances, not_covered
+        The theorem that gives `distance`: ``rows``, ``body`` or ``cube``. Then the distance by each theorem whose
+        hypotheses hold, and for each other one a hypothesis that fails.
+    cause, terms
+        The largest term of the bound, in words; and each term, unless the theorem is ``rows``.
+    last_draw
+        A bound on the distance of the last draw alone from the uniform law, where the ``cube`` theorem holds.
     parting, error
-        A pair that is together parts at its next step with at most this probability, and otherwise ends the step at
-        most `error` apart.
+        Under the mirror coupling, a pair that is together parts at its next step with at most this probability, and
+        otherwise ends the step at most `error` apart.
     rows
         `RowBound` by row name, for one step from a common state, at the λ that `trace` uses. Empty without a bound.
     normal, uniform
-        What `distance` takes the samplers to achieve.
+        What `parting` and `error` take the samplers to achieve.
     shares
         An estimate of the share of `parting` that each cause accounts for, largest first.
     """
@@ -90,7 +115,12 @@ class ProvedBound(Result):
     distance: float | None = None
     log2_distance: float | None = None
     reason: str | None = None
+    theorem: str | None = None
+    distances: Mapping[str, float] = field(default_factory=dict)
+    not_covered: Mapping[str, str] = field(default_factory=dict)
     cause: str | None = None
+    terms: Mapping[str, float] = field(default_factory=dict)
+    last_draw: float | None = None
     parting: float | None = None
     error: float | None = None
     rows: Mapping[str, RowBound] = field(default_factory=dict)
@@ -110,7 +140,9 @@ class ProvedBits(Result):
     bits, reason
         The width, or None and the reason why no width is proved.
     bound
-        The bound at that width, or else the best one found.
+        The bound at that width, or else the best one found. Its `theorem` says which proof it is.
+    last_draw_bits
+        The least width that is proved to keep the last draw alone within `epsilon` of the uniform law, or None.
     """
 
     view: ClassVar[str] = "bound"
@@ -120,6 +152,7 @@ class ProvedBits(Result):
     steps: int
     epsilon: float
     bound: ProvedBound
+    last_draw_bits: int | None = None
 
 
 @dataclass(frozen=True)
@@ -208,32 +241,30 @@ def _whole_run(analysis: Analysis, steps: int, lam: float) -> tuple[StepBound, R
     return step, max(error / lam, steps * failure + mirrors)
 
 
-def proved_bound(walk: Any, machine: Machine | None = None, *, steps: int = 1, lam: float | None = None) -> ProvedBound:
-    """Bound the distance between a ball walk on a machine and the ideal walk, with no simulation.
+class _Covered(NamedTuple):
+    """The proposal for each of the ``body`` and ``cube`` theorems that holds, and a failed hypothesis of each other."""
 
-    The bound covers all `steps` draws at once, from any common start in the body. It compares with the ideal chain
-    after as many steps, and not with the stationary law. It assumes independent, fair input bits. The chance of
-    overflow is part of it. Where the proof does not apply, the result says why and nothing is raised.
+    proposals: dict[str, Proposal]
+    faults: dict[str, str]
 
-    Parameters
-    ----------
-    lam
-        The λ of the Prohorov distance. By default the walk's own.
+    @classmethod
+    def of(cls, setup: Setup, any_start: bool) -> _Covered:
+        if isinstance(proposal := Proposal.of(setup), str):
+            return cls({}, {"body": proposal, "cube": proposal})
+        if fault := "the bound is to hold from any start" if any_start else evenness_fault(proposal):
+            return cls({"body": proposal}, {"cube": fault})
+        return cls({"body": proposal, "cube": proposal}, {})
 
-    Examples
-    --------
-    >>> import fixedwalk as fw
-    >>> walk = fw.BallWalk(fw.cube(16))
-    >>> fw.proved_bound(walk, fw.Machine(bits=48), steps=1000).distance < 0.01
-    True
-    >>> fw.proved_bound(walk, fw.Machine(format="Q1.31")).reason
-    'overflow is possible in row R (Q1.31)'
-    """
-    machine, steps = check_machine(machine), check_count("steps", steps)
-    lam = None if lam is None else check_real("lam", lam, above=0)
-    if isinstance(setup := _bound_to(walk, machine), str):
-        return ProvedBound(steps=steps, lam=lam, reason=setup)
-    lam = lam or setup.walk.lam
+    def bounds(self, steps: int, lam: float) -> dict[str, RunBound]:
+        theorems = {"body": body_bound, "cube": cube_bound}
+        return {name: theorems[name](proposal, steps, lam) for name, proposal in self.proposals.items()}
+
+    def last_draw(self, steps: int, lam: float) -> float | None:
+        return last_draw_bound(self.proposals["cube"], steps, lam) if "cube" in self.proposals else None
+
+
+def _bound_by_rows(setup: Setup, steps: int, lam: float) -> ProvedBound:
+    """Return what the ``rows`` theorem alone proves."""
     result = functools.partial(ProvedBound, steps=steps, lam=lam, **setup.describe())
     with working_context():
         analysis = _analyse(setup)
@@ -248,8 +279,9 @@ def proved_bound(walk: Any, machine: Machine | None = None, *, steps: int = 1, l
             distance=_chance(distance),
             log2_distance=min(float(gmpy2.log2(distance)) + 2 * MARGIN, 0.0),
             reason=f"the bound is vacuous, mostly from {cause}" if vacuous else None,
+            theorem="rows",
             cause=cause,
-            parting=_chance(failure + error * walk.lipschitz),
+            parting=_chance(failure + error * setup.walk.lipschitz),
             error=rounded_up(error),
             rows={row: _row_bound(analysis.bound(row, 1 / mpfr(at)), row, at) for row, at in setup.row_lams.items()},
             normal=SamplerBound(setup.normal.name, *_sampler_figures(*step.normal)),
@@ -258,6 +290,64 @@ def proved_bound(walk: Any, machine: Machine | None = None, *, steps: int = 1, l
                 _in_words(setup, name): float(shares[name] / total) for name in ranked if shares[name] > total / 1e4
             },
         )
+
+
+def proved_bound(
+    walk: Any, machine: Machine | None = None, *, steps: int = 1, lam: float | None = None, any_start: bool = False
+) -> ProvedBound:
+    """Bound the distance between a ball walk on a machine and the ideal walk, with no simulation.
+
+    The bound covers all `steps` draws at once, and is the least that three theorems give where their hypotheses hold.
+    It compares with the ideal chain after as many steps from the same start, and not with the stationary law. It
+    assumes independent, fair input bits. The chance of overflow is part of it. Where no proof applies, the result
+    says why and nothing is raised.
+
+    Parameters
+    ----------
+    lam
+        The λ of the Prohorov distance. By default the walk's own.
+    any_start
+        Give a bound that holds from every start in the body. Only the ``cube`` theorem rests on the walk's own.
+
+    Examples
+    --------
+    >>> import fixedwalk as fw
+    >>> walk = fw.BallWalk(fw.cube(16))
+    >>> bound = fw.proved_bound(walk, fw.Machine(bits=24), steps=1000)
+    >>> bound.distance < 0.01, bound.theorem
+    (True, 'cube')
+    >>> fw.proved_bound(walk, fw.Machine(format="Q1.31")).reason
+    'overflow is possible in row R (Q1.31)'
+    """
+    machine, steps = check_machine(machine), check_count("steps", steps)
+    lam = None if lam is None else check_real("lam", lam, above=0)
+    if isinstance(setup := _bound_to(walk, machine), str):
+        return ProvedBound(steps=steps, lam=lam, reason=setup)
+    lam = lam or setup.walk.lam
+    by_rows = _bound_by_rows(setup, steps, lam)
+    if by_rows.distance is None:
+        return by_rows
+
+    covered = _Covered.of(setup, any_start)
+    bounds = covered.bounds(steps, lam)
+    distances = {"rows": by_rows.distance, **{name: bound.distance for name, bound in bounds.items()}}
+    found = dataclasses.replace(
+        by_rows, distances=distances, not_covered=covered.faults, last_draw=covered.last_draw(steps, lam)
+    )
+    theorem = min(distances, key=distances.__getitem__)
+    if theorem == "rows":
+        return found
+    distance, terms = bounds[theorem]
+    ranked = sorted((name for name in terms if terms[name]), key=terms.__getitem__, reverse=True)
+    return dataclasses.replace(
+        found,
+        distance=distance,
+        log2_distance=min(math.log2(distance) + MARGIN, 0.0),
+        reason=None,
+        theorem=theorem,
+        cause=_TERM_WORDS[ranked[0]],
+        terms={name: rounded_up(terms[name]) for name in ranked},
+    )
 
 
 def _sampler_figures(*figures: Real) -> list[float]:
@@ -274,11 +364,24 @@ def _widths(machine: Machine) -> list[int]:
     # A row with a format of its own starts to round once the rest are wider than it is.
     own = [spec for spec in (*machine.rows.values(), machine.accumulator) if spec not in (None, "exact")]
     edges = {spec if isinstance(spec, int) else spec.fraction_bits for spec in own}
-    tried = {*(edge + shift for edge in edges for shift in (-1, 0, 1)), 32, 64, 128, 512}
+    tried = {*(edge + shift for edge in edges for shift in (-1, 0, 1)), 32, 64, 128, WIDEST}
     return [lowest, *sorted(width for width in tried if lowest < width < highest), highest]
 
 
-def proved_bits(walk: Any, machine: Machine | None = None, *, steps: int, epsilon: float) -> ProvedBits:
+def _least_width(widths: list[int], suffices: Callable[[int], bool]) -> int | None:
+    """Find the first of `widths` that suffices, and bisect between it and the one before."""
+    too_few = widths[0] - 1
+    for enough in widths:
+        if suffices(enough):
+            between = range(too_few + 1, enough)
+            return between.start + bisect.bisect_left(between, True, key=suffices)
+        too_few = enough
+    return None
+
+
+def proved_bits(
+    walk: Any, machine: Machine | None = None, *, steps: int, epsilon: float, any_start: bool = False
+) -> ProvedBits:
     """Find the least width w for which `proved_bound` of ``machine.with_width(w)`` is within `epsilon`.
 
     Rows, samplers and tests with widths of their own keep them, and may rule out every width.
@@ -287,39 +390,49 @@ def proved_bits(walk: Any, machine: Machine | None = None, *, steps: int, epsilo
     --------
     >>> import fixedwalk as fw
     >>> walk = fw.BallWalk(fw.cube(16))
-    >>> fw.proved_bits(walk, steps=256, epsilon=0.01).bits
-    40
+    >>> found = fw.proved_bits(walk, steps=256, epsilon=0.01)
+    >>> found.bits, found.bound.theorem, found.last_draw_bits
+    (22, 'cube', 12)
+    >>> fw.proved_bits(walk, steps=256, epsilon=0.01, any_start=True).bits
+    27
     >>> fw.proved_bits(walk, fw.Machine(normal="clipped:5"), steps=10**9, epsilon=0.01).reason
     'no width is proved, because of the flaw of the normal sampler clipped:5'
     """
     template, steps = check_machine(machine), check_count("steps", steps)
     epsilon = check_real("epsilon", epsilon, above=0, below=1)
-    result = functools.partial(ProvedBits, steps=steps, epsilon=epsilon)
+
+    @functools.cache
+    def setup_at(width: int) -> Setup | str:
+        return _bound_to(walk, template.with_width(width))
 
     @functools.cache
     def distance(width: int) -> Real:
-        if isinstance(setup := _bound_to(walk, template.with_width(width)), str):
+        if isinstance(setup := setup_at(width), str):
             return math.inf
         with working_context():
             analysis = _analyse(setup)
             if _unknown_law(setup) or _possible_overflow(analysis):
                 return math.inf
-            return rounded_up(_whole_run(analysis, steps, walk.lam)[1])
+            by_rows = rounded_up(_whole_run(analysis, steps, walk.lam)[1])
+        others = _Covered.of(setup, any_start).bounds(steps, walk.lam).values()
+        return min([by_rows, *(bound.distance for bound in others if bound.distance < 1)])
+
+    def last_draw_suffices(width: int) -> bool:
+        if isinstance(setup := setup_at(width), str):
+            return False
+        bound = _Covered.of(setup, any_start).last_draw(steps, walk.lam)
+        return bound is not None and bound <= epsilon
 
     widths = _widths(template)
-    too_few = widths[0] - 1
-    for enough in widths:
-        if distance(enough) <= epsilon:
-            break
-        too_few = enough
-    else:
-        bound = proved_bound(walk, template.with_width(min(reversed(widths), key=distance)), steps=steps)
-        reason = bound.reason if bound.distance is None else f"no width is proved, because of {bound.cause}"
-        return result(bits=None, reason=reason, bound=bound)
-    while enough - too_few > 1:
-        middle = (enough + too_few) // 2
-        too_few, enough = (too_few, middle) if distance(middle) <= epsilon else (middle, enough)
-    return result(bits=enough, reason=None, bound=proved_bound(walk, template.with_width(enough), steps=steps))
+    bits = _least_width(widths, lambda width: distance(width) <= epsilon)
+    best = min(reversed(widths), key=distance) if bits is None else bits
+    bound = proved_bound(walk, template.with_width(best), steps=steps, any_start=any_start)
+    reason = bound.reason if bound.distance is None else None
+    if bits is None and reason is None:
+        # Only the shares name the row or the sampler that more bits do not help.
+        reason = f"no width is proved, because of {next(iter(bound.shares), bound.cause)}"
+    last_draw_bits = _least_width(widths, last_draw_suffices)
+    return ProvedBits(bits=bits, reason=reason, steps=steps, epsilon=epsilon, bound=bound, last_draw_bits=last_draw_bits)
 
 
 def rare_failures(walk: Any, machine: Machine | None = None) -> RareFailures:

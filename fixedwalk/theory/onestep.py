@@ -19,7 +19,7 @@ from fixedwalk.samplers.streams import MAX_ATTEMPTS
 from fixedwalk.theory.accuracy import Accuracy, Profile, least, normal_tail
 from fixedwalk.theory.roundoff import Loss, Real, contains, membership_error, power, sum_loss
 
-__all__ = ["Analysis", "StepBound", "chi_density"]
+__all__ = ["Analysis", "StepBound", "chi_density", "frozen_chance"]
 
 
 def chi_density(n: int, x: Real) -> Real:
@@ -33,6 +33,12 @@ def _chi_above(n: int, x: Real) -> Real:
     x = mpfr(min(x, 1000 + 2 * n))
     slope = x - (n - 1) / x if x > 0 else 0
     return min(chi_density(n, x) / slope, mpfr(1)) if slope > 0 else mpfr(1)
+
+
+def frozen_chance(void: Real) -> Real:
+    """Bound the chance that a machine's trial finds almost nothing but voids, so that steps get one attempt."""
+    lucky = TRIAL_SUCCESSES - 1
+    return gmpy2.comb(TRIAL_ATTEMPTS, lucky) * mpfr(void) ** (TRIAL_ATTEMPTS - lucky)
 
 
 def _ratio(error: Real, room: Real) -> Real:
@@ -114,9 +120,10 @@ class Analysis:
         for name in ("S", "W"):
             if self.r > losses[name].largest:
                 return name
-        return None if self._y_fits(self._outside + self.r) else "Y"
+        return None if self.y_fits(self._outside + self.r) else "Y"
 
-    def _y_fits(self, move: Real) -> bool:
+    def y_fits(self, move: Real) -> bool:
+        """Tell whether row Y's range holds every point within `move` of the body."""
         walk, loss = self.setup.walk, self.losses["Y"]
         if getattr(loss.format, "signed", True):
             return bool(walk.extent + move <= loss.largest)
@@ -180,10 +187,8 @@ class Analysis:
             return unbounded
         steepest = min(max(gmpy2.sqrt(mpfr(n - 1)), t - band), t + band)
         attempt = self.groups * normal.failure + 2 * band * chi_density(n, steepest) + sum(overflows.values())
-        # A step makes 1/(1 − void) attempts on average. It stalls after the last one allowed, or after one if a
-        # trial found almost nothing but voids.
-        lucky, void = TRIAL_SUCCESSES - 1, min(self.void + attempt, 1)
-        stall = shares["stall"] + gmpy2.comb(TRIAL_ATTEMPTS, lucky) * void ** (TRIAL_ATTEMPTS - lucky)
+        # A step makes 1/(1 − void) attempts on average, and stalls after the last one allowed.
+        stall = shares["stall"] + frozen_chance(min(self.void + attempt, 1))
         failure = attempt / (1 - self.void) + stall
 
         # The directions of Φ̂ and Φ differ by at most 2‖Φ̂ − Φ‖/(‖Φ̂‖ + ‖Φ‖): Dunkl and Williams's inequality.
@@ -253,6 +258,6 @@ class Analysis:
             shares["overflow W"] = mpfr(error <= r)
             return dict.fromkeys(("W", "Y"), Accuracy(mpfr("inf"), mpfr(1)))
         moved = error + math.sqrt(n) * position.below(size + error)
-        shares["overflow Y"] = mpfr(not self._y_fits(self._outside + r + error))
+        shares["overflow Y"] = mpfr(not self.y_fits(self._outside + r + error))
         verdict = 2 * n / r * (moved + (self.membership or 0)) + shares["overflow Y"]
         return {"W": Accuracy(error, failure), "Y": Accuracy(moved, failure + verdict)}

@@ -90,8 +90,10 @@ class Starts:
         rule = setup.rules["Y"]
         bits = _bits_to_draw(body, rule.format) if rule.format else 0
         self._digits = max(1, math.ceil(bits / body.spread_bits))
-        # A sum of digits may be inexact, so its carrier must not depend on the run's.
-        self._summer = carrier if self._digits == 1 else carrier_for([rule], bits)
+        # A sum of digits may be inexact, so its carrier must not depend on the run's. In the cube it must be exact:
+        # rounding twice would favour the grid's even points, and the proofs allow no point more than its share.
+        exact_bits = self._digits * body.spread_bits + 1
+        self._summer = carrier if self._digits == 1 else carrier_for([rule], exact_bits)
 
         # The float64 nearest the centre serves as well, and every carrier holds it, unless the body is far away.
         center = exact_array(np.array(body.center, object))
