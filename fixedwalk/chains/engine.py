@@ -116,6 +116,8 @@ class CoupledSteps(Protocol):
     #: The distance after each (chain, step).
     distances: NDArray[Any]
     partings: Partings
+    #: Under a steered coupling, what each (chain, step) adds to the square of the cost of steering.
+    entropies: NDArray[np.float64] | None = None
 
     def errors(self) -> dict[str, NDArray[Any]]:
         """Return each row's Euclidean error for each chain, infinite where the sides cannot be compared."""
@@ -171,6 +173,8 @@ class Engine(Protocol):
     #: The couplings of whole paths, the default first; and that of single trials.
     couplings: Sequence[str]
     trial_coupling: str
+    #: Further couplings, whose ideal side is steered off its own law. They serve only distances, which pay for that.
+    steered_couplings: Sequence[str] = ()
     #: The causes of parting that the error table lists even if no trial has them.
     standing_causes: Collection[str]
     #: About how many elementary operations one step takes.

@@ -71,6 +71,8 @@ class Paths:
         The greatest distance, and the sum of distances, after the steps that left a pair together.
     final
         The distance after the last step.
+    entropy
+        Under a steered coupling, the sum of the steps' entropies, up to and with the first parting.
     """
 
     def __init__(self, chains: int, steps: int, coupling: str, reference: Carrier) -> None:
@@ -79,6 +81,7 @@ class Paths:
         self.parted_at = np.zeros(chains, np.int64)
         self.causes = CauseCounts()
         self.worst, self.total, self.final = np.zeros((3, chains), distance_type(reference))
+        self.entropy = np.zeros(chains)
 
     @property
     def partings(self) -> int:
@@ -116,6 +119,11 @@ class Paths:
             steps_together[parting] = columns
             distances = np.where(np.arange(block.count) < steps_together[:, None], distances, 0)
 
+        if done.entropies is not None:
+            last_step = np.where(self.parted_at[rows] > 0, self.parted_at[rows], block.end)
+            steered = np.arange(block.first, block.end) < last_step[:, None]
+            self.entropy[rows] += np.where(steered, done.entropies, 0).sum(axis=1)
+
         self.worst[rows] = np.maximum(self.worst[rows], distances.max(axis=1))
         self.total[rows] += distances.sum(axis=1)
         worst = distances.argmax()
@@ -127,7 +135,7 @@ def run_paths(
     engine: Engine, job: Job, chains: int, steps: int, coupling: str | None = None
 ) -> tuple[Paths, Activity, Check]:
     """Run pairs of paths, and check them by replay. None means the chain's own coupling."""
-    chosen = check_choice("coupling", coupling or engine.couplings[0], engine.couplings)
+    chosen = check_choice("coupling", coupling or engine.couplings[0], (*engine.couplings, *engine.steered_couplings))
 
     def run(reference: Carrier, most: int) -> tuple[Paths, Activity, Shortlist]:
         count, length = min(chains, most), min(steps, most)

@@ -21,7 +21,7 @@ __all__ = ["command"]
 @click.option("--chains", type=shared.COUNT, help="Pairs of paths.  [default: 1000, or fewer if they are slow]")
 @click.option(
     "--coupling",
-    type=click.Choice(["mirror", "synchronous", "own"]),
+    type=click.Choice(["mirror", "synchronous", "steering", "own"]),
     help="[default: mirror; with --chain, its own if it has one, or else synchronous]",
 )
 @click.option("--lambda", "lam", type=float, help="The parameter of the distances.  [default: the chain's own]")

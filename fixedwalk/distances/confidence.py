@@ -6,7 +6,7 @@ import math
 
 from fixedwalk.support.checks import check_count, check_real
 
-__all__ = ["clopper_pearson_lower", "clopper_pearson_upper", "dkw_margin", "two_sample_margin"]
+__all__ = ["bounded_mean_upper", "clopper_pearson_lower", "clopper_pearson_upper", "dkw_margin", "two_sample_margin"]
 
 
 def _checked(k: int, n: int, confidence: float) -> tuple[int, int, float]:
@@ -44,6 +44,29 @@ def clopper_pearson_lower(k: int, n: int, confidence: float = 0.95) -> float:
 
     k, n, confidence = _checked(k, n, confidence)
     return 0.0 if k == 0 else float(betaincinv(float(k), float(n - k + 1), 1 - confidence))
+
+
+def bounded_mean_upper(mean: float, n: int, confidence: float = 0.95) -> float:
+    """Return the one-sided upper limit on an expectation, from the `mean` of `n` independent values in [0, 1].
+
+    It inverts Hoeffding's inequality in its sharp form, with the relative entropy of two coins.
+
+    Examples
+    --------
+    >>> round(bounded_mean_upper(0, 1000), 5)
+    0.00299
+    """
+    from scipy.special import rel_entr
+
+    allowed = -math.log1p(-check_real("confidence", confidence, above=0, below=1)) / check_count("n", n)
+    low, high = check_real("mean", mean, above=0, below=1, closed=True), 1.0
+    while high - low > 1e-6 * high:
+        middle = (low + high) / 2
+        if rel_entr(mean, middle) + rel_entr(1 - mean, 1 - middle) > allowed:
+            high = middle
+        else:
+            low = middle
+    return high
 
 
 def dkw_margin(n: int, alpha: float, sides: int = 2) -> float:

@@ -11,18 +11,37 @@ from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.wide.numbers import own_settings
 from fixedwalk.chains.machine import Machine, check_machine
-from fixedwalk.chains.paths import run_paths
+from fixedwalk.chains.paths import Paths, run_paths
 from fixedwalk.distances.confidence import clopper_pearson_upper
-from fixedwalk.distances.kyfan import ky_fan_sorted
+from fixedwalk.distances.kyfan import KyFan, ky_fan_sorted
 from fixedwalk.experiments.kinds.base import Horizon
 from fixedwalk.experiments.runs import Run, affordable, kind_of, make_job, run_fields, side_work, with_control
+from fixedwalk.experiments.steered import SteeredPairs
 from fixedwalk.experiments.trace import as_float
 from fixedwalk.samplers.streams import MAX_CHAINS, MAX_STEPS
 from fixedwalk.support.checks import Progress, check_count, check_memory, check_real
 from fixedwalk.support.results import BULK
 from fixedwalk.theory.bound import ProvedBound, proved_bound
+from fixedwalk.theory.steering import tail_chance
 
-__all__ = ["Coupling", "couple"]
+__all__ = ["Coupling", "SteeringCost", "couple"]
+
+
+@dataclass(frozen=True)
+class SteeringCost:
+    """What the steering coupling adds to the chance of failure, because its ideal side is only near the ideal law.
+
+    Attributes
+    ----------
+    tail
+        The computed cost of taking the machine's outermost normals on the ideal side too.
+    turns, turns_upper
+        The measured cost of the turns, which is the root of half their relative entropy, and its upper limit.
+    """
+
+    tail: float
+    turns: float
+    turns_upper: float
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -49,6 +68,8 @@ class Coupling(Run):
         A pair that parts counts as infinitely far apart.
     distance, distance_upper
         The Ky Fan distance at the last step alone.
+    steering
+        Under the steering coupling, what both distances include beside the pairs that fail. Otherwise None.
     reference, replayed, replayed_in, bound, control
         As in `Trace`, with the bound for the whole run.
     parted_at, distances
@@ -80,9 +101,22 @@ class Coupling(Run):
     replayed: int
     replayed_in: str
     bound: ProvedBound
+    steering: SteeringCost | None = None
     control: Coupling | None = None
     parted_at: NDArray[np.int64] = field(metadata=BULK)
     distances: NDArray[Any] = field(metadata=BULK)
+
+
+def _steered_distances(paths: Paths, tail: float, lam: float, confidence: float) -> tuple[KyFan, KyFan, SteeringCost]:
+    """Return the whole run's distance, the last step's, and the cost of steering that they include."""
+    pairs = SteeredPairs(paths.distances(last=False), paths.entropy, tail, lam)
+    whole = pairs.distance(confidence)
+    # Entropy is counted only until a pair parts, so it cannot be credited with meeting again.
+    at_end = np.where(paths.parted_at > 0, np.inf, paths.distances(last=True))
+    last = SteeredPairs(at_end, paths.entropy, tail, lam).distance(confidence)
+    turns = pairs.cost(whole.upper) - tail
+    turns_upper = pairs.cost(whole.upper, (1 + confidence) / 2) - tail
+    return whole, last, SteeringCost(tail, turns, turns_upper)
 
 
 @own_settings
@@ -109,7 +143,8 @@ def couple(
     steps, chains
         The length of a path, and the number of independent pairs: by default 1,000 each, or fewer where steps are slow.
     coupling
-        For the ball walk ``mirror`` (the default), under which error does not accumulate, or ``synchronous``.
+        For the ball walk ``mirror`` (the default), under which error does not accumulate; ``synchronous``; or
+        ``steering``, which parts least. It bends the ideal side's law a little, and its distances pay for that.
         For a `Chain`, ``own`` (the default if it has one) or ``synchronous``.
     lam
         The λ of plain Euclidean distances. By default it is the chain's own, and a `Chain` that has none measures each
@@ -146,8 +181,13 @@ def couple(
         partings, exposure = paths.partings, paths.exposure
         times = np.sort(paths.parted_at[paths.parted_at > 0])
         marks = np.unique(np.rint(np.geomspace(1, length, 40)).astype(np.int64))
-        whole = ky_fan_sorted(np.sort(paths.distances(last=False)), scale, confidence)
-        last = ky_fan_sorted(np.sort(paths.distances(last=True)), scale, confidence)
+        if paths.coupling in engine.steered_couplings:
+            tail = min(length * tail_chance(walk, machine), 1.0)
+            whole, last, steering = _steered_distances(paths, tail, scale, confidence)
+        else:
+            whole = ky_fan_sorted(np.sort(paths.distances(last=False)), scale, confidence)
+            last = ky_fan_sorted(np.sort(paths.distances(last=True)), scale, confidence)
+            steering = None
         return Coupling(
             **run_fields(judged, engine, job, activity, (count, length)),
             steps=length,
@@ -173,6 +213,7 @@ def couple(
             replayed=check.replayed,
             replayed_in=check.replayed_in,
             bound=proved_bound(walk, given, steps=length, lam=scale),
+            steering=steering,
             parted_at=paths.parted_at,
             distances=paths.final,
         )

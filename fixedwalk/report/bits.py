@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from fixedwalk.report.bound import at_most
+from fixedwalk.report.bound import THEOREM_WORDS, at_most
 from fixedwalk.report.figures import COLOURS, new_figure
 from fixedwalk.report.page import Page, PageTable, number
 from fixedwalk.report.runs import lam_words, machine_facts, row_label, walk_fact
@@ -29,23 +29,27 @@ def _bits(width: int | None) -> str:
 
 
 def _proved(result: RequiredBits) -> str:
-    if result.samplers is None:
+    if result.samplers is None or result.proved_by is None:
         return result.proved_cause or ""
+    if result.proved_by != "rows":
+        return f"by the {result.proved_by} theorem, for {THEOREM_WORDS[result.proved_by]}"
     needs = [
         f"each {law} within {at_most(bound.error)} of ideal"
         + (f" but for a chance of {at_most(bound.failure)}" if bound.failure else "")
         for law, bound in result.samplers.items()
     ]
-    return f"needs {', and '.join(needs)}"
+    return f"by the rows theorem, which needs {', and '.join(needs)}"
 
 
 def _measured(result: RequiredBits) -> str:
     figures = result.evidence
     if figures is None:
         return f"no width is certified: {result.measured_cause}"
+    cost = figures.get("steering_cost")
+    steering = f", and steering costs {number(cost, 2)}" if cost else ""
     if not result.extrapolated:
         return (
-            f"{figures['failures']:,} of {figures['chains']:,} fresh pairs failed; the whole run is within "
+            f"{figures['failures']:,} of {figures['chains']:,} fresh pairs failed{steering}; the whole run is within "
             f"{at_most(figures['distance_upper'])} at {100 * result.confidence:g}% confidence"
         )
     fall = figures["fall_per_bit"]
@@ -56,16 +60,17 @@ def _measured(result: RequiredBits) -> str:
     else:
         decline = f"halved for each further bit (partings fell {2**fall:.1f}-fold a bit)"
     return (
-        f"at most {at_most(figures['rate'])} of steps fail at {figures['rate_bits']} bits, {decline}, plus one bit; "
-        f"the mean distance at {result.measured} bits agrees"
+        f"at most {at_most(figures['rate'])} of steps fail at {figures['rate_bits']} bits, {decline}{steering}, "
+        f"plus one bit; the mean distance at {result.measured} bits agrees"
     )
 
 
 def _harm(result: RequiredBits) -> str:
     if (harm := result.witness) is None:
         return "no width was shown to do harm"
-    basis = "proved, of the stationary law" if harm.step is None else f"measured at step {harm.step:,}"
-    return f"{harm.words} ({basis})"
+    if harm.step is None:
+        return f"{harm.words} (proved, of the stationary law)"
+    return f"{harm.words} ({'proved by' if harm.basis == 'proved' else 'measured at'} step {harm.step:,})"
 
 
 def _row_table(result: RequiredBits) -> tuple[list[PageTable], list[str]]:
@@ -103,6 +108,8 @@ def page(result: RequiredBits) -> Page:
         *([["last step", _bits(result.last_step), "measured, for the last draw alone"]] if result.last_step else []),
         ["too few", _bits(result.too_few), _harm(result)],
     ]
+    if result.proved_last_draw is not None:
+        answers.append(["last draw", _bits(result.proved_last_draw), "proved, for that draw against the uniform law"])
     tables = [PageTable(["", "bits", ""], answers, unit(result.floating).capitalize(), labels=3)]
     if result.formats is not None:
         lines = [[name, x.verdict, x.basis or "", x.reason] for name, x in result.formats.items()]

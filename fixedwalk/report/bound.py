@@ -15,7 +15,14 @@ from fixedwalk.theory.bound import ProvedBits, ProvedBound
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["at_most", "bound_line", "page", "plot"]
+__all__ = ["THEOREM_WORDS", "at_most", "bound_line", "page", "plot"]
+
+#: What each theorem covers.
+THEOREM_WORDS = {
+    "rows": "any body and start, and any samplers as accurate",
+    "body": "any body and start, and these samplers",
+    "cube": "the cube from a spread start, and these samplers",
+}
 
 
 def at_most(value: float | None) -> str:
@@ -34,7 +41,16 @@ def bound_line(bound: ProvedBound) -> str:
     if bound.reason is not None or bound.distance is None or bound.log2_distance is None:
         return f"nothing is proved for {_steps(bound.steps)}: {bound.reason}"
     distance = at_most(bound.distance) if bound.distance > 1e-300 else f"2^{math.ceil(bound.log2_distance)}"
-    return f"proved within {distance} of the ideal chain over {_steps(bound.steps)}, mostly from {bound.cause}"
+    return (
+        f"proved within {distance} of the ideal chain over {_steps(bound.steps)} by the {bound.theorem} theorem, "
+        f"mostly from {bound.cause}"
+    )
+
+
+def _theorems_table(bound: ProvedBound) -> PageTable:
+    rows = [[name, at_most(distance), THEOREM_WORDS[name]] for name, distance in bound.distances.items()]
+    rows += [[name, "none", f"not covered: {fault}"] for name, fault in bound.not_covered.items()]
+    return PageTable(["theorem", "distance", ""], rows, "The whole run, proved", 3)
 
 
 def _bound_page(bound: ProvedBound) -> Page:
@@ -44,7 +60,9 @@ def _bound_page(bound: ProvedBound) -> Page:
     facts.append(("bound", bound_line(bound)))
     if bound.normal is None or bound.uniform is None:
         return Page("The proved bound", facts)
-    facts.append(("parting", f"proved at most {at_most(bound.parting)} per step"))
+    if bound.last_draw is not None:
+        facts.append(("last draw", f"proved within {at_most(bound.last_draw)} of the uniform law"))
+    facts.append(("parting", f"proved at most {at_most(bound.parting)} per step, under the mirror coupling"))
     rows = [
         [row_label(name), number(row.lam), *map(at_most, (row.delta, row.error, row.failure))]
         for name, row in bound.rows.items()
@@ -54,6 +72,7 @@ def _bound_page(bound: ProvedBound) -> Page:
         for law, sampler in (("normal", bound.normal), ("uniform", bound.uniform))
     ]
     tables = [
+        _theorems_table(bound),
         PageTable(["row", "λ", "δ", "error", "except with"], rows, "One step, proved"),
         PageTable(
             ["law", "sampler", "error", "except with", "cutoff"], samplers, "Samplers before rounding, proved", 2
@@ -72,6 +91,8 @@ def page(result: ProvedBound | ProvedBits) -> Page:
     answer = (
         f"none for {target}: {result.reason}" if result.bits is None else f"{result.bits} proved enough for {target}"
     )
+    if result.last_draw_bits is not None:
+        answer += f", and {result.last_draw_bits} for the last draw alone"
     return dataclasses.replace(inner, title="The proved width", facts=[("bits", answer), *inner.facts])
 
 
@@ -82,8 +103,12 @@ def plot(result: ProvedBound | ProvedBits) -> Figure:
     figure, (rows, causes) = new_figure(line[0].upper() + line[1:], columns=2)
     rows.bar([*map(row_label, bound.rows)], [-math.log2(row.delta) for row in bound.rows.values()])
     rows.set(xlabel="row", ylabel="log₂(1/δ) of one step, proved")
-    causes.barh(range(len(bound.shares)), list(bound.shares.values()))
-    causes.set_yticks(range(len(bound.shares)), list(bound.shares), parse_math=False)
-    causes.set(xlabel="share of the bound on parting, estimated", xlim=(0, 1))
+    shares, label = bound.shares, "share of the bound on parting, estimated"
+    if bound.terms:
+        total = sum(bound.terms.values())
+        shares, label = {name: term / total for name, term in bound.terms.items()}, "share of the bound, by term"
+    causes.barh(range(len(shares)), list(shares.values()))
+    causes.set_yticks(range(len(shares)), list(shares), parse_math=False)
+    causes.set(xlabel=label, xlim=(0, 1))
     causes.invert_yaxis()
     return figure

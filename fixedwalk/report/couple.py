@@ -39,7 +39,10 @@ def page(result: Coupling) -> Page:
         ("partings", causes),
         ("together", f"mean distance {number(result.mean_together)}, greatest {number(result.max_together)}"),
     ]
-    looser = result.bound.reason is None and result.coupling != "mirror"
+    if (cost := result.steering) is not None:
+        turns = f"{number(cost.turns)} for the turns (measured, upper limit {number(cost.turns_upper)})"
+        facts.append(("steering", f"the distances include {number(cost.tail)} for the normal's tails, and {turns}"))
+    looser = result.bound.reason is None and (result.coupling, result.bound.theorem) != ("mirror", "rows")
     facts.append(("bound", bound_line(result.bound) + "; this coupling's own figures may exceed that" * looser))
     tables = [_bounds(result, "")]
     if result.control is not None:

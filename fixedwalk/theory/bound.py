@@ -432,7 +432,9 @@ def proved_bits(
         # Only the shares name the row or the sampler that more bits do not help.
         reason = f"no width is proved, because of {next(iter(bound.shares), bound.cause)}"
     last_draw_bits = _least_width(widths, last_draw_suffices)
-    return ProvedBits(bits=bits, reason=reason, steps=steps, epsilon=epsilon, bound=bound, last_draw_bits=last_draw_bits)
+    return ProvedBits(
+        bits=bits, reason=reason, steps=steps, epsilon=epsilon, bound=bound, last_draw_bits=last_draw_bits
+    )
 
 
 def rare_failures(walk: Any, machine: Machine | None = None) -> RareFailures:

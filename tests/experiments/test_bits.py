@@ -28,8 +28,13 @@ def study(walk, steps, epsilon, effort, seed=0, confidence=0.95):
     return Study(kind_of(walk).over(Horizon(steps=steps, work=effort)), steps, epsilon, confidence, effort, seed)
 
 
-def checked(machine, walk=WALK, steps=32, chains=8000):
-    return fw.couple(walk, machine, steps=steps, chains=chains, rng=12345)
+def checked(machine, walk=WALK, steps=32, chains=8000, coupling=None):
+    return fw.couple(walk, machine, steps=steps, chains=chains, coupling=coupling, rng=12345)
+
+
+def least_distance(machine, **options):
+    """The whole run's distance under the better of the ball walk's two good couplings."""
+    return min(checked(machine, coupling=coupling, **options).whole_run for coupling in ("mirror", "steering"))
 
 
 @pytest.fixture(scope="module")
@@ -39,11 +44,7 @@ def found():
 
 def test_the_measured_width_suffices_and_two_fewer_do_not(found):
     assert found.too_few < found.last_step < found.measured <= found.proved and not found.extrapolated
-    assert (
-        checked(fw.Machine(bits=found.measured)).whole_run
-        <= 0.05
-        < checked(fw.Machine(bits=found.measured - 2)).whole_run
-    )
+    assert least_distance(fw.Machine(bits=found.measured)) <= 0.05 < least_distance(fw.Machine(bits=found.measured - 2))
     assert checked(fw.Machine(bits=found.last_step)).distance <= 0.05
     assert found.evidence["distance_upper"] <= 0.05
 
@@ -63,7 +64,7 @@ def test_the_integer_bits_keep_overflow_away(found):
 def test_the_rows_widths_hold_together(found):
     rows = found.per_row
     assert list(rows.bits) == ["Phi", "R", "S", "U", "W", "Y", "normal sampler", "uniform sampler"]
-    assert checked(rows.machine).whole_run <= 0.05
+    assert least_distance(rows.machine) <= 0.05
     assert rows.widest_row in ("S", "W", "Y") and rows.bits["R"] < rows.bits[rows.widest_row]
     assert f"{rows.widest_row} needs most" in str(found)
 
@@ -98,7 +99,8 @@ def test_a_format_is_not_called_enough_for_its_significand_alone():
 def test_tau_asks_for_half_of_epsilon_over_the_settling_time():
     result = fw.required_bits(WALK, tau=8, epsilon=0.1, effort=1e7, rng=0)
     assert (result.steps, result.against) == (8 * math.ceil(math.log(20)), "stationary law")
-    assert result.proved == fw.proved_bits(WALK, steps=24, epsilon=0.05).bits
+    assert result.proved == fw.proved_bits(WALK, steps=24, epsilon=0.05, any_start=True).bits
+    assert (result.proved_by, result.proved_last_draw) == ("body", None)
     assert result.evidence["distance_upper"] <= 0.05
 
 
@@ -251,7 +253,7 @@ def test_bad_calls_get_one_line_and_leave_nothing(cli, tmp_path, monkeypatch, ca
 @pytest.mark.parametrize("confidence", [0.95, 0.6])
 def test_the_measured_width_misses_no_more_often_than_its_confidence_allows(confidence):
     """ε is just under the distance at 11 bits, the hardest case. A false alarm has probability below 0.001."""
-    truth = checked(fw.Machine(bits=11), steps=16, chains=400_000).whole_run
+    truth = least_distance(fw.Machine(bits=11), steps=16, chains=400_000)
     epsilon, seeds = 0.97 * truth, 100
     widths = [
         measure(study(WALK, 16, epsilon, 2e6, seed, confidence), fw.Machine().with_width) for seed in range(seeds)

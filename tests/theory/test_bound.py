@@ -23,9 +23,10 @@ WALK = fw.BallWalk(fw.cube(16))
 
 
 @pytest.mark.parametrize(("n", "usual", "ideal"), [(16, 41, 25), (128, 58, 36), (1024, 76, 48), (16384, 100, 64)])
-def test_the_proved_widths_match_a_separate_derivation(n, usual, ideal):
+def test_the_widths_of_the_rows_theorem_match_a_separate_derivation(n, usual, ideal):
     walk = fw.BallWalk(fw.cube(n))
-    assert usual - 2 <= fw.proved_bits(walk, steps=n * n, epsilon=0.01).bits <= usual
+    wide, narrow = (fw.proved_bound(walk, fw.Machine(bits=bits), steps=n * n) for bits in (usual, usual - 3))
+    assert wide.distances["rows"] <= 0.01 < narrow.distances["rows"]
 
     def distance(bits):
         machine = fw.Machine(bits=bits, normal="rounded", uniform=f"grid:{2 * bits}", rows={"U": 2 * bits})
@@ -142,8 +143,8 @@ def test_the_cap_on_attempts_is_a_floor():
     assert "256 attempts" in bound.cause
 
 
-def test_the_bound_is_linear_in_the_steps_and_respects_lam():
-    machine = fw.Machine(bits=60)
+def test_the_rows_theorem_is_linear_in_the_steps_and_respects_lam():
+    machine = fw.Machine(bits=60, uniform="midpoints")
     one, long = (fw.proved_bound(WALK, machine, steps=steps) for steps in (1, 10**5))
     assert one.distance < one.parting
     assert long.distance == pytest.approx(10**5 * one.parting, rel=1e-4)

@@ -53,8 +53,10 @@ def check(walk, machine, trials=4000):
     assert not breaches(traced, bound)
     paths = fw.couple(walk, machine, steps=10, chains=trials // 10, rng=1)
     assert not too_many(sum(paths.parted.values()), paths.exposure, bound.parting)
-    far = (paths.parted_at > 0) | (paths.distances > bound.lam * bound.distance)
-    assert not too_many(np.count_nonzero(far), paths.chains, bound.distance)
+    # Only the rows theorem speaks of the mirror coupling.
+    distance = bound.distances["rows"]
+    far = (paths.parted_at > 0) | (paths.distances > bound.lam * distance)
+    assert not too_many(np.count_nonzero(far), paths.chains, distance)
     return bound
 
 

@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fixedwalk.arithmetic.carriers.base import Array, Carrier
+from fixedwalk.arithmetic.carriers.base import Array, Carrier, approximate
 from fixedwalk.arithmetic.carriers.compiled import transposed
 from fixedwalk.arithmetic.simd.double_word import lane_sum
 from fixedwalk.arithmetic.simd.lanes import first, high
 from fixedwalk.arithmetic.simd.memory import aligned_empty, load, span, store
-from fixedwalk.chains.ball.ideal import IDEAL_ACCEPTED, MIRRORED, Follower, Guide, IdealSteps, run_unrounded
+from fixedwalk.chains.ball.ideal import IDEAL_ACCEPTED, UNSHARED, Follower, Guide, IdealSteps, run_unrounded
 from fixedwalk.chains.ball.proposals import SITES, Proposals
 from fixedwalk.chains.ball.setup import ROWS, Setup
+from fixedwalk.chains.ball.steering import STEERING, turn_entropies
 from fixedwalk.chains.ball.uncoupled import ACCEPTED, MOVED, BallRunner
 from fixedwalk.chains.blocks import Block
 from fixedwalk.chains.engine import (
@@ -37,16 +38,18 @@ from fixedwalk.support.jit import lean_kernel
 __all__ = ["BallCoupler", "BallSteps"]
 
 _CAUSES = ("void", "mirror", "verdict")
+#: Steering has no mirror, and gives up on an offset that is large beside the step.
+_STEERED_CAUSES = ("void", "offset", "verdict")
 
 
 def _cause(flags: int) -> int:
     """Return the index of the cause of parting that both sides' flags show, or −1."""
-    if flags & MIRRORED:
+    if flags & UNSHARED:
         return _CAUSES.index("mirror")
     return -1 if bool(flags & ACCEPTED) == bool(flags & IDEAL_ACCEPTED) else _CAUSES.index("verdict")
 
 
-_CAUSE_OF = np.array([_cause(flags) for flags in range(2 * MIRRORED)], np.int16)
+_CAUSE_OF = np.array([_cause(flags) for flags in range(2 * UNSHARED)], np.int16)
 
 
 @lean_kernel
@@ -75,11 +78,12 @@ class BallCoupler(Coupler):
     """The implemented side takes its path first, and the ideal side follows it."""
 
     runner: BallRunner
-    causes = _CAUSES
 
     def __init__(self, setup: Setup, seed: int, carrier: Carrier, reference: Carrier, coupling: str) -> None:
         self.setup = setup
         self.seed = seed
+        self.steered = coupling == STEERING
+        self.causes = _STEERED_CAUSES if self.steered else _CAUSES
         self.runner = BallRunner(setup, carrier, seed, keep=True)
         self.follower = Follower(setup, reference, coupling)
 
@@ -135,7 +139,16 @@ class BallSteps(CoupledSteps):
         self._one_sided = np.flatnonzero((self.implemented.attempts != self.ideal.attempts) | self.implemented.void)
         causes = _CAUSE_OF.take(self.guide.events | self.followed.events)
         causes[self._one_sided] = _CAUSES.index("void")
-        self.partings = Partings(_CAUSES, causes.reshape(block.shape))
+        self.partings = Partings(coupler.causes, causes.reshape(block.shape))
+        if coupler.steered:
+            self.entropies = self._entropies()
+
+    def _entropies(self) -> NDArray[np.float64]:
+        shape = self._block.shape
+        first = np.hypot.reduce(approximate(self._before.ideal), axis=1)
+        offsets = np.column_stack([first, self.distances[:, :-1]])
+        entropies = turn_entropies(self._coupler.setup, offsets, approximate(self.ideal.U).reshape(shape))
+        return np.where(self.followed.events.reshape(shape) & UNSHARED, 0.0, entropies)
 
     def _errors(self, row: str) -> NDArray[Any]:
         reference, by_rows = self._reference, row == "W"

@@ -17,6 +17,7 @@ from fixedwalk.chains.ball.coupling import BallCoupler
 from fixedwalk.chains.ball.diagnosis import frozen_cause, grid_notes
 from fixedwalk.chains.ball.ideal import COUPLINGS
 from fixedwalk.chains.ball.setup import Setup
+from fixedwalk.chains.ball.steering import STEERING
 from fixedwalk.chains.ball.uncoupled import BallRunner
 from fixedwalk.chains.ball.walk import BallWalk
 from fixedwalk.chains.blocks import BlockShape
@@ -61,6 +62,8 @@ class BallEngine(Engine):
         self.setup = setup = Setup(walk, machine)
         self.machine = machine
         self.dimension = walk.dimension
+        # On a line there is nowhere to turn.
+        self.steered_couplings = (STEERING,) if walk.dimension > 1 else ()
         ambient = walk.body.ambient_dimension
         self.drawn_size = ambient if ambient == walk.dimension else 3 * ambient
         self.precision = setup.precision

@@ -15,20 +15,25 @@ from numpy.typing import NDArray
 from fixedwalk.arithmetic.carriers.base import Array, Carrier
 from fixedwalk.arithmetic.carriers.compiled import transposed
 from fixedwalk.arithmetic.simd.double_word import lane_sum
-from fixedwalk.arithmetic.simd.lanes import first, high
+from fixedwalk.arithmetic.simd.lanes import first, high, sqrt
 from fixedwalk.arithmetic.simd.memory import constant, load, padded_row, span, store
 from fixedwalk.bodies.contains.fast_filter import INSIDE, UNDECIDED, locate
 from fixedwalk.chains.ball.proposals import Proposals, Proposer
 from fixedwalk.chains.ball.setup import Setup
+from fixedwalk.chains.ball.steering import STEERING, coarsen_tails
 from fixedwalk.chains.ball.uncoupled import MOVED
 from fixedwalk.samplers.streams import Addresses
-from fixedwalk.support.jit import inlined, lean_kernel
+from fixedwalk.support.jit import compiled_form, inlined, lean_kernel
 
-__all__ = ["COUPLINGS", "IDEAL_ACCEPTED", "MIRRORED", "Follower", "Guide", "IdealSteps", "run_unrounded"]
+__all__ = ["COUPLINGS", "IDEAL_ACCEPTED", "UNSHARED", "Follower", "Guide", "IdealSteps", "run_unrounded"]
 
 COUPLINGS = ("mirror", "synchronous")
-#: Flags of what the ideal side did at one step, beside the implemented side's.
-IDEAL_ACCEPTED, MIRRORED = 4, 8
+#: The kernel knows a coupling by its place in this list.
+_KERNEL_COUPLINGS = (*COUPLINGS, STEERING)
+_MIRROR, _SYNCHRONOUS, _STEERING = range(len(_KERNEL_COUPLINGS))
+#: Flags of what the ideal side did at one step, beside the implemented side's. A proposal is unshared if it was
+#: mirrored, or if the offset was too large to steer by.
+IDEAL_ACCEPTED, UNSHARED = 4, 8
 
 
 class Guide(NamedTuple):
@@ -65,36 +70,58 @@ def run_unrounded(carrier: Carrier, kernel: Callable[..., Any], *arguments: Any)
         return kernel.py_func(*arguments)  # type: ignore[attr-defined]
 
 
+def _root(x: Any) -> Any:
+    """Take a square root of any carrier's numbers. NumPy's own does not know gmpy2's."""
+    return x**0.5
+
+
+@compiled_form(_root)
+def _compile_root(x: Any) -> Callable[..., Any]:
+    return lambda x: sqrt(x)
+
+
 @inlined
 def _ideal_proposal(
-    steps: Array, item: int, offsets: Array, chain: int, mirror: bool, radius: Array, fuzz: float, v: Array
+    steps: Array, item: int, offsets: Array, chain: int, coupling: int, radius: Array, fuzz: float, v: Array
 ) -> int:
-    """Set v to the ideal proposal less x̂. Return `MIRRORED`, 0, or −1 if that is too close to call."""
+    """Set v to the ideal proposal less x̂. Return `UNSHARED`, 0, or −1 if that is too close to call."""
     n = v.shape[1]
     ww = wo = oo = constant(radius, 0, 0) * 0.0
     for start in range(0, n, span()):
         w, o = load(steps, item, start), load(offsets, chain, start)
-        store(v, 0, start, w if mirror else w + o)
+        store(v, 0, start, w if coupling == _MIRROR else w + o)
         ww, wo, oo = ww + w * w, wo + w * o, oo + o * o
-    if not mirror or first(lane_sum(high(oo))) == 0.0:
+    if coupling == _SYNCHRONOUS or first(lane_sum(high(oo))) == 0.0:
         return 0
-    # x̂ + W serves the ideal chain too if it lies within r of x.
+
     squared = constant(radius, 0, 0) * constant(radius, 0, 0)
-    excess = first(lane_sum(ww - (wo + wo) + oo) - squared)
-    if abs(excess) < fuzz * first(squared):
+    to_shared = lane_sum(ww - (wo + wo) + oo)
+    # The mirror leaves x̂ + W alone if that lies within r of x. Steering needs ‖s‖² ≤ ½.
+    excess = first(to_shared - squared) if coupling == _MIRROR else first(lane_sum(oo + oo - ww))
+    if abs(excess) < fuzz * first(squared if coupling == _MIRROR else lane_sum(ww)):
         return -1
+    if coupling == _STEERING:
+        if not excess <= 0.0:
+            return UNSHARED
+        # The step from x keeps W's length, and aims at x̂ + W.
+        stretch = _root(lane_sum(ww) / to_shared)
+        for start in range(0, n, span()):
+            w, o = load(steps, item, start), load(offsets, chain, start)
+            store(v, 0, start, o + stretch * (w - o))
+        return 0
+
     if excess <= 0.0:
         return 0
     weight = 1.0 - lane_sum(wo + wo) / lane_sum(oo)
     for start in range(0, n, span()):
         store(v, 0, start, load(v, 0, start) + weight * load(offsets, chain, start))
-    return MIRRORED
+    return UNSHARED
 
 
 @lean_kernel
 def _follow(
     screen: Any,
-    mirror: bool,
+    coupling: int,
     fuzz: float,
     radius: Array,
     guide: Guide,
@@ -112,7 +139,7 @@ def _follow(
     slack = fuzz * first(constant(radius, 0, 0))
     while item < len(path):
         states, row = (path, item - 1) if column else (before, chain)
-        event = _ideal_proposal(steps, item, offsets, chain, mirror, radius, fuzz, v)
+        event = _ideal_proposal(steps, item, offsets, chain, coupling, radius, fuzz, v)
         verdict = locate(screen, states, row, v, slack)
         if event < 0 or verdict == UNDECIDED:
             break
@@ -134,7 +161,7 @@ def _follow(
 
 
 class Follower:
-    """The ideal side for one thread, under one of `COUPLINGS`."""
+    """The ideal side for one thread, under one of `COUPLINGS` or `STEERING`."""
 
     def __init__(self, setup: Setup, reference: Carrier, coupling: str) -> None:
         self._setup = setup
@@ -152,19 +179,20 @@ class Follower:
 
     def follow(self, addresses: Addresses, guide: Guide, steps: Array, offsets: Array) -> IdealSteps:
         """Follow a guide from `offsets`, with a row of `steps` as each item's W. All are in the reference."""
-        mirror, items = self._coupling == "mirror", len(steps)
+        coupling = _KERNEL_COUPLINGS.index(self._coupling)
+        items = len(steps)
         offsets = offsets.copy()
         events = np.empty(items, np.uint8)
         squares = np.empty(items, np.float64 if self.reference.compiled else object)
         given = self._radius, guide, steps
         outputs = self._v, offsets, events, squares
         if self._screen is None:
-            run_unrounded(self.reference, _follow, self._inside, mirror, 0.0, *given, 0, *outputs)
+            run_unrounded(self.reference, _follow, self._inside, coupling, 0.0, *given, 0, *outputs)
             return IdealSteps(events, squares, offsets, 0)
 
         fuzz = 2.0 ** (self._setup.normal.lost_bits - 44)
         item = referred = 0
-        while (item := _follow(self._screen, mirror, fuzz, *given, item, *outputs)) < items:
+        while (item := _follow(self._screen, coupling, fuzz, *given, item, *outputs)) < items:
             authority = Follower(self._setup, self._setup.precision.authority(self.reference), self._coupling)
             chain = item * len(offsets) // items
             one = addresses.take(np.array([item]))
@@ -177,6 +205,8 @@ class Follower:
     def afresh(self, addresses: Addresses, guide: Guide, offsets: Array) -> tuple[Proposals, IdealSteps]:
         """Draw the ideal proposals, and follow a guide from `offsets`, which may be in any carrier."""
         rows = self.proposer.proposals(addresses)
+        if self._coupling == STEERING:
+            coarsen_tails(self.proposer, addresses, rows)
         return rows, self.follow(
             addresses, guide.held_by(self.reference), transposed(rows.W), self.reference.array(offsets)
         )

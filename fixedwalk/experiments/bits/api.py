@@ -49,8 +49,10 @@ class RequiredBits(Result):
         The run's length, the threshold time if that was given, and what the run is compared with.
     lam, spreads
         The λ of the distance, and what each coordinate of a `Chain` is divided by first, or None.
-    proved, proved_cause, samplers
-        The least width that is proved to suffice, or None and why; and what the proof asks of each sampler.
+    proved, proved_by, proved_cause, samplers
+        The least width that is proved to suffice and by which theorem, or None and why; and each sampler's accuracy.
+    proved_last_draw
+        The least width that is proved to keep the last draw alone within ε of the uniform law, or None.
     measured, extrapolated, measured_cause, evidence
         The least width shown to keep the whole run within ε, and whether that was extrapolated, or None and why;
         and the figures behind it.
@@ -86,6 +88,8 @@ class RequiredBits(Result):
     too_few: int | None
     last_step: int | None
     integer_bits: int | None
+    proved_by: str | None
+    proved_last_draw: int | None
     proved_cause: str | None
     measured_cause: str | None
     samplers: Mapping[str, SamplerBound] | None
@@ -230,7 +234,7 @@ def required_bits(  # type: ignore[misc]
     template, floating = dataclasses.replace(given, **boxes), isinstance(given.format, FloatFormat)
     family = template.with_width
 
-    proof = proved_bits(walk, given, steps=length, epsilon=tolerance)
+    proof = proved_bits(walk, given, steps=length, epsilon=tolerance, any_start=tau is not None)
     found, last_step = measure(study.part("measured"), family), None
     if found.bits is not None and not (found.extrapolated or brief or tau):
         with contextlib.suppress(NoWidthError):
@@ -279,6 +283,8 @@ def required_bits(  # type: ignore[misc]
         spreads=None if units is None else units["Y"],
         confidence=confidence,
         proved=proof.bits,
+        proved_by=None if proof.bits is None else proof.bound.theorem,
+        proved_last_draw=proof.last_draw_bits,
         proved_cause=proof.reason,
         samplers=None if proof.bits is None else bounds,
         measured=found.bits,

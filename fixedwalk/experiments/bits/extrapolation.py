@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ from fixedwalk.experiments.bits.search import (
     representative,
     stalled_search,
 )
+from fixedwalk.theory.steering import rare_entropy, tail_chance
 
 __all__ = ["check_range", "extrapolate", "outruns", "rare_chance"]
 
@@ -36,6 +38,8 @@ _MAX_STEPS = 4096
 _SPAN, _MOST_RUNGS, _LEAST_MEASURED_FALL = 3, 8, 0.25
 #: The fall is checked this many bits above the highest rung.
 _FAR_ABOVE = 8
+#: So many bits above a width, only the faults that no width removes are left.
+_FAR_WIDER = 16
 
 
 class _Decline(NamedTuple):
@@ -83,7 +87,10 @@ def _ladder(study: Study, family: Family, first: Probe) -> list[Probe]:
     shortest = _shortest(first)
     lowest = first.width - 2
     if 0 < first.mean < math.inf:
-        lowest = min(lowest, first.width + round(math.log2(first.mean / study.kind.lam / _LOWEST_DISTANCE)))
+        # Steered pairs part about √n times less often at the same distance.
+        steered = math.sqrt(study.kind.walk.dimension) if study.steering else 1.0
+        distance = _LOWEST_DISTANCE * steered * study.kind.lam
+        lowest = min(lowest, first.width + round(math.log2(first.mean / distance)))
     lowest = max(lowest, least_width(family))
     rungs = [
         _rung(study, family, lowest + bits, _LOWEST_DISTANCE / 2 ** (bits + 1), shortest, 3 * _FEWEST_EVENTS)
@@ -244,13 +251,24 @@ def _excess(probe: Probe, base: Probe) -> float:
     return max(math.log2(probe.mean) - math.log2(base.mean) + probe.width - base.width, 0.0)
 
 
+def _steering_cost(study: Study, family: Family, top: Probe, rate: float, width: int) -> float:
+    """Return what steering costs the whole run at a width. Only the tails' part is known; the rest has one bit less."""
+    if top.steered is None:
+        return 0.0
+    walk, above = study.kind.walk, max(width - 1 - top.width, 0)
+    # A step that stays within λε has an entropy below about ε². The usual errors' falls fourfold with each bit.
+    usual = top.steered.mean_entropy(top.steps * study.epsilon**2, study.confidence) / top.steps * 0.25**above
+    rare = rare_entropy(walk, family(top.width + above), study.reach, rate * 0.5**above)
+    return study.steps * tail_chance(walk, family(width)) + math.sqrt(study.steps * (usual + rare))
+
+
 def extrapolate(study: Study, family: Family, first: Probe) -> tuple[int, dict[str, Any]]:
     """Return a width and the evidence for it, starting from a pilot run. Raise `NoWidthError` if a check fails.
 
     The rate of failure, by parting or by straying beyond λε, is taken at its upper confidence limit on the highest
     rung. For each further bit it halves, if the chain is known to do that, and otherwise falls as it was measured to.
-    Rare faults are added, and then one bit. That bit may be used up by a mean distance at the claimed width that has
-    not halved with each bit.
+    Rare faults and the cost of steering are added, and then one bit. That bit may be used up by a mean distance at the
+    claimed width that has not halved with each bit.
     """
     halves = study.kind.rate_halves
     top, fall, figures = (_checked_halving if halves else _measured_decline)(study, family, first)
@@ -259,20 +277,29 @@ def extrapolate(study: Study, family: Family, first: Probe) -> tuple[int, dict[s
     growth = _excess(settled, top)
 
     def needed(room: float) -> float:
-        return top.width + max(math.log2(rate * study.steps / room) / fall + growth, 0)
+        return top.width + max(math.log2(rate * study.steps / room) / fall + growth, 0) if room > 0 else math.inf
 
-    rare = rare_chance(study, family, math.ceil(needed(study.epsilon)) + 16)
-    width = math.ceil(needed(study.epsilon - rare)) + 1
+    cost = functools.partial(_steering_cost, study, family, top, rate)
+    rare = rare_chance(study, family, math.ceil(needed(study.epsilon)) + _FAR_WIDER)
+    least = math.ceil(needed(study.epsilon - rare)) + 1
+    affordable = (
+        bits for bits in range(least, least + _FAR_WIDER) if needed(study.epsilon - rare - cost(bits)) + 1 <= bits
+    )
+    if (width := next(affordable, None)) is None:
+        raise NoWidthError("steering costs more than ε at any width")
+
     for _ in range(2):
         check = _check(study, family, width, settled)
-        rare, excess = rare_chance(study, family, width), max(_excess(check, top) - growth, 0)
-        short = needed(study.epsilon - rare) + excess - width
+        # The samplers' far tails part mirrored pairs. What they do to steered ones is in the rate and the cost.
+        rare = rare if study.steering else rare_chance(study, family, width)
+        excess = max(_excess(check, top) - growth, 0)
+        short = needed(study.epsilon - rare - cost(width)) + excess - width
         failing = outruns(study, check)
         if short <= 0 and not failing:
             if not halves:
                 _check_fixed_formats(family, width)
             rates = {"rate": rate, "rate_bits": top.width, "failures": top.failures}
-            return width, {**rates, **figures, "mean_distance": check.mean, "rare": rare}
+            return width, {**rates, **figures, "mean_distance": check.mean, "rare": rare, "steering_cost": cost(width)}
         if short > 3:
             break
         width += max(math.ceil(short), 0) + 1

@@ -18,6 +18,7 @@ from fixedwalk.distances.confidence import dkw_margin
 from fixedwalk.distances.line import levy
 from fixedwalk.experiments.bits.search import Family, Study, least_width
 from fixedwalk.support.errors import FormatOverflowError, StepError
+from fixedwalk.theory.harm import proved_harm
 
 __all__ = ["Harm", "Witnesses", "differ"]
 
@@ -41,7 +42,8 @@ class Harm:
     bits, words
         The machine's width, and what went wrong.
     basis
-        ``proved``, of the stationary law; or ``measured``, of the ideal chain after `step` steps from one fixed start.
+        ``proved``, of the run's first `step` steps, or of the stationary law if `step` is None; or ``measured``, of the
+        ideal chain after `step` steps from one fixed start.
     """
 
     bits: int
@@ -116,6 +118,15 @@ class Witnesses:
         words = f"the grid is too coarse: under {math.floor(100 * share) + 1}% of the body is within λε of it"
         return Harm(machine.width, words, "proved") if share < (1 - study.epsilon) * (1 - 1e-9) else None
 
+    def by_steps(self, machine: Machine) -> Harm | None:
+        """Prove, if possible, that the ideal run takes steps which the machine cannot come near."""
+        study = self._study
+        # The stationary law does not care how it is reached.
+        if self._margin is not None:
+            return None
+        witness = proved_harm(study.kind.walk, machine, steps=study.steps, epsilon=study.epsilon)
+        return witness and Harm(machine.width, witness.words, "proved", witness.steps)
+
     def _size(self, cost: float, dimension: int) -> tuple[int, int]:
         """Return the steps and the chains of a run. Harm at an earlier step is harm to the whole run."""
         study = self._study
@@ -181,11 +192,16 @@ class Witnesses:
 
     def harm(self, machine: Machine) -> Harm | None:
         """Return evidence that the machine does harm, or None, which shows nothing."""
-        return self.by_grid(machine) or self.by_stillness(machine) or self.by_draws(machine)
+        return self.by_steps(machine) or self.by_grid(machine) or self.by_stillness(machine) or self.by_draws(machine)
 
     def greatest(self, family: Family, start: int, most: int) -> Harm | None:
         """Search outwards from `start` for the greatest harmful width up to `most`."""
         low, high, best = least_width(family), most, None
+        # A proof about steps speaks of its own width alone, so every width is tried, from the top.
+        for width in range(high, low - 1, -1):
+            if best := self.by_steps(family(width)):
+                low = start = width + 1
+                break
         # The grid's proof is free, and holds at every width below one at which it holds.
         while low <= high and (harm := self.by_grid(family(low))):
             low, start, best = low + 1, low + 1, harm

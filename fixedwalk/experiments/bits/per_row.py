@@ -123,9 +123,9 @@ def judge_formats(study: Study, template: Machine, found: Width, witnesses: Witn
 
     def judge(format: FloatFormat) -> Verdict:
         machine = dataclasses.replace(template, format=format)
-        bound = proved_bound(study.kind.walk, machine, steps=study.steps).distance
-        if bound is not None and bound <= study.epsilon:
-            return Verdict("enough", "proved", "the proved bound is within ε")
+        bound = proved_bound(study.kind.walk, machine, steps=study.steps, any_start=True)
+        if bound.distance is not None and bound.distance <= study.epsilon:
+            return Verdict("enough", "proved", f"the bound of the {bound.theorem} theorem is within ε")
         if (harm := witnesses.harm(machine)) is not None:
             return Verdict("harmful", harm.basis, harm.words)
         hopeless = format.precision < found.bits if found.bits else format.top_exponent <= template.format.top_exponent
@@ -136,7 +136,8 @@ def judge_formats(study: Study, template: Machine, found: Width, witnesses: Witn
             return Verdict("undecided", None, f"no harm was found, but {needed.bits} bits were needed to show none")
         try:
             # A wide format costs more than the narrow one that the effort paid for.
-            confirm(study.part(f"{format} itself", effort=8 * study.effort), machine, needed.extrapolated)
+            itself = study.part(f"{format} itself", effort=8 * study.effort, steering=needed.steering)
+            confirm(itself, machine, needed.extrapolated)
         except NoWidthError as error:
             return Verdict("undecided", None, f"no harm was found, but {format} itself was not confirmed: {error}")
         return Verdict("enough", "extrapolated" if needed.extrapolated else "measured", f"{needed.bits} bits suffice")

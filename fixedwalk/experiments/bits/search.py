@@ -19,10 +19,12 @@ from fixedwalk.chains.engine import Activity
 from fixedwalk.chains.machine import Machine
 from fixedwalk.chains.paths import run_paths
 from fixedwalk.experiments.kinds.base import Kind
+from fixedwalk.experiments.steered import SteeredPairs
 from fixedwalk.samplers.base import LAWS
 from fixedwalk.support.checks import Progress
 from fixedwalk.support.errors import FormatOverflowError, StepError
 from fixedwalk.theory.rare import fixed_samplers
+from fixedwalk.theory.steering import tail_chance
 
 __all__ = [
     "MAX_WIDTH",
@@ -79,6 +81,9 @@ class Probe:
     activity: Activity
     #: Names the coordinates that never moved although the ideal ones do. Then every pair counts as failed.
     stuck: str | None = None
+    #: Under a steered coupling, the pairs with their entropies, and the estimated cost of steering them.
+    steered: SteeredPairs | None = None
+    steering_cost: float = 0.0
 
     @property
     def chains(self) -> int:
@@ -97,7 +102,7 @@ class Probe:
         return -math.log1p(-share)
 
     def shortfall(self, share: float) -> float:
-        """Guess how many more bits, or fewer, would make this share of pairs fail. It only steers the search."""
+        """Guess how many more bits, or fewer, would make this share of pairs fail. It only guides the search."""
         finite, wanted = self.distances[np.isfinite(self.distances)], -math.log1p(-share)
         by_count = math.log2(self.hazard / wanted)
         far = np.quantile(finite, 1 - share, method="higher") if len(finite) else 0.0
@@ -106,6 +111,11 @@ class Probe:
         if len(finite) == self.chains or not self.partings:
             return guess
         return max(guess, math.log2(self.partings / self.exposure * self.steps / wanted))
+
+    def shortfall_with_cost(self, chance: float) -> float:
+        """Do as `shortfall` for the failures and the cost of steering together, as if both halved with each bit."""
+        bits = self.shortfall(chance)
+        return float(np.logaddexp2(bits, math.log2(self.steering_cost / chance))) if self.steering_cost else bits
 
 
 @dataclass
@@ -120,6 +130,8 @@ class Study:
     seed: int
     workers: int = 1
     progress: Progress | None = None
+    #: A steered coupling, or None for the chain's own.
+    steering: str | None = None
     #: The work of each of this study's runs, and of every run of the studies that share an origin.
     runs: list[float] = field(default_factory=list)
     all_runs: list[float] = field(default_factory=list)
@@ -155,7 +167,7 @@ class Study:
         if steps * chains > 2048 and sum(self.runs) + work > 2 * self.effort:
             raise OutOfEffortError(f"trying {width} bits would take more than the effort allowed; raise the effort")
         try:
-            paths, activity, _ = run_paths(engine, self.job(work), chains, steps)
+            paths, activity, _ = run_paths(engine, self.job(work), chains, steps, self.steering)
         except (NoStartError, FormatOverflowError, StepError):
             return Probe(width, steps, self.reach, np.full(chains, np.inf), chains, chains, math.inf, Activity())
         partings, exposure = paths.partings, paths.exposure
@@ -165,7 +177,12 @@ class Study:
         stuck = self.kind.stuck(engine, activity, (chains, steps), trial=False)
         if stuck is not None:
             distances[:] = np.inf
-        return Probe(width, steps, self.reach, distances, partings, exposure, mean, activity, stuck and stuck.words)
+        probe = Probe(width, steps, self.reach, distances, partings, exposure, mean, activity, stuck and stuck.words)
+        if self.steering is None:
+            return probe
+        tail = steps * tail_chance(self.kind.walk, family(width))
+        steered = SteeredPairs(distances, paths.entropy, tail, self.kind.lam)
+        return dataclasses.replace(probe, steered=steered, steering_cost=steered.cost(self.epsilon))
 
 
 def representative(family: Family, width: int) -> Machine:

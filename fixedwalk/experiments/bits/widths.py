@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import bisect
 import contextlib
+import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +24,7 @@ from fixedwalk.experiments.bits.search import (
     least_width,
     stalled_search,
 )
+from fixedwalk.theory.steering import tail_chance
 
 __all__ = ["Width", "confirm", "count", "guess", "measure", "pilot"]
 
@@ -33,16 +35,19 @@ _MAX_LOOKS = 6
 #: The length of the run at a format whose width was extrapolated.
 _SHORT_STEPS = 128
 _PILOT_STEPS, _PILOT_CHAINS, _PILOT_WIDTH = 32, 256, 20
+#: Steering is given up if the normal's tails cost this many bits more than its failures.
+_MOST_STEERING_BITS = 16
 
 
 @dataclass(frozen=True)
 class Width:
-    """A measured width with its evidence, or None with the `cause`."""
+    """A measured width with its evidence, or None with the `cause`. `steering` names a steered coupling behind it."""
 
     bits: int | None
     extrapolated: bool = False
     evidence: Mapping[str, Any] | None = None
     cause: str | None = None
+    steering: str | None = None
 
 
 def _confirmation_size(study: Study, family: Family, width: int) -> int | None:
@@ -59,16 +64,59 @@ def _most_failures(chains: int, epsilon: float, confidence: float) -> int:
     return bisect.bisect(range(chains), epsilon, key=lambda k: clopper_pearson_upper(k, chains, confidence)) - 1
 
 
-def _passes(study: Study, probe: Probe, allowed: int) -> bool:
+def _within_epsilon(study: Study, probe: Probe, confidence: float) -> bool:
+    if probe.steered is not None:
+        return probe.steered.chance(study.epsilon, confidence) <= study.epsilon
+    return probe.failures <= _most_failures(probe.chains, study.epsilon, confidence)
+
+
+def _passes(study: Study, probe: Probe, confidence: float) -> bool:
     """Judge a confirmation. A machine that never moved does not pass, however near a slow ideal chain stayed."""
-    return probe.failures <= allowed and (probe.activity.moves > 0 or not study.kind.should_move())
+    return _within_epsilon(study, probe, confidence) and (probe.activity.moves > 0 or not study.kind.should_move())
 
 
-def count(study: Study, family: Family, start: int, expected: int, *, last: bool = False) -> Width:
+def _coupling_name(study: Study, machine: Machine) -> str:
+    return study.steering or study.kind.engine(machine).couplings[0]
+
+
+def _counted(study: Study, family: Family, probe: Probe, confidence: float) -> Width:
+    """Return the width of a confirmation that passed."""
+    if probe.steered is None:
+        distance = ky_fan(probe.distances, lam=study.kind.lam, confidence=confidence)
+        failures = probe.failures
+    else:
+        distance = probe.steered.distance(confidence, start=study.epsilon)
+        failures = probe.steered.failures(study.epsilon)
+    evidence = {
+        "coupling": _coupling_name(study, family(probe.width)),
+        "chains": probe.chains,
+        "failures": failures,
+        "parted": probe.partings,
+        "steering_cost": probe.steering_cost,
+        "distance": distance.estimate,
+        "distance_upper": distance.upper,
+    }
+    return Width(probe.width, False, evidence, steering=study.steering)
+
+
+def _confidences(study: Study) -> Iterator[float]:
+    """Yield the confidence of one look after another. Their error rates sum to the study's."""
+    return (1 - (1 - study.confidence) / 2**look for look in itertools.count(1))
+
+
+def count(
+    study: Study,
+    family: Family,
+    start: int,
+    expected: int,
+    *,
+    last: bool = False,
+    confidences: Iterator[float] | None = None,
+) -> Width:
     """Search from `start` on whole paths, then confirm on fresh ones, sized for a width near `expected`.
 
     Each confirmation is at a width chosen before it is run, and they share the error rate. So the chance that the
-    answer misses ε is at most 1 − confidence, whatever the search did.
+    answer misses ε is at most 1 − confidence, whatever the search did. Counts for one answer share `confidences`.
     """
     chains = _confirmation_size(study, family, expected)
     if chains is None:
@@ -77,12 +125,11 @@ def count(study: Study, family: Family, start: int, expected: int, *, last: bool
         study, family, start, study.steps, lambda _: min(max(chains // 8, 64), 2 * _PILOT_CHAINS), last=last
     )
     low, best = least_width(family), None
-    for look in range(1, _MAX_LOOKS + 1):
-        confidence = 1 - (1 - study.confidence) / 2**look
+    for look, confidence in zip(range(_MAX_LOOKS), confidences or _confidences(study), strict=False):
         allowed = _most_failures(chains, study.epsilon, confidence)
         # A width that would just fail on average is worth a try. Few events say little, so later looks move less.
-        shift = math.ceil(probe.shortfall(max(allowed, 0.5) / chains) - 0.4)
-        width = max(probe.width + (shift if look == 1 else max(shift, -1)), low)
+        shift = math.ceil(probe.shortfall_with_cost(max(allowed, 0.5) / chains) - 0.4)
+        width = max(probe.width + (max(shift, -1) if look else shift), low)
         if best is not None and best.bits is not None and width >= best.bits:
             break
         try:
@@ -91,13 +138,11 @@ def count(study: Study, family: Family, start: int, expected: int, *, last: bool
             if best is None:
                 raise
             break
-        if not _passes(study, probe, allowed):
+        if _passes(study, probe, confidence):
+            best = _counted(study, family, probe, confidence)
+        else:
             # If few pairs failed, the machine was frozen, and nothing tells how many bits it lacks.
-            low = width + 1 if probe.failures > allowed else 2 * width
-            continue
-        distance = ky_fan(probe.distances, lam=study.kind.lam, confidence=confidence)
-        figures = {"distance": distance.estimate, "distance_upper": distance.upper}
-        best = Width(width, False, {"chains": chains, "failures": probe.failures, "parted": probe.partings, **figures})
+            low = 2 * width if _within_epsilon(study, probe, confidence) else width + 1
     if best is None:
         raise stalled_search(family, probe)
     return best
@@ -122,7 +167,7 @@ def confirm(study: Study, machine: Machine, extrapolated: bool) -> None:
     fewest = math.ceil(math.log1p(-confidence) / math.log1p(-study.epsilon)) + 1
     for chains in filter(None, (fewest, _confirmation_size(study, family, machine.width))):
         probe = study.probe(family, machine.width, study.steps, chains)
-        if _passes(study, probe, _most_failures(chains, study.epsilon, confidence)):
+        if _passes(study, probe, confidence):
             return
     raise stalled_search(family, probe)
 
@@ -142,23 +187,61 @@ def guess(study: Study, probe: Probe) -> int:
     return math.ceil(probe.width + probe.shortfall(study.epsilon) + math.log2(study.steps / probe.steps))
 
 
+def _measure_from(study: Study, family: Family, first: Probe, confidences: Iterator[float]) -> Width:
+    """Measure under one coupling, from its pilot."""
+    expected = max(guess(study, first), first.width)
+    # Counting needs no help: it sees any failure that is common enough to matter.
+    with contextlib.suppress(OutOfEffortError):
+        start = first.width + round(math.log2(study.steps / first.steps))
+        return count(study, family, start, expected, confidences=confidences)
+    rare_chance(study, family, expected + 16)
+    check_range(study, family(expected))
+    study = study.part("extrapolation")
+    if (standing_in := study.kind.for_long_runs()) is not study.kind:
+        study = study.part("spread", kind=standing_in)
+        first = pilot(study, family)
+    bits, evidence = extrapolate(study, family, first)
+    return Width(bits, True, {"coupling": _coupling_name(study, family(bits)), **evidence}, steering=study.steering)
+
+
+def _promise(study: Study, family: Family, first: Probe) -> int:
+    """Predict a coupling's width from its pilot, with the part of the cost of steering that is known beforehand."""
+    width = guess(study, first)
+    if study.steering is not None:
+        affordable = range(max(width, first.width), width + _MOST_STEERING_BITS)
+        tails = (study.steps * tail_chance(study.kind.walk, family(bits)) for bits in affordable)
+        return affordable.start + sum(1 for _ in itertools.takewhile(lambda tail: tail > study.epsilon / 2, tails))
+    return width
+
+
 def measure(study: Study, family: Family) -> Width:
-    """Return the least width at which the whole run is shown to be within ε."""
+    """Return the least width at which the whole run is shown to be within ε.
+
+    The coupling whose pilot promises fewest bits goes first. Another follows only if it promises fewer than were found.
+    """
     if fault := study.kind.ideal_fault():
         return Width(None, cause=fault)
     try:
-        first = pilot(study, family)
-        expected = max(guess(study, first), first.width)
-        # Counting needs no help: it sees any failure that is common enough to matter.
-        with contextlib.suppress(OutOfEffortError):
-            return count(study, family, first.width + round(math.log2(study.steps / first.steps)), expected)
-        rare_chance(study, family, expected + 16)
-        check_range(study, family(expected))
-        study = study.part("extrapolation")
-        if (standing_in := study.kind.for_long_runs()) is not study.kind:
-            study = study.part("spread", kind=standing_in)
-            first = pilot(study, family)
-        bits, evidence = extrapolate(study, family, first)
-        return Width(bits, True, evidence)
+        pilots = [(study, pilot(study, family))]
     except NoWidthError as error:
         return Width(None, cause=str(error))
+    for steering in study.kind.engine(family(pilots[0][1].width)).steered_couplings:
+        steered = study.part(steering, steering=steering)
+        with contextlib.suppress(NoWidthError):
+            pilots.append((steered, pilot(steered, family, pilots[0][1].width)))
+
+    promised = [(_promise(each, family, first), each, first) for each, first in pilots]
+    confidences = _confidences(study)
+    best, cause = Width(None), None
+    for promise, each, first in sorted(promised, key=lambda entry: entry[0]):
+        # An extrapolated width has a bit more than its pilot promises.
+        if best.bits is not None and promise + best.extrapolated >= best.bits:
+            break
+        try:
+            found = _measure_from(each, family, first, confidences)
+        except NoWidthError as error:
+            cause = str(error) if each is study else cause
+            continue
+        if best.bits is None or (found.bits is not None and found.bits < best.bits):
+            best = found
+    return Width(None, cause=cause) if best.bits is None else best
