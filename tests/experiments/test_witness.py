@@ -52,9 +52,16 @@ def test_laws_exactly_epsilon_apart_rarely_differ_and_further_ones_do():
 
 def test_rounding_down_drifts_where_rounding_to_nearest_does_not():
     found = witnesses(fw.BallWalk(fw.cube(16)), steps=200, effort=2e8)
-    harm = found.harm(fw.Machine(bits=11, rounding="down"))
+    harm = found.by_draws(fw.Machine(bits=11, rounding="down"))
     assert harm.words.startswith("the mean has drifted by -0.0") and harm.basis == "measured"
-    assert found.harm(fw.Machine(bits=11)) is None
+    assert found.by_draws(fw.Machine(bits=11)) is None
+
+
+def test_the_greatest_harm_is_proved_of_the_run_and_never_of_the_stationary_law():
+    walk, family = fw.BallWalk(fw.cube(16)), fw.Machine().with_width
+    harm = witnesses(walk, steps=256, effort=1e7).greatest(family, 8, 48)
+    assert (harm.bits, harm.basis, harm.step) == (14, "proved", 256)
+    assert witnesses(walk, steps=256, effort=1e7, margin=0.005).by_steps(family(14)) is None
 
 
 def test_a_frozen_chain_is_named_even_with_a_spread_start():

@@ -255,7 +255,8 @@ def required_bits(  # type: ignore[misc]
     rows = None
     if per_row:
         try:
-            rows = narrow_rows(study.part("rows"), template, found.bits, found.extrapolated) if found.bits else None
+            by_rows = study.part("rows", steering=found.steering)
+            rows = narrow_rows(by_rows, template, found.bits, found.extrapolated) if found.bits else None
         except NoWidthError as error:
             rows = PerRow(None, False, str(error), {}, None)
 

@@ -71,7 +71,10 @@ def _with_widths(template: Machine, widths: Mapping[str, int]) -> Machine:
 
 
 def narrow_rows(study: Study, template: Machine, bits: int, extrapolated: bool) -> PerRow:
-    """Estimate each part's width alone, given `bits` that suffice for all; then widen them together until confirmed."""
+    """Estimate each part's width alone, given `bits` that suffice for all; then widen them together until confirmed.
+
+    The estimates use the study's coupling, which should be the one that gave `bits`.
+    """
     rows = [row for row, format in study.kind.engine(template).formats.items() if format and row not in template.rows]
     parts = rows + [f"{x.law} sampler" for x in (template.normal, template.uniform) if x.at_width(bits) != x]
     least, alone = least_width(template.with_width), {}
@@ -84,9 +87,11 @@ def narrow_rows(study: Study, template: Machine, bits: int, extrapolated: bool) 
 
     for part in parts:
         try:
-            probe = pilot(study.part(part), functools.partial(varied, part), whole.width - 2)
+            family = functools.partial(varied, part)
+            probe = pilot(study.part(part), family, whole.width - 2)
+            saved = guess(study, template.with_width, whole) - guess(study, family, probe)
             matters = probe.failures or probe.width > least
-            alone[part] = min(max(bits + guess(study, probe) - guess(study, whole), least), bits) if matters else least
+            alone[part] = min(max(bits - saved, least), bits) if matters else least
         except NoWidthError:
             alone[part] = bits
     top = max(alone.values())
@@ -95,7 +100,7 @@ def narrow_rows(study: Study, template: Machine, bits: int, extrapolated: bool) 
         """Equal shares of the error give the fewest bits in all."""
         return {part: max(needed + width - top, least) for part, needed in alone.items()}
 
-    found = measure(study.part("together"), lambda width: _with_widths(template, widths(width)))
+    found = measure(study.part("together", steering=None), lambda width: _with_widths(template, widths(width)))
     widest = max(rows, key=alone.__getitem__, default=None)
     if found.bits is None:
         return PerRow(None, False, found.cause, alone, widest)

@@ -182,14 +182,21 @@ def pilot(study: Study, family: Family, start: int = _PILOT_WIDTH) -> Probe:
     return approach(study, family, start, steps, lambda width: _pilot_chains(study, family(width), steps))
 
 
-def guess(study: Study, probe: Probe) -> int:
+def guess(study: Study, family: Family, probe: Probe) -> int:
     """Predict the whole run's width from a pilot, with no check."""
-    return math.ceil(probe.width + probe.shortfall(study.epsilon) + math.log2(study.steps / probe.steps))
+    width = math.ceil(probe.width + probe.shortfall(study.epsilon) + math.log2(study.steps / probe.steps))
+    if study.steering is None:
+        return width
+
+    # What the normal's tails cost a steered run is known beforehand. It may have half of ε.
+    widths = range(max(width, least_width(family)), max(width, 0) + _MOST_STEERING_BITS)
+    allowed = study.epsilon / 2 / study.steps
+    return next((bits for bits in widths if tail_chance(study.kind.walk, family(bits)) <= allowed), widths.stop)
 
 
 def _measure_from(study: Study, family: Family, first: Probe, confidences: Iterator[float]) -> Width:
     """Measure under one coupling, from its pilot."""
-    expected = max(guess(study, first), first.width)
+    expected = max(guess(study, family, first), first.width)
     # Counting needs no help: it sees any failure that is common enough to matter.
     with contextlib.suppress(OutOfEffortError):
         start = first.width + round(math.log2(study.steps / first.steps))
@@ -202,16 +209,6 @@ def _measure_from(study: Study, family: Family, first: Probe, confidences: Itera
         first = pilot(study, family)
     bits, evidence = extrapolate(study, family, first)
     return Width(bits, True, {"coupling": _coupling_name(study, family(bits)), **evidence}, steering=study.steering)
-
-
-def _promise(study: Study, family: Family, first: Probe) -> int:
-    """Predict a coupling's width from its pilot, with the part of the cost of steering that is known beforehand."""
-    width = guess(study, first)
-    if study.steering is not None:
-        affordable = range(max(width, first.width), width + _MOST_STEERING_BITS)
-        tails = (study.steps * tail_chance(study.kind.walk, family(bits)) for bits in affordable)
-        return affordable.start + sum(1 for _ in itertools.takewhile(lambda tail: tail > study.epsilon / 2, tails))
-    return width
 
 
 def measure(study: Study, family: Family) -> Width:
@@ -230,7 +227,7 @@ def measure(study: Study, family: Family) -> Width:
         with contextlib.suppress(NoWidthError):
             pilots.append((steered, pilot(steered, family, pilots[0][1].width)))
 
-    promised = [(_promise(each, family, first), each, first) for each, first in pilots]
+    promised = [(guess(each, family, first), each, first) for each, first in pilots]
     confidences = _confidences(study)
     best, cause = Width(None), None
     for promise, each, first in sorted(promised, key=lambda entry: entry[0]):
