@@ -25,10 +25,11 @@ WIDEST = 512
 SIGNED_ROUNDINGS = {"Phi": 1, "S": 2, "W": 1}
 
 #: These round −v to minus what they round v to. Stochastic rounding does so in law, but for a bias that is paid for.
-_SYMMETRIC_MODES = ("nearest-even", "nearest-away", "toward-zero", "odd", "stochastic")
+_SYMMETRIC_MODES = ("nearest-even", "nearest-away", "nearest-toward-zero", "toward-zero", "odd", "stochastic")
 #: These are monotone, keep the values of the grid, and err by at most `Loss.of`.
-_MODES = (*_SYMMETRIC_MODES, "down", "up")
-_SUMMATIONS = (None, "sequential", "pairwise")
+_MODES = (*_SYMMETRIC_MODES, "down", "up", "nearest-down", "nearest-up")
+#: `sum_loss` bounds these orders of adding, fused or not.
+_SUMMATIONS = ("sequential", "pairwise", "interleaved")
 
 #: The settings that the proofs have been checked against. Any other must have its default value.
 _RULE_SETTINGS = ("format", "mode", "overflow", "random_bits", "aligned")
@@ -37,8 +38,10 @@ _FORMAT_SETTINGS = {
     FloatFormat: ("exponent_bits", "fraction_bits", "infinities"),
 }
 _MACHINE_SETTINGS = (
-    *("bits", "format", "rows", "accumulator", "membership"),
-    *("rounding", "overflow", "random_bits", "summation", "normal", "uniform"),
+    *("normal", "uniform", "membership", "summation", "fused"),
+    # These act only through the rows' rules.
+    *("bits", "format", "rows", "accumulator", "rounding", "overflow", "random_bits"),
+    *("subnormals", "row_rounding", "row_overflow"),
 )
 
 
@@ -88,7 +91,7 @@ def machine_fault(setup: Setup) -> str | None:
         return "the body has one dimension"
     if machine.membership != "exact":
         return "the membership test rounds"
-    if machine.summation not in _SUMMATIONS:
+    if machine.summation is not None and machine.summation.partition(":")[0] not in _SUMMATIONS:
         return f"sums are {machine.summation}"
     if other := _other_setting(machine, _MACHINE_SETTINGS):
         return f"the machine has {other}"

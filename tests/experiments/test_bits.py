@@ -70,7 +70,7 @@ def test_the_rows_widths_hold_together(found):
 
 
 def test_narrowed_samplers_do_not_count_as_flawed_in_a_long_run():
-    result = fw.required_bits(WALK, per_row=True, **{**SMALL, "steps": 10**5})
+    result = fw.required_bits(fw.BallWalk(fw.cube(16)), per_row=True, **{**SMALL, "steps": 10**5})
     assert result.per_row.extrapolated and sum(result.per_row.bits.values()) < 8 * result.measured
 
 

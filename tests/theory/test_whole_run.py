@@ -11,17 +11,17 @@ from scipy import integrate, stats
 from scipy.special import ndtri
 
 import fixedwalk as fw
+from fixedwalk.arithmetic.modes import ROUNDING_MODES
 from fixedwalk.chains.ball.setup import Setup
 from fixedwalk.chains.ball.starts import Starts
 from fixedwalk.theory.cells import Cells
 from fixedwalk.theory.harm import gap_witness, grid_witness, proved_harm, spike_witness
 from fixedwalk.theory.proposal import Proposal
-from fixedwalk.theory.scope import machine_fault
+from fixedwalk.theory.scope import machine_fault, symmetry_fault
 from fixedwalk.theory.steering import integrated_blur
 from fixedwalk.theory.whole_run import Steering, body_terms, cube_terms, default_steering, lengths_to_try, make_split
 
 WALK = fw.BallWalk(fw.cube(16))
-MODES = ("nearest-even", "nearest-away", "toward-zero", "odd", "stochastic", "down", "up")
 
 
 def question(n, bits):
@@ -118,7 +118,11 @@ def test_the_result_says_which_theorem_it_took_and_what_that_is_made_of():
         (WALK, {"rows": {"Y": 29}}, ["body"], "rounds its sums"),
         (WALK, {"rows": {"Y": "float64"}}, ["body"], "not in fixed point"),
         (WALK, {"rounding": "down"}, ["body"], "not symmetric"),
-        (WALK, {"rounding": "up"}, ["body"], "not symmetric"),
+        (WALK, {"rounding": "nearest-up"}, ["body"], "not symmetric"),
+        (WALK, {"row_rounding": {"Phi": "up"}}, ["body"], "row Phi rounds up"),
+        (WALK, {"rows": {"S": "ap_fixed<34,4,AP_RND>"}}, ["body"], "row S rounds nearest-up"),
+        (WALK, {"rows": {"S": "float32"}, "subnormals": "flush"}, [], "row S has flush=True"),
+        (WALK, {"rows": {"S": "e8m23fnuz"}}, [], "row S has negative_zero=False"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -245,7 +249,7 @@ def chosen_normals(n, width, lengths, rng):
     return normals * (rng.choice([-1, 1], len(lengths)) * lengths / np.linalg.norm(normals, axis=1))[:, None]
 
 
-@pytest.mark.parametrize("rounding", MODES)
+@pytest.mark.parametrize("rounding", ROUNDING_MODES)
 @pytest.mark.parametrize(
     ("machine", "radius"),
     [
@@ -254,6 +258,7 @@ def chosen_normals(n, width, lengths, rng):
         ({"format": "e8m14", "rows": {"Y": "e8m40"}}, None),
         ({"format": "e5m14", "rows": {"Y": "e8m40"}}, 1e-5),
         ({"bits": 30, "uniform": "grid:14", "accumulator": "e8m12", "summation": "pairwise"}, None),
+        ({"format": "e8m14", "rows": {"Y": "e8m40"}, "fused": True, "summation": "interleaved:4"}, None),
     ],
     ids=str,
 )
@@ -274,10 +279,15 @@ def test_lemma_1_on_chosen_inputs(machine, radius, rounding):
         assert 0.05 < (errors / [proposal.error(length) for length in lengths[taken]]).max() <= 1
 
 
-@pytest.mark.parametrize("rounding", MODES[:4])
-def test_lemma_3_on_the_exact_kernel(rounding):
-    walk = fw.BallWalk(fw.cube(2), radius=0.5)
-    matrix = fw.exact_kernel(walk, fw.Machine(bits=4, rounding=rounding)).matrix
-    assert abs(matrix - matrix.T).max() < 1e-15
-    drifting = fw.exact_kernel(walk, fw.Machine(bits=4, rounding="down")).matrix
-    assert abs(drifting - drifting.T).max() > 1e-3
+@pytest.mark.parametrize("rounding", [mode for mode in ROUNDING_MODES if mode != "stochastic"])
+@pytest.mark.parametrize("row", ["Phi", "R", "S", "W"])
+def test_the_modes_taken_as_symmetric_give_a_symmetric_kernel(row, rounding):
+    walk = fw.BallWalk(fw.cube(2), radius=0.75)
+    machine = fw.Machine(bits=3, normal="inverse-cdf:5", row_rounding={row: rounding})
+    matrix = fw.exact_kernel(walk, machine).matrix
+    symmetric = abs(matrix - matrix.T).max() < 1e-15
+    if symmetry_fault(Setup(walk, machine)) is None:
+        assert symmetric
+    else:
+        # A normal's quantile is never a tie.
+        assert not symmetric or (row == "Phi" and rounding.startswith("nearest"))

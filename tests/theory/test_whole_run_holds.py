@@ -12,12 +12,12 @@ from proof_coupling import ProofCoupling
 from scipy.special import rel_entr
 
 import fixedwalk as fw
+from fixedwalk.arithmetic.modes import ROUNDING_MODES
 from fixedwalk.chains.ball.setup import Setup
 from fixedwalk.theory.harm import gap_witness, proved_harm, spike_witness
 from fixedwalk.theory.proposal import Proposal
 from fixedwalk.theory.whole_run import Steering, body_terms, cube_terms, evenness_fault, make_split
 
-MODES = ("nearest-even", "nearest-away", "toward-zero", "odd", "stochastic", "down", "up")
 STEPS = 6
 
 
@@ -118,7 +118,10 @@ def random_machine(rng, bits, floating):
         settings |= {"normal": f"inverse-cdf:{width() - 2}", "uniform": f"grid:{bits - rng.integers(0, 3)}"}
     if rng.random() < 0.3:
         settings |= {"accumulator": rng.choice(["exact", f"e8m{width()}"]).item(), "summation": "pairwise"}
-    return fw.Machine(**settings, rows=rows, rounding=rng.choice(MODES).item())
+    if rng.random() < 0.2:
+        settings |= {"fused": True, "summation": "interleaved:3"}
+    modes = {row: rng.choice(ROUNDING_MODES).item() for row in ("Phi", "R", "S", "W") if rng.random() < 0.15}
+    return fw.Machine(**settings, rows=rows, rounding=rng.choice(ROUNDING_MODES).item(), row_rounding=modes)
 
 
 def random_trial(seed, chains):
@@ -134,10 +137,10 @@ def random_trial(seed, chains):
     return Trial(walk, machine, mode, epsilon=rng.choice([0.2, 0.9]), chains=chains // n, seed=seed, **options)
 
 
-@pytest.mark.parametrize(("seeds", "size"), [(15, 10_000), pytest.param(450, 60_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("seeds", "size"), [(36, 10_000), pytest.param(1200, 60_000, marks=pytest.mark.slow)])
 def test_no_failure_rate_exceeds_its_term(seeds, size):
     trials = {seed: trial for seed in range(seeds) if (trial := random_trial(seed, size)).terms}
-    assert len(trials) > seeds / 3
+    assert len(trials) > seeds / 5
     assert {seed: found for seed, trial in trials.items() if (found := trial.breaches())} == {}
     assert 0.1 < max(trial.run.worst for trial in trials.values()) <= 1
     for name in BREAKS:

@@ -82,14 +82,14 @@ def narrow_rows(study: Study, template: Machine, bits: int, extrapolated: bool) 
         return PerRow(None, False, "every row and sampler already has a width of its own", {}, None)
     whole = pilot(study.part("all"), template.with_width)
 
-    def varied(part: str, width: int) -> Machine:
-        return _with_widths(template, {**dict.fromkeys(parts, max(width, whole.width + _SPARE_BITS)), part: width})
+    def varied(part: str, enough: int, width: int) -> Machine:
+        return _with_widths(template, {**dict.fromkeys(parts, max(width, enough + _SPARE_BITS)), part: width})
 
     for part in parts:
         try:
-            family = functools.partial(varied, part)
-            probe = pilot(study.part(part), family, whole.width - 2)
-            saved = guess(study, template.with_width, whole) - guess(study, family, probe)
+            probe = pilot(study.part(part), functools.partial(varied, part, whole.width), whole.width - 2)
+            needed = guess(study, functools.partial(varied, part, bits), probe)
+            saved = guess(study, template.with_width, whole) - needed
             matters = probe.failures or probe.width > least
             alone[part] = min(max(bits - saved, least), bits) if matters else least
         except NoWidthError:
