@@ -25,6 +25,8 @@ from fixedwalk.bodies.shapes import simplex as simplex
 from fixedwalk.chains.ball.step import step as step
 from fixedwalk.chains.ball.walk import BallWalk as BallWalk
 from fixedwalk.chains.custom.chain import Chain as Chain
+from fixedwalk.chains.custom.jax.api import from_jax as from_jax
+from fixedwalk.chains.custom.jax.api import from_numpyro as from_numpyro
 from fixedwalk.chains.custom.library import coordinate_hit_and_run as coordinate_hit_and_run
 from fixedwalk.chains.custom.library import hit_and_run as hit_and_run
 from fixedwalk.chains.custom.library import mala as mala

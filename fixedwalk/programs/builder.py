@@ -33,7 +33,7 @@ from fixedwalk.programs.instructions import (
 from fixedwalk.samplers.streams import Purpose
 from fixedwalk.support.errors import InputError
 
-__all__ = ["GROUPS", "ArrayPool", "Builder"]
+__all__ = ["GROUPS", "ArrayPool", "Builder", "numbered"]
 
 #: An address has room for this many groups of four positions under one purpose.
 GROUPS = 2**24
@@ -78,7 +78,8 @@ def _unrounded(op: Op, rounds: Rounds | Rounding, detail: Any) -> bool:
     return op == Op.TO_REAL or rounds is Rounds.NEVER or isinstance(rounds, Rounding)
 
 
-def _numbered(value: int, shape: tuple[int, ...]) -> Cells:
+def numbered(value: int, shape: tuple[int, ...]) -> Cells:
+    """Return the cells of a value, with the first axis fastest."""
     first = value << ENTRY_BITS
     if not shape:
         return np.array(first)
@@ -142,7 +143,7 @@ class Builder:
             self._loose.add(value)
         place = self.row, self.locate()
         self._instructions.append(Instruction(op, tuple(operands), value, size, real, *place, rounds, detail, loose))
-        return _numbered(value, shape)
+        return numbered(value, shape)
 
     def _reads_loose(self, operands: Sequence[Operand], gathered: SharedArray | None = None) -> bool:
         if not self._loose:

@@ -24,11 +24,13 @@ from fixedwalk.arithmetic.sums import Summation, summed
 from fixedwalk.programs.code import Code, Outputs, padded
 from fixedwalk.programs.instructions import COMPARISONS, ELSEWHERE, INTEGER_OPERATIONS, Instruction, Op, Rounds
 from fixedwalk.programs.interpreter.effects import DIGEST_FACTOR
+from fixedwalk.programs.interpreter.exact import narrowed
+from fixedwalk.programs.keys import child_keys
 from fixedwalk.programs.linker import Linker
 from fixedwalk.programs.program import Program
 from fixedwalk.support.errors import FormatOverflowError, StepError
 
-__all__ = ["ByArrays", "compared"]
+__all__ = ["ByArrays", "compared", "integer_operation"]
 
 _NAMES = {Op.CONVERT: "convert", Op.ADD: "add", Op.SUB: "sub", Op.MUL: "mul", Op.DIV: "div", Op.FMA: "fma"}
 _LEAST_INTEGER = -(2**63)
@@ -49,7 +51,12 @@ def _infinite(carrier: Carrier, a: Array) -> Array:
     return compared(np.equal, a, carrier.array(np.inf)) | compared(np.equal, a, carrier.array(-np.inf))
 
 
-def _integer_operation(name: str, a: Array, b: Array) -> Array:
+def integer_operation(name: str, a: Array, b: Array) -> Array:
+    """Apply one of the `INTEGER_OPERATIONS` to arrays of 64-bit integers."""
+    if name == "child_key":
+        return child_keys(a, b)
+    if name == "bit_count":
+        return np.asarray(np.bitwise_count(a.astype(np.uint64)), np.int64)
     if name == "index":
         return np.where(a < 0, a + b, a)
     if name.startswith("unsigned_"):
@@ -93,7 +100,10 @@ class ByArrays:
         self._chains = slice(first, first + self._left)
         self._step = int(cursor["step"] - cursor["origin"])
         with np.errstate(all="ignore"):
-            _HANDLERS[code.op](self, code)
+            self._handler(code.op)(self, code)
+
+    def _handler(self, op: int) -> Callable[[Any, Code], None]:
+        return _HANDLERS[op]
 
     # Memory
 
@@ -225,7 +235,7 @@ class ByArrays:
         if name == "index" and (outside := (a < -b) | (a >= b)).any():
             index, size = (np.broadcast_to(x, outside.shape)[outside][0] for x in (a, b))
             raise StepError(f"{self._instruction.line}: index {index} is out of bounds for an axis of size {size}.")
-        self._write(code, _integer_operation(name, a, b), False)
+        self._write(code, narrowed(code, integer_operation(name, a, b)), False)
 
     def _convert_kind(self, code: Code) -> None:
         if code.op == Op.TO_INTEGER:

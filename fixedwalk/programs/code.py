@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.simd.lanes import WIDTH
 
-__all__ = ["CODE", "CURSOR", "JUMP", "TABLE", "Arena", "Code", "Memory", "Outputs", "padded"]
+__all__ = ["CODE", "CURSOR", "JUMP", "SHORT", "TABLE", "Arena", "Code", "Memory", "Outputs", "Short", "padded"]
 
 
 class Code(NamedTuple):
@@ -60,6 +60,26 @@ class Code(NamedTuple):
     #: For a sum: how far from `offset` the words of its products and of its last rounding begin.
     product_words: int = 0
     last_words: int = 0
+    #: For a narrow integer type: the upper bits that a result loses, and its sign bit if it has one.
+    dropped: int = 0
+    sign: int = 0
+    #: The number of the `Short` that begins here, or −1.
+    short: int = -1
+
+
+class Short(NamedTuple):
+    """One or more codes of a single lane, in the compact form that `interpreter.shorts` runs."""
+
+    #: Its `Form`, and the place from which the codes themselves run if it fails.
+    form: int
+    place: int
+    out: int = 0
+    a: int = 0
+    b: int = 0
+    c: int = 0
+    size: int = 1
+    #: The number of its rounding rule, or 0 for float64's own arithmetic. Some forms keep a variant here.
+    rule: int = 0
 
 
 def _record(*names: str) -> np.dtype[Any]:
@@ -67,6 +87,7 @@ def _record(*names: str) -> np.dtype[Any]:
 
 
 CODE = _record(*Code._fields)
+SHORT = np.dtype([(name, np.uint32) for name in Short._fields], align=True)
 #: A branch's known outcomes form a list. `next` is −1 at its end.
 JUMP = _record("outcome", "target", "next")
 #: Where a table begins, or −1 if it is not filled; its length for one step of one group; and where its counts of
@@ -76,6 +97,8 @@ TABLE = _record("start", "stride", "overflows", "end")
 CURSOR = _record(
     *("place", "group", "step", "lanes", "lane_bits", "thin"),
     *("first_group", "end_group", "first_step", "end_step", "origin"),
+    # A number that no earlier step has had, and the events counted in this step.
+    *("serial", "turn"),
 )
 
 

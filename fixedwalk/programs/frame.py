@@ -16,6 +16,9 @@ from fixedwalk.arithmetic.simd.lanes import WIDTH
 from fixedwalk.programs.by_arrays import ByArrays
 from fixedwalk.programs.code import CURSOR, Memory, Outputs
 from fixedwalk.programs.course import Course, Tile
+from fixedwalk.programs.flow.by_arrays import FlowByArrays
+from fixedwalk.programs.flow.linker import FlowLinker
+from fixedwalk.programs.flow.program import FlowTree
 from fixedwalk.programs.instructions import Op, Segment
 from fixedwalk.programs.interpreter.loop import interpret, next_step
 from fixedwalk.programs.ledger import Ledger
@@ -55,10 +58,11 @@ class Frame:
     def __init__(self, tree: Tree, target: Target, lanes: int, ledger: Ledger) -> None:
         self.tree = tree
         self._ledger = ledger
-        self.linker = Linker(target, lanes, ledger)
+        flowing = isinstance(tree, FlowTree)
+        self.linker = (FlowLinker if flowing else Linker)(target, lanes, ledger)
         self.linker.link(tree.root)
         self._first_places = self.linker.storage.places
-        self._by_arrays = ByArrays(tree.program, self.linker)
+        self._by_arrays = (FlowByArrays if flowing else ByArrays)(tree.program, self.linker)
         self._carrier = target.carrier
         self._cursors = np.zeros(1, CURSOR)
         self._cursor = self._cursors[0]
@@ -87,11 +91,13 @@ class Frame:
         self._course = course
         self._cursor["origin"] = course.first
         self._cursor["thin"] = course.thin
-        self._cursor["place"] = 0
+        self._cursor["place"] = self._cursor["turn"] = 0
+        self._cursor["serial"] += 1
         self._begin(tile)
         self.most_slots = min(2 * self.most_slots, _ANY_SLOTS)
         linker = self.linker
-        if self.tree.root.final and (needs := [(x.table, x.size) for x in linker.codes if x.op == Op.LIVE_DRAW]):
+        straight = self.tree.program.straight
+        if straight and (needs := [(x.table, x.size) for x in linker.codes if x.op == Op.LIVE_DRAW]):
             linker.tables.read_ahead(needs, tile.slots)
 
         # The overflows of a last group's spare lanes must not count.
@@ -171,7 +177,8 @@ class Frame:
             rules=self._rules,
             tally=self._tally,
         )
-        interpret(linker.code_array.array[0], linker.jumps.array[0], memory, self.outputs, self._cursors, self._stop)
+        codes, shorts, jumps = linker.code_array.array[0], linker.shorts.array[0], linker.jumps.array[0]
+        interpret(codes, shorts, jumps, memory, self.outputs, self._cursors, self._stop)
 
     def _run_until(self, branch: int | None) -> None:
         """Run to the end of the current groups, or to the place of a branch with no known outcome."""
@@ -189,8 +196,9 @@ class Frame:
             if code.op == Op.BRANCH:
                 self._branch(place)
                 continue
-            self._by_arrays.run(code, linker.instructions[place], self.outputs, cursor)
+            # A jump moves the cursor on from here.
             cursor["place"] = 0 if code.op == Op.FINISH else place + 1
+            self._by_arrays.run(code, linker.instructions[place], self.outputs, cursor)
             if code.op == Op.FINISH:
                 next_step(cursor)
 

@@ -48,6 +48,7 @@ INTEGER_OPERATIONS = (
     *("add", "subtract", "multiply", "bitwise_and", "bitwise_or", "bitwise_xor", "minimum", "maximum"),
     *("less", "less_equal", "equal", "not_equal", "floor_divide", "remainder", "power", "index"),
     *("left_shift", "right_shift", "unsigned_right_shift", "unsigned_floor_divide", "unsigned_remainder"),
+    *("fmod", "bit_count", "child_key"),
 )
 
 
@@ -90,6 +91,18 @@ class Op(enum.IntEnum):
 
     # The ends of a segment.
     BRANCH, FINISH = 29, 30
+
+    # The rest occur only in programs with jumps; see `fixedwalk.programs.flow`.
+    LABEL, JUMP = 40, 41
+    #: Give a variable a new value. Unlike any other value, a variable is the result of several instructions.
+    COPY = 42
+    #: Read, or replace, runs of consecutive entries that begin at computed places.
+    WINDOW, OVERWRITE = 43, 44
+    #: Stands for a value that cannot be computed, and stops the run with an error if it is reached.
+    REFUSE = 45
+    #: Only the linker emits these: a draw whose key is computed, new words for stochastic rounding, a `NOTE` that
+    #: counts its own occurrences, and a jump that is taken from its second visit in a step on.
+    KEYED_DRAW, NOISE, COUNTED_NOTE, JUMP_IF_SEEN = range(46, 50)
 
 
 class Rounds(enum.Enum):
@@ -141,6 +154,8 @@ class SumShape(NamedTuple):
     columns: int
     repeats: int = 1
     matrix: bool = False
+    #: Whether the algorithm itself adds from left to right, whatever the machine's order.
+    in_order: bool = False
 
 
 class Instruction(NamedTuple):

@@ -6,10 +6,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-__all__ = ["Event", "Ledger", "Turns", "Wishes"]
+__all__ = ["MOST_OCCURRENCES", "Event", "Ledger", "Turns", "Wishes"]
 
 #: Later occurrences of a comparison in one step share the digest of this one.
-_MOST_OCCURRENCES = 16
+MOST_OCCURRENCES = 16
 
 
 class Wishes(NamedTuple):
@@ -73,4 +73,4 @@ class Turns:
         occurrence = self._occurrences[kind, label]
         self._occurrences[kind, label] += 1
         self._turn += 1
-        return Event(kind, label, occurrence if size else min(occurrence, _MOST_OCCURRENCES), size), self._turn
+        return Event(kind, label, occurrence if size else min(occurrence, MOST_OCCURRENCES), size), self._turn

@@ -11,7 +11,7 @@ from fixedwalk.arithmetic.carriers.base import approximate
 from fixedwalk.arithmetic.rounding import UNROUNDED, Rounding
 from fixedwalk.arithmetic.simd.functions import FUNCTIONS
 from fixedwalk.arithmetic.simd.lanes import WIDTH
-from fixedwalk.programs.code import CODE, JUMP, Arena, Code, padded
+from fixedwalk.programs.code import CODE, JUMP, SHORT, Arena, Code, padded
 from fixedwalk.programs.instructions import (
     COMPARISONS,
     INTEGER_OPERATIONS,
@@ -61,6 +61,7 @@ class Linker:
         self.codes: list[Code] = []
         self.instructions: list[Instruction] = []
         self.code_array = Arena(CODE)
+        self.shorts = Arena(SHORT)
         self.jumps = Arena(JUMP)
         self.rules = RuleBook(target)
         self._constants: dict[Any, tuple[int, int]] = {}

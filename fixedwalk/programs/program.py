@@ -67,6 +67,11 @@ class Tree:
         """Whether it has too many paths to keep."""
         return self.size > _MOST_INSTRUCTIONS + len(self.root.instructions)
 
+    @property
+    def sure_work(self) -> int:
+        """The work that any step does, with a vector's worth for each instruction."""
+        return sum(instruction.work + WIDTH for instruction in self.root.instructions)
+
     def _add(self, segment: Segment) -> None:
         self.size += len(segment.instructions)
         self.program.learn(segment.instructions)
@@ -163,10 +168,18 @@ class Program:
         self.lines: dict[Line, None] = {}
         self.traced = 0
         self.long_integers = False
-        self._tree = Tree(self)
-        _check_same(self._tree.difference())
+        #: The coordinates that hold integers in a state of real numbers. No format rounds them.
+        self.whole_coordinates: list[int] = []
+        self._tree = self._first_tree()
+        #: Whether a run may meet paths that have not been traced.
+        self.growing = not self._tree.root.final
         #: Whether the step makes no decision, so that all chains take the same path.
-        self.straight = self._tree.root.final
+        self.straight = all(x.op not in (Op.BRANCH, Op.JUMP) for x in self._tree.root.instructions)
+
+    def _first_tree(self) -> Tree:
+        tree = Tree(self)
+        _check_same(tree.difference())
+        return tree
 
     def lanes(self, number_bytes: int) -> int:
         """Return how many chains run together. Those that may decide differently run one at a time."""

@@ -7,6 +7,7 @@ A table has a slot for each step of each group, laid out like a value.
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -21,12 +22,13 @@ from fixedwalk.arithmetic.carriers.compiled import carrier_for
 from fixedwalk.arithmetic.formats import FixedFormat, FloatFormat
 from fixedwalk.arithmetic.rounding import Rounding
 from fixedwalk.programs.code import TABLE, Arena
+from fixedwalk.programs.keys import child_keys, key_addresses, step_keys
 from fixedwalk.programs.target import Target
 from fixedwalk.samplers.base import rounded_values
 from fixedwalk.samplers.live import BlackBox
 from fixedwalk.samplers.streams import Addresses, Draws, Purpose
 
-__all__ = ["DrawTable", "FairBits", "LiveQueue", "Tables", "WordTable"]
+__all__ = ["DrawTable", "FairBits", "FreshWords", "LiveQueue", "Tables", "WordTable", "drawn"]
 
 #: With fewer spare bits than this, redoing doubtful draws costs more than a wider carrier would.
 _SPARE_BITS = 9
@@ -45,6 +47,8 @@ class DrawTable:
     positions: int
     rule: Rounding
     words: tuple[int, int] | None
+    #: If the draws are addressed by a key, the children that lead to it from the step's own.
+    path: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -88,7 +92,31 @@ class LiveQueue:
     positions: int = 0
 
 
-_Table: TypeAlias = DrawTable | FairBits | WordTable | LiveQueue
+@dataclass(frozen=True)
+class FreshWords:
+    """The first words of all, which `Op.NOISE` writes anew for each instruction that rounds by them."""
+
+    positions: int = 0
+
+
+_Table: TypeAlias = DrawTable | FairBits | WordTable | LiveQueue | FreshWords
+
+
+def _carrier_for(target: Target, rule: Rounding) -> Carrier:
+    if rule.format is None or not target.carrier.compiled:
+        return target.carrier
+    # Two words decide nearly all that gmpy2 would, so long as the format fits them.
+    return carrier_for([rule], min(_SPARE_BITS - rule.format.step_exponent(0), 99))
+
+
+def drawn(target: Target, table: DrawTable, addresses: Addresses) -> tuple[Array, int]:
+    """Return a table's values as (position, item), and how many overflowed."""
+    sampler = target.samplers[table.law]
+    words = None if table.words is None else addresses.words(table.words[0], table.positions, group=table.words[1])
+    # Under one key the normal is the quantile of the uniform, as it is in JAX.
+    purpose = Purpose.NORMAL if table.law == "normal" and table.path is None else Purpose.UNIFORM
+    draws = Draws(addresses, purpose, table.positions, _carrier_for(target, table.rule), group=table.group)
+    return rounded_values(sampler.ideal if target.ideal else sampler.implemented, draws, table.rule, words)
 
 
 class Tables:
@@ -103,6 +131,12 @@ class Tables:
         self.draws = Arena(target.carrier.dtype)
         self.words = Arena(np.uint32)
         self._addresses: Addresses | None = None
+        self._fresh_words = 0
+
+    def reserve_fresh_words(self, count: int) -> None:
+        """Keep room for `FreshWords`, before any table is filled."""
+        self._fresh_words = count
+        self.words.allocate(count)
 
     def number(self, table: _Table) -> int:
         """Return a table's number, which is new if the table is."""
@@ -131,7 +165,7 @@ class Tables:
     def _clear(self) -> None:
         queues = {number: self._waiting(number) for number, x in enumerate(self._tables) if isinstance(x, LiveQueue)}
         self.directory.array["start"] = -1
-        self.draws.top = self.words.top = 0
+        self.draws.top, self.words.top = 0, self._fresh_words
         for number, waiting in queues.items():
             self._enqueue(number, waiting)
 
@@ -147,17 +181,19 @@ class Tables:
         """Fill a table for the whole tile."""
         entry, table, addresses = self.directory.array[0, number], self._tables[number], self._addresses
         assert addresses is not None
-        if self.draws.top + self.words.top > _MOST_ENTRIES:
+        if self.draws.top + self.words.top - self._fresh_words > _MOST_ENTRIES:
             self._clear()
         entry["stride"], entry["overflows"] = table.positions * self._lanes, -1
         if isinstance(table, DrawTable):
-            values, overflows = self._drawn(table, table.rule, self._carrier_for(table.rule))
+            values, overflows = self._drawn(table, table.rule)
             if overflows:
                 entry["overflows"] = self.words.append(self._overflows_by_item(table))
             entry["start"] = self._lay_out(self.draws, [self._target.carrier.array(values)])
         elif isinstance(table, FairBits):
             parts = [addresses.words(Purpose.INTEGER, table.count, group=table.group, depth=depth) for depth in (0, 1)]
             entry["start"] = self._lay_out(self.words, parts)
+        elif isinstance(table, FreshWords):
+            entry["start"] = 0
         elif isinstance(table, WordTable):
             spans = table.spans.items()
             parts = [addresses.words(purpose, 4 * (end - first), group=first) for purpose, (first, end) in spans]
@@ -171,20 +207,12 @@ class Tables:
         slots[...] = values.reshape(len(values), -1, self._lanes).swapaxes(0, 1)
         return start
 
-    def _carrier_for(self, rule: Rounding) -> Carrier:
-        carrier = self._target.carrier
-        if rule.format is None or not carrier.compiled:
-            return carrier
-        # Two words decide nearly all that gmpy2 would, so long as the format fits them.
-        return carrier_for([rule], min(_SPARE_BITS - rule.format.step_exponent(0), 99))
-
-    def _drawn(self, table: DrawTable, rule: Rounding, carrier: Carrier) -> tuple[Array, int]:
-        addresses, sampler = self._addresses, self._target.samplers[table.law]
+    def _drawn(self, table: DrawTable, rule: Rounding) -> tuple[Array, int]:
+        addresses = self._addresses
         assert addresses is not None
-        words = None if table.words is None else addresses.words(table.words[0], table.positions, group=table.words[1])
-        purpose = Purpose.NORMAL if table.law == "normal" else Purpose.UNIFORM
-        draws = Draws(addresses, purpose, table.positions, carrier, group=table.group)
-        return rounded_values(sampler.ideal if self._target.ideal else sampler.implemented, draws, rule, words)
+        if table.path is not None:
+            addresses = key_addresses(functools.reduce(child_keys, table.path, step_keys(addresses)))
+        return drawn(self._target, dataclasses.replace(table, rule=rule), addresses)
 
     def _overflows_by_item(self, table: DrawTable) -> NDArray[np.uint32]:
         """Find which draws overflowed, by rounding them into more range. Only those that a chain takes count."""
@@ -199,7 +227,7 @@ class Tables:
             assert format is not None
             roomy = FloatFormat(11, format.fraction_bits)
         rule = dataclasses.replace(table.rule, format=roomy, overflow="saturate")
-        values = self._drawn(table, rule, self._carrier_for(rule))[0]
+        values = self._drawn(table, rule)[0]
         values = approximate(values) if roomy.fits_float64 else exact_array(values)
         lowest, largest = (operand("a limit", limit) for limit in (table.rule.lowest, format.largest))
         return np.asarray(((values < lowest) | (values > largest)).sum(axis=0), np.uint32)

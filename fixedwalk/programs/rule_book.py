@@ -108,6 +108,8 @@ class RuleBook:
         accumulator = self._accumulator(instruction)
         inner = self.fields(accumulator, instruction.row, any_operand=instruction.loose)
         summation = target.summation(instruction.row)
+        if instruction.detail.in_order:
+            summation = dataclasses.replace(summation, pairwise=False, interleaved=1)
         pairwise = terms > _LONG_SUM if target.ideal else summation.pairwise
         how = summation.in_parts(products=len(instruction.operands) == 2)
 

@@ -14,6 +14,7 @@ from fixedwalk.programs.code import Outputs
 from fixedwalk.programs.course import Course, Tile
 from fixedwalk.programs.frame import Frame
 from fixedwalk.programs.ledger import Event, Ledger, Wishes
+from fixedwalk.programs.linker import Linker
 from fixedwalk.programs.program import Program
 from fixedwalk.programs.target import Target
 from fixedwalk.samplers.live import BlackBox
@@ -53,8 +54,7 @@ class Runner:
         self._ledger = Ledger(wishes)
         self._cap = cap
         self._frames: dict[int, Frame] = {}
-        root = program.tree.root
-        self._work = sum(instruction.work + WIDTH for instruction in root.instructions)
+        self._work = program.tree.sure_work
         # Chains that share a live generator run one after another.
         live = any(isinstance(sampler, BlackBox) for sampler in target.samplers.values())
         self._most_lanes = 1 if live else program.lanes(target.carrier.dtype.itemsize)
@@ -63,6 +63,11 @@ class Runner:
     def vanished(self) -> dict[float, str]:
         """The constants met so far that are not zero, yet round to it, with their rows."""
         return self._ledger.vanished
+
+    @property
+    def linkers(self) -> list[Linker]:
+        """The code that it has linked, for each number of lanes."""
+        return [frame.linker for frame in self._frames.values()]
 
     def _frame(self, lanes: int) -> Frame:
         tree, old = self._program.tree, self._frames.get(lanes)
@@ -76,7 +81,7 @@ class Runner:
         """Return how many steps of a group a tile has."""
         lanes = frame.linker.lanes
         items = min(_TILE_NUMBERS // (frame.linker.tables.positions + 1), _TILE_WORK // self._work)
-        if not self._program.straight:
+        if self._program.growing:
             # Most of the tables serve rare paths, and any step may have to be traced.
             items = min(max(items, 256), 2**22 // (frame.tree.size + self._work) + WIDTH)
         if not self._target.carrier.compiled:

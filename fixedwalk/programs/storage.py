@@ -14,7 +14,7 @@ from fixedwalk.arithmetic.simd.lanes import WIDTH
 from fixedwalk.programs.code import Arena, padded
 from fixedwalk.programs.instructions import ENTRY_BITS, Cells, Instruction, Op, Operand, Segment, values_of
 
-__all__ = ["Storage", "footprint"]
+__all__ = ["Storage", "footprint", "values_read"]
 
 #: Whether places hold real numbers, and how many they are.
 _Kind: TypeAlias = tuple[bool, int]
@@ -22,7 +22,8 @@ _Kind: TypeAlias = tuple[bool, int]
 _VALUE = np.dtype([("address", np.int64), ("real", bool), ("fills_vector", bool)])
 
 
-def _values_read(instruction: Instruction) -> set[int]:
+def values_read(instruction: Instruction) -> set[int]:
+    """Return the numbers of the values that an instruction reads."""
     if instruction.op == Op.GATHER:
         return values_of(instruction.detail.entries)
     return {operand.value for operand in instruction.operands}
@@ -34,7 +35,7 @@ def _deaths(segment: Segment) -> dict[int, list[int]]:
         return {}
     last_reader: dict[int, Instruction] = {}
     for instruction in segment.instructions:
-        last_reader.update((value, instruction) for value in _values_read(instruction) if value in last_reader)
+        last_reader.update((value, instruction) for value in values_read(instruction) if value in last_reader)
         if instruction.result >= 0 and instruction.op != Op.CONSTANT:
             last_reader[instruction.result] = instruction
     deaths = defaultdict(list)

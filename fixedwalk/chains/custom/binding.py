@@ -84,7 +84,7 @@ class Binding:
     def _summation(self, row: str | None) -> Summation:
         machine = self.machine
         rule = machine.rounding_of(row, min(HEADROOM * self.magnitude, 1e308))
-        return machine.summation_of(rule, row)
+        return machine.summation_of(rule, row, self.survey.summation)
 
     @property
     def _traced_rows(self) -> list[str]:
@@ -175,4 +175,5 @@ class Binding:
         varied = self.machine.accumulator is None and len(set(formats.values())) > 1
         accumulator = "as each row" if varied else str(self._rules_of(ELSEWHERE).accumulator.format or "exact")
         settled = {"accumulator": accumulator, "formats": formats, **self.machine.describe_rules(rules)}
+        settled["summation"] = self.machine.summation or self.survey.summation
         return {"walk": self.chain.describe(), "machine": {**self.machine.describe(), **settled}}

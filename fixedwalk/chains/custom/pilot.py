@@ -16,11 +16,14 @@ import numpy as np
 from fixedwalk.arithmetic.carriers.base import Array
 from fixedwalk.arithmetic.carriers.compiled import SINGLE
 from fixedwalk.chains.custom.chain import Chain
+from fixedwalk.chains.custom.jax.step import LoweredStep
 from fixedwalk.chains.custom.numpy.arrays import REAL
 from fixedwalk.chains.custom.numpy.front_end import NumpyFrontEnd, line_of
 from fixedwalk.chains.custom.numpy.independence import check_chains_are_separate
 from fixedwalk.chains.custom.numpy.tracer import RealStateError
 from fixedwalk.programs.course import Course
+from fixedwalk.programs.flow.linker import FlowLinker
+from fixedwalk.programs.flow.program import FlowTree
 from fixedwalk.programs.instructions import STATE
 from fixedwalk.programs.ledger import Wishes
 from fixedwalk.programs.program import Program
@@ -53,6 +56,8 @@ class Survey:
         The step and the chain's own coupling, as far as they have been traced.
     dtype
         That of the state: float64 for real numbers, which the machine rounds.
+    summation
+        The order of sums on a machine that gives none.
     steps
         How long the pilot was: `PILOT_STEPS`, unless the step has very many paths or operations.
     work, instructions, traced
@@ -69,6 +74,7 @@ class Survey:
     program: Program
     dtype: np.dtype[Any]
     coupling: Program | None = None
+    summation: str = "sequential"
     steps: int = 0
     work: float = 0.0
     instructions: float = 0.0
@@ -89,7 +95,8 @@ def undefined_line(chain: Chain, survey: Survey, state: Array, number: int, step
         for event, digests in outcome.digests.items()
         for step in np.flatnonzero(digests)[:1]
     ]
-    return min(found)[-1] if found else f"the step at {line_of(chain.step)} returns the state that it is given"
+    line = chain.step.line if isinstance(chain.step, LoweredStep) else line_of(chain.step)
+    return min(found)[-1] if found else f"the step at {line} returns the state that it is given"
 
 
 def _usual(sizes: Sequence[Array]) -> float:
@@ -106,11 +113,11 @@ def _pilot(chain: Chain, survey: Survey, chains: int, steps: int, cap: float) ->
     sizes, moves, digest = defaultdict(list), [], hashlib.sha256()
     first, program = 0, survey.program
     while first < steps and survey.diverged is None:
-        new = 0 if program.straight else program.traced - known
+        new = program.traced - known
         if new > _MOST_TRACED:
             break
         states = states[:2] if new > _MANY_TRACED else states
-        count = min(_STRETCH if program.straight else max(first, 1), _STRETCH, steps - first)
+        count = min(max(first, 1) if program.growing else _STRETCH, _STRETCH, steps - first)
         traced = survey.program.traced
         outcome = runner.advance(Course(PILOT_SEED, np.arange(len(states)), first, count), states)
         survey.traced = (survey.program.traced - traced) / (len(states) * count)
@@ -139,13 +146,30 @@ def _pilot(chain: Chain, survey: Survey, chains: int, steps: int, cap: float) ->
     return digest.digest(), len(states)
 
 
+def _measure_cost(chain: Chain, program: Program, *, chains: int, steps: int) -> None:
+    """Let a program with jumps know what its steps cost, which only a run can show."""
+    if isinstance(program.tree, FlowTree) and steps:
+        runner = Runner(program, _IDEAL, Wishes(sizes=True))
+        runner.advance(Course(PILOT_SEED, np.arange(chains), 0, steps), np.tile(SINGLE.array(chain.point), (chains, 1)))
+        (linker,) = runner.linkers
+        assert isinstance(linker, FlowLinker)
+        work, instructions = linker.spent()
+        program.tree.cost = work / (chains * steps), instructions / (chains * steps)
+
+
 def _surveyed(chain: Chain, dtype: np.dtype[Any]) -> Survey:
-    program = Program(_front_end(chain, chain.step, dtype))
-    survey = Survey(program, dtype)
+    if isinstance(chain.step, LoweredStep):
+        # XLA adds in blocks and in trees, which err as a pairwise sum does.
+        survey = Survey(chain.step.program(), dtype, summation="pairwise")
+        _measure_cost(chain, survey.program, chains=1, steps=1)
+    else:
+        survey = Survey(Program(_front_end(chain, chain.step, dtype)), dtype)
+    program = survey.program
     work = program.tree.usual_cost()[0] + 1
     chains = min(max(math.floor(2**18 / work), 2), 32 if program.straight else 8)
     steps = min(max(math.floor(2**28 / work), _STRETCH), PILOT_STEPS)
     _, left = _pilot(chain, survey, chains, steps, math.inf)
+    _measure_cost(chain, program, chains=2, steps=survey.steps // 4)
     survey.work, survey.instructions = program.tree.usual_cost()
 
     # In ``u < exp(log_ratio)`` the largest values may have hundreds of bits, and do not matter.
@@ -166,6 +190,8 @@ def _front_end(chain: Chain, function: Callable[..., Any], dtype: np.dtype[Any])
 
 def _fresh_survey(chain: Chain) -> Survey:
     """Survey a chain with an integer state if its start holds integers and its step keeps them, and else a real one."""
+    if isinstance(chain.step, LoweredStep):
+        return _surveyed(chain, chain.start.dtype)
     as_integers = None
     if chain.start.dtype.kind in "biu":
         try:
@@ -186,9 +212,10 @@ _KNOWN: weakref.WeakKeyDictionary[Chain, Survey] = weakref.WeakKeyDictionary()
 def survey_of(chain: Chain) -> Survey:
     """Check a chain and run its pilot, unless that was done before and its step is still the same program."""
     survey = _KNOWN.get(chain)
-    if survey is None or not survey.program.renewed(_front_end(chain, chain.step, survey.dtype)):
+    lowered = isinstance(chain.step, LoweredStep)
+    if survey is None or not (lowered or survey.program.renewed(_front_end(chain, chain.step, survey.dtype))):
         survey = _fresh_survey(chain)
-        if chain.batched:
+        if chain.batched and not lowered:
             check_chains_are_separate(chain.step, SINGLE.array(chain.start).astype(survey.dtype))
         _KNOWN[chain] = survey
     coupling = None if chain.coupling is None else Program(_front_end(chain, chain.coupling, survey.dtype))

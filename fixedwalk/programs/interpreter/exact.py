@@ -13,15 +13,17 @@ from fixedwalk.arithmetic.simd.memory import load_whole, store_whole
 from fixedwalk.programs.code import Memory
 from fixedwalk.programs.instructions import COMPARISONS, INTEGER_OPERATIONS, Op
 from fixedwalk.programs.interpreter.vectors import lanes_below, operand_at
+from fixedwalk.programs.keys import child_words
 from fixedwalk.support.jit import inlined
 
-__all__ = ["compare", "convert_kind", "integer_arithmetic", "move", "take_extremes"]
+__all__ = ["compare", "convert_kind", "integer_arithmetic", "move", "narrowed", "on_scalars", "take_extremes"]
 
 _LESS, _LESS_EQUAL, _EQUAL, _NOT_EQUAL, _FINITE, _INFINITE, _NOT_FINITE = range(len(COMPARISONS))
 (
     _ADD, _SUBTRACT, _MULTIPLY, _AND, _OR, _XOR, _MINIMUM, _MAXIMUM,
     _BELOW, _AT_MOST, _SAME, _DIFFERENT, _FLOOR_DIVIDE, _REMAINDER, _POWER, _INDEX,
     _LEFT_SHIFT, _RIGHT_SHIFT, _UNSIGNED_RIGHT_SHIFT, _UNSIGNED_FLOOR_DIVIDE, _UNSIGNED_REMAINDER,
+    _FMOD, _BIT_COUNT, _CHILD_KEY,
 ) = range(len(INTEGER_OPERATIONS))  # fmt: skip
 
 # Added to a whole number below 2**51 in size, this leaves the number in the lowest bits.
@@ -129,10 +131,17 @@ def _on_vectors(operation: int, a: Vector, b: Vector) -> Vector:
 
 
 @inlined
-def _on_scalars(operation: int, a: int, b: int) -> Any:
+def on_scalars(operation: int, a: int, b: int) -> Any:
     """Follow NumPy: a quotient by zero is zero, and a long shift leaves nothing."""
     if operation == _INDEX:
         return a + b if a < 0 else a
+    if operation == _CHILD_KEY:
+        return np.int64(child_words(np.uint64(a), np.uint64(b)))
+    if operation == _BIT_COUNT:
+        count = 0
+        while a:
+            a, count = a & (a - 1), count + 1
+        return count
     if operation == _POWER:
         result = 1
         while b > 0:
@@ -146,11 +155,20 @@ def _on_scalars(operation: int, a: int, b: int) -> Any:
         return a << b if operation == _LEFT_SHIFT else np.int64(np.uint64(a) >> np.uint64(b))
     if b == 0:
         return 0
+    if operation == _FMOD:
+        size = np.int64(np.uint64(abs(a)) % np.uint64(abs(b)))
+        return -size if a < 0 else size
     if operation <= _REMAINDER:
         quotient = -a if b == -1 else a // b
         return quotient if operation == _FLOOR_DIVIDE else a - quotient * b
     quotient = np.int64(np.uint64(a) // np.uint64(b))  # type: ignore[assignment]
     return quotient if operation == _UNSIGNED_FLOOR_DIVIDE else a - quotient * b
+
+
+@inlined
+def narrowed(code: Any, whole: Any) -> Any:
+    """Cut results of 64 bits to an instruction's own type."""
+    return ((whole & ~code.dropped) ^ code.sign) - code.sign
 
 
 @inlined
@@ -161,11 +179,11 @@ def integer_arithmetic(code: Any, integers: NDArray[np.int64]) -> bool:
         for i in range(0, code.size, WIDTH):
             a = operand_at(integers, code.a, code.a_mask, i)
             b = operand_at(integers, code.b, code.b_mask, i)
-            store_whole(integers, code.out + i, _on_vectors(operation, a, b))
+            store_whole(integers, code.out + i, narrowed(code, _on_vectors(operation, a, b)))
         return True
     for i in range(code.size):
         left, right = integers[0, code.a + (i & code.a_mask)], integers[0, code.b + (i & code.b_mask)]
         if operation == _INDEX and not -right <= left < right:
             return False
-        integers[0, code.out + i] = _on_scalars(operation, left, right)
+        integers[0, code.out + i] = narrowed(code, on_scalars(operation, left, right))
     return True

@@ -11,8 +11,10 @@ from fixedwalk.programs.code import Memory, Outputs
 from fixedwalk.programs.instructions import Op
 from fixedwalk.programs.interpreter.effects import finish, load_state, observe, take_random
 from fixedwalk.programs.interpreter.exact import compare, convert_kind, integer_arithmetic, move, take_extremes
+from fixedwalk.programs.interpreter.flow import run_flow
 from fixedwalk.programs.interpreter.quick import run_quickly
 from fixedwalk.programs.interpreter.rounded import run_rounded
+from fixedwalk.programs.interpreter.shorts import run_shorts
 from fixedwalk.support.jit import inlined, lean_kernel
 
 __all__ = ["following", "interpret", "next_step"]
@@ -29,6 +31,8 @@ def following(jumps: NDArray[Any], first: int, outcome: int) -> int:
 @inlined
 def next_step(cursor: Any) -> None:
     """Go on to the group's next step, or to the next group."""
+    cursor["serial"] += 1
+    cursor["turn"] = 0
     cursor["step"] += 1
     if cursor["step"] == cursor["end_step"]:
         cursor["step"] = cursor["first_step"]
@@ -37,7 +41,13 @@ def next_step(cursor: Any) -> None:
 
 @lean_kernel
 def interpret(
-    codes: NDArray[Any], jumps: NDArray[Any], memory: Memory, outputs: Outputs, cursors: NDArray[Any], stop: int
+    codes: NDArray[Any],
+    shorts: NDArray[Any],
+    jumps: NDArray[Any],
+    memory: Memory,
+    outputs: Outputs,
+    cursors: NDArray[Any],
+    stop: int,
 ) -> None:
     """Run from the cursor until group `stop`, or until an instruction is left to Python.
 
@@ -47,6 +57,9 @@ def interpret(
     place, lanes = cursor.place, cursor.lanes
     while cursor.group < stop:
         code = codes[np.uint64(place)]
+        if code.short >= 0:
+            place = run_shorts(shorts, code.short, memory)
+            code = codes[np.uint64(place)]
         op, start, slot = code.op, -1, 0
         if code.referred:
             break
@@ -83,10 +96,13 @@ def interpret(
         elif op == Op.BRANCH:
             then = following(jumps, code.b, memory.integers[0, code.a])
             done = then >= 0
-        else:
+        elif op == Op.FINISH:
             done, then = finish(code, memory, outputs, cursor), 0
             if done:
                 next_step(cursor)
+        else:
+            then = run_flow(code, place, memory, outputs, cursor)
+            done = then >= 0
         if not done:
             break
         place = then

@@ -10,11 +10,22 @@ from llvmlite import ir
 from numba import types
 from numpy.typing import NDArray
 
-from fixedwalk.arithmetic.simd.lanes import LANES, MASK, PAIRS, WIDTH, Vector, define, high, low, pair, splat
+from fixedwalk.arithmetic.simd.lanes import LANES, MASK, PAIRS, WIDTH, WORDS, Vector, define, high, low, pair, splat
 from fixedwalk.arithmetic.simd.memory import load_whole
 from fixedwalk.support.jit import compiled_form, inlined
 
-__all__ = ["lanes_below", "lower_word", "operand_at", "second_factor", "tiled", "upper_word"]
+__all__ = [
+    "evens",
+    "first_lane",
+    "lane_numbers",
+    "lanes_below",
+    "lower_word",
+    "odds",
+    "operand_at",
+    "second_factor",
+    "tiled",
+    "upper_word",
+]
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
@@ -36,6 +47,41 @@ def _emit_lanes_below(builder: Any, count: Any) -> Any:
 
 
 define(lanes_below, MASK, (types.intp,), _emit_lanes_below)
+
+
+def lane_numbers() -> Vector:
+    """Return 0, 1, 2 and so on."""
+    return np.arange(WIDTH)
+
+
+define(lane_numbers, WORDS, (), lambda _builder: ir.Constant(WORDS.layout, list(range(WIDTH))))
+
+
+def first_lane(x: Vector) -> Any:
+    """Return the first of a vector of float64 values."""
+    return x[0]
+
+
+define(first_lane, types.float64, (LANES,), lambda builder, x: builder.extract_element(x, _I32(0)))
+
+
+def evens(a: Vector, b: Vector) -> Vector:
+    """Return lanes 0, 2, 4 and so on of `a`, and then of `b`."""
+    return np.concatenate([a, b])[::2]
+
+
+def odds(a: Vector, b: Vector) -> Vector:
+    """Return the lanes that `evens` leaves out."""
+    return np.concatenate([a, b])[1::2]
+
+
+def _every_other(first: int) -> Callable[..., Any]:
+    order = ir.Constant(ir.VectorType(_I32, WIDTH), list(range(first, 2 * WIDTH, 2)))
+    return lambda builder, a, b: builder.shuffle_vector(a, b, order)
+
+
+define(evens, LANES, (LANES, LANES), _every_other(0))
+define(odds, LANES, (LANES, LANES), _every_other(1))
 
 
 def _repeated(x: Vector, count: int) -> Vector:

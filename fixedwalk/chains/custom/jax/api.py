@@ -1,0 +1,96 @@
+"""Chains from samplers that are written in JAX. It is imported only when one of these is called."""
+
+from __future__ import annotations
+
+import importlib.util
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from fixedwalk.chains.custom.chain import Chain
+from fixedwalk.chains.custom.numpy.front_end import line_of
+from fixedwalk.support.checks import shown
+from fixedwalk.support.errors import InputError
+
+__all__ = ["from_jax", "from_numpyro"]
+
+
+def _require(package: str) -> None:
+    if importlib.util.find_spec(package) is None:
+        raise InputError(f"{package} is not installed; run pip install 'fixedwalk[jax]'.")
+
+
+def _usual_position(state: Any) -> Any:
+    return getattr(state, "position", state)
+
+
+def from_jax(
+    step: Callable[[Any, Any], Any],
+    state: Any,
+    *,
+    position: Callable[[Any], Any] | str | None = None,
+    name: str | None = None,
+) -> Chain:
+    """Make a `Chain` of a step that is written in JAX, such as a BlackJAX kernel's.
+
+    The step is traced once, here. The machine then decides every real format, whatever types were traced, and its
+    samplers stand in for ``jax.random``'s normals and uniforms. Integers are exact. Sums go pairwise unless the machine
+    gives an order. What cannot be simulated raises `InputError` with its line, or `StepError` when a branch reaches it.
+
+    Parameters
+    ----------
+    step
+        ``step(key, state)`` returns the next state, or that and any information.
+    state
+        The state at which every chain starts: any pytree of arrays.
+    position
+        What a draw reports: a function of the state, or the name of its attribute. By default it is
+        ``state.position``, or the whole state if it has none. The paths of its leaves name the coordinates.
+    name
+        For reports. By default the step's own.
+
+    Examples
+    --------
+    .. code-block:: python
+
+        kernel = blackjax.nuts(log_density, step_size=0.3, inverse_mass_matrix=jnp.ones(10))
+        chain = fw.from_jax(kernel.step, kernel.init(jnp.zeros(10)))
+    """
+    _require("jax")
+    from fixedwalk.chains.custom.jax.states import chain_of
+
+    if not callable(step):
+        raise InputError(f"step={shown(step)} is no function; give one like step(key, state), such as kernel.step.")
+    if isinstance(position, str):
+        position = operator.attrgetter(position)
+    if position is not None and not callable(position):
+        raise InputError(f"position={shown(position)} is no function; give one like lambda state: state.x.")
+    name = getattr(step, "__name__", type(step).__name__) if name is None else name
+    return chain_of(step, state, position or _usual_position, name=name, line=line_of(step))
+
+
+def from_numpyro(mcmc: Any, /, *args: Any, **kwargs: Any) -> Chain:
+    """Make a `Chain` of a NumPyro sampler that has run, as `from_jax` does of a step.
+
+    Chains start at the last state of the run's first chain, and keep its step size and mass matrix. Draws are the
+    model's own variables in their constrained space, deterministic ones included.
+
+    Parameters
+    ----------
+    mcmc
+        A ``numpyro.infer.MCMC``, after its ``run`` or its ``warmup``.
+    args, kwargs
+        The model's arguments in that run. They may be left out.
+
+    Examples
+    --------
+    .. code-block:: python
+
+        mcmc = MCMC(NUTS(model), num_warmup=500, num_samples=1)
+        mcmc.run(jax.random.key(0), sigma, y)
+        chain = fw.from_numpyro(mcmc, sigma, y)
+    """
+    _require("numpyro")
+    from fixedwalk.chains.custom.jax.numpyro_models import chain_of_run
+
+    return chain_of_run(mcmc, args, kwargs)

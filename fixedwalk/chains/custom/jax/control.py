@@ -1,0 +1,170 @@
+"""Branches and loops, as jumps. What they carry lives in the builder's variables."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fixedwalk.chains.custom.jax.integers import whole
+from fixedwalk.chains.custom.jax.lowering import Call, rule
+from fixedwalk.chains.custom.jax.values import Value, builder, cells_of, flat, held_as, is_known, reshaped, selected
+from fixedwalk.chains.custom.numpy.arrays import REAL, Traced
+
+__all__ = ["counted_loop", "row_of", "variables_for"]
+
+
+def _variable(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Traced:
+    return Traced(builder().variable(shape, real=dtype == REAL), dtype)
+
+
+def _assign(variables: Sequence[Traced], values: Sequence[Value]) -> None:
+    builder().assign([variable.cells for variable in variables], [cells_of(value) for value in values])
+
+
+def variables_for(values: Sequence[Value]) -> list[Traced]:
+    """Return new variables that hold some values."""
+    variables = [_variable(value.shape, value.dtype) for value in values]
+    _assign(variables, values)
+    return variables
+
+
+def _together(value: Value) -> Value:
+    """Gather a value's entries before a loop, so that no turn has to. A repeated entry can stay as it is."""
+    if is_known(value) or not all(value.cells.strides):
+        return value
+    return Traced(builder().together(value.cells), value.dtype)
+
+
+def _loop(
+    starts: Sequence[Value],
+    goes_on: Callable[[list[Traced]], Value],
+    turn: Callable[[list[Traced], Value], Sequence[Value]],
+    *,
+    open_ended: bool,
+) -> list[Traced]:
+    """Take turns while any entry of a test is true, and return what is carried at the end."""
+    code, carried = builder(), variables_for(starts)
+    top, end = code.new_label(), code.new_label()
+    code.place(top)
+    with code.block():
+        truths = goes_on(carried)
+        code.jump_unless(cells_of(np.any(truths) if truths.ndim else truths), end)
+        _assign(carried, turn(carried, truths))
+    code.jump(top, open_ended=open_ended)
+    code.place(end)
+    return carried
+
+
+def counted_loop(
+    count: int, starts: Sequence[Value], turn: Callable[[Value, list[Traced]], Sequence[Value]]
+) -> list[Traced]:
+    """Take `count` turns, each of which gets its number and what is carried."""
+
+    def numbered_turn(carried: list[Traced], truths: Value) -> list[Value]:
+        return [*turn(carried[-1], carried[:-1]), whole("add", carried[-1], 1)]
+
+    def goes_on(carried: list[Traced]) -> Value:
+        return whole("less", carried[-1], count)
+
+    return _loop([*starts, np.array(0)], goes_on, numbered_turn, open_ended=False)[:-1]
+
+
+def row_of(table: Value, number: Value) -> Value:
+    """Return ``table[number]`` for a number that is known to be in range."""
+    width = math.prod(table.shape[1:])
+    if not width:
+        return np.zeros(table.shape[1:], table.dtype)
+    start = cells_of(whole("multiply", number, width))
+    return Traced(builder().windows(cells_of(flat(table)), start, width).reshape(table.shape[1:]), table.dtype)
+
+
+@rule("while")
+def _while(call: Call, *operands: Value) -> list[Traced]:
+    params, run = call.params, call.lowering.run
+    tested, fixed = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
+    constants = [_together(value) for value in operands[:fixed]]
+
+    def turn(carried: list[Traced], truths: Value) -> list[Value]:
+        results = run(params["body_jaxpr"], [*constants[tested:], *carried])
+        if not truths.ndim:
+            return results
+        # Under vmap, the members that are done keep what they have.
+        return [
+            selected(reshaped(truths, truths.shape + (1,) * (old.ndim - truths.ndim)), new, old)
+            for new, old in zip(results, carried, strict=True)
+        ]
+
+    def goes_on(carried: list[Traced]) -> Value:
+        return run(params["cond_jaxpr"], [*constants[:tested], *carried])[0]
+
+    return _loop(operands[fixed:], goes_on, turn, open_ended=True)
+
+
+@rule("scan")
+def _scan(call: Call, *operands: Value) -> list[Value]:
+    params = call.params
+    length, fixed, count = params["length"], params["num_consts"], params["num_carry"]
+    constants = [_together(value) for value in operands[:fixed]]
+    inputs = [x if is_known(x) else Traced(builder().together(x.cells), x.dtype) for x in operands[fixed + count :]]
+    outputs = [np.zeros(x.aval.shape, held_as(x.aval.dtype)) for x in call.equation.outvars[count:]]
+    starts = [*operands[fixed : fixed + count], *outputs]
+
+    def turn(number: Value, carried: list[Traced]) -> list[Value]:
+        number = whole("subtract", length - 1, number) if params["reverse"] else number
+        rows = [row_of(table, number) for table in inputs]
+        results = call.lowering.run(params["jaxpr"], [*constants, *carried[:count], *rows])
+        for k, (table, row) in enumerate(zip(carried[count:], results[count:], strict=True), count):
+            if row.size:
+                start = cells_of(whole("multiply", number, row.size))
+                table = Traced(builder().overwritten(table.cells.ravel(), start, cells_of(flat(row))), table.dtype)
+            results[k] = table
+        return results
+
+    return counted_loop(length, starts, turn) if length else starts
+
+
+@rule("cond")
+def _cond(call: Call, which: Value, *operands: Value) -> list[Value]:
+    branches, code = call.params["branches"], builder()
+    if is_known(which):
+        return call.lowering.run(branches[int(which)], operands)
+    results = [_variable(x.aval.shape, held_as(x.aval.dtype)) for x in call.equation.outvars]
+    end = code.new_label()
+    for number in reversed(range(len(branches))):
+        otherwise = code.new_label()
+        with code.block():
+            if number:
+                code.jump_unless(cells_of(which if number == 1 else whole("equal", which, number)), otherwise)
+            _assign(results, call.lowering.run(branches[number], operands))
+        if number:
+            code.jump(end)
+            code.place(otherwise)
+    code.place(end)
+    return list(results)
+
+
+@rule("platform_index")
+def _platform(call: Call) -> Value:
+    """Take the branch that is written for no processor in particular, or else the one for a CPU."""
+    platforms = list(call.params["platforms"])
+    return np.array(
+        min(range(len(platforms)), key=lambda k: 0 if platforms[k] is None else 2 - ("cpu" in platforms[k]))
+    )
+
+
+@rule("closed_call", "core_call", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint", "custom_vmap_call")
+def _called(call: Call, *operands: Value) -> list[Value]:
+    """A custom derivative that the step uses is in its jaxpr already, so only the function itself is left."""
+    (jaxpr,) = (call.params[name] for name in ("call_jaxpr", "jaxpr", "call") if name in call.params)
+    return call.lowering.run(jaxpr, operands)
+
+
+@rule("custom_linear_solve")
+def _linear_solve(call: Call, *operands: Value) -> list[Value]:
+    lengths = call.params["const_lengths"]
+    first = lengths.matvec + lengths.vecmat
+    constants, right_sides = operands[first : first + lengths.solve], operands[sum(lengths) :]
+    return call.lowering.run(call.params["jaxprs"].solve, [*constants, *right_sides])

@@ -1,0 +1,177 @@
+"""Going through a jaxpr, and handing each equation to the rule of its primitive."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.extend.core import Literal
+
+from fixedwalk.chains.custom.jax.lines import Place, place_of
+from fixedwalk.chains.custom.jax.values import UnsupportedError, Value, cells_of, from_array, held_as, to_array
+from fixedwalk.chains.custom.numpy.arrays import REAL, Traced
+from fixedwalk.chains.custom.numpy.tracer import TRACER, Tracer
+from fixedwalk.programs.flow.builder import FlowBuilder
+from fixedwalk.programs.instructions import Line
+
+__all__ = ["RULES", "Call", "Lowering", "rule"]
+
+#: Each primitive's rule. It takes a `Call` and the operands, and returns the result or a list of them.
+RULES: dict[str, Callable[..., Any]] = {}
+
+_CALLBACKS = ("callback", "debug_print")
+
+
+def rule(*primitives: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Register a function as the rule of some primitives."""
+
+    def register(function: Callable[..., Any]) -> Callable[..., Any]:
+        RULES.update(dict.fromkeys(primitives, function))
+        return function
+
+    return register
+
+
+class Call(NamedTuple):
+    """An equation that is being lowered."""
+
+    lowering: Lowering
+    equation: Any
+
+    @property
+    def name(self) -> str:
+        """The name of its primitive."""
+        return str(self.equation.primitive.name)
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The settings of its primitive."""
+        return self.equation.params  # type: ignore[no-any-return]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of its first result."""
+        return tuple(self.equation.outvars[0].aval.shape)
+
+    @property
+    def dtype(self) -> Any:
+        """JAX's type of its first result."""
+        return self.equation.outvars[0].aval.dtype
+
+    @property
+    def given_dtype(self) -> Any:
+        """JAX's type of its first operand."""
+        return self.equation.invars[0].aval.dtype
+
+    def through(self, function: Callable[..., Any], operands: Sequence[Value]) -> list[Value]:
+        """Lower it as a function of its operands that is written in JAX."""
+        kinds = [jax.ShapeDtypeStruct(variable.aval.shape, variable.aval.dtype) for variable in self.equation.invars]
+        return self.lowering.run(jax.make_jaxpr(function)(*kinds), operands)
+
+    def in_jax(self, operands: Sequence[Value]) -> list[Value]:
+        """Let JAX itself compute it from known operands."""
+        equation = self.equation
+        arrays = [to_array(x, variable.aval.dtype) for x, variable in zip(operands, equation.invars, strict=True)]
+        results = equation.primitive.bind(*arrays, **equation.params)
+        results = results if equation.primitive.multiple_results else [results]
+        return [from_array(x, variable.aval.dtype) for x, variable in zip(results, equation.outvars, strict=True)]
+
+
+def _unknown(call: Call, /, *operands: Value) -> Any:
+    if any(word in call.name for word in _CALLBACKS):
+        raise UnsupportedError(f"{call.name} calls out of JAX, where no rounding is simulated; compute it in the step.")
+    raise UnsupportedError(f"JAX's {call.name} is not simulated; write it with the operations that docs/jax.md lists.")
+
+
+class Lowering:
+    """Lowers jaxprs into one builder, while it is `active`.
+
+    Attributes
+    ----------
+    places
+        The place of each value that is the result of an equation.
+    certain_refusals
+        The refused values that every step would reach.
+    """
+
+    def __init__(self, line: Line) -> None:
+        self.builder = FlowBuilder()
+        self.builder.locate = lambda: self._place.line
+        self.places: dict[int, Place] = {}
+        self.certain_refusals: set[int] = set()
+        #: The names of the jitted functions around the current equation.
+        self.callers: list[str] = []
+        self._place = Place(line)
+        self._tracer = Tracer(self.builder)
+        self._tracer.caller = Lowering._lower.__code__
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        """Let operations on values go to this builder."""
+        token = TRACER.set(self._tracer)
+        try:
+            yield
+        finally:
+            TRACER.reset(token)
+
+    def run(self, jaxpr: Any, operands: Sequence[Value], given: dict[Any, Value] | None = None) -> list[Value]:
+        """Lower a jaxpr, closed or not, and return its results. Variables that are `given` are not computed."""
+        constants, jaxpr = getattr(jaxpr, "consts", ()), getattr(jaxpr, "jaxpr", jaxpr)
+        values = dict(zip(jaxpr.invars, operands, strict=True))
+        for variable, constant in zip(jaxpr.constvars, constants, strict=True):
+            values[variable] = from_array(constant, variable.aval.dtype)
+        values.update(given or {})
+
+        def read(atom: Any) -> Value:
+            return from_array(atom.val, atom.aval.dtype) if isinstance(atom, Literal) else values[atom]
+
+        around = self._place
+        places: dict[int, Place] = {}
+        for equation in jaxpr.eqns:
+            if given and any(variable in given for variable in equation.outvars):
+                continue
+            self._place = place_of(equation, around, places.get(id(equation.invars[0])) if equation.invars else None)
+            results = self._lower(Call(self, equation), [read(atom) for atom in equation.invars])
+            values.update(zip(equation.outvars, results, strict=True))
+            places.update(dict.fromkeys(map(id, equation.outvars), self._place))
+        self._place = around
+        return [read(atom) for atom in jaxpr.outvars]
+
+    def _lower(self, call: Call, operands: Sequence[Value]) -> list[Value]:
+        kinds = [variable.aval for variable in call.equation.outvars]
+        instructions, place = self.builder.instructions, self._place
+        first = len(instructions)
+        try:
+            dtypes = [held_as(getattr(kind, "dtype", bool)) for kind in kinds]
+            if kinds and not any(math.prod(getattr(kind, "shape", ())) for kind in kinds):
+                return [np.zeros(kind.shape, dtype) for kind, dtype in zip(kinds, dtypes, strict=True)]
+            apply: Callable[..., Any] = RULES.get(call.name, _unknown)
+            results = apply(call, *operands)
+        except UnsupportedError as error:
+            self._place = place
+            return self._refused(str(error), kinds)
+
+        if len(instructions) > first:
+            self.places.setdefault(instructions[-1].result, place)
+        results = results if isinstance(results, list) else [results]
+        return [
+            Traced(cells_of(x), dtype) if isinstance(x, Traced) else np.asarray(x, dtype)
+            for x, dtype in zip(results, dtypes, strict=True)
+        ]
+
+    def _refused(self, message: str, kinds: Sequence[Any]) -> list[Value]:
+        builder, results = self.builder, []
+        first = len(builder.instructions)
+        for kind in kinds:
+            real = jax.dtypes.issubdtype(getattr(kind, "dtype", bool), np.inexact)
+            cells = builder.refuse(message, getattr(kind, "shape", ()), real=real)
+            results.append(Traced(cells, REAL if real else held_as(getattr(kind, "dtype", bool))))
+        if not kinds:
+            builder.check(builder.refuse(message, (), real=False), message)
+        if builder.certain:
+            self.certain_refusals.update(instruction.result for instruction in builder.instructions[first:])
+        return results

@@ -1,0 +1,160 @@
+"""Sums, products of matrices, and the other primitives that work along axes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fixedwalk.chains.custom.jax.elementwise import binary
+from fixedwalk.chains.custom.jax.integers import narrowed
+from fixedwalk.chains.custom.jax.internals import lu_in_jax
+from fixedwalk.chains.custom.jax.lowering import Call, rule
+from fixedwalk.chains.custom.jax.values import (
+    UnsupportedError,
+    Value,
+    builder,
+    combined,
+    entrywise,
+    is_known,
+    reshaped,
+)
+from fixedwalk.chains.custom.numpy.arrays import REAL, Traced, arranged, real_cells
+from fixedwalk.chains.custom.numpy.formulas import stored, stored_real
+from fixedwalk.chains.custom.numpy.linalg import cholesky, substitute
+
+__all__: list[str] = []
+
+_EXACT = {"max": np.max, "min": np.min, "and": np.bitwise_and.reduce, "or": np.bitwise_or.reduce}
+
+
+def _grouped(x: Value, *groups: Sequence[int]) -> Value:
+    """Join each group of axes into one."""
+    shape = [math.prod(x.shape[axis] for axis in group) for group in groups]
+    return arranged(x, lambda entries: entries.transpose([axis for group in groups for axis in group]).reshape(shape))
+
+
+def _others(x: Value, *groups: Sequence[int]) -> list[int]:
+    return [axis for axis in range(x.ndim) if not any(axis in group for group in groups)]
+
+
+def _is_long(terms: int, sums: int) -> bool:
+    """Tell whether it is quicker to take sums one at a time, with the vectors along their terms."""
+    return sums == 1 or (sums <= 8 and terms >= 16 * sums)
+
+
+def _total(*factors: Value) -> Traced:
+    """Add up each row of a matrix, or of the products of two."""
+    sums, terms = factors[0].shape
+    if _is_long(terms, sums):
+        return Traced(np.array([builder().total(*(real_cells(x[k]) for x in factors)) for k in range(sums)]))
+    return Traced(builder().total(*map(real_cells, factors)))
+
+
+@rule("reduce_sum", "reduce_prod", *(f"reduce_{name}" for name in _EXACT))
+def _reduce(call: Call, x: Value) -> Value:
+    name, axes = call.name.removeprefix("reduce_"), call.params["axes"]
+    terms = _grouped(x, _others(x, axes), axes)
+    if terms.shape[1] == 1:
+        return reshaped(terms, call.shape)
+    if name in _EXACT:
+        return reshaped(_EXACT[name](terms, axis=1), call.shape)  # type: ignore[operator]
+    if x.dtype != REAL:
+        return reshaped(narrowed(getattr(np, name)(terms, axis=1), call.dtype), call.shape)
+    return reshaped(_total(terms) if name == "sum" else np.prod(stored_real(terms), axis=1), call.shape)
+
+
+@rule("argmax", "argmin")
+def _position(call: Call, x: Value) -> Value:
+    return getattr(np, call.name)(x, axis=call.params["axes"][0])
+
+
+@rule("cumsum", "cumprod", "cummax", "cummin", "cumlogsumexp")
+def _running(call: Call, x: Value) -> Value:
+    """Double the reach in each round. Like XLA's own order, that errs as a pairwise sum does."""
+    axis, direction = call.params["axis"], -1 if call.params["reverse"] else 1
+    name = {"cumsum": "add", "cumprod": "mul"}.get(call.name, call.name.removeprefix("cum"))
+    terms = arranged(x, lambda entries: np.moveaxis(entries, axis, 0)[::direction])
+    for level in range((len(terms) - 1).bit_length()):
+        earlier, later = terms[: -(1 << level)], terms[1 << level :]
+        if name == "logsumexp":
+            joined = entrywise(lambda a, b: np.logaddexp(stored_real(a), b), earlier, later)
+        else:
+            joined = binary(name, earlier, later, call.dtype)
+        terms = combined(np.concatenate, [terms[: 1 << level], joined])
+    return arranged(terms, lambda entries: np.moveaxis(entries[::direction], 0, axis))
+
+
+def _taken(x: Value, order: Value, axis: int) -> Value:
+    return np.take_along_axis(x if is_known(order) else stored(x), order, axis)
+
+
+@rule("sort")
+def _sort(call: Call, *operands: Value) -> list[Value]:
+    axis, arrays = call.params["dimension"], list(operands)
+    if len(arrays) == 1:
+        return [np.sort(arrays[0], axis)]
+    for key in reversed(range(call.params["num_keys"])):
+        order = np.argsort(arrays[key], axis, stable=True)
+        arrays = [_taken(x, order, axis) for x in arrays]
+    return arrays
+
+
+@rule("top_k")
+def _greatest(call: Call, x: Value) -> list[Value]:
+    axis = call.params.get("axis", x.ndim - 1)
+    # A stable sort of the reversed entries, read backwards, puts the first of equal ones first.
+    backwards = np.flip(np.argsort(np.flip(x, axis), axis, stable=True), axis)
+    order = x.shape[axis] - 1 - backwards[*[slice(None)] * axis, : call.params["k"]]
+    return [_taken(x, order, axis), order]
+
+
+def _matrix_product(left: Value, right: Value) -> Traced:
+    """Multiply (row, term) by (column, term), with the longer side along the vectors."""
+    if len(left) > len(right):
+        return Traced(builder().matrix_product(real_cells(left), real_cells(right.T)))
+    return Traced(builder().matrix_product(real_cells(right), real_cells(left.T)).T)
+
+
+@rule("dot_general")
+def _dot(call: Call, a: Value, b: Value) -> Value:
+    (summed_a, summed_b), (batch_a, batch_b) = call.params["dimension_numbers"]
+    if (a.dtype == REAL) != (call.dtype.kind not in "biu") or a.dtype != b.dtype:
+        raise UnsupportedError("a product of matrices mixes integers and real numbers; convert them first.")
+    left = _grouped(a, batch_a, _others(a, batch_a, summed_a), summed_a)
+    right = _grouped(b, batch_b, _others(b, batch_b, summed_b), summed_b)
+    (batch, rows, terms), columns = left.shape, right.shape[1]
+    if terms == 1:
+        return reshaped(binary("mul", left, right[:, None, :, 0], call.dtype), call.shape)
+    if a.dtype != REAL:
+        return reshaped(narrowed(left @ np.swapaxes(right, 1, 2), call.dtype), call.shape)
+    if batch == 1 and not _is_long(terms, rows * columns):
+        return reshaped(_matrix_product(left[0], right[0]), call.shape)
+
+    def repeated(x: Value) -> Value:
+        full = (batch, rows, columns, terms)
+        return arranged(x, lambda entries: np.broadcast_to(entries, full).reshape(batch * rows * columns, terms))
+
+    return reshaped(_total(repeated(left[:, :, None]), repeated(right[:, None])), call.shape)
+
+
+@rule("cholesky")
+def _cholesky(call: Call, a: Value) -> Any:
+    return cholesky(a)
+
+
+@rule("triangular_solve")
+def _triangular_solve(call: Call, a: Value, b: Value) -> Any:
+    params = call.params
+    # x·A = b is the transpose of Aᵀ·xᵀ = bᵀ.
+    flipped = params["transpose_a"] == params["left_side"]
+    triangle, columns = a.mT if flipped else a, b if params["left_side"] else b.mT
+    solution = substitute(triangle, columns, lower=params["lower"] != flipped, unit_diagonal=params["unit_diagonal"])
+    return solution if params["left_side"] else solution.mT
+
+
+@rule("lu")
+def _lu(call: Call, a: Value) -> list[Value]:
+    return call.through(lu_in_jax, [a])

@@ -1,0 +1,40 @@
+"""The rows of a JAX step's error table: one for each of the user's lines, and one for each function of a library."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fixedwalk.chains.custom.jax.lines import Place
+from fixedwalk.programs.flow.tidying import constant_values
+from fixedwalk.programs.instructions import Instruction, Op, Operand
+
+__all__ = ["with_rows"]
+
+#: A row has at most this many entries of a value.
+_MOST_ENTRIES = 64
+
+
+def with_rows(instructions: Sequence[Instruction], places: Mapping[int, Place]) -> list[Instruction]:
+    """Record what each line last computes where the step first meets it, and then the same of its gradient."""
+    constants = constant_values(instructions)
+    stretch = 0
+    chosen: dict[Any, tuple[int, int]] = {}
+    for instruction in instructions:
+        stretch += instruction.op in (Op.LABEL, Op.JUMP)
+        place = places.get(instruction.result)
+        rounded = instruction.op <= Op.SUM or instruction.op == Op.DRAW
+        if place is not None and rounded and instruction.result not in constants:
+            subject = place if place.function is None else (place.line.file, place.function)
+            if chosen.get(subject, (stretch,))[0] == stretch:
+                chosen[subject] = stretch, instruction.result
+
+    recorded = {value for _, value in chosen.values()}
+    result = []
+    for instruction in instructions:
+        result.append(instruction)
+        if instruction.result in recorded:
+            entries = Operand(instruction.result, 0, min(instruction.size, _MOST_ENTRIES))
+            row, line = instruction.row, instruction.line
+            result.append(Instruction(Op.RECORD, (entries,), -1, entries.size, True, row, line, detail=str(line)))
+    return result

@@ -1,0 +1,217 @@
+"""From a step on a pytree to a chain on a flat vector.
+
+The vector has only the leaves that change and that can reach a draw. Those that never change, such as a step size,
+become constants. Those that only report, such as a count of divergences, are dropped with all that they need.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+import fixedwalk.chains.custom.jax.indexing
+import fixedwalk.chains.custom.jax.randomness
+import fixedwalk.chains.custom.jax.reductions
+import fixedwalk.chains.custom.jax.shapes  # noqa: F401  (these register their rules)
+from fixedwalk.chains.custom.chain import Chain
+from fixedwalk.chains.custom.jax.control import variables_for
+from fixedwalk.chains.custom.jax.lowering import Lowering
+from fixedwalk.chains.custom.jax.rows import with_rows
+from fixedwalk.chains.custom.jax.step import ComputedDraws, LoweredStep, SelectedDraws
+from fixedwalk.chains.custom.jax.values import UnsupportedError, Value, cells_of, from_array, held_as, is_key, is_known
+from fixedwalk.chains.custom.numpy.arrays import INTEGER, REAL, Traced
+from fixedwalk.chains.custom.numpy.front_end import LIBRARIES
+from fixedwalk.programs.flow.tidying import Needs, tidied
+from fixedwalk.programs.instructions import ENTRY_BITS, STATE, Cells, Instruction, Line, Op, Rounds, values_of
+from fixedwalk.support.checks import shown
+from fixedwalk.support.errors import FixedwalkError, InputError
+
+__all__ = ["chain_of", "explained"]
+
+
+@contextlib.contextmanager
+def explained(line: Line, advice: str) -> Iterator[None]:
+    """Turn what goes wrong while JAX traces the user's code into one line."""
+    try:
+        yield
+    except (FixedwalkError, MemoryError):
+        raise
+    except Exception as error:
+        theirs = [x for x in traceback.extract_tb(error.__traceback__) if not x.filename.startswith((*LIBRARIES, "<"))]
+        place = Line(theirs[-1].filename, theirs[-1].lineno or 0) if theirs else line
+        text = (str(error).strip().splitlines() or [""])[0].rstrip(".")
+        raise InputError(f"{place}: {type(error).__name__}: {text}; {advice}.") from error
+
+
+def _leaf_name(path: Any) -> str:
+    return f"state{jax.tree_util.keystr(path)}"
+
+
+def _start_of(path: Any, leaf: Any) -> NDArray[Any]:
+    try:
+        dtype = jax.typeof(leaf).dtype
+        start = from_array(leaf, dtype)
+    except (TypeError, UnsupportedError, OverflowError):
+        raise InputError(f"{_leaf_name(path)}={shown(leaf)} is no array of real numbers; close over it.") from None
+    if is_key(dtype):
+        raise InputError(
+            f"{_leaf_name(path)} is a random key, which all chains would share; leave it out of the state, and use the "
+            "key that the step is given."
+        )
+    return start
+
+
+def _next_state(result: Any, state: Any, line: Line) -> list[Any]:
+    """Return the leaves of the state that a step has returned, with or without its information."""
+    structure = jax.tree.structure(state)
+    if jax.tree.structure(result) != structure and isinstance(result, tuple) and len(result) == 2:
+        result = result[0]
+    if jax.tree.structure(result) != structure:
+        raise InputError(
+            f"{line}: the step returned {shown(jax.tree.structure(result))} for a state of {shown(structure)}; "
+            "return the next state, or that and its information."
+        )
+    for (path, old), new in zip(jax.tree.leaves_with_path(state), jax.tree.leaves(result), strict=True):
+        before, after = jax.typeof(old), jax.typeof(new)
+        if before.shape != after.shape or held_as(before.dtype) != held_as(after.dtype):
+            raise InputError(
+                f"{line}: the step turns {_leaf_name(path)} from {before.str_short()} into {after.str_short()}; "
+                "start it with the shape and the kind of number that the step returns."
+            )
+    return list(jax.tree.leaves(result))
+
+
+class _Lowered(NamedTuple):
+    """A jaxpr lowered for a state vector of some leaves, before anything is done with its results."""
+
+    lowering: Lowering
+    #: The variable of each leaf in the vector, and the cells of each result.
+    inputs: dict[int, Traced]
+    results: list[Value]
+
+    def needed_leaves(self, roots: Sequence[int], *, recurring: bool) -> list[int]:
+        """Return the leaves on which some results depend. If it is `recurring`, each leaf is also a result."""
+        needs, needed = Needs(self.lowering.builder.instructions), set(roots) if recurring else set()
+        while True:
+            results = [self.results[k] for k in (needed if recurring else roots)]
+            needs.add(value for x in results if not is_known(x) for value in values_of(x.cells))
+            more = {k for k, variable in self.inputs.items() if values_of(variable.cells) & needs.values} - needed
+            if not more:
+                return sorted(needed)
+            needed |= more
+
+    def is_unchanged(self, leaf: int) -> bool:
+        """Tell whether a step returns a leaf as it got it."""
+        result = self.results[leaf]
+        return not is_known(result) and np.array_equal(result.cells, self.inputs[leaf].cells)
+
+    def finished(self, results: Sequence[Value], width: int) -> list[Instruction]:
+        """Make some values the next state, with zeros up to `width`, and return the instructions that this needs."""
+        builder = self.lowering.builder
+        with self.lowering.active():
+            builder.enter(STATE)
+            parts = [self._stored(x) for x in results]
+            parts.append(cells_of(np.zeros(width - sum(map(len, parts)))))
+            builder.finish_at_once(np.concatenate(parts))
+        instructions = tidied(builder.instructions)
+        for instruction in instructions:
+            if instruction.op == Op.REFUSE and instruction.result in self.lowering.certain_refusals:
+                raise InputError(f"{instruction.line}: {instruction.detail}")
+        return instructions
+
+    def _stored(self, value: Value) -> Cells:
+        builder, cells = self.lowering.builder, cells_of(value).ravel()
+        if value.dtype == REAL:
+            return builder.arithmetic(Op.CONVERT, cells)
+        return builder.arithmetic(Op.TO_REAL, cells, rounds=Rounds.NEVER)
+
+
+def _lowered(
+    jaxpr: Any, starts: Sequence[NDArray[Any]], leaves: Sequence[int], line: Line, *, keyed: bool, width: int = 0
+) -> _Lowered:
+    """Lower a function of the state, after the key if it is `keyed`. Leaves that are not listed keep their start."""
+    lowering = Lowering(line)
+    builder = lowering.builder
+    with lowering.active():
+        ends = np.cumsum([starts[k].size for k in leaves])
+        loaded = np.split(builder.load(0, max(int(ends[-1]), width)), ends)
+        parts = []
+        for k, cells in zip(leaves, loaded, strict=False):
+            cells = cells if starts[k].dtype == REAL else builder.exact(Op.TO_INTEGER, cells)
+            parts.append(Traced(cells.reshape(starts[k].shape), starts[k].dtype))
+        inputs = dict(zip(leaves, variables_for(parts), strict=True))
+        operands = [inputs.get(k, start) for k, start in enumerate(starts)]
+        key = [Traced(builder.step_key(), INTEGER)] if keyed else []
+        return _Lowered(lowering, inputs, lowering.run(jaxpr, [*key, *operands]))
+
+
+def _output(jaxpr: Any, starts: Sequence[NDArray[Any]], leaves: Sequence[int], line: Line) -> Any:
+    """Return the map from state vectors to draws."""
+    size = sum(kind.size for kind in jaxpr.out_avals)
+    width = max(size, sum(starts[k].size for k in leaves))
+    lowered = _lowered(jaxpr, starts, leaves, line, keyed=False, width=width)
+    given = np.concatenate([variable.cells.ravel() for variable in lowered.inputs.values()])
+    if not any(is_known(x) for x in lowered.results):
+        wanted = np.concatenate([x.cells.ravel() for x in lowered.results])
+        if set(np.unique(wanted >> ENTRY_BITS)) <= values_of(given):
+            return SelectedDraws(np.searchsorted(given, wanted))
+    return ComputedDraws(LoweredStep(tuple(lowered.finished(lowered.results, width)), (), line), size, width)
+
+
+def _names(draw: Any) -> dict[str, tuple[int, ...]]:
+    """Name each leaf of a draw by its path, such as ``layer.weights``. A bare array is ``x``."""
+    names = {}
+    for path, leaf in jax.tree.leaves_with_path(draw):
+        name = jax.tree_util.keystr(path, simple=True, separator=".")
+        if leaf.size:
+            names[name if name[:1].isidentifier() else ".".join(["x", name][: 1 + bool(name)])] = leaf.shape
+    return names
+
+
+def chain_of(
+    step: Callable[[Any, Any], Any], state: Any, position: Callable[[Any], Any], *, name: str, line: Line
+) -> Chain:
+    """Trace and lower ``step(key, state)``, and the `position` that is reported of a state."""
+    with_paths = jax.tree.leaves_with_path(state)
+    starts = [_start_of(path, leaf) for path, leaf in with_paths]
+    with explained(line, "a step takes a key and a state, and must run under jax.jit"):
+        stepping = jax.make_jaxpr(lambda key, state: _next_state(step(key, state), state, line))(
+            jax.random.key(0, impl="threefry2x32"), state
+        )
+    with explained(line, "position takes a state, and must run under jax.jit"):
+        reporting, draw = jax.make_jaxpr(position, return_shape=True)(state)
+
+    leaves = [k for k, start in enumerate(starts) if start.size]
+    reported: list[int] = []
+    if leaves:
+        probe = _lowered(reporting, starts, leaves, line, keyed=False)
+        reported = probe.needed_leaves(range(len(probe.results)), recurring=False)
+    if not reported:
+        raise InputError(f"no draw depends on the state {shown(state)}; give arrays in it, and position= to name them.")
+
+    # A leaf that has become a constant may show that others never change.
+    while True:
+        lowered = _lowered(stepping, starts, leaves, line, keyed=True)
+        needed = lowered.needed_leaves(reported, recurring=True)
+        fewer = [k for k in needed if k in reported or not lowered.is_unchanged(k)]
+        if fewer == leaves:
+            break
+        leaves = fewer
+
+    for k in leaves:
+        if not (np.abs(starts[k]) < (np.inf if starts[k].dtype == REAL else 2**53)).all():
+            path, leaf = with_paths[k]
+            raise InputError(f"{_leaf_name(path)}={shown(leaf)} is not finite; start the chain where it is.")
+    start = np.concatenate([starts[k].ravel() for k in leaves])
+    whole = np.concatenate([np.full(starts[k].size, starts[k].dtype != REAL) for k in leaves])
+    instructions = with_rows(
+        lowered.finished([lowered.results[k] for k in leaves], len(start)), lowered.lowering.places
+    )
+    lowered_step = LoweredStep(tuple(instructions), tuple(np.flatnonzero(whole).tolist()), line)
+    return Chain(lowered_step, start, name=name, output=_output(reporting, starts, leaves, line), names=_names(draw))

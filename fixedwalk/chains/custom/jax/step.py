@@ -1,0 +1,69 @@
+"""A step that has been lowered. It is plain data, so it can be sent to workers that have no JAX."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fixedwalk.arithmetic.carriers.base import Array, approximate
+from fixedwalk.arithmetic.carriers.compiled import SINGLE
+from fixedwalk.programs.course import Course
+from fixedwalk.programs.flow.program import FlowProgram
+from fixedwalk.programs.instructions import Instruction, Line
+from fixedwalk.programs.ledger import Wishes
+from fixedwalk.programs.runner import Runner
+from fixedwalk.programs.target import Target
+from fixedwalk.samplers.base import LAWS
+from fixedwalk.samplers.ideal import Exact
+from fixedwalk.support.checks import seed_from
+
+__all__ = ["ComputedDraws", "LoweredStep", "SelectedDraws"]
+
+
+@dataclass(frozen=True, eq=False)
+class LoweredStep:
+    """One step of a chain whose state is a flat vector, of which the `whole_coordinates` are integers."""
+
+    instructions: tuple[Instruction, ...]
+    whole_coordinates: tuple[int, ...]
+    line: Line
+
+    def program(self) -> FlowProgram:
+        """Return it as a new program."""
+        return FlowProgram(self.instructions, self.whole_coordinates)
+
+    def __call__(self, x: Any, rng: Any) -> NDArray[np.float64]:
+        """Take one ideal step in float64 from each of some states, (chain, coordinate)."""
+        runner = Runner(self.program(), Target(SINGLE, {law: Exact(law) for law in LAWS}), Wishes())
+        return runner.advance(Course(seed_from(rng), np.arange(len(x)), 0, 1), np.asarray(x, float)).last
+
+    def __repr__(self) -> str:
+        return f"<the JAX step at {self.line}>"
+
+
+@dataclass(frozen=True, eq=False)
+class SelectedDraws:
+    """Reports some coordinates of the state as they are."""
+
+    coordinates: NDArray[np.int64]
+
+    def __call__(self, states: Array) -> Array:
+        return states[..., self.coordinates]
+
+
+@dataclass(frozen=True, eq=False)
+class ComputedDraws:
+    """Reports `size` functions of the state, in float64. The `step` puts them first in a state of this `width`."""
+
+    step: LoweredStep
+    size: int
+    width: int
+
+    def __call__(self, states: Array) -> Array:
+        given = approximate(states).reshape(-1, states.shape[-1])
+        padded = np.pad(given, [(0, 0), (0, self.width - given.shape[1])])
+        results = self.step(padded, 0) if len(given) else padded
+        return results[:, : self.size].reshape(*states.shape[:-1], self.size)
