@@ -35,25 +35,6 @@ _ARITHMETIC = {"add": Op.ADD, "sub": Op.SUB, "mul": Op.MUL, "div": Op.DIV}
 _FUNCTIONS = {
     **{name: name for name in ("exp", "exp2", "expm1", "log", "log1p", "log2", "erf", "erfc", "digamma")},
     **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
-        name: name
-        for name in [
-            "exp",
-            "exp2",
-            "expm1",
-            "log",
-            "log1p",
-            "log2",
-            "sin",
-            "cos",
-            "tan",
-            "sinh",
-            "cosh",
-            "tanh",
-            "erf",
-            "erfc",
-            "digamma",
-        ]
-    },
     **{f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
     "lgamma": "gammaln",
 }
