@@ -11,20 +11,23 @@ from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from fixedwalk.audits.exact import MAX_INPUT_BITS, enumerate_law, on_arrays
+from fixedwalk.audits.causes import cause_first
+from fixedwalk.audits.exact import MAX_INPUT_BITS, Enumeration, enumerate_law, on_arrays
 from fixedwalk.audits.findings import Finding, percent
-from fixedwalk.audits.nulls import LAWS
+from fixedwalk.audits.laws.parsing import parse_law
+from fixedwalk.audits.laws.standard import NORMAL, Law
 from fixedwalk.audits.result import Audit, ExactLaw
 from fixedwalk.audits.run import Settings, run_audit, verdict_of
+from fixedwalk.audits.screen import Interval, contract
 from fixedwalk.audits.sources import DEFAULT_SAMPLES, Source, load_function, name_of, open_source, parse_dtype
 from fixedwalk.files.output import whole_file
-from fixedwalk.support.checks import Progress, check_choice, check_count, check_real, seed_from, shown
+from fixedwalk.support.checks import Progress, check_count, check_real, seed_from, shown
 from fixedwalk.support.errors import InputError
 
 if TYPE_CHECKING:
     from fixedwalk.samplers.base import Sampler
 
-__all__ = ["MAX_SAMPLES", "audit"]
+__all__ = ["MAX_SAMPLES", "audit", "checked_settings"]
 
 #: Counts stay exact in float64, and the audit's own arithmetic stays out of sight, up to here.
 MAX_SAMPLES = 10**12
@@ -33,6 +36,38 @@ _SAMPLER_BITS = 24
 
 def _optional_count(name: str, value: Any, least: int, most: int) -> int | None:
     return None if value is None else check_count(name, value, least=least, most=most)
+
+
+def checked_settings(
+    law: Any,
+    *,
+    interval: Any,
+    dtype: Any,
+    range_bits: Any,
+    fraction_bits: Any,
+    samples: Any,
+    false_alarm: Any,
+    rng: Any,
+    progress: Progress | None,
+    min_bits: Any = None,
+) -> Settings:
+    """Check the arguments that `audit` and `audit_streams` share."""
+    if dtype is not None:
+        parse_dtype(dtype)
+    if range_bits is not None and fraction_bits is not None:
+        raise InputError("range_bits and fraction_bits both say how to scale integers; give one of them.")
+    return Settings(
+        law=None if law is None else parse_law(law),
+        interval=interval,
+        dtype=dtype,
+        range_bits=_optional_count("range_bits", range_bits, 1, 64),
+        fraction_bits=_optional_count("fraction_bits", fraction_bits, 0, 48),
+        samples=_optional_count("samples", samples, 1, MAX_SAMPLES),
+        false_alarm=check_real("false_alarm", false_alarm, above=1e-12, below=0.5, closed=True),
+        min_bits=None if min_bits is None else check_real("min_bits", min_bits, above=0),
+        seed=seed_from(rng),
+        progress=progress,
+    )
 
 
 @contextlib.contextmanager
@@ -49,17 +84,20 @@ def _export_file(export: Any, source: Any) -> Iterator[IO[bytes] | None]:
         yield file
 
 
-def _our_sampler(source: Any, law: str | None) -> Sampler | None:
+def _our_sampler(source: Any, wanted: Law | None) -> Sampler | None:
     """Return the sampler of ours that `source` is or names. One without a width gets 24 bits."""
     named = isinstance(source, str) and source != "-" and not os.path.exists(source)
     if not named and not hasattr(source, "at_width"):
         return None
     from fixedwalk.samplers.catalog import SAMPLER_NAMES, parse_sampler
 
+    law = wanted.name if wanted else None
+    word = source.partition(":")[0] if named else ""
+    laws = [each for each in SAMPLER_NAMES if word in SAMPLER_NAMES[each] or word == "file"]
+    if wanted and not wanted.standard and (laws or not named):
+        raise InputError(f"the built-in samplers are normal or uniform, not {wanted}; leave out law.")
     if not named:
         return parse_sampler(source, law or source.law).at_width(_SAMPLER_BITS)
-    word = source.partition(":")[0]
-    laws = [each for each in LAWS if word in SAMPLER_NAMES[each] or word == "file"]
     if laws:
         return parse_sampler(source, law or laws[0]).at_width(_SAMPLER_BITS)
     if re.fullmatch(r"[\w-]*", source):
@@ -79,27 +117,39 @@ def _drawing(sampler: Sampler, seed: int) -> Callable[[int], Any]:
     return draw
 
 
+def _ends_findings(law: Enumeration, interval: Interval | None, bits: int) -> list[Finding]:
+    ends = [end for end in interval.excluded if law.at_ends[end]] if interval else []
+    if not interval or not ends:
+        return []
+    inputs = sum(law.at_ends[end] for end in ends)
+    return [interval.finding(ends, f"from {inputs:,} of its 2^{bits} inputs", inputs / 2**bits)]
+
+
 def _exact(function: Any, name: str, bits: int, settings: Settings) -> Audit:
     """Enumerate a function. The verdict is that of an ordinary audit of it, fed fair bits."""
     if not callable(function):
         raise InputError(f"input_bits needs a function of that many bits, not {name}; give module:function.")
+    if settings.law and not settings.law.standard:
+        raise InputError(f"input_bits is for normal and uniform values, not {settings.law}; leave it out to sample.")
     apply = on_arrays(function, name, bits)
     rng = np.random.default_rng(settings.seed)
     inputs = iter(lambda: (rng.integers(2**bits, size=1 << 17),), None)
     source = Source(name, "array", (apply(codes) for (codes,) in inputs), usual=DEFAULT_SAMPLES)
     sampled, reading = run_audit(source, settings)
     law = enumerate_law(apply, bits, reading, settings.progress)
-    findings = [finding for finding in sampled.findings if finding.test != "impossible"]
+    findings = [finding for finding in sampled.findings if finding.test not in ("impossible", "ends")]
+    findings += _ends_findings(law, contract(settings.interval, reading), bits)
     if law.first_impossible:
         share, (code, value) = law.impossible / 2**bits, law.first_impossible
         message = f"impossible values from {law.impossible:,} inputs ({percent(share)}): {code:,} gives {value:g}"
-        findings.insert(0, Finding("impossible", message, 0.0, share))
+        findings.append(Finding("impossible", message, 0.0, share))
     return dataclasses.replace(
         sampled,
         verdict=verdict_of(findings, sampled.samples),
-        findings=tuple(findings),
-        p_value=0.0 if law.impossible else sampled.p_value,
+        findings=tuple(cause_first(findings, sampled.samples)),
+        p_value=min([sampled.p_value, *(finding.p_value for finding in findings)]),
         effective_bits=law.effective_bits,
+        confirmed_bits=law.effective_bits,
         bits_basis="proved" if law.values is not None else "estimated from a share of the values",
         prohorov=law.prohorov,
         reach=law.reach,
@@ -111,8 +161,9 @@ def _exact(function: Any, name: str, bits: int, settings: Settings) -> Audit:
 
 def audit(
     source: Any,
-    law: str | None = None,
+    law: Any = None,
     *,
+    interval: str | None = None,
     dtype: Any = None,
     range_bits: int | None = None,
     fraction_bits: int | None = None,
@@ -140,7 +191,11 @@ def audit(
         ``.npy``, text or raw binary; ``"-"`` for standard input; ``"module:function"``; or the name of
         one of our samplers. It is read once, in bounded memory.
     law
-        ``"normal"`` or ``"uniform"``. The default is uniform for integers and otherwise normal.
+        ``"normal"``, ``"uniform"``, a frozen SciPy law, or text such as ``"gamma(2.5, scale=3)"``, ``"randint(1, 7)"``
+        or ``"weights(1, 2, 1)"``. The default is uniform for integers and otherwise normal.
+    interval
+        Which ends of a continuous law may come, such as ``"(0,1]"``. The default is ``"[0,1)"`` for the uniform law,
+        and both ends for any other.
     dtype
         The type of raw binary, by NumPy's name or ``"bfloat16"``, with ``>`` in front if big-endian.
         For other sources, the type that the values had before they were widened or printed.
@@ -178,19 +233,16 @@ def audit(
     >>> audit(x[abs(x) < 3], law="normal").findings[0].message
     'never below -3σ or above 3σ: 0.27% of the mass is missing'
     """
-    if dtype is not None:
-        parse_dtype(dtype)
-    if range_bits is not None and fraction_bits is not None:
-        raise InputError("range_bits and fraction_bits both say how to scale integers; give one of them.")
-    settings = Settings(
-        law=None if law is None else check_choice("law", law, LAWS),
+    settings = checked_settings(
+        law,
+        interval=interval,
         dtype=dtype,
-        range_bits=_optional_count("range_bits", range_bits, 1, 64),
-        fraction_bits=_optional_count("fraction_bits", fraction_bits, 0, 48),
-        samples=_optional_count("samples", samples, 1, MAX_SAMPLES),
-        false_alarm=check_real("false_alarm", false_alarm, above=1e-12, below=0.5, closed=True),
-        min_bits=None if min_bits is None else check_real("min_bits", min_bits, above=0),
-        seed=seed_from(rng),
+        range_bits=range_bits,
+        fraction_bits=fraction_bits,
+        samples=samples,
+        false_alarm=false_alarm,
+        min_bits=min_bits,
+        rng=rng,
         progress=progress,
     )
     input_bits = _optional_count("input_bits", input_bits, 1, MAX_INPUT_BITS)
@@ -198,11 +250,13 @@ def audit(
     if any(argument is not None for argument in (body, steps, epsilon)):
         from fixedwalk.audits import fitness
 
+        if settings.law and not settings.law.standard:
+            raise InputError(f"a ball walk draws no {settings.law} values; leave out body, steps and epsilon.")
         purpose = fitness.parse_purpose(body, steps, epsilon)
     name = source if isinstance(source, str) else None
-    if (sampler := _our_sampler(source, law)) is not None:
+    if (sampler := _our_sampler(source, settings.law)) is not None:
         source, name = _drawing(sampler, settings.seed), sampler.name
-        settings = dataclasses.replace(settings, law=sampler.law)
+        settings = dataclasses.replace(settings, law=parse_law(sampler.law))
         if input_bits is not None:
             raise InputError(f"the law of {name} is known already; leave out input_bits.")
     elif name and (function := load_function(name)) is not None:
@@ -214,7 +268,7 @@ def audit(
     else:
         with (
             _export_file(export, source) as file,
-            open_source(source, law or "normal", dtype, column, settings.samples, name) as opened,
+            open_source(source, settings.law or NORMAL, dtype, column, settings.samples, name) as opened,
         ):
             result = run_audit(opened, settings, file)[0]
     if purpose is None:

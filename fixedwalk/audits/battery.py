@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from fixedwalk.audits import dependence, structure
+from fixedwalk.audits.bits import Bits, Words
 from fixedwalk.audits.findings import Finding, Floats, Ledger
+from fixedwalk.audits.lattices import is_whole_lattice
+from fixedwalk.audits.laws.discrete import Tabled
+from fixedwalk.audits.laws.standard import UNIFORM
 from fixedwalk.audits.locality import WindowEvidence
 from fixedwalk.audits.nulls import Null
 from fixedwalk.audits.planes import planes
@@ -25,6 +30,16 @@ _WINDOW = 1 << 23
 _PIECE = 1 << 16
 #: Evidence this strong of a coarser resolution makes later tests look at fewer bits.
 _CLEAR = 1e-4
+#: Of the integer behind a float, the lowest bits bear the marks of sound arithmetic, and the highest are its shape.
+_ROUNDED_BITS, _LEADING_BITS = 4, 8
+
+
+def _bits_of_uniforms(null: Null) -> Bits:
+    if is_whole_lattice(null):
+        width = null.points.bit_length() - 1
+        return Bits(width, f"of the {width}-bit integers behind the values, ")
+    scale = "" if null.law is UNIFORM else "' ideal CDF"
+    return Bits(_LEADING_BITS, f"of the leading {_LEADING_BITS} bits of the values{scale}, ")
 
 
 class Battery:
@@ -38,9 +53,13 @@ class Battery:
         The stream's first `HEAD` values, or all of it. They must still be passed to `add`.
     rng : Generator
         The audit's own randomness.
+    words : Words, optional
+        For integers, how to get their bits. Other values are tested through the leading bits of their uniforms.
     """
 
-    def __init__(self, nulls: Sequence[Null], head: Floats, rng: np.random.Generator) -> None:
+    def __init__(
+        self, nulls: Sequence[Null], head: Floats, rng: np.random.Generator, words: Words | None = None
+    ) -> None:
         self._rivals = Rivals(nulls, head)
         self._head_size = head.size
         self._rng = rng
@@ -51,7 +70,11 @@ class Battery:
         # A source that is coarser than the null needs longer runs to rule out chance.
         commonest = int(np.unique(head, return_counts=True)[1].max())
         bits = math.log2(head.size / commonest) if commonest > 8 else 1.5 * math.log2(head.size)
-        self._repeats = dependence.Repeats(min(null.sure_bits or 0.5, bits))
+        self._repeats = dependence.Repeats(min(null.least_bits, bits))
+        self._words = words
+        self._bits = Bits(words.width) if words else _bits_of_uniforms(null)
+        #: The fewest leading bits that any window has shown to be real.
+        self._real_bits = null.clear_bits
         self._window_evidence = WindowEvidence()
         size = _WINDOW if head.size >= HEAD else head.size
         self._x, self._u = np.empty(size), np.empty(size)
@@ -62,8 +85,8 @@ class Battery:
         """The hypothesis that fits the values so far best."""
         return self._rivals.leader
 
-    def add(self, x: Floats) -> Floats:
-        """Take at most `piece` more values, and return their uniforms."""
+    def add(self, x: Floats, stored: Any = None) -> Floats:
+        """Take at most `piece` more values, and return their uniforms. Integers also come as they were `stored`."""
         if self._filled + x.size > self._x.size:
             if self._windows % 16 == 0:
                 self._test(0, self._filled, self.count)
@@ -75,6 +98,11 @@ class Battery:
         self.shape.add(x, u)
         self.correlations.add(u)
         self._repeats.add(self.null.keys(x))
+        close = self._bits.next_is_close()
+        if self._words:
+            self._bits.add(self._words.of(stored), close)
+        elif close:
+            self._bits.add((u * 2.0**self._bits.width).astype(np.int64).view(np.uint64), close)
         span = slice(self._filled, self._filled + x.size)
         self._x[span], self._u[span] = x, u
         self._filled += x.size
@@ -96,8 +124,36 @@ class Battery:
         ledger.enter(self.shape.evidence_of_parts(), account="change")
         ledger.enter(self.correlations.evidence(), account="correlation")
         ledger.enter(self._repeats.evidence())
+        ledger.enter(self._bit_evidence())
         ledger.enter(self._rivals.evidence())
         return [finding.among(self._rivals.tries) for finding in ledger.corrected()]
+
+    def _bit_evidence(self) -> Iterator[Finding]:
+        width = self._bits.width
+        if self._words:
+            places = range(self._words.lost, width)
+            return self._bits.evidence(places, places)
+        lowest = max(width - self._real_bits, 0)
+        return self._bits.evidence(range(lowest, width), range(max(lowest, _ROUNDED_BITS), width - _LEADING_BITS))
+
+    def _resolution(self, x: Floats, u: Floats) -> Iterator[Finding]:
+        """Test how fine the values are, and lower `_real_bits` if they are coarser than the null."""
+        null = self.null
+        bits, excess = null.clear_bits, 1.0 if null.law.standard else null.tie_tolerance
+        # The counts of a tabled law's values say all that its ties could.
+        if isinstance(null.law, Tabled):
+            excess = 1.0
+        else:
+            ties = count_ties(null, x, self._rng)
+            yield from ties.evidence(x)
+            if ties.p_many < _CLEAR:
+                bits, excess = min(bits, max(int(ties.bits) - 2, 1)), 2 * ties.excess
+                self.shape.grain = max(self.shape.grain, 2.0**-ties.bits)
+            elif bits >= 50:
+                yield (spacings := structure.spacings(u))
+                bits = bits if spacings.p_value > _CLEAR else int(spacings.size) - 4
+        yield from near_ties(null, x, excess)
+        self._real_bits = min(self._real_bits, bits)
 
     def _test(self, first: int, last: int, stop: int) -> None:
         """Test a slice of the window that ends at value `stop` of the stream."""
@@ -106,17 +162,8 @@ class Battery:
             self._window_evidence.add(stop - (last - first), stop, evidence)
 
     def _window(self, x: Floats, u: Floats) -> Iterator[Finding]:
-        null = self.null
-        ties = count_ties(null, x, self._rng)
-        yield from ties.evidence(x)
-        bits, excess = null.sure_bits, 1.0
-        if ties.p_many < _CLEAR:
-            bits, excess = min(bits, max(int(ties.bits) - 2, 1)), 2 * ties.excess
-            self.shape.grain = max(self.shape.grain, 2.0**-ties.bits)
-        elif bits >= 50:
-            yield (spacings := structure.spacings(u))
-            bits = bits if spacings.p_value > _CLEAR else int(spacings.size) - 4
-        yield from near_ties(null, x, excess)
+        yield from self._resolution(x, u)
+        bits = self._real_bits
         yield from dependence.far_correlations(u[:HEAD], self.correlations.lags + 1)
         yield from dependence.positions(u)
         yield from dependence.batches(u)
@@ -125,7 +172,7 @@ class Battery:
         yield from structure.birthdays(u, bits, "values")
         yield from structure.recurrences(u, "values")
         yield from planes(u, bits, "values")
-        if null.law == "normal":
+        if self.null.law.gaussian:
             polar, disc = structure.polar_views(u[: 2 * HEAD])
             if bits >= 50:
                 views = {"radii": polar[::2], "angles": polar[1::2], "disc coordinates": disc}

@@ -19,7 +19,17 @@ from fixedwalk.audits.findings import Finding, Floats, Timeline, strongest
 from fixedwalk.audits.locality import Part, strongest_part
 from fixedwalk.audits.shape import splits
 
-__all__ = ["Correlations", "Repeats", "after_extremes", "batches", "far_correlations", "positions", "scrambled"]
+__all__ = [
+    "Correlations",
+    "Repeats",
+    "after_extremes",
+    "batches",
+    "far_correlations",
+    "hashed_runs",
+    "positions",
+    "run_length",
+    "scrambled",
+]
 
 _VARIANCE = 1 / 12
 _NAMES = ("values", "squares")
@@ -197,18 +207,31 @@ def scrambled(words: Any) -> Any:
     return mixed
 
 
+def run_length(bits: float) -> int:
+    """Return how many values carry 96 bits, if none is likelier than 2^-`bits`. It is a power of two, up to 1,024."""
+    return max(1 << math.ceil(math.log2(96 / max(bits, 0.1))), 2)
+
+
+def hashed_runs(keys: Floats, run: int) -> tuple[Any, Any]:
+    """Hash every run of values, and its first half. The two make 128 bits together."""
+    halves, length = keys.view(np.uint64), 1
+    while 2 * length < run:
+        halves, length = scrambled(scrambled(halves[:-length]) + halves[length:]), 2 * length
+    return scrambled(scrambled(halves[:-length]) + halves[length:]), halves[:-length]
+
+
 class Repeats:
     """Finds a run of values that occurs twice, anywhere in the stream, in bounded memory.
 
     Runs are kept or dropped by their content, so both copies of a repeated run are treated alike.
-    A run is long enough to carry 96 bits if no value is likelier than 2^-`bits`.
+    No value may be likelier than 2^-`bits`.
     """
 
     _CAPACITY = 1 << 19
 
     def __init__(self, bits: float) -> None:
-        self._bits = max(bits, 0.1)
-        self._run = max(2 ** math.ceil(math.log2(96 / self._bits)), 2)
+        self._bits = bits
+        self._run = run_length(bits)
         self._carried = np.empty(0)
         self._kept: list[Any] = []
         self._size = self._count = self._level = 0
@@ -224,11 +247,7 @@ class Repeats:
         self._carried = keys[1 - self._run :]
         if keys.size < self._run:
             return
-        halves, length = keys.view(np.uint64), 1
-        while 2 * length < self._run:
-            halves, length = scrambled(scrambled(halves[:-length]) + halves[length:]), 2 * length
-        # A half's hash and the whole's make 128 bits together.
-        hashes = scrambled(scrambled(halves[:-length]) + halves[length:])
+        hashes, halves = hashed_runs(keys, self._run)
         at = np.flatnonzero(hashes <= np.uint64((2**64 - 1) >> self._level))
         self._kept.append(np.array([hashes[at], halves[at], (at + start).astype(np.uint64)]))
         self._size += at.size

@@ -9,7 +9,8 @@ import numpy as np
 
 from fixedwalk.audits.findings import Floats
 from fixedwalk.audits.lattices import Lattice
-from fixedwalk.audits.nulls import Null, cdf
+from fixedwalk.audits.laws.standard import NORMAL, Law
+from fixedwalk.audits.nulls import Null
 from fixedwalk.distances.confidence import clopper_pearson_upper, dkw_margin
 from fixedwalk.distances.line import levy, prohorov_line
 
@@ -32,15 +33,15 @@ class Limits:
 class Histogram:
     """Counts of values rounded to multiples of 2^-`bits`. NaN and values far outside count as infinite."""
 
-    def __init__(self, law: str, bits: int) -> None:
+    def __init__(self, law: Law, bits: int) -> None:
         self.law, self.step = law, 2.0**-bits
-        self._low, high = (-9, 9) if law == "normal" else (-1, 2)
+        self._low, high = (-9, 9) if law is NORMAL else (-1, 2)
         self._counts = np.zeros(((high - self._low) << bits) + 1)
 
     @classmethod
-    def for_sample(cls, law: str, size: int) -> Histogram:
+    def for_sample(cls, law: Law, size: int) -> Histogram:
         """Return a histogram whose step is small beside the sampling error, up to 10⁸ values."""
-        return cls(law, min(size.bit_length() // 2 + 4, 13 if law == "normal" else 14))
+        return cls(law, min(size.bit_length() // 2 + 4, 13 if law is NORMAL else 14))
 
     def add(self, x: Floats, weights: Floats | float = 1.0) -> None:
         """Count more values."""
@@ -59,11 +60,11 @@ class Histogram:
         return points, self._counts[index]
 
 
-def _from_reach(law: str, lowest: float, highest: float, unseen: float) -> float:
+def _from_reach(law: Law, lowest: float, highest: float, unseen: float) -> float:
     """Bound the distance below, given that a mass of at most `unseen` lies beyond each extreme."""
     trial = np.geomspace(1e-12, 1, 2000)
-    missing = np.maximum(cdf(law, lowest - trial) - unseen, 0)
-    missing += np.maximum(1 - cdf(law, highest + trial) - unseen, 0)
+    missing = np.maximum(law.cdf(lowest - trial) - unseen, 0)
+    missing += np.maximum(1 - law.cdf(highest + trial) - unseen, 0)
     return float(trial[missing > trial].max(initial=0))
 
 
@@ -76,7 +77,7 @@ def _from_lattice(null: Null, head: Floats, error: float) -> float:
     # The lattice was chosen from the data, out of fewer than 2^70 that differ by that much.
     held = 1 - clopper_pearson_upper(strays, head.size, 0.5) * 2 - 4 * math.log(2**70 / error) / head.size
     # Within ε of the lattice lies a mass of at most 2ε/h, with a share more for a normal's curve.
-    density = 2 * null.divisions + 1.6 if null.law == "normal" else 2 * math.ceil(null.divisions)
+    density = 2 * null.divisions + 1.6 if null.law is NORMAL else 2 * math.ceil(null.divisions)
     return max((held - 2.0**-10 * density / null.divisions) / (density + 1), 0.0)
 
 
@@ -86,9 +87,9 @@ def sampled_limits(
     """Return confidence limits that hold if the values are independent."""
     points, counts = histogram.atoms()
     total, law, error = int(counts.sum()), histogram.law, max(false_alarm / 4, 1e-15)
-    upper = prohorov_line(points, law, weights=counts) + histogram.step / 2
+    upper = prohorov_line(points, law.name, weights=counts) + histogram.step / 2
     lower = max(
-        levy(points, law, weights=counts) - histogram.step / 2 - dkw_margin(total, error),
+        levy(points, law.name, weights=counts) - histogram.step / 2 - dkw_margin(total, error),
         _from_reach(law, *reach, clopper_pearson_upper(0, total, 1 - error)),
         _from_lattice(null, head, error),
     )

@@ -12,7 +12,8 @@ import numpy as np
 from fixedwalk.audits.dependence import scrambled
 from fixedwalk.audits.distance import Histogram, Limits
 from fixedwalk.audits.findings import Floats
-from fixedwalk.audits.reading import Reading, possible
+from fixedwalk.audits.laws.standard import NORMAL, UNIFORM
+from fixedwalk.audits.reading import Reading
 from fixedwalk.audits.sources import as_numbers, called
 from fixedwalk.distances.line import prohorov_line
 from fixedwalk.support.checks import Progress
@@ -38,6 +39,8 @@ class Enumeration:
     reach: tuple[float, float]
     effective_bits: float
     prohorov: Limits
+    #: How many inputs give 0 and 1, for a uniform.
+    at_ends: dict[float, int]
 
 
 def on_arrays(function: Callable[[Any], Any], name: str, bits: int) -> Callable[[Any], Any]:
@@ -86,6 +89,7 @@ def enumerate_law(
     values, counts, batch, waiting = np.empty(0), np.empty(0), [], 0
     impossible, first, lowest, highest = 0, None, math.inf, -math.inf
     histogram: Histogram | None = None
+    at_ends = dict.fromkeys(law.support if law is UNIFORM else (), 0)
     # Past the limit, a fixed share of the values is still counted, to estimate the chance of a tie.
     share = min(most / total / 16, 0.5)
 
@@ -94,11 +98,13 @@ def enumerate_law(
 
     for start in range(0, total, _CHUNK):
         x = reading.decode(function(np.arange(start, min(start + _CHUNK, total)))) + 0.0
-        if not (good := possible(law, x)).all():
+        if not (good := law.possible(x)).all():
             impossible += x.size - int(np.count_nonzero(good))
             first = first or (start + int(good.argmin()), float(x[good.argmin()]))
             x[np.isnan(x)] = np.inf
         lowest, highest = min(lowest, float(x.min())), max(highest, float(x.max()))
+        for end in at_ends:
+            at_ends[end] += int(np.count_nonzero(x == end))
         if histogram is not None:
             histogram.add(x)
             x = x[sampled(x)]
@@ -107,7 +113,7 @@ def enumerate_law(
         if waiting >= most // (1 if total <= most else 4) or start + _CHUNK >= total:
             (values, counts), waiting = _merge(values, counts, batch), 0
             if histogram is None and values.size > most:
-                histogram = Histogram(law, 19 if law == "normal" else 21)
+                histogram = Histogram(law, 19 if law is NORMAL else 21)
                 histogram.add(values, counts)
                 values, counts = values[kept := sampled(values)], counts[kept]
         if progress:
@@ -115,11 +121,11 @@ def enumerate_law(
 
     ties, reach = float(np.einsum("i,i", counts, counts)), (lowest, highest)
     if histogram is None:
-        distance = prohorov_line(values, law, weights=None if counts.min() == counts.max() else counts)
+        distance = prohorov_line(values, law.name, weights=None if counts.min() == counts.max() else counts)
         limits = Limits(distance, distance)
-        return Enumeration(values, counts, impossible, first, reach, 2 * bits - math.log2(ties), limits)
+        return Enumeration(values, counts, impossible, first, reach, 2 * bits - math.log2(ties), limits, at_ends)
     points, weights = histogram.atoms()
-    distance, error = prohorov_line(points, law, weights=weights), histogram.step / 2
+    distance, error = prohorov_line(points, law.name, weights=weights), histogram.step / 2
     limits = Limits(max(distance - error, 0.0), distance + error)
     effective = bits - math.log2(ties / float(counts.sum()))
-    return Enumeration(None, None, impossible, first, reach, effective, limits)
+    return Enumeration(None, None, impossible, first, reach, effective, limits, at_ends)

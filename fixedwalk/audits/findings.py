@@ -10,14 +10,17 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from fixedwalk.support.results import BULK
+
 __all__ = ["TESTS", "Finding", "Floats", "Ledger", "Timeline", "percent", "strongest"]
 
 Floats = NDArray[np.float64]
 
 #: Each test's kind, and its weight in the budget. A weight of 0 marks facts that chance cannot produce.
-TESTS = {
+TESTS: dict[str, tuple[str, float]] = {
     "impossible": ("impossible", 0),
     "constant": ("impossible", 0),
+    "ends": ("impossible", 0),
     "atom": ("impossible", 2),
     "reach": ("shape", 6),
     "tail": ("shape", 6),
@@ -27,6 +30,8 @@ TESTS = {
     "interval": ("shape", 10),
     "histogram": ("shape", 6),
     "change": ("shape", 7),
+    "stuck-bit": ("shape", 0.25),
+    "biased-bit": ("shape", 2),
     "lattice": ("resolution", 0),
     "rounding": ("resolution", 1),
     "ties": ("resolution", 3),
@@ -46,6 +51,9 @@ TESTS = {
     "recurrence": ("dependence", 2),
     "planes": ("dependence", 1),
     "repeats": ("dependence", 1),
+    "alternating-bit": ("dependence", 1),
+    "linear-bit": ("dependence", 0.25),
+    "related-bits": ("dependence", 0.25),
 }
 _TOTAL_WEIGHT = sum(weight for _, weight in TESTS.values())
 
@@ -73,13 +81,19 @@ class Finding:
     p_value: float
     size: float
     kind: str = dataclasses.field(init=False)
+    #: The log-likelihood that the fault explains, where it is known. It orders findings whose p-values underflow.
+    gain: float | None = dataclasses.field(default=None, kw_only=True, repr=False, compare=False, metadata=BULK)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "kind", TESTS[self.test][0])
 
+    def prefixed(self, words: str) -> Finding:
+        """Say which values this is about."""
+        return dataclasses.replace(self, message=f"{words}: {self.message}")
+
     def within(self, start: int, stop: int) -> Finding:
         """Say which part of the stream this is about."""
-        return dataclasses.replace(self, message=f"in values {start + 1:,} to {stop:,}: {self.message}")
+        return self.prefixed(f"in values {start + 1:,} to {stop:,}")
 
     def among(self, tries: float) -> Finding:
         """Correct the p-value for being the least of several."""

@@ -14,9 +14,11 @@ from typing import Any
 import numpy as np
 
 from fixedwalk.arithmetic.formats import NAMED_FORMATS
+from fixedwalk.audits.cells import DiscreteCells, StoredCells
 from fixedwalk.audits.findings import Floats
 from fixedwalk.audits.grids.search import find_grid
 from fixedwalk.audits.lattices import Lattice, sound_lattices, usual_lattice
+from fixedwalk.audits.laws.standard import NORMAL, UNIFORM, Law
 from fixedwalk.audits.nulls import Digits, Floating, Null, TiedMidpoints
 
 __all__ = ["NullChoice", "binary_digits", "fit_null", "float_null", "printed_null", "usual_bits"]
@@ -54,7 +56,7 @@ def _nearly_most(values: Any) -> Any:
     return np.sort(values)[-1 - len(values) // 1000]
 
 
-def float_null(law: str, name: str) -> Floating:
+def float_null(law: Law, name: str) -> Floating:
     """Return the law rounded to a named floating-point type."""
     return Floating(law, NAMED_FORMATS[name].precision, NAMED_FORMATS[name].least_exponent)
 
@@ -76,7 +78,12 @@ def _most_digits(written: list[DecimalTuple]) -> int:
     return max(len(number.digits) for number in written)
 
 
-def _decimal_null(law: str, x: Floats) -> Null | None:
+def _widest(storages: list[Null], x: Floats) -> Null:
+    """Return the likeliest of some sets that hold the values: the one whose cells are widest. The first wins a tie."""
+    return max(storages, key=lambda storage: round(float(np.mean(np.log(sum(storage.halves(x))))), 6))
+
+
+def _decimal_null(law: Law, x: Floats) -> Null | None:
     """Return the decimal grid that holds the values, if it is coarser than float64."""
     if sum(float(f"{value:.16g}") != value for value in x[:200].tolist()) > 1:
         return None
@@ -84,6 +91,11 @@ def _decimal_null(law: str, x: Floats) -> Null | None:
     places = np.array([max(-int(number.exponent), 0) for number in written])
     usual = int(_nearly_most(places[np.abs(x) >= np.median(np.abs(x))]))
     digits = int(_nearly_most([len(number.digits) for number in written]))
+    if not law.standard:
+        # The values may have any size, so neither their places nor their digits can be presumed.
+        most = int(_nearly_most(places))
+        fixed: list[Null] = [Lattice(law, 10**most)] if most <= 30 and np.abs(x).max() * 10**most < 1e15 else []
+        return _widest([*fixed, Digits(law, digits)], x) if digits <= 15 else None
     # With a fixed number of places, values past 1 have a digit more than those places.
     large_are_cut = digits <= usual and np.count_nonzero(np.abs(x) > 1) >= 20
     # Spreadsheets switch to exponents, and so to more places, for their very smallest values.
@@ -92,7 +104,7 @@ def _decimal_null(law: str, x: Floats) -> Null | None:
     return Digits(law, digits) if digits <= 15 else None
 
 
-def printed_null(law: str, x: Floats) -> tuple[Null, str | None]:
+def printed_null(law: Law, x: Floats) -> tuple[Null, str | None]:
     """Return what values read from text can hold, and the float type that they were printed from, if any."""
     x = _voters(x)
     decimal = _decimal_null(law, x)
@@ -108,18 +120,21 @@ def printed_null(law: str, x: Floats) -> tuple[Null, str | None]:
                 forms.append(f"{{:.{round(math.log10(decimal.divisions))}f}}")
             printed += [np.array([float(form.format(value)) for value in cast]) for form in forms]
         if any(np.array_equal(values, x[:500]) for values in printed):
+            # Whole numbers up to 2,048 are all float16, and yet need not have been.
+            if not law.standard and decimal and _widest([float_null(law, name), decimal], x) is decimal:
+                break
             return float_null(law, name), name
     return decimal or float_null(law, "float64"), None
 
 
-def _binary_lattice(law: str, x: Floats, precision: int) -> Null | None:
+def _binary_lattice(law: Law, x: Floats, precision: int) -> Null | None:
     places = binary_digits(x)[1]
     bits = int(_nearly_most(places))
-    if law == "uniform" and bits == precision + 1 and np.all(places[x < 0.5] == bits):
+    if law is UNIFORM and bits == precision + 1 and np.all(places[x < 0.5] == bits):
         return TiedMidpoints(law, precision)
     large = np.abs(x) >= np.median(np.abs(x))
     # Floats of few digits also share a last place, but only the small ones use it.
-    if bits > precision - 3 * (law == "normal") or not np.any(places[large] == bits):
+    if bits > precision - 3 * (law is NORMAL) or not np.any(places[large] == bits):
         return None
     midpoints = bits and np.all(places == bits)
     return usual_lattice(law, 2 ** (bits - 1), 0.5) if midpoints else usual_lattice(law, 2**bits)
@@ -151,16 +166,35 @@ def _storages(own: Null, x: Floats) -> list[Null]:
     return list(dict.fromkeys(storages))
 
 
+def _fit_storage(own: StoredCells, head: Floats) -> NullChoice:
+    """Notice a narrower float, or a binary or decimal grid, in the values of a law that is not standard."""
+    law, usual = own.law, own.bits
+    x = _voters(head[~np.isnan(own.keys(head))])
+    if x.size < 100 or not isinstance(own.storage, Floating):
+        return NullChoice((own,), usual)
+    significant, places = (max(int(_nearly_most(digits)), 0) for digits in binary_digits(x))
+    storages: list[Null] = [own.storage]
+    if significant < own.storage.precision:
+        named = [float_null(law, name) for name in ("float32", "float16", "bfloat16")]
+        narrower = Floating(law, max(significant, 1), own.storage.least_exponent)
+        storages.append(next((each for each in named if each.precision == significant), narrower))
+        storages += [Lattice(law, 2**places)] if places < 60 else []
+    if own.storage.precision == 53 and (decimal := _decimal_null(law, x)):
+        storages.append(decimal)
+    null = StoredCells(law, _widest(storages, x))
+    return NullChoice((null,), usual, coarse=null.bits < usual - math.log2(own.tie_tolerance))
+
+
 def usual_bits(own: Null) -> float:
     """Return the bits that a sound source of this type carries. Uniform floats are usually on the grid k·2^−p."""
-    return own.precision if own.law == "uniform" and isinstance(own, Floating) else own.bits
+    return own.precision if own.law is UNIFORM and isinstance(own, Floating) else own.bits
 
 
 def _is_finest_midpoints(null: Null, own: Null) -> bool:
     """Tell whether a uniform float is as near to the midpoints of its usual grid as its type can hold."""
     if not isinstance(own, Floating):
         return False
-    return isinstance(null, TiedMidpoints) or null == usual_lattice("uniform", 2 ** (own.precision - 1), 0.5)
+    return isinstance(null, TiedMidpoints) or null == usual_lattice(UNIFORM, 2 ** (own.precision - 1), 0.5)
 
 
 def fit_null(own: Null, head: Floats, whole_range: bool) -> NullChoice:
@@ -168,7 +202,11 @@ def fit_null(own: Null, head: Floats, whole_range: bool) -> NullChoice:
 
     `whole_range` is for integers, which must give every value of their range equally often if they use its last bit.
     """
+    if isinstance(own, StoredCells):
+        return _fit_storage(own, head)
     usual = usual_bits(own)
+    if isinstance(own, DiscreteCells):
+        return NullChoice((own,), usual)
     storages = _storages(own, _voters(head))
     null = find_grid(own, storages, head) or storages[0]
     if null == own and (whole_range or not isinstance(own, Lattice)):

@@ -6,14 +6,15 @@ import dataclasses
 import functools
 import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeGuard
 
 import numpy as np
 
 from fixedwalk.audits.findings import Floats
-from fixedwalk.audits.nulls import FLAT, UNSEEN, Null, cdf
+from fixedwalk.audits.laws.standard import UNIFORM, Law
+from fixedwalk.audits.nulls import FLAT, UNSEEN, Null
 
-__all__ = ["EqualPoints", "Lattice", "sound_lattices", "usual_lattice"]
+__all__ = ["EqualPoints", "Lattice", "is_whole_lattice", "sound_lattices", "usual_lattice"]
 
 Direction = Literal["to nearest", "down", "up", "toward zero"]
 
@@ -84,11 +85,11 @@ class Lattice(Null):
 
     def masses(self, keys: Floats) -> Floats:
         low, width = self._cells(*self._span_of_keys(keys))
-        if self.law == "uniform":
+        if self.law is UNIFORM:
             return np.asarray(np.maximum(np.minimum(width + np.minimum(low, 0), 1 - low), 0))
         if self.widest <= FLAT:
             return np.asarray(width * np.exp(-0.5 * (low + width / 2) ** 2) / math.sqrt(2 * math.pi))
-        return cdf(self.law, low + width) - cdf(self.law, low)
+        return self.law.cdf(low + width) - self.law.cdf(low)
 
     def __str__(self) -> str:
         whole = int(self.divisions)
@@ -148,16 +149,21 @@ class EqualPoints(Lattice):
         return (first + within) / self.points
 
 
+def is_whole_lattice(null: Null) -> TypeGuard[EqualPoints]:
+    """Tell whether each value stands for one integer of a whole number of bits."""
+    return isinstance(null, EqualPoints) and null.storage is None and null.points.bit_count() == 1
+
+
 def _uniform_lattices(lattice: Lattice) -> list[Lattice]:
     divisions, offset = lattice.divisions, lattice.offset
 
     def equal(lowest: int, highest: int, wraps: bool = False) -> EqualPoints:
         points = highest - lowest + 1
-        return EqualPoints("uniform", divisions, offset, lattice.storage, lowest=lowest, points=points, wraps=wraps)
+        return EqualPoints(UNIFORM, divisions, offset, lattice.storage, lowest=lowest, points=points, wraps=wraps)
 
     # Arithmetic in float32 can put the point for 1 just past it.
     top = math.floor(divisions - offset + min(divisions * 2.0**-22, 0.25))
-    rounded = Lattice("uniform", divisions, offset, lattice.storage)
+    rounded = Lattice(UNIFORM, divisions, offset, lattice.storage)
     if offset > 0:
         equals = [equal(0, min(top, math.ceil(divisions) - 1))]
         others = [] if offset == 0.5 and divisions % 1 == 0 else [rounded]
@@ -178,7 +184,7 @@ def sound_lattices(lattice: Lattice) -> list[Lattice]:
     A normal may be rounded in any direction. A uniform may be rounded, or give its points equally often, with or
     without the two at the ends if the lattice starts at 0.
     """
-    if lattice.law == "uniform":
+    if lattice.law is UNIFORM:
         laws = _uniform_lattices(lattice)
     else:
         directions: list[Direction] = ["to nearest", "down", "up"]
@@ -188,6 +194,6 @@ def sound_lattices(lattice: Lattice) -> list[Lattice]:
     return laws if lattice.divisions <= _MOST_TOLD_APART else laws[:1]
 
 
-def usual_lattice(law: str, divisions: float, offset: float = 0.0) -> Lattice:
+def usual_lattice(law: Law, divisions: float, offset: float = 0.0) -> Lattice:
     """Return the usual law of a sound source on the points (k + offset) / divisions."""
     return sound_lattices(Lattice(law, divisions, offset))[0]

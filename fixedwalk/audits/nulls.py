@@ -10,78 +10,33 @@ from __future__ import annotations
 import functools
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy import special
 
 from fixedwalk.audits.findings import Floats
+from fixedwalk.audits.laws.standard import NORMAL, UNIFORM, Law
 
-__all__ = ["FLAT", "LAWS", "UNSEEN", "Digits", "Floating", "Null", "TiedMidpoints", "cdf", "place", "quantile"]
+__all__ = ["FLAT", "UNSEEN", "Digits", "Floating", "Null", "TiedMidpoints"]
 
-LAWS = ("normal", "uniform")
 _EDGE = 2.0**-53
 _EXPONENT = np.uint64(0x7FF << 52)
 #: Across a cell narrower than this the normal density is flat, to a few parts in a million.
 FLAT = 2.0**-20
 #: No test looks at detail this fine.
 UNSEEN = 2.0**-50
-#: The normal CDF is tabulated this many times a unit, this far each way.
-_NODES, _REACH = 2048, 9
-
-
-@functools.cache
-def _normal_nodes() -> tuple[Floats, Floats]:
-    nodes = np.arange(-_REACH * _NODES, _REACH * _NODES + 1) / _NODES
-    return special.ndtr(nodes), np.exp(-0.5 * nodes**2) / math.sqrt(2 * math.pi)
-
-
-def _normal_cdf(x: Floats) -> Floats:
-    """Expand to third order about the nearest node: within 3e-16 of SciPy's, in half the time."""
-    values, densities = _normal_nodes()
-    step = np.clip(x, -_REACH, _REACH)
-    node = np.rint(step * _NODES)
-    index = node.astype(np.intp)
-    index += _REACH * _NODES
-    node *= 1 / _NODES
-    step -= node
-    node *= step
-    # With t = node·step, the series is step·(1 − t/2 + (t² − step²)/6).
-    series = node - 3
-    series *= node
-    series -= np.square(step, out=node)
-    series *= 1 / 6
-    series += 1
-    series *= step
-    series *= densities.take(index, mode="wrap", out=node)
-    series += values.take(index, mode="wrap", out=node)
-    return np.asarray(series)
-
-
-def cdf(law: str, x: Any) -> Floats:
-    """Return the ideal law's CDF."""
-    if law == "uniform":
-        return np.asarray(np.clip(x, 0.0, 1.0))
-    return _normal_cdf(x) if np.size(x) >= 10_000 else np.asarray(special.ndtr(x))
-
-
-def quantile(law: str, u: Any) -> Floats:
-    """Return the ideal law's inverse CDF."""
-    return np.asarray(special.ndtri(u) if law == "normal" else u)
-
-
-def place(law: str, x: float, digits: int = 3) -> str:
-    """Write a value for a message."""
-    if law == "normal":
-        return f"{x:.{digits}g}σ"
-    return f"1 − {1 - x:.2g}" if 0.999 < x < 1 else f"{x:.{digits}g}"
 
 
 @dataclass(frozen=True)
 class Null:
     """An ideal law, rounded to the nearest of a set of values."""
 
-    law: str
+    law: Law
+
+    #: Arithmetic in a value's own type makes a few percent more ties than one rounding would.
+    tie_tolerance: ClassVar[float] = 1.15
+    #: A sound source may give any value this much mass, however narrow its cell.
+    least_mass: ClassVar[float] = 0.0
 
     def halves(self, x: Floats) -> tuple[Any, Any]:
         """Return how far each value's cell extends below it and above it."""
@@ -91,18 +46,22 @@ class Null:
         """Return the nearest of the values."""
         raise NotImplementedError
 
+    def possible(self, x: Floats) -> Any:
+        """Mark the values that the law could give after rounding."""
+        return self.law.possible(x)
+
     def keys(self, x: Floats) -> Floats:
         """Return numbers that are equal just where the values count as ties."""
         return x + 0.0  # Turns −0.0 into 0.0.
 
     def width_at(self, x: float) -> float:
         """Return the width of one value's cell."""
-        return float(np.max(sum(self.halves(np.array([x])))))
+        return float(np.max(sum(self.halves(np.array([x], np.float64)))))
 
     @functools.cached_property
     def widest(self) -> float:
         """The width of the cells of large but ordinary values."""
-        return self.width_at(3.0 if self.law == "normal" else 0.75)
+        return self.width_at(3.0 if self.law is NORMAL else 0.75)
 
     @property
     def fine(self) -> bool:
@@ -111,7 +70,7 @@ class Null:
 
     @functools.cached_property
     def _typical_masses(self) -> Floats:
-        return self.masses(self.keys(quantile(self.law, (np.arange(4096) + 0.5) / 4096)))
+        return self.masses(self.keys(self.law.quantile((np.arange(4096) + 0.5) / 4096)))
 
     @property
     def bits(self) -> float:
@@ -123,14 +82,24 @@ class Null:
         """Minus log₂ of the largest cell's mass, rounded down."""
         return int(-math.log2(self._typical_masses.max()))
 
+    @property
+    def least_bits(self) -> float:
+        """A bound below on minus log₂ of any value's mass."""
+        return self.sure_bits or 0.5
+
+    @property
+    def clear_bits(self) -> int:
+        """How many leading bits of most values' uniforms come from the source."""
+        return self.sure_bits
+
     def masses(self, keys: Floats) -> Floats:
         """Return the probability of each key."""
         below, above = self.halves(keys)
-        if self.law == "uniform":
+        if self.law is UNIFORM:
             return np.asarray(np.minimum(below, keys) + np.minimum(above, 1 - keys))
         if self.fine:
             return np.asarray((below + above) * np.exp(-0.5 * keys * keys) / math.sqrt(2 * math.pi))
-        return cdf(self.law, keys + above) - cdf(self.law, keys - below)
+        return self.law.cdf(keys + above) - self.law.cdf(keys - below)
 
     def uniforms(self, x: Floats, rng: np.random.Generator) -> Floats:
         """Return points of (0, 1) that are independent and uniform if the null holds."""
@@ -138,13 +107,13 @@ class Null:
 
     def _spread(self, x: Floats, rng: np.random.Generator) -> Floats:
         if self.widest <= UNSEEN:
-            return cdf(self.law, x)
+            return self.law.cdf(x)
         below, above = self.halves(x)
-        if self.law == "normal" and self.fine:
-            return cdf(self.law, x - below + rng.random(x.size) * (below + above))
-        low, high = cdf(self.law, x - below), cdf(self.law, x + above)
+        if self.law is NORMAL and self.fine:
+            return self.law.cdf(x - below + rng.random(x.size) * (below + above))
+        low, high = self.law.cdf(x - below), self.law.cdf(x + above)
         u = low + rng.random(x.size) * (high - low)
-        if self.law == "uniform":
+        if self.law is UNIFORM:
             # Narrow floats are usually cast from a finer grid, which shows near 0. Redrawing within
             # blocks of that grid hides it, and leaves a uniform law uniform.
             blocks = 2.0**30 if self.fine else 2.0**22

@@ -8,19 +8,23 @@ search itself costs nothing from the false-alarm budget.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from fixedwalk.audits import pvalues
 from fixedwalk.audits.findings import Finding, Floats
 
-__all__ = ["planes"]
+__all__ = ["Relation", "find_relation", "planes"]
 
 _DIMENSION = 8
+_CHOOSING = 16
 #: Planes closer together than 2^-14 are finer than a simulation feels. Sound generators have them too.
 _LARGEST = 2.0**14
 #: The reduction runs in float64, which bounds the bits that it can use.
 _MOST_BITS = 34
+#: A relation among one value more is easier to read only if its factors are this many times smaller.
+_WORTH_A_VALUE = 16.0
 
 
 def _reduced(basis: Floats) -> Floats:
@@ -48,31 +52,70 @@ def _reduced(basis: Floats) -> Floats:
     return basis
 
 
-def planes(u: Floats, bits: int, name: str) -> Iterator[Finding]:
-    """Search the last tuples of `u`, whose values have `bits` real bits, for a linear relation."""
-    bits = min(bits, _MOST_BITS)
-    if u.size < 2000 or bits < 12:
-        return
-    points = u[: u.size // _DIMENSION * _DIMENSION].reshape(-1, _DIMENSION)[-256:]
+class Relation(NamedTuple):
+    """Whole factors whose sum with each tuple may be constant mod 1, and the evidence that it is."""
+
+    factors: Floats
+    p_value: float
+
+    @property
+    def length(self) -> float:
+        """One over the distance between the planes."""
+        return float(np.linalg.norm(self.factors))
+
+
+def find_relation(points: Floats, bits: int) -> Relation:
+    """Search the first of some tuples of uniforms, of `bits` real bits, for a relation, and test it on the rest."""
+    dimension, bits = points.shape[1], min(bits, _MOST_BITS)
     # Enough equations that chance relations are far longer than the longest that counts.
     equations = 8 if bits >= 28 else 14
     differences = np.rint((points[1 : equations + 1] - points[0]) * 2.0**bits)
     basis = np.block(
         [
-            [np.zeros((equations, _DIMENSION)), 2.0**bits * np.eye(equations)],
-            [np.eye(_DIMENSION), differences.T],
+            [np.zeros((equations, dimension)), 2.0**bits * np.eye(equations)],
+            [np.eye(dimension), differences.T],
         ]
     )
-    candidates = _reduced(basis)[:, :_DIMENSION]
+    candidates = _reduced(basis)[:, :dimension]
+    candidates = candidates[candidates.any(axis=1)]
     lengths = np.linalg.norm(candidates, axis=1)
-    lengths[lengths == 0] = np.inf
-    factors, length = candidates[lengths.argmin()], float(lengths.min())
-    fresh = points[equations + 1 :]
+
+    # Some short vectors fit only the tuples that suggested them, so a few more choose among them.
+    choosing, fresh = np.split(points[equations + 1 :], [_CHOOSING])
+    firmness = np.abs(np.exp(2j * np.pi * (choosing @ candidates.T)).mean(axis=0))
+    best = np.lexsort((lengths, firmness < 0.8))[0]
+    factors = candidates[best] * np.sign(np.trim_zeros(candidates[best])[0]) + 0.0
     walk = float(abs(np.exp(2j * np.pi * (fresh @ factors)).sum()))
-    used = np.trim_zeros(factors)
+    return Relation(factors, pvalues.circle_walk(walk, len(fresh) / 2) if lengths[best] <= _LARGEST else 1.0)
+
+
+def _shortest(points: Floats, bits: int, found: Relation) -> Relation:
+    """Return the firm relation among the fewest values in a row, unless more values give far smaller factors."""
+
+    def cost(relation: Relation) -> float:
+        return float(relation.length * _WORTH_A_VALUE ** np.trim_zeros(relation.factors).size)
+
+    best = found
+    for width in range(1, _DIMENSION):
+        # Streams that were interleaved have a relation only at some starts.
+        for start in range(min(_DIMENSION - width + 1, 4) if _WORTH_A_VALUE**width < cost(best) else 0):
+            relation = find_relation(points[:, start : start + width], bits)
+            if relation.p_value <= max(found.p_value, 1e-60) ** 0.8:
+                best = min(best, relation, key=cost)
+                break
+    return best
+
+
+def planes(u: Floats, bits: int, name: str) -> Iterator[Finding]:
+    """Search the last tuples of `u`, whose values have `bits` real bits, for a linear relation."""
+    if u.size < 2000 or bits < 12:
+        return
+    points = u[: u.size // _DIMENSION * _DIMENSION].reshape(-1, _DIMENSION)[-256:]
+    found = find_relation(points, bits)
+    shortest = _shortest(points, bits, found) if found.p_value < 1e-6 else found
+    used = np.trim_zeros(shortest.factors)
     message = (
-        f"{used.size} {name} in a row lie on parallel planes {1 / length:.2g} apart: their sum with the "
-        f"factors {', '.join(f'{factor + 0:.0f}' for factor in used)} is nearly constant mod 1"
+        f"{used.size} {name} in a row lie on parallel planes {1 / shortest.length:.2g} apart: their sum with the "
+        f"factors {', '.join(f'{factor:.0f}' for factor in used)} is nearly constant mod 1"
     )
-    p_value = pvalues.circle_walk(walk, len(fresh) / 2) if length <= _LARGEST else 1.0
-    yield Finding("planes", message, p_value, 1 / length)
+    yield Finding("planes", message, found.p_value, 1 / shortest.length)

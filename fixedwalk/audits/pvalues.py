@@ -15,11 +15,11 @@ from scipy import special
 __all__ = [
     "at_least",
     "at_most",
-    "bounded_score",
     "circle_walk",
     "divergence",
     "martingale",
     "rare_events",
+    "score_exponent",
     "squares_high",
     "squares_low",
     "two_sided",
@@ -91,13 +91,14 @@ def circle_walk(length: float, variance: float) -> float:
     return 16 * math.exp(-((length * math.cos(math.pi / 16)) ** 2) / (2 * variance))
 
 
-def bounded_score(counts: NDArray[np.float64], score: NDArray[np.float64]) -> float:
-    """Bound both tails of a total score over equally likely bins, by Chernoff's bound.
+def score_exponent(counts: NDArray[np.float64], score: NDArray[np.float64]) -> float:
+    """Return Chernoff's bound on −log of the chance of so extreme a total score over equally likely bins.
 
     The score must have mean 0 and variance 1.
     """
     trials, total = float(counts.sum()), float(counts @ score)
     # Every tilt gives a bound. The first is best for a normal total, and the rest for heavier tails.
     tilts = total / trials * np.array([1.0, 0.7, 0.3])
-    exponents = trials * np.log1p(np.expm1(np.outer(tilts, score)).mean(axis=1)) - tilts * total
-    return 2 * math.exp(min(float(exponents.min()), 0.0))
+    with np.errstate(over="ignore"):
+        exponents = trials * np.log1p(np.expm1(np.outer(tilts, score)).mean(axis=1)) - tilts * total
+    return max(-float(exponents.min()), 0.0)

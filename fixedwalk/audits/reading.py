@@ -10,14 +10,19 @@ from typing import Any
 import numpy as np
 
 from fixedwalk.arithmetic.formats import NAMED_FORMATS
+from fixedwalk.audits.bits import Words
+from fixedwalk.audits.cells import DiscreteCells, StoredCells
 from fixedwalk.audits.findings import Floats, percent
 from fixedwalk.audits.fitting import float_null, printed_null
 from fixedwalk.audits.lattices import usual_lattice
-from fixedwalk.audits.nulls import Null, cdf
+from fixedwalk.audits.laws.continuous import Continuous
+from fixedwalk.audits.laws.discrete import Discrete
+from fixedwalk.audits.laws.standard import NORMAL, UNIFORM, Law
+from fixedwalk.audits.nulls import Floating, Null
 from fixedwalk.audits.sources import Source, parse_dtype
 from fixedwalk.support.errors import InputError
 
-__all__ = ["Reading", "choose_reading", "possible"]
+__all__ = ["Reading", "choose_reading"]
 
 _TRIED_TYPES = ("float64", "float32", "float16", "bfloat16")
 #: How many values are enough to see that they were misread.
@@ -33,11 +38,28 @@ class Reading:
     decode: Callable[[Any], Floats]
     #: Set for uniform integers.
     range_bits: int | None = None
+    #: Set for equally likely integers.
+    words: Words | None = None
+    #: Whether printing has cut the values short.
+    rounded_in_print: bool = False
+
+    def as_stored(self, value: float) -> float:
+        """Return the float that a source of this type gives for `value`."""
+        storage = self.own.storage if isinstance(self.own, StoredCells) else self.own
+        return float(storage.rounded(np.array([value]))[0]) if isinstance(storage, Floating) else value
 
 
-def possible(law: str, x: Floats) -> Any:
-    """Mark the values that the law could give after rounding. Past 40σ float64 holds no probability."""
-    return (x >= 0) & (x <= 1) if law == "uniform" else np.abs(x) <= 40
+def _null(storage: Null) -> Null:
+    """Return the null hypothesis of a continuous law that is kept in `storage`."""
+    return StoredCells(storage.law, storage) if isinstance(storage.law, Continuous) else storage
+
+
+def _words(head: Any, low: int, count: int) -> Words:
+    width = count.bit_length() - 1
+    largest = max(-low, low + count).bit_length()
+    # Floats that hold long integers may have come through a spreadsheet, which keeps 15 digits.
+    lost = largest - 44 if head.dtype.kind == "f" and largest > 54 else 0
+    return Words(width, low, wider=count > 2**width, lost=lost)
 
 
 def _floats(stored: Any, name: str) -> Floats:
@@ -48,14 +70,14 @@ def _floats(stored: Any, name: str) -> Floats:
         return np.ascontiguousarray(stored, dtype=np.float64)
 
 
-def _misfit(law: str, x: Floats) -> float:
+def _misfit(law: Law, x: Floats) -> float:
     """Return Kolmogorov's distance from the law, plus the share of impossible values."""
-    good = possible(law, x)
-    u = np.sort(cdf(law, x[good]))
+    good = law.possible(x)
+    u = np.sort(law.cdf(x[good]))
     return 1 - u.size / x.size + float(np.abs(u - (np.arange(u.size) + 0.5) / max(u.size, 1)).max(initial=0))
 
 
-def _check_raw_type(source: Source, head: Any, name: str, law: str, misfit: float) -> None:
+def _check_raw_type(source: Source, head: Any, name: str, law: Law, misfit: float) -> None:
     """Refuse raw bytes that fit a law well only when they are read as another type."""
     data = head[: 4 * _GLANCE].tobytes()
     data = data[: len(data) // 8 * 8]
@@ -66,23 +88,28 @@ def _check_raw_type(source: Source, head: Any, name: str, law: str, misfit: floa
     for spelled in (order + other for order in ("", ">") for other in _TRIED_TYPES):
         stored, other = parse_dtype(spelled)
         x = _floats(np.frombuffer(data, stored), other)
-        for guess in ("normal", "uniform"):
+        for guess in dict.fromkeys((law, NORMAL, UNIFORM)):
             if (stored, other) != (head.dtype, name) and _misfit(guess, x) < min(good, misfit / 2) and misfit > good:
                 hint = f"dtype={spelled}" + (f" and law={guess}" if guess != law else "")
                 raise InputError(
                     f"{source.name} makes no sense as {given}, but does as {guess} {spelled}; give {hint}."
                 )
-    if name in NAMED_FORMATS and misfit > 0.3 and _misfit("uniform", np.frombuffer(data, np.uint8) / 256) < good:
+    if name in NAMED_FORMATS and misfit > 0.3 and _misfit(UNIFORM, np.frombuffer(data, np.uint8) / 256) < good:
         raise InputError(
             f"{source.name} makes no sense as {name}: its bytes are all random; "
             "give an integer dtype such as uint32, and law=uniform."
         )
 
 
-def _check_law(source: Source, law: str, x: Floats) -> None:
-    other = "uniform" if law == "normal" else "normal"
+def _check_law(source: Source, law: Law, x: Floats) -> None:
+    other = UNIFORM if law is NORMAL else NORMAL
     x = x[:_GLANCE]
-    if x.size >= 30 and _misfit(other, x) < min(0.25, 0.1 + 2 / math.sqrt(x.size)) and _misfit(law, x) > 0.4:
+    if (
+        law.standard
+        and x.size >= 30
+        and _misfit(other, x) < min(0.25, 0.1 + 2 / math.sqrt(x.size))
+        and _misfit(law, x) > 0.4
+    ):
         raise InputError(
             f"{source.name} looks {other}, not {law}: it runs from {np.nanmin(x):.3g} to {np.nanmax(x):.3g}; "
             f"give law={other}."
@@ -97,10 +124,20 @@ def _infer_range(source: Source, head: Any, width: int | None) -> int:
         return width or used
     if width is None and (highest - lowest + 1) / 2**used > 1 - min(20 / head.size, 0.5):
         return used
-    remedy = f"if that is meant, give range_bits={used}, and otherwise {width}"
-    if width is None:
-        remedy = "give range_bits if they should fill a power of two, or else divide them by their range"
-    raise InputError(f"{source.name} holds integers from {lowest:,} to {highest:,}, which is {used} bits; {remedy}.")
+    raise InputError(
+        f"{source.name} holds integers from {lowest:,} to {highest:,}, which is {used} bits; "
+        f"{_range_remedy(head.size, lowest, highest, used, width)}."
+    )
+
+
+def _range_remedy(size: int, lowest: int, highest: int, used: int, width: int | None) -> str:
+    """Say how to state the range of integers that do not fill their type."""
+    count = highest - lowest + 1
+    if count / 2**used > 1 - min(20 / size, 0.5) and (count == 2**used or 20 * count > size):
+        return f"if that is meant, give range_bits={used}, and otherwise {width}"
+    # With 20 values to each integer, both ends have almost surely come.
+    ends = f"{lowest}, {highest + 1}" if 20 * count <= size else "low, high"
+    return f'give their law, such as law="randint({ends})" for equally likely ones, without the upper end'
 
 
 def _uniform_integers(source: Source, head: Any, name: str, width: int | None, bits: int | None) -> Reading:
@@ -119,17 +156,29 @@ def _uniform_integers(source: Source, head: Any, name: str, width: int | None, b
         x[x == 1] = 1 + 2.0**-52
         return x
 
-    outside = 1 - float(np.mean(possible("uniform", x := decode(head[:_GLANCE]))))
+    outside = 1 - float(np.mean(UNIFORM.possible(x := decode(head[:_GLANCE]))))
     if outside > 0.2 or (x.size >= 100 and not offset and 0 < x.max() < 0.5 and x.min() < x.max() and bits != width):
         raise InputError(
             f"range_bits={bits} does not fit {source.name}, whose values run from {int(head.min()):,} to "
             f"{int(head.max()):,}{f' ({percent(outside)} are outside)' if outside else ''}; "
             "check range_bits, and dtype with its byte order."
         )
-    return Reading(f"{name} of {bits} bits", usual_lattice("uniform", 2 ** (bits - dropped)), decode, bits)
+    own = usual_lattice(UNIFORM, 2 ** (bits - dropped))
+    # The words are the bits as stored, in two's complement.
+    return Reading(f"{name} of {bits} bits", own, decode, bits, _words(head, 0, 2**bits))
 
 
-def _declared(source: Source, head: Any, law: str, name: str) -> Reading:
+def _discrete(source: Source, head: Any, law: Discrete, name: str, scaling: str | None) -> Reading:
+    if scaling:
+        raise InputError(f"{scaling} does not apply to the discrete law {law}; leave it out.")
+    words = None
+    if law.equal_range and ((count := law.equal_range[1]).bit_count() == 1 or count > 2**16):
+        words = _words(head, *law.equal_range)
+    name = "text" if source.form == "text" else name
+    return Reading(name, DiscreteCells(law), lambda stored: _floats(stored, name), words=words)
+
+
+def _declared(source: Source, head: Any, law: Law, name: str) -> Reading:
     """Read values that are said to come from a float type other than the one that holds them."""
     from fixedwalk.arithmetic.api import quantize
 
@@ -139,28 +188,32 @@ def _declared(source: Source, head: Any, law: str, name: str) -> Reading:
     x = _floats(head[:_GLANCE], "")
     if source.form != "text" and not np.array_equal(decode(x), x, equal_nan=True):
         raise InputError(f"dtype={name} cannot hold the {head.dtype.name} values of {source.name}; leave it out.")
-    return Reading(name, float_null(law, name), decode)
+    return Reading(name, _null(float_null(law, name)), decode)
 
 
-def _float_reading(source: Source, head: Any, law: str, name: str, stated: str | None) -> Reading:
+def _float_reading(source: Source, head: Any, law: Law, name: str, stated: str | None) -> Reading:
     if stated in NAMED_FORMATS and stated != name:
         return _declared(source, head, law, stated)
     if source.form != "text":
-        return Reading(
-            name, float_null(law, name if name in NAMED_FORMATS else "float64"), lambda stored: _floats(stored, name)
-        )
-    x = head[possible(law, head)]
-    own, cast = printed_null(law, x) if x.size else (float_null(law, "float64"), None)
+        own = _null(float_null(law, name if name in NAMED_FORMATS else "float64"))
+        return Reading(name, own, lambda stored: _floats(stored, name))
+    x = head[law.possible(head)]
+    printed, cast = printed_null(law, x) if x.size else (float_null(law, "float64"), None)
 
     def decode(stored: Any) -> Floats:
         with np.errstate(over="ignore"):
             return _floats(stored.astype(cast or "float64"), "")
 
-    return Reading(f"text of {cast}" if cast else "text", own, decode)
+    return Reading(
+        f"text of {cast}" if cast else "text",
+        _null(printed),
+        decode,
+        rounded_in_print=not isinstance(printed, Floating),
+    )
 
 
 def choose_reading(
-    source: Source, head: Any, law: str | None, dtype: Any, range_bits: int | None, fraction_bits: int | None
+    source: Source, head: Any, law: Law | None, dtype: Any, range_bits: int | None, fraction_bits: int | None
 ) -> Reading:
     """Decide from a source's first values how to read it. A `law` of None follows from the type."""
     stated = None if dtype is None else parse_dtype(dtype)[1]
@@ -170,19 +223,23 @@ def choose_reading(
     elif head.dtype.kind == "V" and name not in NAMED_FORMATS:
         raise InputError(f"{source.name} holds 2-byte values of a type that NumPy lacks; give dtype=bfloat16.")
     whole = name not in NAMED_FORMATS and head.dtype.kind in "iuO"
-    scaled = range_bits is not None or fraction_bits is not None
-    if name == "float64" and stated not in NAMED_FORMATS and (scaled or source.form == "text"):
+    scaling = "range_bits" if range_bits else "fraction_bits" if fraction_bits is not None else None
+    if isinstance(law, Discrete):
+        return _discrete(source, head, law, name, scaling)
+    if range_bits and law and not law.standard:
+        raise InputError(f"range_bits is for uniform integers, not the law {law}; leave it out.")
+    if name == "float64" and stated not in NAMED_FORMATS and (scaling or source.form == "text"):
         # Text has no types. Small whole numbers are integers only if the caller says so.
         largest = np.abs(head).max()
-        meant = scaled or stated is not None or largest > (40 if law == "normal" else 1)
+        too_large = (law is None or law.standard) and largest > (40 if law is NORMAL else 1)
+        meant = scaling or stated is not None or too_large
         if whole := bool(meant and np.isfinite(largest) and np.array_equal(head, np.rint(head))):
             name = "integers"
     if not whole:
-        wrong = "range_bits" if range_bits else "fraction_bits" if fraction_bits is not None else None
-        if wrong or (stated and stated not in NAMED_FORMATS and stated != name):
-            given = wrong or f"dtype={stated}"
+        if scaling or (stated and stated not in NAMED_FORMATS and stated != name):
+            given = scaling or f"dtype={stated}"
             raise InputError(f"{given} is for integers, and {source.name} holds other numbers; leave it out.")
-        law = law or "normal"
+        law = law or NORMAL
         reading = _float_reading(source, head, law, name, stated)
         x = reading.decode(head[:_GLANCE])
         _check_law(source, law, x)
@@ -190,18 +247,18 @@ def choose_reading(
         return reading
     if stated in NAMED_FORMATS:
         raise InputError(f"dtype={stated} does not fit {source.name}, which holds integers; leave it out.")
-    law = law or ("uniform" if fraction_bits is None else "normal")
+    law = law or (UNIFORM if fraction_bits is None else NORMAL)
     if fraction_bits is not None:
         step = 2.0**-fraction_bits
-        own = usual_lattice(law, 2**fraction_bits)
+        own = _null(usual_lattice(law, 2**fraction_bits))
         return Reading(f"{name} times 2^-{fraction_bits}", own, lambda stored: _floats(stored, "") * step)
     if source.form == "raw":
         # Random integers can be any bytes, but floats' bytes have a look of their own.
         _check_raw_type(source, head, name, law, 1.0)
-    if law == "normal":
+    if law is not UNIFORM:
         raise InputError(
-            f"{source.name} holds integers, which are not normal as they stand; "
-            "give law=uniform, or fraction_bits if they are fixed-point codes."
+            f"{source.name} holds integers, which are not {law} as they stand; give law=uniform, a discrete law "
+            'such as "randint(1, 7)", or fraction_bits if they are fixed-point codes.'
         )
     name = stated or name
     width = None if name == "integers" else 8 * np.dtype(name).itemsize

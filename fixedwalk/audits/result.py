@@ -78,13 +78,16 @@ class Audit(Result):
         ``clean``, ``coarse`` (fewer bits than the type usually carries, and nothing else), ``flawed`` or
         ``too-little-data``.
     findings : tuple of Finding
-        What is wrong, each with its size.
+        What is wrong, each with its size. The one that best explains the others comes first.
     effective_bits : float
         Minus log₂ of the chance that two values are equal. `bits_basis` says how it is known.
+    confirmed_bits : float
+        As many of those as this many values can show. A shortfall beyond them would not be noticed.
     usual_bits : float
         The effective bits of a sound source of this type.
     prohorov : Limits
-        Limits on the distance of one value's law from the ideal law.
+        Limits on the distance of one value's law from the ideal law. For a law other than N(0,1) and U(0,1) it is
+        the distance of the values' ideal CDF from U(0,1), which has no units.
     reach : tuple of float
         The least and the greatest value.
     grid_step : float
@@ -93,6 +96,8 @@ class Audit(Result):
         The least false-alarm budget at which there would be a finding.
     stopped : bool
         Whether the source had more values than were read.
+    interval : str or None
+        The interval that the values were held to, if any.
     exact : ExactLaw or None
         Set in exact mode, where `prohorov`, `reach` and `effective_bits` come from the enumeration.
     fitness : Fitness or None
@@ -118,6 +123,8 @@ class Audit(Result):
     stopped: bool
     false_alarm: float
     seed: int
+    confirmed_bits: float | None = None
+    interval: str | None = None
     min_bits: float | None = None
     exported_bits: int | None = None
     exact: ExactLaw | None = None

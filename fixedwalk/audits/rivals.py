@@ -19,7 +19,8 @@ from scipy import special
 
 from fixedwalk.audits.findings import Finding, Floats
 from fixedwalk.audits.lattices import EqualPoints, Lattice
-from fixedwalk.audits.nulls import Null, cdf
+from fixedwalk.audits.laws.standard import NORMAL, UNIFORM
+from fixedwalk.audits.nulls import Null
 
 __all__ = ["Rivals"]
 
@@ -87,7 +88,7 @@ class _Moments:
         if lattice.direction != "toward zero":
             shift = half if lattice.direction == "down" else -half
             return -(shift * self._sum + self._count * half**2 / 2) / variance
-        single, double = cdf("normal", [half, 2 * half]) - 0.5
+        single, double = NORMAL.cdf([half, 2 * half]) - 0.5
         moved = self._count - self._zeros
         return self._zeros * math.log(double / single) - (half * self._sizes + moved * half**2 / 2) / variance
 
@@ -105,7 +106,7 @@ class Rivals:
         self._count = 0
         if self._lattices:
             usual = self._lattices[0]
-            self._tally = _EndCounts(usual) if usual.law == "uniform" else _Moments(usual)
+            self._tally = _EndCounts(usual) if usual.law is UNIFORM else _Moments(usual)
             self.add(head)
 
     def add(self, x: Floats) -> None:
@@ -128,7 +129,7 @@ class Rivals:
 
     def evidence(self) -> Iterator[Finding]:
         """Test whether a normal is rounded to nearest. The p-value is Markov's bound on the likelihood ratio."""
-        if not isinstance(self.leader, Lattice) or self.leader.law != "normal" or not self._lattices:
+        if not isinstance(self.leader, Lattice) or self.leader.law is not NORMAL or not self._lattices:
             return
         direction = self.leader.direction
         half = 0.5 / self.leader.divisions

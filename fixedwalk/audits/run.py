@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from fixedwalk.audits.battery import HEAD, Battery
-from fixedwalk.audits.distance import Histogram, sampled_limits
+from fixedwalk.audits.causes import cause_first
+from fixedwalk.audits.distance import Histogram, Limits, sampled_limits
 from fixedwalk.audits.export import Exporter
-from fixedwalk.audits.findings import Finding, Floats, percent
+from fixedwalk.audits.findings import Finding, Floats
 from fixedwalk.audits.fitting import NullChoice, binary_digits, fit_null, usual_bits
-from fixedwalk.audits.nulls import Null, quantile
-from fixedwalk.audits.reading import Reading, choose_reading, possible
+from fixedwalk.audits.laws.discrete import Discrete
+from fixedwalk.audits.laws.standard import UNIFORM, Law
+from fixedwalk.audits.nulls import Null
+from fixedwalk.audits.reading import Reading, choose_reading
 from fixedwalk.audits.result import Audit, Curves
+from fixedwalk.audits.screen import Screen, contract
 from fixedwalk.audits.sources import Source, Stream
 from fixedwalk.support.checks import Progress
 from fixedwalk.support.errors import InputError
 
-__all__ = ["Settings", "run_audit", "verdict_of"]
+__all__ = ["Settings", "audit_randomness", "run_audit", "verdict_of"]
 
 #: Tests start at the first size, and "clean" needs the second.
 _TESTABLE, _ENOUGH = 100, 1000
@@ -32,13 +35,18 @@ _SALT = 0x6A09E667F3BCC908
 _NEED_SHAPE = ("tuples", "after-extremes", "batches", "correlation", "far-correlation", "period", "position")
 #: Shuffling a stream does not change what these tests see.
 _ORDERLESS = ("few-ties", "evenness")
+#: These findings leave the tests of dependence undisturbed.
+_HARMLESS = ("lattice", "rounding", "impossible", "ends")
+#: Repeated runs make ties, which then say nothing of resolution.
+_FROM_TIES = ("ties", "spacings", "inputs")
 
 
 @dataclass(frozen=True)
 class Settings:
     """The checked arguments of `audit`."""
 
-    law: str | None
+    law: Law | None
+    interval: str | None
     dtype: Any
     range_bits: int | None
     fraction_bits: int | None
@@ -48,47 +56,21 @@ class Settings:
     seed: int
     progress: Progress | None
 
+    def reading(self, source: Source, stored: Any) -> Reading:
+        """Decide from a source's first values how to read it."""
+        return choose_reading(source, stored, self.law, self.dtype, self.range_bits, self.fraction_bits)
 
-class _Screen:
-    """Counts and removes the values that the law cannot give."""
 
-    def __init__(self, law: str) -> None:
-        self._law, self.seen = law, 0
-        self._counts: Counter[str] = Counter()
-        self._first: tuple[int, float] | None = None
-        self.lowest, self.highest = math.inf, -math.inf
-
-    def keep(self, x: Floats) -> Floats:
-        start, self.seen = self.seen, self.seen + x.size
-        ends = np.array([x.min(), x.max()])
-        if not possible(self._law, ends).all():
-            good = possible(self._law, x)
-            bad = x[~good]
-            self._first = self._first or (start + int(good.argmin()), float(bad[0]))
-            kinds = {"NaN": np.isnan(bad), "infinite": np.isinf(bad), "out of range": np.isfinite(bad)}
-            self._counts += Counter({kind: int(marks.sum()) for kind, marks in kinds.items()})
-            ends = np.array([np.fmin.reduce(x), np.fmax.reduce(x)])
-            x = x[good]
-        self.lowest, self.highest = (
-            float(np.fmin(self.lowest, ends[0])),
-            float(np.fmax(self.highest, ends[1])),
-        )
-        return x
-
-    def findings(self) -> list[Finding]:
-        if self._first is None:
-            return []
-        counted = ", ".join(f"{count:,} {kind}" for kind, count in self._counts.items())
-        share, (index, value) = self._counts.total() / self.seen, self._first
-        message = f"impossible values: {counted} ({percent(share)}); the first is value {index + 1:,}, {value:.17g}"
-        return [Finding("impossible", message, 0.0, share)]
+def audit_randomness(seed: int) -> np.random.Generator:
+    """Return the audit's own generator."""
+    return np.random.default_rng([_SALT, seed])
 
 
 def _unexplained(findings: list[Finding], nulls: Sequence[Null], head: Floats, count: int, rng: Any) -> list[Finding]:
     """Drop signs of dependence that the law of single values accounts for: a shuffled copy shows them too."""
     ordered = {finding.test for finding in findings if finding.kind == "dependence"} - set(_ORDERLESS)
     causes = [finding for finding in findings if finding.kind != "dependence"]
-    if not ordered or all(finding.test in ("lattice", "rounding", "impossible") for finding in causes):
+    if not ordered or all(finding.test in _HARMLESS for finding in causes):
         return findings
     shuffled = rng.permutation(head)
     control = Battery(nulls, shuffled, rng)
@@ -98,6 +80,8 @@ def _unexplained(findings: list[Finding], nulls: Sequence[Null], head: Floats, c
     # The control is shorter than a long stream, so it may miss a faint echo of a strong fault of shape.
     shape = min((finding.p_value for finding in causes if finding.kind == "shape"), default=1.0)
     echoes = {f.test for f in findings if f.test in _NEED_SHAPE and shape < f.p_value and count > head.size}
+    if "repeats" in ordered - explained:
+        echoes |= set(_FROM_TIES)
     return [finding for finding in findings if finding.test not in explained | echoes]
 
 
@@ -115,18 +99,28 @@ def _lattice_findings(choice: NullChoice, null: Null, reading: Reading) -> list[
     return [Finding("lattice", message, 0.0, null.bits)]
 
 
-def _effective_bits(null: Null, findings: list[Finding], count: int) -> tuple[float, str]:
-    for test, basis in (("ties", "estimated from ties"), ("spacings", "estimated from spacings")):
-        for finding in findings:
-            if finding.test == test:
-                return finding.size, basis
-    for finding in findings:
-        if finding.test == "inputs" and 2 * finding.size < null.bits:
-            return 2 * finding.size, "estimated from the two uniforms behind a pair"
+class _Resolution(NamedTuple):
+    effective_bits: float | None
+    basis: str
+    confirmed_bits: float | None
+
+
+def _resolution(null: Null, findings: list[Finding], count: int) -> _Resolution:
+    sizes = {finding.test: finding.size for finding in findings}
+    for test in ("ties", "spacings"):
+        if test in sizes:
+            return _Resolution(sizes[test], f"estimated from {test}", sizes[test])
+    if 2 * sizes.get("inputs", math.inf) < null.bits:
+        return _Resolution(2 * sizes["inputs"], "estimated from the two uniforms behind a pair", 2 * sizes["inputs"])
+
+    basis = "of the law" if isinstance(null.law, Discrete) else "of the values' grid"
+    if "repeats" in sizes or "stuck-bit" in sizes:
+        return _Resolution(null.bits, f"{basis}; not confirmed", None)
     # A shortfall shows once it would make about 10 ties between the halves of a window.
-    visible = 2 * math.log2(min(count, 8 * HEAD) / 2) - 3.3
-    basis = "of the values' grid"
-    return null.bits, basis if null.bits <= visible else f"{basis}; ties can confirm only {visible:.0f}"
+    visible = min(2 * math.log2(min(count, 8 * HEAD) / 2) - 3.3, sizes.get("inputs", math.inf))
+    if null.bits <= visible:
+        return _Resolution(null.bits, basis, null.bits)
+    return _Resolution(null.bits, f"{basis}; ties can confirm only {visible:.0f}", visible)
 
 
 def _curves(battery: Battery, head: Floats, pieces: list[Floats]) -> Curves:
@@ -144,69 +138,101 @@ def _pieces(stored: Any, stream: Stream, size: int) -> Iterator[Any]:
 
 
 def _constant_findings(head: Floats, own: Null) -> list[Finding]:
-    if (head.size - 1) * own.sure_bits < 50 or head.min() < head.max():
+    if (head.size - 1) * own.sure_bits < 50 or not head.size or head.min() < head.max():
         return []
     return [Finding("constant", f"constant: all {head.size:,} values are {head[0]:.9g}", 0.0, float(head[0]))]
 
 
-def run_audit(source: Source, settings: Settings, export: IO[bytes] | None = None) -> tuple[Audit, Reading]:
-    """Audit an open source. Also return how its values were read."""
+class _Distance:
+    """Limits on the distance from the ideal law. Other laws than the standard two are measured through their CDF."""
+
+    def __init__(self, law: Law, size: int) -> None:
+        self._direct = law.standard
+        self._histogram = Histogram.for_sample(law if self._direct else UNIFORM, size)
+
+    def add(self, x: Floats, u: Floats) -> None:
+        """Count values, of which the possible ones have the uniforms `u`."""
+        self._histogram.add(x if self._direct else np.append(u, np.full(x.size - u.size, np.inf)))
+
+    def limits(self, null: Null, head: Floats, reach: tuple[float, float], false_alarm: float) -> Limits:
+        return sampled_limits(self._histogram, null, head, reach if self._direct else UNIFORM.support, false_alarm)
+
+
+def _exporter(export: IO[bytes], source: Source, reading: Reading, battery: Battery | None, head: Floats) -> Exporter:
+    if isinstance(reading.own.law, Discrete):
+        raise InputError(f"values of {reading.own.law} are no whole bits; leave out export, or give range_bits.")
+    if battery is None:
+        raise InputError(f"{source.name} has too few different values to export; leave out export.")
+    return Exporter(export, reading, battery.null, head)
+
+
+def run_audit(
+    source: Source, settings: Settings, export: IO[bytes] | None = None, reading: Reading | None = None
+) -> tuple[Audit, Reading]:
+    """Audit an open source. Also return how its values were read, which its first values decide unless it is given."""
     limit = settings.samples or source.usual
     stream = Stream(source, limit)
     stored = stream.take(HEAD)
     if not stored.size:
         raise InputError(f"{source.name} is empty; give at least {_ENOUGH:,} values.")
-    reading = choose_reading(source, stored, settings.law, settings.dtype, settings.range_bits, settings.fraction_bits)
-    law, head = reading.own.law, reading.decode(stored)
-    head = head[possible(law, head)]
-    rng = np.random.default_rng([_SALT, settings.seed])
-    constant = _constant_findings(head, reading.own)
+    reading = reading or settings.reading(source, stored)
+    own, law = reading.own, reading.own.law
+    interval = contract(settings.interval, reading)
+    head = reading.decode(stored)
+    head = head[own.possible(head)]
+    rng = audit_randomness(settings.seed)
+    constant = _constant_findings(head, own)
+
     # A stream that starts with nothing to test is read no further.
     testable = head.size >= _TESTABLE and not constant
     if testable:
-        choice = fit_null(reading.own, head, whole_range=reading.range_bits is not None)
+        choice = fit_null(own, head, whole_range=reading.range_bits is not None)
     else:
-        choice = NullChoice((reading.own,), usual_bits(reading.own))
-    battery = Battery(choice.nulls, head, rng) if testable else None
-    if export and not testable:
-        raise InputError(f"{source.name} has too few different values to export; leave out export.")
-    exporter = Exporter(export, reading, battery.null, stored, head) if export and battery else None
-    screen, histogram, first_uniforms = _Screen(law), Histogram.for_sample(law, stored.size), []
+        choice = NullChoice((own,), usual_bits(own))
+    battery = Battery(choice.nulls, head, rng, reading.words) if testable else None
+    exporter = _exporter(export, source, reading, battery, head) if export else None
+    screen, distance, first_uniforms = Screen(reading, interval), _Distance(law, stored.size), []
     for part in _pieces(stored, stream, battery.piece) if battery else [stored]:
-        x = reading.decode(part)
-        histogram.add(x)
-        if (x := screen.keep(x)).size and battery:
-            u = battery.add(x)
+        decoded = reading.decode(part)
+        x = u = screen.keep(decoded)
+        if x.size and battery:
+            part = part if x.size == part.size else part[own.possible(decoded)]
+            u = battery.add(x, part)
             if screen.seen <= stored.size:
                 first_uniforms.append(u)
             if exporter:
                 exporter.add(part, x, u)
+        elif x.size:
+            u = own.uniforms(x, rng)
+        distance.add(decoded, u)
         if settings.progress:
             settings.progress(screen.seen, min(filter(None, (limit, source.total)), default=0))
 
-    null = battery.null if battery else reading.own
+    null = battery.null if battery else own
     evidence = [*screen.findings(), *constant, *_lattice_findings(choice, null, reading)]
     evidence += battery.finish() if battery else []
     findings = [finding for finding in evidence if finding.p_value <= settings.false_alarm]
-    findings = _unexplained(findings, choice.nulls, head, screen.seen, rng)
-    untested = (0.0 if constant else None, "")
-    effective_bits, basis = _effective_bits(null, findings, screen.seen) if battery else untested
+    findings = cause_first(_unexplained(findings, choice.nulls, head, screen.seen, rng), screen.seen)
+    untested = 0.0 if constant else None
+    resolution = _resolution(null, findings, screen.seen) if battery else _Resolution(untested, "", untested)
     reach = (screen.lowest, screen.highest)
     cut_short = screen.seen == limit or (screen.seen == HEAD and not testable)
     result = Audit(
         verdict=verdict_of(findings, screen.seen),
         findings=tuple(findings),
-        effective_bits=effective_bits,
-        bits_basis=basis,
+        effective_bits=resolution.effective_bits,
+        bits_basis=resolution.basis,
+        confirmed_bits=resolution.confirmed_bits,
         usual_bits=choice.usual_bits,
-        prohorov=sampled_limits(histogram, null, head, reach, settings.false_alarm),
+        prohorov=distance.limits(null, head, reach, settings.false_alarm),
         reach=reach,
         p_value=min([1.0, *(float(finding.p_value) for finding in evidence)]),
         source=source.name,
-        law=law,
+        law=law.name,
+        interval=str(interval) if interval else None,
         type=reading.type,
-        null=f"the {law} law rounded to {null}",
-        grid_step=null.width_at(float(quantile(law, 0.75))),
+        null=f"the {law} law" + ("" if isinstance(law, Discrete) else f" rounded to {null}"),
+        grid_step=null.width_at(float(law.quantile(0.75))),
         samples=screen.seen,
         stopped=cut_short and screen.seen != source.total,
         false_alarm=settings.false_alarm,

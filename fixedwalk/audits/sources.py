@@ -20,6 +20,7 @@ from typing import IO, Any
 import numpy as np
 
 from fixedwalk.arithmetic.formats import NAMED_FORMATS
+from fixedwalk.audits.laws.standard import NORMAL, Law
 from fixedwalk.files.cells import is_numeric
 from fixedwalk.files.npy import read_npy_header
 from fixedwalk.files.tables import Chunk, as_text, open_binary, stream_table
@@ -37,6 +38,7 @@ __all__ = [
     "name_of",
     "open_source",
     "parse_dtype",
+    "table_values",
 ]
 
 #: How many values are taken from a source that has no end, and from a pipe of binary values.
@@ -121,6 +123,8 @@ def as_numbers(values: Any, name: str) -> Any:
         raise
     except (TypeError, ValueError, RuntimeError):
         array, plain = np.asarray(None), False
+    if array.dtype == np.bool_:
+        return array.view(np.uint8)
     if not plain and array.dtype.kind not in "iuf" and array.dtype.name not in NAMED_FORMATS:
         raise InputError(f"{name} holds {shown(values)}; give real numbers, as an array or one at a time.")
     return array
@@ -210,10 +214,16 @@ def _array_chunks(array: Any) -> Iterator[Any]:
     return (np.asarray(flat[start : start + _CHUNK]) for start in range(0, array.size, _CHUNK))
 
 
-def _drawer(source: Any, law: str) -> Any:
+def _drawer(source: Any, law: Law) -> Any:
     """Return what draws from a ``random.Random``, a bit generator or a SciPy law, or else `source` itself."""
+    generators = random.Random | np.random.BitGenerator | np.random.Generator | np.random.RandomState
+    if isinstance(source, generators) and not law.standard:
+        raise InputError(
+            f"a {name_of(source)} may have several ways to draw {law}; give a function of a count, "
+            "such as lambda n: rng.gamma(2.5, size=n)."
+        )
     if isinstance(source, random.Random):
-        return source.gauss if law == "normal" else source.random
+        return source.gauss if law is NORMAL else source.random
     if isinstance(source, np.random.BitGenerator):
         return np.random.Generator(source)
     return getattr(source, "rvs", source) if hasattr(source, "cdf") else source
@@ -300,6 +310,31 @@ def _text_column(first: Chunk, column: str | int | None) -> int | None:
     )
 
 
+def _long_integers(chunk: Chunk, column: int | None) -> Any:
+    """Return a chunk's numbers as Python's integers, or None if some are not whole."""
+    numbers = chunk.values(column, exact=True)
+    if any(number.denominator != 1 for number in numbers.flat):
+        return None
+    return np.fromiter(map(int, numbers.flat), object, numbers.size).reshape(numbers.shape)
+
+
+def table_values(chunks: Iterable[Chunk], column: int | None) -> Iterator[Any]:
+    """Yield the numbers of a text table's chunks. Integers that a float64 would round keep all their digits."""
+    whole = None
+    for chunk in chunks:
+        values = chunk.values(column, finite=False)
+        if whole is None and values.size:
+            long = 2**53 <= np.abs(values).max() <= 2**64 and (integers := _long_integers(chunk, column)) is not None
+            # A spreadsheet keeps 15 digits, and what it saves has no low bits to keep.
+            whole = bool(long and any(abs(number) >= 2**53 and number % 10 for number in integers.flat))
+        if whole and (values := _long_integers(chunk, column)) is None:
+            raise InputError(
+                f"{chunk.layout.source} starts with integers and has other numbers after line {chunk.start}; "
+                "keep to one kind."
+            )
+        yield values
+
+
 def _text_chunks(file: IO[bytes], name: str, column: str | int | None) -> Iterator[Any]:
     text: Any = as_text(file)
     try:
@@ -313,8 +348,7 @@ def _text_chunks(file: IO[bytes], name: str, column: str | int | None) -> Iterat
             index = _text_column(first, column)
             if layout.numbered:
                 _check_first_row(first)
-        for chunk in itertools.chain([first], chunks):
-            yield chunk.values(index, finite=False).ravel()
+        yield from map(np.ravel, table_values(itertools.chain([first], chunks), index))
     finally:
         # The file is the caller's to close.
         with contextlib.suppress(ValueError):
@@ -355,7 +389,7 @@ def _file_source(file: Any, name: str, dtype: Any, column: str | int | None) -> 
 
 @contextlib.contextmanager
 def open_source(
-    source: Any, law: str, dtype: Any, column: str | int | None, limit: int | None, name: str | None
+    source: Any, law: Law, dtype: Any, column: str | int | None, limit: int | None, name: str | None
 ) -> Iterator[Source]:
     """Open anything that `audit` accepts, other than a name of a function or of a sampler."""
     source = _drawer(source, law)
@@ -375,7 +409,7 @@ def open_source(
             raise InputError(f"source={shown(source)} is not a buffered binary file; open it with mode 'rb'.")
         yield _file_source(source, str(getattr(source, "name", "the file")), dtype, column)
     elif isinstance(source, np.random.Generator | np.random.RandomState):
-        method: Any = source.standard_normal if law == "normal" else source.random
+        method: Any = source.standard_normal if law is NORMAL else source.random
         name = name or f"{name_of(source)}.{method.__name__}"
         typed = {} if dtype is None else {"dtype": dtype}
         chunks = _drawn(lambda size: method(size, **typed), name, limit or DEFAULT_SAMPLES)

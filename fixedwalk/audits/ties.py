@@ -14,8 +14,6 @@ from fixedwalk.audits.nulls import Null
 
 __all__ = ["Ties", "count_ties", "near_ties"]
 
-#: Arithmetic in a value's own type makes a few percent more ties than one rounding would.
-_TOLERANCE = 1.15
 _LAGS = 16
 _CHUNK = 1 << 16
 
@@ -48,7 +46,8 @@ class Ties:
     @property
     def p_many(self) -> float:
         """The p-value of there being too many."""
-        return pvalues.at_least(self.hits, self.trials, self.chance * _TOLERANCE)
+        allowed = max(self.chance, self.distinct * self.null.least_mass) * self.null.tie_tolerance
+        return pvalues.at_least(self.hits, self.trials, allowed)
 
     def evidence(self, x: Floats) -> Iterator[Finding]:
         """Judge the ties, which were counted among `x`."""
@@ -57,8 +56,8 @@ class Ties:
         mass = float(self.null.masses(np.array([self.heaviest]))[0])
         # A heap must stand out from the values' own resolution, and from the exact zeros that
         # arithmetic in their type yields. Giving each value its mass as its share covers all values.
-        mass = max(2 * mass, 8 * 2.0**-self.bits if self.p_many < 1e-3 else 0.0)
-        mass = max(mass, min(self.null.widest, 2.0**-20))
+        mass = max(max(self.null.tie_tolerance, 2) * mass, 8 * 2.0**-self.bits if self.p_many < 1e-3 else 0.0)
+        mass = max(mass, min(self.null.widest, 2.0**-20), self.null.least_mass)
         p_atom = pvalues.at_least(self.heaviest_count, self.trials, mass) / mass
         heap = x[self.null.keys(x) == self.heaviest] if p_atom < 1 else x[:0]
         value = float(np.sort(heap)[heap.size // 2]) if heap.size else self.heaviest
@@ -119,7 +118,7 @@ def near_ties(null: Null, x: Floats, excess: float) -> Iterator[Finding]:
         for lag in range(1, lags + 1):
             seen[lag] += np.count_nonzero(keys[lag : lag + earlier.size] == earlier)
     for lag in range(1, lags + 1):
-        allowed = min(max(seen[lag], expected[lag]), expected[lag] * excess)
+        allowed = min(max(seen[lag], expected[lag]), expected[lag] * excess) or 1e-300
         p_value = pvalues.rare_events(seen[lag], allowed, x.size * 2.0**-null.bits)
         what = "the same value twice running" if lag == 1 else f"the same value {lag} places apart"
         how = "never" if not seen[lag] else "too often" if seen[lag] > allowed else "too seldom"

@@ -22,7 +22,12 @@ def _export_target(context: click.Context, parameter: click.Parameter, text: str
 
 @click.command("audit", short_help="Test a random number generator: what is wrong, and how wrong.")
 @click.argument("source")
-@click.option("--law", help="normal or uniform.  [default: uniform for integers, otherwise normal]")
+@click.option(
+    "--law",
+    help="normal, uniform, or a law of SciPy's: 'gamma(2.5, scale=3)', 'randint(1, 7)'; or 'weights(1, 2, 1)'.  "
+    "[default: uniform for integers, otherwise normal]",
+)
+@click.option("--interval", help="Which ends of the law may come, such as '(0,1]'.  [default: [0,1) for uniform]")
 @click.option("--dtype", help="Type of raw binary: float32, uint64, bfloat16, ... Big-endian: '>float32'.")
 @click.option("--range-bits", type=int, help="Bits that each integer holds, such as 31 for C's rand().")
 @click.option("--fraction-bits", type=int, help="Read integers as fixed-point codes.")

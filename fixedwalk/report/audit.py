@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from fixedwalk.report.audit_plots import plot
 from fixedwalk.report.page import Page, PageTable, number
 
 if TYPE_CHECKING:
+    from fixedwalk.audits.findings import Finding
     from fixedwalk.audits.result import Audit
 
-__all__ = ["page", "plot"]
+__all__ = ["MEANINGS", "findings_tables", "page", "plot"]
 
-_MEANINGS = {
+MEANINGS = {
     "clean": "no flaw found at this size",
     "coarse": "less precise than its type usually is, and no other flaw found",
     "flawed": "see the findings",
@@ -29,7 +32,18 @@ def _distance(result: Audit) -> str:
     return (
         f"at least {number(limits.lower)} ({100 * limits.lower_confidence:.12g}% confidence), "
         f"at most {number(limits.upper)} ({limits.upper_confidence:.0%}); measured"
+        + ("" if result.law in ("normal", "uniform") else " on the scale of the law's CDF")
     )
+
+
+def _bits(result: Audit) -> str | None:
+    """Give the effective bits, but never more than were confirmed."""
+    confirmed = result.confirmed_bits
+    if confirmed is None:
+        return None
+    if confirmed != result.effective_bits:
+        return f"at least {math.floor(confirmed)} (these values can confirm no more)"
+    return f"{confirmed:.1f} ({result.bits_basis})" if result.bits_basis else f"{confirmed:.1f}"
 
 
 def _notes(result: Audit) -> list[str]:
@@ -56,12 +70,21 @@ def _notes(result: Audit) -> list[str]:
     return notes
 
 
+def findings_tables(findings: Sequence[Finding]) -> list[PageTable]:
+    """Return the table of findings, if there are any."""
+    rows = [
+        (finding.kind, finding.message, number(finding.p_value, 1) if finding.p_value > 1e-99 else "<1e-99")
+        for finding in findings
+    ]
+    return [PageTable(("kind", "finding", "p"), rows, labels=2)] if rows else []
+
+
 def page(result: Audit) -> Page:
     """Lay out the verdict, the sizes and the findings."""
     facts = [
-        ("verdict", f"{result.verdict}: {_MEANINGS[result.verdict]}"),
+        ("verdict", f"{result.verdict}: {MEANINGS[result.verdict]}"),
         ("values", f"{result.samples:,} of type {result.type}"),
-        ("compared with", result.null),
+        ("compared with", result.null + (f", on {result.interval}" if result.interval else "")),
     ]
     if result.exact:
         distinct = number(result.exact.distinct_values) if result.exact.distinct_values else "too many"
@@ -69,10 +92,9 @@ def page(result: Audit) -> Page:
             "enumerated",
             f"2^{result.exact.input_bits} inputs; {distinct} distinct {result.type} values",
         )
-    if result.effective_bits is not None:
-        basis = f" ({result.bits_basis})" if result.bits_basis else ""
-        facts.append(("effective bits", f"{result.effective_bits:.1f}{basis}"))
-    lowest, highest = (number(end, 8 if result.law == "uniform" else 4) for end in result.reach)
+    if bits := _bits(result):
+        facts.append(("effective bits", bits))
+    lowest, highest = (number(end, 4 if result.law == "normal" else 8) for end in result.reach)
     facts += [
         ("reach", f"{lowest} to {highest} ({'proved' if result.exact else 'measured'})"),
         ("Prohorov distance", _distance(result)),
@@ -83,9 +105,4 @@ def page(result: Audit) -> Page:
             ("run", f"{fitness.steps:,} steps in {fitness.body}, within {fitness.epsilon:g} of the ideal walk"),
             ("fitness", f"{fitness.verdict}: {fitness.reason}"),
         ]
-    rows = [
-        (finding.kind, finding.message, number(finding.p_value, 1) if finding.p_value > 1e-99 else "<1e-99")
-        for finding in result.findings
-    ]
-    tables = [PageTable(("kind", "finding", "p"), rows, labels=2)] if rows else []
-    return Page(f"Audit of {result.source}", facts, tables, _notes(result))
+    return Page(f"Audit of {result.source}", facts, findings_tables(result.findings), _notes(result))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fixedwalk.audits.nulls import quantile
+from fixedwalk.audits.laws.standard import NORMAL
 from fixedwalk.report.figures import COLOURS, new_figure
 from fixedwalk.report.page import printable
 
@@ -23,10 +23,13 @@ _CHANCE = {"color": "0.88", "linewidth": 0}
 
 def _shape(panel: Any, curves: Curves, law: str) -> None:
     bins, expected = curves.counts.size, curves.counts.mean()
-    middles = quantile(law, (np.arange(bins) + 0.5) / bins)
+    middles = (np.arange(bins) + 0.5) / bins
     panel.axhspan(-300 / math.sqrt(expected), 300 / math.sqrt(expected), **_CHANCE)
-    panel.plot(middles, 100 * (curves.counts / expected - 1), linewidth=1)
-    panel.set(title=f"Shape, in {bins} equally likely bins", xlabel="value", ylabel="excess mass (%)")
+    panel.plot(
+        NORMAL.quantile(middles) if law == "normal" else middles, 100 * (curves.counts / expected - 1), linewidth=1
+    )
+    label = "value" if law in ("normal", "uniform") else "a value's ideal CDF"
+    panel.set(title=f"Shape, in {bins} equally likely bins", xlabel=label, ylabel="excess mass (%)")
 
 
 def _tails(panel: Any, curves: Curves, law: str) -> None:
@@ -36,16 +39,16 @@ def _tails(panel: Any, curves: Curves, law: str) -> None:
     shown = curves.tail_masses >= min(0.3 / total, curves.tail_masses[-3])
     masses = curves.tail_masses[shown]
     expected = total * masses
-    where = -quantile(law, masses) if law == "normal" else masses
+    where = -NORMAL.quantile(masses) if law == "normal" else masses
     low, high = (poisson.ppf(level, expected) / expected for level in (0.00135, 0.99865))
     panel.fill_between(where, low, high, **_CHANCE)
     ratios = curves.tail_counts[:, shown] / expected
     for ratio, side in zip(ratios, ("lower", "upper"), strict=True):
         panel.plot(where, ratio, label=f"{side} tail")
-    label = "distance from 0 (σ)" if law == "normal" else "distance from the end"
+    label = "distance from 0 (σ)" if law == "normal" else "ideal mass beyond"
     panel.set(title="Tails", xlabel=label, ylabel="mass beyond, seen / ideal")
     panel.set_ylim(-0.05, max(2.0, 1.1 * ratios.max()))
-    if law == "uniform":
+    if law != "normal":
         panel.set_xscale("log")
         panel.invert_xaxis()
     panel.legend(frameon=False, loc="upper left")

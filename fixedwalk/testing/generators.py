@@ -37,7 +37,7 @@ def _complaints(found: Audit, by_default: bool) -> list[str]:
 
 def assert_passes_audit(
     source: Any,
-    law: str | None = None,
+    law: Any = None,
     *,
     min_bits: float | None = None,
     false_alarm: float = 1e-6,

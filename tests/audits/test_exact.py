@@ -10,6 +10,7 @@ from scipy.special import ndtri
 from fixedwalk.audits.api import audit
 from fixedwalk.audits.exact import enumerate_law
 from fixedwalk.audits.fitting import float_null
+from fixedwalk.audits.laws.standard import UNIFORM
 from fixedwalk.audits.reading import Reading
 from fixedwalk.support.errors import InputError
 
@@ -50,7 +51,7 @@ def test_one_impossible_input_is_found_though_no_sample_shows_it():
 
 
 def test_batches_merge_to_the_same_law_and_too_many_values_give_an_enclosure():
-    reading = Reading("float64", float_null("uniform", "float64"), np.asarray)
+    reading = Reading("float64", float_null(UNIFORM, "float64"), np.asarray)
 
     def scattered(k):
         return (k * 40503 % 2**20 >> 4) / 2**16
@@ -61,3 +62,11 @@ def test_batches_merge_to_the_same_law_and_too_many_values_give_an_enclosure():
     enclosed = enumerate_law(scattered, 20, reading, None, most=2**15)
     assert enclosed.values is None and enclosed.effective_bits == pytest.approx(16)
     assert 2**-17 - 1e-6 < enclosed.prohorov.lower <= 2**-17 <= enclosed.prohorov.upper < 2**-17 + 1e-6
+
+
+def test_one_input_that_gives_one_breaks_the_contract():
+    result = exact(lambda k: k / (2**20 - 1), "uniform", 20)
+    assert result.verdict == "flawed"
+    assert "gives exactly 1, which is outside [0,1), from 1 of its 2^20 inputs" in result.findings[0].message
+    closed = audit(lambda k: k / (2**20 - 1), "uniform", interval="[0,1]", input_bits=20, samples=1500)
+    assert closed.verdict == "coarse"

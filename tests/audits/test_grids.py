@@ -17,6 +17,8 @@ from fixedwalk.audits import battery, run
 from fixedwalk.audits.api import audit
 from fixedwalk.audits.fitting import fit_null, float_null, printed_null
 from fixedwalk.audits.lattices import Lattice, sound_lattices
+from fixedwalk.audits.laws.parsing import parse_law
+from fixedwalk.audits.laws.standard import NORMAL, UNIFORM
 from fixedwalk.audits.nulls import Digits
 from fixedwalk.audits.rivals import Rivals
 
@@ -37,11 +39,12 @@ def stored(x, form):
 
 def audited(source, form, size, **options):
     law, draw = source
-    return audit(stored(draw(size, np.random.default_rng(size)), form), law, **options)
+    return zoo.closed_audit(stored(draw(size, np.random.default_rng(size)), form), law, **options)
 
 
 def chosen_nulls(x, law, form):
     """Return the choice of nulls alone, which takes a tenth of the time of an audit."""
+    law = parse_law(law)
     if "{" not in form:
         return fit_null(float_null(law, form), x.astype(form).astype(float), whole_range=False)
     x = np.array(zoo.printed(x, form).split(), float)
@@ -190,14 +193,14 @@ def test_no_grid_is_seen_in_values_that_fill_their_type(form):
 @pytest.mark.parametrize(
     ("storage", "store", "divisions"),
     [
-        (float_null("uniform", "float16"), lambda x: float(np.float16(x)), 8192),
-        (float_null("uniform", "float16"), lambda x: float(np.float16(x)), 5001),
-        (Digits("uniform", 2), lambda x: float(f"{x:.2g}"), 1000),
+        (float_null(UNIFORM, "float16"), lambda x: float(np.float16(x)), 8192),
+        (float_null(UNIFORM, "float16"), lambda x: float(np.float16(x)), 5001),
+        (Digits(UNIFORM, 2), lambda x: float(f"{x:.2g}"), 1000),
     ],
 )
 def test_a_value_has_the_mass_of_the_points_that_round_to_it(storage, store, divisions):
     counts = Counter(store(k / divisions) for k in range(divisions))
-    rivals = sound_lattices(Lattice("uniform", divisions, storage=storage))
+    rivals = sound_lattices(Lattice(UNIFORM, divisions, storage=storage))
     null = next(each for each in rivals if (each.lowest, each.points) == (0, divisions))
     masses = null.masses(null.keys(np.array([*counts])))
     assert masses.tolist() == [float(Fraction(count, divisions)) for count in counts.values()]
@@ -207,15 +210,8 @@ def test_a_value_has_the_mass_of_the_points_that_round_to_it(storage, store, div
 def test_the_cells_of_a_normal_are_those_of_its_rounding(way):
     quantiles = stats.norm.ppf((np.arange(10**5) + 0.5) / 10**5)
     points, counts = np.unique(way(quantiles * 2.5) / 2.5, return_counts=True)
-    null = Rivals(sound_lattices(Lattice("normal", 2.5)), np.repeat(points, counts)).leader
+    null = Rivals(sound_lattices(Lattice(NORMAL, 2.5)), np.repeat(points, counts)).leader
     assert null.masses(null.keys(points)) == pytest.approx(counts / 10**5, abs=2e-5)
-
-
-def assert_within_budget(alarms):
-    """No group has more alarms than a rate of 10% gives once in 10⁴."""
-    print({group: f"{sum(each)}/{len(each)}" for group, each in alarms.items()})
-    assert all(stats.binom.sf(sum(each) - 1, len(each), 0.1) > 1e-4 for each in alarms.values())
-    assert np.mean([alarm for each in alarms.values() for alarm in each]) <= 0.1
 
 
 @pytest.mark.slow
@@ -226,8 +222,10 @@ def test_false_alarms_on_random_grids_stay_within_the_budget():
         for seed in range(runs):
             (law, draw), _, form = random_grid(rng, 1e7)
             values = stored(draw(size, rng), form if size < 10**7 else "float64")
-            alarms.setdefault(size, []).append(audit(values, law, false_alarm=0.1, rng=seed).verdict == "flawed")
-    assert_within_budget(alarms)
+            alarms.setdefault(size, []).append(
+                zoo.closed_audit(values, law, false_alarm=0.1, rng=seed).verdict == "flawed"
+            )
+    zoo.assert_within_budget(alarms)
 
 
 @pytest.mark.slow
@@ -239,7 +237,9 @@ def test_false_alarms_stay_within_the_budget_while_the_law_is_in_doubt(short_hea
     rng, alarms = np.random.default_rng(0), {}
     for name, (law, draw) in sources.items():
         for seed in range(40):
-            tests = {finding.test for finding in audit(draw(50_000, rng), law, false_alarm=0.1, rng=seed).findings}
+            tests = {
+                finding.test for finding in zoo.closed_audit(draw(50_000, rng), law, false_alarm=0.1, rng=seed).findings
+            }
             right = {"lattice", "rounding"} if name in ("floor", "trunc") else {"lattice"}
             alarms.setdefault(name, []).append(bool(tests - right))
-    assert_within_budget(alarms)
+    zoo.assert_within_budget(alarms)

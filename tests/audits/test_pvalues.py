@@ -13,7 +13,8 @@ from fixedwalk.audits import pvalues, structure
 from fixedwalk.audits.findings import TESTS, Finding, Ledger, Timeline
 from fixedwalk.audits.fitting import float_null
 from fixedwalk.audits.lattices import Lattice
-from fixedwalk.audits.nulls import Digits, TiedMidpoints, cdf
+from fixedwalk.audits.laws.standard import NORMAL, UNIFORM
+from fixedwalk.audits.nulls import Digits, TiedMidpoints
 from fixedwalk.audits.shape import splits
 
 
@@ -39,7 +40,7 @@ def test_the_histogram_bound_holds_for_every_way_to_fill_four_bins():
     finest = [next(splits(np.array(table))) for table in tables]
     assert_valid([pvalues.squares_high(split.squares, split.terms) for split in finest], chances)
     score = np.array([-1.0, -1, -1, 3]) / math.sqrt(3)
-    assert_valid([pvalues.bounded_score(np.array(table, float), score) for table in tables], chances)
+    assert_valid([2 * math.exp(-pvalues.score_exponent(np.array(table, float), score)) for table in tables], chances)
 
 
 @pytest.mark.parametrize("terms", [4, 100, 10_000])
@@ -96,7 +97,7 @@ def test_the_timeline_loses_nothing_as_it_merges():
 
 def test_the_tabulated_cdf_agrees_with_scipy():
     x = np.random.default_rng(0).uniform(-10, 10, 200_000)
-    assert np.abs(cdf("normal", x) - special.ndtr(x)).max() < 3e-16
+    assert np.abs(NORMAL.cdf(x) - special.ndtr(x)).max() < 3e-16
 
 
 def all_values(dtype):
@@ -108,10 +109,10 @@ def all_values(dtype):
 @pytest.mark.parametrize(
     ("null", "values"),
     [
-        (float_null("normal", "float16"), all_values(np.float16)),
-        (float_null("normal", "bfloat16"), all_values(ml_dtypes.bfloat16)),
-        (Lattice("normal", 100), np.arange(-900, 901) / 100),
-        (Digits("normal", 2), np.array([float(f"{m}e{e}") for e in range(-12, 1) for m in range(10, 100)])),
+        (float_null(NORMAL, "float16"), all_values(np.float16)),
+        (float_null(NORMAL, "bfloat16"), all_values(ml_dtypes.bfloat16)),
+        (Lattice(NORMAL, 100), np.arange(-900, 901) / 100),
+        (Digits(NORMAL, 2), np.array([float(f"{m}e{e}") for e in range(-12, 1) for m in range(10, 100)])),
     ],
 )
 def test_cells_end_halfway_to_the_next_value(null, values):
@@ -122,4 +123,4 @@ def test_cells_end_halfway_to_the_next_value(null, values):
 
 def test_tied_midpoints_have_the_masses_of_the_rounded_grid():
     values, counts = np.unique(((np.arange(2048) + 0.5) / 2048).astype(np.float16).astype(float), return_counts=True)
-    assert np.array_equal(TiedMidpoints("uniform", 11).masses(values), counts / 2048)
+    assert np.array_equal(TiedMidpoints(UNIFORM, 11).masses(values), counts / 2048)

@@ -28,7 +28,7 @@ def seen_by(result):
 
 @pytest.mark.parametrize("name", [*zoo.HEALTHY, *zoo.PRINTED])
 def test_healthy_sources_are_clean(name):
-    result = audit(*drawn({**zoo.HEALTHY, **zoo.PRINTED}[name], 6000))
+    result = zoo.closed_audit(*drawn({**zoo.HEALTHY, **zoo.PRINTED}[name], 6000))
     assert (result.verdict, result.findings) == ("clean", ())
     assert result.prohorov.lower < result.prohorov.upper < 0.1
 
@@ -36,7 +36,7 @@ def test_healthy_sources_are_clean(name):
 @pytest.mark.parametrize(
     ("name", "size", "test", "words"),
     [
-        ("RANDU", 4000, "planes", "9, -6, 1|-9, 6, -1|parallel planes"),
+        ("RANDU", 4000, "planes", "factors 9, -6, 1 is"),
         ("64-bit LCG", 4000, "planes", "parallel planes"),
         ("MINSTD", 20_000, "birthday", "lie on a lattice"),
         ("R250", 4000, "recurrence", "u[i−103] and u[i−250]"),
@@ -109,7 +109,6 @@ def test_dependence_that_no_pair_shows_is_found_in_tuples():
         ("uniform", lambda n, rng: (rng.integers(32768, size=n) / 32767).astype(f32), 15),
         ("uniform", lambda n, rng: rng.integers(233280, size=n) / 233280, 17.83),
         ("uniform", lambda n, rng: rng.random(n).round(3), 9.97),
-        ("uniform", lambda n, rng: rng.integers(2**16, size=n, dtype=np.uint32) << 16, 16),
         ("normal", zoo.as_type(zoo.as_type(normal, f32), float), 26.12),
         ("normal", lambda n, rng: np.rint(normal(n, rng) * 16) / 16, 5.83),
         ("normal", zoo.after(zoo.grid(21, 0.5), lambda u, rng: special.ndtri(u)), 21),
@@ -117,7 +116,7 @@ def test_dependence_that_no_pair_shows_is_found_in_tuples():
     ],
 )
 def test_few_bits_alone_are_coarse(law, generator, bits):
-    result = audit(*drawn((law, generator), 30_000))
+    result = zoo.closed_audit(*drawn((law, generator), 30_000))
     assert result.verdict == "coarse"
     assert result.effective_bits == pytest.approx(bits, abs=0.01 if "grid" in result.bits_basis else 0.5)
 
@@ -225,7 +224,7 @@ def test_false_alarms_stay_within_the_budget():
         for name in names:
             for seed in range(runs):
                 values, law = drawn(sources[name], size, seed=[*sources].index(name) * 1000 + seed)
-                alarm = bool(audit(values, law, false_alarm=0.1, rng=seed).findings)
+                alarm = bool(zoo.closed_audit(values, law, false_alarm=0.1, rng=seed).findings)
                 for group in (size, name, "all"):
                     alarms.setdefault(group, []).append(alarm)
     print({group: f"{sum(each)}/{len(each)}" for group, each in alarms.items()})

@@ -5,7 +5,10 @@ import math
 
 import ml_dtypes
 import numpy as np
+from scipy import stats
 from scipy.special import ndtr, ndtri
+
+from fixedwalk.audits.api import audit
 
 U = np.uint64
 
@@ -49,6 +52,60 @@ def xorshift32(n, rng):
     while x.size < n:
         x, images = np.append(x, apply(images, x[: n - x.size])), apply(images, images)
     return x
+
+
+def stepped(step, words, bits):
+    """The outputs of a generator written with Python's integers. `step` changes a list of `words` and returns one."""
+
+    def draw(n, rng):
+        state = [int(word) | 1 for word in rng.integers(2**bits, size=words, dtype=U)]
+        return np.fromiter((step(state) for _ in range(n)), U, n).astype(f"uint{bits}")
+
+    return draw
+
+
+def xorshift64(state):
+    state[0] ^= state[0] << 13 & 2**64 - 1
+    state[0] ^= state[0] >> 7
+    state[0] ^= state[0] << 17 & 2**64 - 1
+    return state[0]
+
+
+def xorshift128(state):
+    oldest = state.pop(0)
+    oldest ^= oldest << 11 & 2**32 - 1
+    state.append(state[-1] ^ state[-1] >> 19 ^ oldest ^ oldest >> 8)
+    return state[-1]
+
+
+def super_duper(state):
+    """As in R: a congruential generator and a shift register, combined by exclusive or."""
+    state[0] = 69069 * state[0] % 2**32
+    state[1] ^= state[1] >> 15
+    state[1] ^= state[1] << 17 & 2**32 - 1
+    return state[0] ^ state[1]
+
+
+def two_lanes(combine):
+    """Marsaglia's two multiply-with-carry lanes, of which the first makes the top 16 bits."""
+
+    def draw(n, rng):
+        high, low = (congruential(n, rng, a, 0, a * 2**16 - 1) for a in (36969, 18000))
+        return combine(high << U(16), low).astype(np.uint32)
+
+    return draw
+
+
+def top_bits(words, bits, dtype):
+    return lambda n, rng: (((x := words(n, rng)) >> 8 * x.itemsize - bits) / 2.0**bits).astype(dtype)
+
+
+def multiplicative_lagged(n, rng):
+    x = np.empty(n + 55 + 24, U)
+    x[:55] = rng.integers(2**64, size=55, dtype=U) | U(1)
+    for i in range(55, n + 55, 24):
+        x[i : i + 24] = x[i - 55 : i - 31] * x[i - 24 : i]
+    return x[55 : n + 55]
 
 
 def mwc1616(n, rng):
@@ -295,3 +352,16 @@ PRINTED = {
 
 def printed(values, form):
     return "\n".join(map(form.format, values if form == "{!s}" else values.tolist())).encode()
+
+
+def closed_audit(values, law, **options):
+    """Audit a source that may give both ends of the uniform law, as one that is rounded to nearest does."""
+    floats = isinstance(values, np.ndarray) and values.dtype.kind not in "iu"
+    return audit(values, law, interval="[0,1]" if law == "uniform" and floats else None, **options)
+
+
+def assert_within_budget(alarms):
+    """No group has more alarms than a rate of 10% gives once in 10⁴."""
+    print({group: f"{sum(each)}/{len(each)}" for group, each in alarms.items()})
+    assert all(stats.binom.sf(sum(each) - 1, len(each), 0.1) > 1e-4 for each in alarms.values())
+    assert np.mean([alarm for each in alarms.values() for alarm in each]) <= 0.1

@@ -93,7 +93,7 @@ CALLS = [
     ("audit empty.csv --law normal", "empty.csv"),
     ("audit pickled.npy --law normal", "pickle"),
     ("audit mine.py:broken --law normal", "no entropy"),
-    ("audit same.txt --law cauchy", "law"),
+    ("audit same.txt --law couchy", "law"),
     ("chain P.csv", "perturbed chain"),
     ("chain P.csv leaky.csv", "0.9"),
     ("chain flip.csv P.csv", "never mixes"),

@@ -173,7 +173,6 @@ def test_audits():
     [
         (lambda rng: rng.integers(2, size=2000) / 2, "uniform", 1),
         (lambda rng: rng.integers(2**32, size=2000) / 2**32, "uniform", 32),
-        (lambda rng: rng.integers(2**16, size=2000, dtype=np.uint32) << 16, "uniform", 16),
         (lambda rng: rng.standard_normal(2000).astype(np.float32).astype(float), "normal", 26.1),
     ],
 )

@@ -17,6 +17,7 @@ from fixedwalk.audits import pvalues
 from fixedwalk.audits.findings import Floats
 from fixedwalk.audits.grids.spacing import Points
 from fixedwalk.audits.lattices import EqualPoints, Lattice
+from fixedwalk.audits.laws.standard import NORMAL, UNIFORM
 from fixedwalk.audits.nulls import Floating, Null
 
 __all__ = ["Sample", "is_shown", "samples", "voters"]
@@ -25,7 +26,7 @@ _CHANCE = 1e-9
 #: How many distinct values are used from around 0, where floats are finest, and how many from the whole range.
 _VOTERS = 2048
 #: A normal on fewer points than this step leaves is no rounded normal in any useful sense.
-_WIDEST_STEP = {"uniform": 1.0, "normal": 2.0}
+_WIDEST_STEP = {UNIFORM: 1.0, NORMAL: 2.0}
 
 
 @dataclass(frozen=True)

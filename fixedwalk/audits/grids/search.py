@@ -13,6 +13,7 @@ from fixedwalk.audits.grids.evidence import Sample, is_shown, samples, voters
 from fixedwalk.audits.grids.likeliest import likeliest_grid
 from fixedwalk.audits.grids.spacing import Line, from_count, from_gaps, from_spectrum
 from fixedwalk.audits.lattices import Lattice
+from fixedwalk.audits.laws.standard import UNIFORM
 from fixedwalk.audits.nulls import Floating, Null, TiedMidpoints
 
 __all__ = ["find_grid"]
@@ -76,7 +77,7 @@ def _shifted_lattice(sample: Sample, line: Line) -> Lattice:
             break
     offset = (least + most) / 2 % 1
     # A uniform's first point may seem to lie just below 0 when its values were truncated.
-    if sample.storage.law == "uniform" and 1 - offset <= 2 * sample.errors[0] * divisions:
+    if sample.storage.law is UNIFORM and 1 - offset <= 2 * sample.errors[0] * divisions:
         offset -= 1
     return Lattice(sample.storage.law, divisions, offset)
 
@@ -121,7 +122,7 @@ def _shown_lattices(sample: Sample) -> Iterator[Lattice]:
 
 def _stored_grids(own: Null, storage: Null, values: tuple[Floats, Floats]) -> Iterator[Lattice]:
     """Yield the grids that hold the values if their type is `storage`, those that need the least error first."""
-    widest_cell = storage.width_at(0.75 if storage.law == "uniform" else 6.0)
+    widest_cell = storage.width_at(0.75 if storage.law is UNIFORM else 6.0)
     for sample in samples(own, storage, *values):
         for lattice in _shown_lattices(sample):
             if widest_cell * lattice.divisions < 1:
@@ -146,7 +147,7 @@ def find_grid(own: Null, storages: Sequence[Null], head: Floats) -> Lattice | No
     found = [first] if first else []
     for storage in filter(_can_hold_a_grid, storages):
         found += _stored_grids(own, storage, values)
-    if own.law == "uniform":
+    if own.law is UNIFORM:
         # Only the numbering of a uniform's points matters, so a plain offset is worth a looser fit.
         found.sort(key=lambda grid: grid.offset not in (0, 0.5))
     return likeliest_grid(list(dict.fromkeys(found)), first, head) if found else None

@@ -1,0 +1,1 @@
+"""The ideal laws that a source can be compared with."""

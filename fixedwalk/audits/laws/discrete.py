@@ -1,0 +1,177 @@
+"""Discrete laws: a table of values and their masses, equally likely integers, and laws too wide for a table."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from fixedwalk.audits.findings import Floats
+from fixedwalk.audits.laws.family import Member
+from fixedwalk.audits.laws.standard import Law
+from fixedwalk.support.errors import InputError
+
+__all__ = ["Discrete", "EqualIntegers", "Tabled", "discrete_law"]
+
+_MOST_TABLED = 1 << 16
+#: A table leaves out the values at its ends that are rarer than this.
+_NEGLIGIBLE = 1e-20
+#: A law is tabled if the table holds all but this share of it.
+_MOST_BEYOND = 1e-4
+
+
+class Discrete(Law):
+    """A law whose values each have a mass."""
+
+    #: Set where the values are equally likely integers: the least, and how many there are.
+    equal_range: tuple[int, int] | None = None
+
+    def cells(self, x: Floats) -> tuple[Floats, Floats]:
+        """Return Pr[X < x] and Pr[X = x] for possible values."""
+        raise NotImplementedError
+
+    def cdf(self, x: Any) -> Floats:
+        below, masses = self.cells(np.atleast_1d(np.asarray(x, np.float64)))
+        return below + masses
+
+    def possible(self, x: Floats) -> Any:
+        return super().possible(x) & (x == np.rint(x))
+
+    def place(self, x: float, digits: int = 3) -> str:
+        return f"{int(x):,}" if float(x).is_integer() else f"{x:.15g}"
+
+
+class Tabled(Discrete):
+    """A law given by increasing `values` and their `masses`. The first and the last stand for all beyond them too."""
+
+    def __init__(self, name: str, values: Floats, masses: Floats, member: Member | None = None) -> None:
+        self.name = name
+        self.values = values
+        self.masses = masses / masses.sum()
+        #: The mass below each value, and 1.
+        self.edges = np.minimum(np.append(0.0, np.cumsum(self.masses)), 1.0)
+        self.support = member.support() if member else (float(values[0]), float(values[-1]))
+        self._member = member
+        self._consecutive = bool(np.array_equal(values, np.rint(values[0]) + np.arange(values.size)))
+
+    def places(self, x: Floats) -> Any:
+        """Return each value's place in the table."""
+        if self._consecutive:
+            return np.clip(x - self.values[0], 0, self.values.size - 1).astype(np.intp)
+        return ((self.values[1:] + self.values[:-1]) / 2).searchsorted(x)
+
+    def cells(self, x: Floats) -> tuple[Floats, Floats]:
+        places = self.places(x)
+        return self.edges.take(places, mode="wrap"), self.masses.take(places, mode="wrap")
+
+    def quantile(self, u: Any) -> Floats:
+        return np.asarray(self.values[self.edges[1:-1].searchsorted(u)])
+
+    def possible(self, x: Floats) -> Any:
+        if self._consecutive:
+            return super().possible(x)
+        # A value such as 0.1 may have been kept in a float32.
+        return np.isclose(x, self.values[self.places(x)], rtol=2.0**-23, atol=0)
+
+    @functools.cached_property
+    def moments(self) -> tuple[float, float]:
+        if self._member:
+            return self._member.moments()
+        mean = float(self.masses @ self.values)
+        return mean, float(self.masses @ (self.values - mean) ** 2)
+
+
+class EqualIntegers(Discrete):
+    """`count` equally likely integers from `low` on."""
+
+    def __init__(self, name: str, low: int, count: int) -> None:
+        self.name = name
+        self.equal_range = (low, count)
+        self.support = (float(low), float(low + count - 1))
+        self._low, self._count = float(low), float(count)
+        self._exact = max(map(abs, self.support)) <= 2**53
+
+    def cells(self, x: Floats) -> tuple[Floats, Floats]:
+        # Past 2^53 a float64 stands for several integers.
+        widths = np.ones(x.size) if self._exact else np.maximum(np.spacing(np.abs(x)), 1)
+        return (x - self._low) / self._count, widths / self._count
+
+    def quantile(self, u: Any) -> Floats:
+        return np.asarray(self._low + np.maximum(np.ceil(np.asarray(u) * self._count) - 1, 0))
+
+    @functools.cached_property
+    def moments(self) -> tuple[float, float]:
+        return self._low + (self._count - 1) / 2, (self._count**2 - 1) / 12
+
+
+def _above(member: Member, k: Floats) -> Floats:
+    """Return Pr[Z > k]. For Zipf's law SciPy would add up k masses, and k may be 10¹⁸."""
+    if member.family.name == "zipf":
+        (power,) = member.shapes
+        return np.asarray(special.zeta(power, np.maximum(k, 0) + 1) / special.zeta(power))
+    return member.standard("sf", k)
+
+
+class _Wide(Discrete):
+    """A law of too many integers for a table. SciPy is asked once for each distinct value of a batch."""
+
+    def __init__(self, member: Member) -> None:
+        self.name = member.name
+        self.support = member.support()
+        self._member = member
+
+    def cells(self, x: Floats) -> tuple[Floats, Floats]:
+        k, which = np.unique(x - self._member.loc, return_inverse=True)
+        at_least, above = _above(self._member, k - 1), _above(self._member, k)
+        return 1 - at_least[which], np.maximum(at_least - above, 0)[which]
+
+    def quantile(self, u: Any) -> Floats:
+        if self._member.family.name != "zipf":
+            return np.asarray(self._member.loc + np.maximum(self._member.standard("ppf", u), self.support[0]))
+        low, high = np.zeros(np.shape(u)), np.full(np.shape(u), 64.0)
+        for _ in range(48):
+            middle = (low + high) / 2
+            short = 1 - _above(self._member, np.floor(2**middle)) < u
+            low, high = np.where(short, middle, low), np.where(short, high, middle)
+        return np.asarray(self._member.loc + np.floor(2**high))
+
+    @functools.cached_property
+    def moments(self) -> tuple[float, float]:
+        return self._member.moments()
+
+
+def _equal_integers(member: Member) -> Discrete:
+    low, high = (int(shape) + int(member.loc) for shape in member.shapes)
+    count = high - low
+    if max(-low, high) > 2**53 * max(count >> 40, 1) or count > 2**64:
+        raise InputError(f"law={member.name} has values too large to tell apart; give at most 2^64 values, from 0 on.")
+    if count > _MOST_TABLED:
+        return EqualIntegers(member.name, low, count)
+    law = Tabled(member.name, np.arange(low, high, dtype=np.float64), np.ones(count))
+    law.equal_range = (low, count)
+    return law
+
+
+def discrete_law(member: Member) -> Discrete:
+    """Return one of SciPy's laws of integers in the form that is quickest to use."""
+    if member.family.name == "randint":
+        return _equal_integers(member)
+    wide = _Wide(member)
+    low, high = member.standard("support").tolist()
+    median = float(wide.quantile(0.5)) - member.loc
+    if not math.isfinite(median):
+        raise InputError(f"SciPy cannot find the median of {member.name}; give a law that it can compute.")
+
+    first = max(median - _MOST_TABLED // 2, low)
+    k = np.arange(first, min(first + _MOST_TABLED, high + 1))
+    masses = member.standard("pmf", k)
+    common = np.flatnonzero(masses > _NEGLIGIBLE)
+    if not masses.sum() > 1 - _MOST_BEYOND:
+        return wide
+    k, masses = (column[common[0] : common[-1] + 1] for column in (k, masses))
+    masses[0] += member.standard("cdf", k[0] - 1)
+    masses[-1] += max(float(_above(member, k[-1])), 0.0)
+    return Tabled(member.name, k + member.loc, masses, member)
