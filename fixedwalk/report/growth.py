@@ -136,13 +136,22 @@ def _draw_answer(panel: Any, points: Points, answer: str, fit: GrowthFit | None)
     panel.plot(sizes[~hollow], widths[~hollow], "o", color=colour, label="counted" if hollow.any() else None)
     if hollow.any():
         panel.plot(sizes[hollow], widths[hollow], "o", color=colour, markerfacecolor="white", label="extrapolated")
-        panel.legend(loc="upper left", frameon=False)
 
     words = _ANSWER_WORDS[answer]
     if fit is not None:
         words += f"\n{fit.slope:.1f} bits a doubling"
     end = (sizes[known][-1], widths[known][-1])
     panel.annotate(words, end, (10, 0), textcoords="offset points", color=colour, va="center", fontweight="bold")
+
+
+def _draw_true_slope(panel: Any, points: Points) -> None:
+    """Where the cube theorem holds, the true width is proved to grow like log₂(Tn)."""
+    if len(points) < 2 or any(point.get("proved_by") != "cube" for point in points):
+        return
+    sizes = np.array([point["dimension"] for point in points], float)
+    widths = np.log2(sizes * [point["steps"] / point["epsilon"] for point in points])
+    slope = np.polyfit(np.log2(sizes), widths, 1)[0]
+    panel.plot(sizes, widths, "--", color="black", linewidth=1, label=f"log₂(Tn/ε): {slope:.1f} bits a doubling")
 
 
 def plot(result: Sweep, footnote: str) -> Figure:
@@ -156,6 +165,9 @@ def plot(result: Sweep, footnote: str) -> Figure:
     fits = _fits(result)
     for answer in _ANSWER_WORDS:
         _draw_answer(panel, points, answer, fits.get(answer))
+    _draw_true_slope(panel, points)
+    if panel.get_legend_handles_labels()[0]:
+        panel.legend(loc="upper left", frameon=False)
 
     sizes = sorted({point["dimension"] for point in points})
     ticks = sizes[:: math.ceil(len(sizes) / _MAX_TICKS)]

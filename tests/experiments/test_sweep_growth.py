@@ -79,18 +79,34 @@ def test_the_command_prints_draws_and_resumes(cli, tmp_path):
     assert refusal.status == 2 and "holds a different sweep" in refusal.err and "rounding=down" in refusal.err
 
 
+def test_bits_grow_like_log_n_in_a_small_sweep():
+    grid = {"dimension": SIZES[:8].tolist(), "steps": "n^2", "epsilon": 0.05, "effort": 3e7}
+    result = fw.sweep(None, grid, workers=1)
+    assert all(point["too_few"] < point["measured"] <= point["proved"] <= point["too_few"] + 12 for point in result)
+    assert result.fit.verdict == result.proved_fit.verdict == "logarithmic"
+    assert 2.6 < result.fit.slope < 3.4 and 2.6 < result.proved_fit.slope < 3.4
+    guide = next(line for line in result.plot().axes[0].lines if "log₂(Tn/ε)" in line.get_label())
+    assert np.diff(guide.get_ydata()) == pytest.approx(3) and "3.0 bits" in guide.get_label()
+
+
 @pytest.mark.slow
 def test_bits_on_the_cube_grow_like_log_n():
     result = fw.sweep()
     assert [point["dimension"] for point in result] == SIZES.tolist()
     for point in result:
-        n = point["dimension"]
         assert point["too_few"] < point["measured"] <= point["proved"]
-        # Where partings alone would put it. Pairs that stray without parting add one or two bits.
-        rule = math.ceil(math.log2(n**2 / 0.01) + 1.5 * math.log2(n) - 2.3)
-        assert n < 16 or abs(point["measured"] - rule) <= 3
-    assert 3.2 < result.fit.slope < 3.8
-    assert {result.fit.verdict, result.proved_fit.verdict, result.too_few_fit.verdict} == {"logarithmic"}
+        assert abs(point["measured"] - math.log2(point["dimension"] ** 3 / 0.01)) <= 2
+    widths = {x["dimension"]: (x["too_few"], x["measured"] - x["extrapolated"], x["proved"]) for x in result}
+    # An extrapolated width has a safety bit.
+    for n, (too_few, measured, proved) in {
+        2: (6, 11, 15),
+        16: (14, 19, 22),
+        128: (19, 27, 31),
+        1024: (32, 36, 39),
+    }.items():
+        assert widths[n][0] >= too_few and widths[n][1] <= measured and widths[n][2] == proved
+    assert 2.7 < result.fit.slope < 3.2
+    assert result.fit.verdict == result.proved_fit.verdict == "logarithmic"
     assert result.scaling.holds
 
 

@@ -189,16 +189,19 @@ IDEAL = fw.Machine(format="exact", normal="exact", uniform="exact")
 def test_the_gap_shows_on_simulated_paths(bits, steps, chains):
     walk, machine = cube(16), fw.Machine(bits=bits)
     proposal, reach = Proposal.of(Setup(walk, machine)), walk.lam * 0.01
-    edge = walk.radius * 2 ** (-bits / 16) - proposal.worst_error
-    witness = gap_witness(proposal, steps, reach, 1)
+    roots = walk.radius * (np.arange(3) * 2.0**-bits) ** (1 / 16)
+    witness = gap_witness(proposal, steps, reach, 2)
 
-    def in_gap(margin):
-        return lambda moves: abs(np.linalg.norm(moves, axis=2) - (edge + proposal.worst_error) / 2) < margin
+    def in_a_gap(clearance):
+        def event(moves):
+            lengths = np.linalg.norm(moves, axis=2)
+            return (lengths < roots[-1]) & (abs(lengths[..., None] - roots).min(axis=2) > clearance)
 
-    half = (edge - proposal.worst_error) / 2
-    ideal = share_of_paths(in_gap(half - 2 * reach), walk, IDEAL, steps, chains, 0)
+        return event
+
+    ideal = share_of_paths(in_a_gap(proposal.worst_error + 2 * reach), walk, IDEAL, steps, chains, 0)
     print(f"proved {witness.excess:.4f}, seen {ideal:.4f}")
-    assert share_of_paths(in_gap(half), walk, machine, steps, chains, 0) == 0
+    assert share_of_paths(in_a_gap(proposal.worst_error), walk, machine, steps, chains, 0) == 0
     # Three standard errors.
     assert 0.002 < witness.excess < ideal + 3 * math.sqrt(ideal / chains) < 3 * witness.excess
 
