@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,16 @@ _VERDICT_WORDS = {
 _ANSWER_WORDS = {"proved": "proved enough", "measured": "measured enough", "too_few": "too few"}
 _SUPERSCRIPTS = {"2": "²", "3": "³", "4": "⁴"}
 _MAX_TICKS = 11
+#: A label of two lines takes this share of the panel's height.
+_LABEL_HEIGHT = 0.11
+
+
+class _Label(NamedTuple):
+    """The name of a curve, and the height at which the curve ends."""
+
+    height: float
+    words: str
+    colour: str
 
 
 def _title(result: Sweep) -> str:
@@ -116,13 +126,13 @@ def page(result: Sweep, facts: Sequence[tuple[str, str]], notes: Sequence[str]) 
     return Page(_title(result), facts, tables, [*_scaling_notes(result), *notes])
 
 
-def _draw_answer(panel: Any, points: Points, answer: str, fit: GrowthFit | None) -> None:
-    """Draw one of the three widths against the dimension, with its name at the end of its line."""
+def _draw_answer(panel: Any, points: Points, answer: str, fit: GrowthFit | None) -> _Label | None:
+    """Draw one of the three widths against the dimension, if any is known."""
     sizes = np.array([point["dimension"] for point in points], float)
     widths = np.array([point[answer] for point in points], float)
     known = np.isfinite(widths)
     if not known.any():
-        return
+        return None
     colour = ANSWER_COLOURS[answer]
 
     line = widths
@@ -140,8 +150,15 @@ def _draw_answer(panel: Any, points: Points, answer: str, fit: GrowthFit | None)
     words = _ANSWER_WORDS[answer]
     if fit is not None:
         words += f"\n{fit.slope:.1f} bits a doubling"
-    end = (sizes[known][-1], widths[known][-1])
-    panel.annotate(words, end, (10, 0), textcoords="offset points", color=colour, va="center", fontweight="bold")
+    return _Label(widths[known][-1], words, colour)
+
+
+def _write_labels(panel: Any, labels: Sequence[_Label]) -> None:
+    """Name the curves at the right of the panel, from the top down, each clear of the one above."""
+    top, place = panel.get_ylim()[1], math.inf
+    for height, words, colour in sorted(labels, reverse=True):
+        place = min(height / top, place - _LABEL_HEIGHT)
+        panel.annotate(words, (1.01, place), xycoords="axes fraction", color=colour, va="center", fontweight="bold")
 
 
 def _draw_true_slope(panel: Any, points: Points) -> None:
@@ -163,8 +180,7 @@ def plot(result: Sweep, footnote: str) -> Figure:
 
     points = sorted(result.successes, key=lambda point: point["dimension"])
     fits = _fits(result)
-    for answer in _ANSWER_WORDS:
-        _draw_answer(panel, points, answer, fits.get(answer))
+    labels = [_draw_answer(panel, points, answer, fits.get(answer)) for answer in _ANSWER_WORDS]
     _draw_true_slope(panel, points)
     if panel.get_legend_handles_labels()[0]:
         panel.legend(loc="upper left", frameon=False)
@@ -176,4 +192,5 @@ def plot(result: Sweep, footnote: str) -> Figure:
     panel.minorticks_off()
     panel.set_title(_subject(result), fontsize="medium", parse_math=False)
     panel.set(xlabel="dimension n", ylabel=unit(points[0]["floating"]), ylim=(0, None))
+    _write_labels(panel, [label for label in labels if label is not None])
     return figure

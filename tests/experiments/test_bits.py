@@ -1,5 +1,6 @@
 """`required_bits`, checked by fresh runs of `couple` that take no part in its search."""
 
+import dataclasses
 import json
 import math
 
@@ -279,7 +280,7 @@ def test_extrapolated_and_counted_widths_agree_within_two_bits(walk, machine):
     counted = measure(study(walk, 1000, 0.04, 4e8), machine.with_width)
     assert not counted.extrapolated
     for seed in range(3):
-        question = study(walk, 1000, 0.04, 1e8, seed)
+        question = dataclasses.replace(study(walk, 1000, 0.04, 1e8, seed), steering=counted.steering)
         bits, _ = extrapolate(question, machine.with_width, pilot(question, machine.with_width))
-        print(counted.bits, bits)
+        print(counted.steering, counted.bits, bits)
         assert abs(bits - counted.bits) <= 2
