@@ -27,7 +27,16 @@ from fixedwalk.chains.custom.numpy.linalg import cholesky, substitute
 
 __all__: list[str] = []
 
-_EXACT = {"max": np.max, "min": np.min, "and": np.bitwise_and.reduce, "or": np.bitwise_or.reduce}
+#: Each reduction's operation, and its result where there are no terms.
+_REDUCTIONS = {
+    "sum": ("add", 0),
+    "prod": ("mul", 1),
+    "max": ("max", -math.inf),
+    "min": ("min", math.inf),
+    "and": ("and", -1),
+    "or": ("or", 0),
+    "xor": ("xor", 0),
+}
 
 
 def _grouped(x: Value, *groups: Sequence[int]) -> Value:
@@ -53,17 +62,22 @@ def _total(*factors: Value) -> Traced:
     return Traced(builder().total(*map(real_cells, factors)))
 
 
-@rule("reduce_sum", "reduce_prod", *(f"reduce_{name}" for name in _EXACT))
+@rule(*(f"reduce_{name}" for name in _REDUCTIONS))
 def _reduce(call: Call, x: Value) -> Value:
-    name, axes = call.name.removeprefix("reduce_"), call.params["axes"]
+    axes = call.params["axes"]
+    name, of_nothing = _REDUCTIONS[call.name.removeprefix("reduce_")]
+    if not x.size:
+        return np.full(call.shape, of_nothing).astype(call.dtype)
     terms = _grouped(x, _others(x, axes), axes)
-    if terms.shape[1] == 1:
-        return reshaped(terms, call.shape)
-    if name in _EXACT:
-        return reshaped(_EXACT[name](terms, axis=1), call.shape)  # type: ignore[operator]
-    if x.dtype != REAL:
-        return reshaped(narrowed(getattr(np, name)(terms, axis=1), call.dtype), call.shape)
-    return reshaped(_total(terms) if name == "sum" else np.prod(stored_real(terms), axis=1), call.shape)
+    if name == "add" and x.dtype == REAL and terms.shape[1] > 1:
+        return reshaped(_total(terms), call.shape)
+
+    terms = terms.T
+    while len(terms) > 1:
+        half = len(terms) // 2
+        halved = binary(name, terms[:half], terms[half : 2 * half], call.dtype)
+        terms = combined(np.concatenate, [halved, terms[2 * half :]])
+    return reshaped(terms, call.shape)
 
 
 @rule("argmax", "argmin")

@@ -1,0 +1,4 @@
+import pytest
+
+pytest.importorskip("blackjax")
+pytest.importorskip("numpyro")
