@@ -22,7 +22,6 @@ from fixedwalk.bodies.shapes import Ellipsoid as Ellipsoid
 from fixedwalk.bodies.shapes import ball as ball
 from fixedwalk.bodies.shapes import cube as cube
 from fixedwalk.bodies.shapes import simplex as simplex
-from fixedwalk.chains.ball.step import step as step
 from fixedwalk.chains.ball.walk import BallWalk as BallWalk
 from fixedwalk.chains.custom.chain import Chain as Chain
 from fixedwalk.chains.custom.jax.api import from_jax as from_jax
@@ -40,6 +39,7 @@ from fixedwalk.chains.custom.numpy.helpers import rows as rows
 from fixedwalk.chains.custom.numpy.special import logsumexp as logsumexp
 from fixedwalk.chains.custom.numpy.special import softmax as softmax
 from fixedwalk.chains.machine import Machine as Machine
+from fixedwalk.chains.step import step as step
 from fixedwalk.distances.finite import optimal_coupling as optimal_coupling
 from fixedwalk.distances.finite import prohorov as prohorov
 from fixedwalk.distances.finite import total_variation as total_variation

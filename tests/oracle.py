@@ -29,8 +29,8 @@ _SPELLED = {
     "float64": "e11m52",
     "binary128": "e15m112",
 }
-#: The largest values of the OCP formats that have no NaN.
-_ALL_NUMBERS = {"e2m1fn": Fraction(6), "e2m3fn": Fraction(15, 2), "e3m2fn": Fraction(28)}
+#: The OCP formats that have no NaN.
+_ALL_NUMBERS = ("e2m1fn", "e2m3fn", "e3m2fn")
 _ALGEBRAIC = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": operator.truediv}
 
 
@@ -66,6 +66,8 @@ def layout(name):
     if name.endswith(" flushed"):
         return layout(name.removesuffix(" flushed"))._replace(flushed=True)
     name = _SPELLED.get(name, name)
+    if match := re.match(r"ap_(u?)fixed<(\d+),(-?\d+)", name):
+        return layout(f"{match[1].upper()}Q{match[3]}.{int(match[2]) - int(match[3])}")
     if match := re.fullmatch(r"(U?)Q(-?\d+)\.(-?\d+)", name):
         fraction_bits = int(match[3])
         step, count = two(-fraction_bits), 2 ** (int(match[2]) + fraction_bits)
@@ -78,8 +80,8 @@ def layout(name):
     field, significand = {"fn": (fields - 1, 2 - 2 * unit), "fnuz": (fields - 1, 2 - unit)}.get(
         kind, (fields - 2, 2 - unit)
     )
-    largest = _ALL_NUMBERS.get(name, significand * two(field - bias))
-    infinities, nan = kind in ("", "ieee"), name not in _ALL_NUMBERS
+    infinities, nan = kind in ("", "ieee"), f"e{exponent_bits}m{fraction_bits}{kind}" not in _ALL_NUMBERS
+    largest = (significand if nan else 2 - unit) * two(field - bias)
     return Layout(True, infinities, nan, int(fraction_bits), two(1 - bias) * unit, -largest, largest, kind != "fnuz")
 
 

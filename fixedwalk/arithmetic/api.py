@@ -20,7 +20,7 @@ from fixedwalk.arithmetic.wide.numbers import exact_number, own_settings, power_
 from fixedwalk.support.checks import check_count, check_flag, check_memory, seed_from, shown
 from fixedwalk.support.errors import InputError
 
-__all__ = ["Arithmetic", "SettledArithmetic", "as_values", "operand", "quantize"]
+__all__ = ["Arithmetic", "SettledArithmetic", "as_values", "flushed", "operand", "quantize"]
 
 _WIDE = WideCarrier(DOUBLE.bits)
 _FLOATS, _INTEGERS = (float, np.float32, np.float16), (int, np.integer)
@@ -67,7 +67,7 @@ def _carrier(roundings: Sequence[Rounding], operands: Sequence[Array]) -> Carrie
     return _WIDE if any(x.dtype == object for x in operands) else carrier_for(roundings)
 
 
-def _flushed(values: Array, format: FloatFormat) -> Array:
+def flushed(values: Array, format: FloatFormat) -> Array:
     """Read operands below a format's least normal value as zeros of their sign."""
     least = power_of_two(format.normal_exponent)
     if values.dtype != object:
@@ -164,7 +164,7 @@ class Arithmetic:
             return [operand("x", given[0])]
         operands = [operand(label, x) for label, x in zip("abc", given, strict=False)]
         if self._rule.flush and isinstance(self.format, FloatFormat):
-            return [_flushed(x, self.format) for x in operands]
+            return [flushed(x, self.format) for x in operands]
         return operands
 
     def _noise(self, shape: tuple[int, ...]) -> Array | None:

@@ -25,7 +25,7 @@ __all__ = ["BINARY", "OPERATIONS", "Problem", "Values", "binade", "values_of"]
 BINARY = ("add", "sub", "mul", "div")
 #: gmpy2's name for the inverse of each transcendental function.
 _INVERSES = {"exp": "log", "log": "exp", "log1p": "expm1", "sin": "asin", "cos": "acos", "tanh": "atanh"}
-OPERATIONS = ("quantize", *BINARY, "sqrt", "root", *_INVERSES)
+OPERATIONS = ("quantize", *BINARY, "fma", "sqrt", "root", *_INVERSES)
 #: How many candidates a search tries.
 _TRIES = 24
 
@@ -103,7 +103,7 @@ def _finer(format: Format) -> Format:
     bits = min(format.fraction_bits + 64, MAX_BITS)
     if isinstance(format, FixedFormat):
         return FixedFormat(format.integer_bits + (format.integer_bits < 1024), bits, format.signed)
-    return FloatFormat(format.exponent_bits + (format.exponent_bits < 20), bits)
+    return FloatFormat(format.exponent_bits + (format.exponent_bits < 20), bits, extra_bias=format.extra_bias)
 
 
 def _outwards(centre: int) -> Iterator[int]:
@@ -146,6 +146,11 @@ class Problem:
         if inputs is None:
             inputs = _finer(format) if operation == "quantize" else format
         return cls(operation, values_of(format), values_of(parse_format(inputs)), degree)
+
+    @property
+    def arity(self) -> int:
+        """How many operands the operation takes."""
+        return 3 if self.operation == "fma" else 2 if self.operation in BINARY else 1
 
     @property
     def domain(self) -> tuple[Number, Number]:

@@ -77,8 +77,8 @@ def summed(
     columns = math.prod(shape)
     if not count or not columns:
         return carrier.array(np.zeros(shape)), 0
-    inner = summation.accumulator.stochastic
-    words = [noise((count, columns)) if inner else None for _ in factors] + [noise((1, columns))]
+    words = [noise((count, columns)) if summation.accumulator.stochastic else None for _ in factors]
+    words.append(noise((1, columns)) if summation.result.stochastic else None)
     flat = [factor.reshape(count, columns) for factor in factors]
     totals, overflows = _columns(carrier, summation, flat, words)
     return totals.reshape(shape), overflows

@@ -22,6 +22,7 @@ __all__ = [
     "Activity",
     "CoupledSteps",
     "Coupler",
+    "Drawn",
     "Engine",
     "PairStates",
     "Partings",
@@ -99,6 +100,15 @@ class Stored(NamedTuple):
     format: Format | None
 
 
+class Drawn(NamedTuple):
+    """Draws that a dump gives with their integer codes. Each has the format of the row in which it was drawn."""
+
+    values: Array
+    #: For each value, the place of its format in `formats`, or −1 where the trial drew nothing more.
+    places: Array
+    formats: list[Format | None]
+
+
 class Runner(Protocol):
     """One side, for one thread."""
 
@@ -129,7 +139,7 @@ class CoupledSteps(Protocol):
     def rows(self) -> dict[str, tuple[Array, Array]]:
         """Return the state x before the step, and each row, as (ideal, implemented) with a line for each chain."""
 
-    def dump_entries(self) -> dict[str, Array | Stored]:
+    def dump_entries(self) -> Mapping[str, Array | Stored | Drawn]:
         """Return what a dump holds beside the rows."""
 
     def record(self, item: int) -> StepRecord:
@@ -213,8 +223,17 @@ class Engine(Protocol):
     def to_user(self, draws: Array) -> Array:
         """Map states, along the last axis, to what users see."""
 
+    @property
+    def whole_state(self) -> bool:
+        """Whether the state holds integers, which have no format."""
+        return False
+
     def dump_constants(self) -> dict[str, Any]:
         """Return the entries of a dump that belong to no trial."""
+
+    def word_uses(self) -> list[tuple[str, int]]:
+        """Return the operations that take a dump's ``words``, each with how many, if all trials agree in that."""
+        return []
 
     def frozen_cause(self, activity: Activity) -> str | None:
         """Say why the chain cannot move and what to change, or return None if it can."""

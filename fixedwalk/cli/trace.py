@@ -20,7 +20,12 @@ __all__ = ["command"]
 @shared.machine_options
 @click.option("--trials", type=shared.COUNT, help="Independent steps.  [default: 100000, or fewer if they are slow]")
 @click.option("--warmup", type=shared.COUNT, help="With --chain, the steps before each trial.  [default: 100]")
-@click.option("--dump", metavar="FILE.npz", callback=writable(".npz"), help="Save every trial's inputs and rows.")
+@click.option(
+    "--dump",
+    metavar="FILE",
+    callback=writable(".npz", ".hex"),
+    help="Save every trial's inputs and rows: FILE.npz for NumPy, or FILE.hex for $readmemh.",
+)
 @click.option("--show", type=int, metavar="K", help="Print trial K, counted from 0, in full.")
 @shared.reference_option
 @shared.run_options

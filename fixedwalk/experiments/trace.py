@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.export import exact_text
 from fixedwalk.arithmetic.wide.numbers import own_settings
-from fixedwalk.chains.dump import Dump
+from fixedwalk.chains.dump import DUMP_SUFFIXES, Dump
 from fixedwalk.chains.engine import Engine
 from fixedwalk.chains.machine import Machine, check_machine
 from fixedwalk.chains.trials import TrialPlan, Trials, run_trials
@@ -169,7 +169,8 @@ def trace(
         and raises `ReplayError` if there is none. ``mpmath`` computes every trial there. Either way, the implemented
         side of those steps must have the same bits in gmpy2.
     dump
-        An ``.npz`` file for every trial's inputs and rows. It is written once the whole run has succeeded.
+        A file for every trial's inputs and rows: ``.npz`` for NumPy, or ``.hex`` for Verilog's ``$readmemh``. It is
+        written once the whole run has succeeded.
     show
         The number of a trial, from 0, to give in full.
     workers
@@ -184,7 +185,7 @@ def trace(
     """
     job = make_job(rng, reference, workers, progress)
     confidence = check_real("confidence", confidence, above=0, below=1)
-    path = None if dump is None else check_writable(dump, (".npz",))
+    path = None if dump is None else check_writable(dump, DUMP_SUFFIXES)
     given = check_machine(machine)
     kind = kind_of(walk)
     warmup = kind.warmup(warmup)

@@ -28,6 +28,7 @@ from fixedwalk.programs.interpreter.exact import narrowed
 from fixedwalk.programs.keys import child_keys
 from fixedwalk.programs.linker import Linker
 from fixedwalk.programs.program import Program
+from fixedwalk.programs.tape import DRAWS, WORDS, Tape
 from fixedwalk.support.errors import FormatOverflowError, StepError
 
 __all__ = ["ByArrays", "compared", "integer_operation"]
@@ -135,8 +136,15 @@ class ByArrays:
         entry = self._linker.tables.directory.array[0, code.table]
         return int(entry["start"] + self._slot() * entry["stride"] + code.offset)
 
-    def _words(self, code: Code, offset: int, places: int) -> Array:
-        return self._entries(self._linker.tables.words.array[0], self._table_start(code) + offset, places)
+    def _words(self, code: Code, offset: int, places: int, use: str) -> Array:
+        """Return an instruction's random words. Their `use` is for a tape."""
+        words = self._entries(self._linker.tables.words.array[0], self._table_start(code) + offset, places)
+        tape, line = self._linker.target.tape, self._instruction.line
+        if tape is not None:
+            given = tape.given(WORDS, self._chains, words, line)
+            words = words if given is None else given
+            tape.note(WORDS, self._chains, words, None, f"{line} {use}")
+        return words
 
     def _rule(self, number: int) -> Rounding:
         return self._linker.rules.entries[number][0]
@@ -163,10 +171,10 @@ class ByArrays:
         count = 3 if code.op == Op.FMA else 2 if Op.ADD <= code.op <= Op.DIV or name in BINARY_FUNCTIONS else 1
         operands = [self._operand(code, letter) for letter in "abc"[:count]]
         rule, carrier = self._rule(code.rule), self._carrier
-        if code.referred or (rule.format and isinstance(carrier, MpmathCarrier)):
+        if not self._linker.target.holds(rule) or (rule.format and isinstance(carrier, MpmathCarrier)):
             carrier = WideCarrier(carrier.bits)
             operands = [carrier.array(x) for x in operands]
-        words = self._words(code, 0, code.size) if rule.stochastic else None
+        words = self._words(code, 0, code.size, name) if rule.stochastic else None
         values, overflows = carrier.apply(name, rule, operands, words, code.variant if name == "root" else 0)
         self._write(code, values if carrier is self._carrier else self._carrier.array(values))
         self._count(code.rule, overflows)
@@ -186,13 +194,12 @@ class ByArrays:
 
         rules = self._rule(code.rule), self._rule(code.accumulator)
         summation = Summation(*rules, bool(code.pairwise), interleaved=max(code.parts, 1), fused=bool(code.fused))
-        inner_words = [0, code.product_words][: len(factors)] if summation.accumulator.stochastic else []
-        offsets = iter([*inner_words, code.last_words])
+        inner_words = [(0, "sum's additions"), (code.product_words, "sum's products")][: len(factors)]
+        parts = iter([*inner_words * summation.accumulator.stochastic, (code.last_words, "sum's total")])
 
-        def noise(shape: tuple[int, ...]) -> Array | None:
-            if code.table < 0:
-                return None
-            return np.ascontiguousarray(self._words(code, next(offsets), shape[0] * code.size)).reshape(shape)
+        def noise(shape: tuple[int, ...]) -> Array:
+            offset, use = next(parts)
+            return np.ascontiguousarray(self._words(code, offset, shape[0] * code.size, use)).reshape(shape)
 
         totals, overflows = summed(self._carrier, summation, factors, noise)
         totals = totals if totals.dtype == self._carrier.dtype else self._carrier.array(totals)
@@ -273,18 +280,33 @@ class ByArrays:
     def _random(self, code: Code) -> None:
         tables = self._linker.tables
         if code.op == Op.FAIR_BITS:
-            upper, lower = (self._words(code, offset, code.size).astype(np.int64) for offset in (0, code.size))
+            upper = self._words(code, 0, code.size, "random integer's upper half").astype(np.int64)
+            lower = self._words(code, code.size, code.size, "random integer's lower half").astype(np.int64)
             self._write(code, upper << 32 | lower, False)
             return
         entry = tables.directory.array[0, code.table]
         if code.op == Op.LIVE_DRAW:
             tables.replenish(code.table, code.size)
-        self._write(code, self._entries(tables.draws.array[0], self._table_start(code), code.size))
+        values, overflows = self._entries(tables.draws.array[0], self._table_start(code), code.size), 0
         if code.op == Op.LIVE_DRAW:
             entry["start"] += code.size
         elif entry["overflows"] >= 0:
             counts = self._entries(tables.words.array[0], entry["overflows"] + self._slot() * self._lanes, self._lanes)
-            self._count(code.rule, int(counts.sum()))
+            overflows = int(counts.sum())
+        if (tape := self._linker.target.tape) is not None:
+            values, overflows = self._taped(tape, self._rule(code.rule), values, overflows)
+        self._write(code, values)
+        self._count(code.rule, overflows)
+
+    def _taped(self, tape: Tape, rule: Rounding, values: Array, overflows: int) -> tuple[Array, int]:
+        """Note some draws, after replacing them and their count of overflows if others are given."""
+        instruction = self._instruction
+        kind = DRAWS[instruction.detail[0]]
+        if (given := tape.given(kind, self._chains, values, instruction.line)) is not None:
+            rounds = Rounds.TO_NEAREST if rule.stochastic else Rounds.BY_MODE
+            values, overflows = self._linker.target.constant(given, instruction.row, rounds)
+        tape.note(kind, self._chains, values, rule.format, str(instruction.line))
+        return values, overflows
 
     def _record(self, code: Code) -> None:
         outputs, step, chains = self._outputs, self._step, self._chains

@@ -96,6 +96,8 @@ class Linker:
         return end
 
     def _emit(self, instruction: Instruction, op: Op, size: int, **fields: int) -> None:
+        if self.target.tape is not None and "table" in fields:
+            fields["referred"] = True
         self.codes.append(Code(op, size * self.lanes, **fields))
         self.instructions.append(instruction)
 

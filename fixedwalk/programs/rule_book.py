@@ -9,7 +9,6 @@ from __future__ import annotations
 import dataclasses
 from typing import NamedTuple
 
-from fixedwalk.arithmetic.carriers.compiled import CompiledCarrier
 from fixedwalk.arithmetic.formats import FloatFormat
 from fixedwalk.arithmetic.rounding import UNROUNDED, Rounding
 from fixedwalk.arithmetic.simd.partial_sums import PAIRWISE
@@ -64,8 +63,6 @@ class RuleBook:
 
     def fields(self, rule: Rounding, row: str | None, *, any_operand: bool = False) -> dict[str, int]:
         """Return the fields that say how to round by a rule."""
-        carrier = self._target.carrier
-        held = not isinstance(carrier, CompiledCarrier) or carrier.holds(rule)
         if (rule, row) not in self.entries:
             self.entries.append((rule, row))
         number = self.entries.index((rule, row))
@@ -75,7 +72,7 @@ class RuleBook:
             "careful": rule != UNROUNDED and (any_operand or not self._target.tame),
             "strict": rule.format is not None and rule.overflow == "raise",
             "unrounded": rule == UNROUNDED,
-            "referred": not held,
+            "referred": not self._target.holds(rule),
         }
 
     def of(self, instruction: Instruction) -> Ruling:

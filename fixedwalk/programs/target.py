@@ -12,11 +12,13 @@ import numpy as np
 
 from fixedwalk.arithmetic.api import operand
 from fixedwalk.arithmetic.carriers.base import Array, Carrier, approximate
+from fixedwalk.arithmetic.carriers.compiled import CompiledCarrier
 from fixedwalk.arithmetic.formats import FixedFormat, Format
 from fixedwalk.arithmetic.rounding import UNROUNDED, Rounding
 from fixedwalk.arithmetic.simd.correct_rounding import SAFE_LEAST
 from fixedwalk.arithmetic.sums import Summation
 from fixedwalk.programs.instructions import Instruction, Op, Rounds
+from fixedwalk.programs.tape import Tape
 from fixedwalk.samplers.base import Sampler
 
 __all__ = ["Target"]
@@ -33,6 +35,8 @@ class Target:
     #: The rules of every row but those that the machine gives a format of their own, and the rules of those.
     usual: Summation | None = None
     named: Mapping[str, Summation] = field(default_factory=dict)
+    #: Follows the random inputs, for a run of a single step.
+    tape: Tape | None = None
 
     @property
     def ideal(self) -> bool:
@@ -61,6 +65,10 @@ class Target:
         formats = [rule.format for rules in self._summations for rule in (rules.result, rules.accumulator)]
         limit = -math.log2(SAFE_LEAST)
         return all(format and max(-format.least_exponent, format.top_exponent) <= limit for format in formats)
+
+    def holds(self, rule: Rounding) -> bool:
+        """Tell whether the carrier can round by a rule."""
+        return not isinstance(self.carrier, CompiledCarrier) or self.carrier.holds(rule)
 
     def on_grid(self, rule: Rounding) -> bool:
         """Tell whether every value that a row has rounded lies on a rule's grid."""

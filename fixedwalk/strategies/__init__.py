@@ -13,7 +13,7 @@ except ModuleNotFoundError as error:
 
 from fixedwalk.strategies.finite import finite_chains, finite_laws, finite_metrics
 from fixedwalk.strategies.hardware import machines, samplers
-from fixedwalk.strategies.number_formats import fixed_formats, float_formats, formats
+from fixedwalk.strategies.number_formats import fixed_formats, float_formats, formats, hls_formats
 from fixedwalk.strategies.operations import boundary_operands, operands
 from fixedwalk.strategies.points import boundary_points, inside_points
 from fixedwalk.strategies.shapes import bodies
@@ -30,6 +30,7 @@ __all__ = [
     "float_formats",
     "formats",
     "from_format",
+    "hls_formats",
     "inside_points",
     "machines",
     "operands",

@@ -7,12 +7,13 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from fixedwalk.arithmetic.formats import MAX_BITS, FloatFormat
-from fixedwalk.arithmetic.modes import ROUNDING_MODES, SUMMATIONS
+from fixedwalk.arithmetic.formats import HLS_OVERFLOWS, HLS_ROUNDINGS, MAX_BITS, HlsFormat
+from fixedwalk.arithmetic.modes import ROUNDING_MODES, SUBNORMALS
 from fixedwalk.chains.machine import Machine
 from fixedwalk.samplers.base import LAWS, Sampler
 from fixedwalk.samplers.catalog import parse_sampler
 from fixedwalk.strategies.building import counts, some_of, validated
+from fixedwalk.strategies.number_formats import with_exponents
 from fixedwalk.support.checks import check_choice, check_count, shown
 from fixedwalk.support.errors import InputError
 
@@ -57,18 +58,35 @@ def machines(
     """Generate machines of both kinds of format, whose `width` is within the limits.
 
     Their ranges hold the numbers of a ball walk in a few dimensions. The rows named in `rows` may get widths
-    of their own.
+    and modes of their own. Sums come in every order, fused or not, and floating point may flush.
     """
     widths = counts("bits", min_bits, max_bits, 2, MAX_BITS)
     if isinstance(rows, str):
         raise InputError(f"rows={shown(rows)} is one name; give a list such as ['R', 'Y'].")
-    floating = st.builds(FloatFormat, st.integers(5, 11), widths.map(lambda width: width - 1))
+    modes = some_of("roundings", roundings, ROUNDING_MODES)
+    orders = st.sampled_from(["sequential", "pairwise"]) | st.integers(2, 8).map("interleaved:{}".format)
+
+    def by_row(values: st.SearchStrategy[Any]) -> st.SearchStrategy[dict[str, Any]]:
+        return st.fixed_dictionaries({}, optional=dict.fromkeys(rows, values))
+
     options: dict[str, st.SearchStrategy[Any]] = {
-        "rounding": some_of("roundings", roundings, ROUNDING_MODES),
         "accumulator": st.sampled_from([None, None, "exact"]),
-        "summation": st.sampled_from(SUMMATIONS[:2]),
-        "rows": st.fixed_dictionaries({}, optional=dict.fromkeys(rows, widths)),
+        "summation": orders,
+        "fused": st.booleans(),
+        "rows": by_row(widths),
+        "row_rounding": by_row(modes),
     }
     if vary_samplers:
         options |= {law: samplers(law, max_bits=max_bits) for law in LAWS}
-    return st.builds(Machine, bits=widths, **options) | st.builds(Machine, format=floating, **options)
+
+    overflows = st.sampled_from(sorted(HLS_OVERFLOWS))
+    fields = st.tuples(st.integers(5, 11), widths.map(lambda width: width - 1))
+    floating = fields.flatmap(lambda bits: with_exponents(*bits))
+    kinds = [
+        st.builds(Machine, bits=widths, rounding=modes, overflow=overflows, row_overflow=by_row(overflows), **options),
+        st.builds(Machine, format=floating, rounding=modes, subnormals=st.sampled_from(SUBNORMALS), **options),
+    ]
+    if spelled := [mode for mode in HLS_ROUNDINGS if mode in roundings]:
+        hls = st.builds(HlsFormat, st.integers(10, 16), widths, st.just(True), st.sampled_from(spelled), overflows)
+        kinds.append(st.builds(Machine, format=hls, **options))
+    return st.one_of(kinds)

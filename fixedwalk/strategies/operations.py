@@ -7,17 +7,43 @@ from hypothesis import strategies as st
 
 from fixedwalk.arithmetic.boundaries import BINARY, Problem, binade
 from fixedwalk.arithmetic.formats import FloatFormat, Format
+from fixedwalk.arithmetic.modes import SUBNORMALS
 from fixedwalk.strategies.building import validated
 from fixedwalk.strategies.values import NUDGES, Value, from_format, indices_near
+from fixedwalk.support.checks import check_choice
 
 __all__ = ["boundary_operands", "operands"]
 
 _MISSES = st.sampled_from([0, 0, 0, 1, -1, 1, -1, 2, -2, 3, -5, 11, -37])
 
 
+def _with_addend(
+    problem: Problem, factors: st.SearchStrategy[tuple[Value, ...]]
+) -> st.SearchStrategy[tuple[Value, ...]]:
+    """Add to factors a third operand: one that takes their product to a boundary, one that cancels it, or any."""
+    given = problem.inputs
+
+    @st.composite
+    def near_boundaries(draw: st.DrawFn) -> tuple[Value, ...]:
+        a, b = draw(factors)
+        product = mpq(a) * mpq(b)
+        half_step = problem.results.step(product) / 2
+        target = draw(st.sampled_from([round(product / half_step) * half_step, mpq(0), None]))
+        if target is None:
+            return a, b, draw(from_format(given.format))
+        return a, b, given.plain(given.near(target - product, draw(_MISSES)))
+
+    return near_boundaries()
+
+
 @validated
 def boundary_operands(
-    operation: str, format: str | Format, *, inputs: str | Format | None = None, degree: int | None = None
+    operation: str,
+    format: str | Format,
+    *,
+    inputs: str | Format | None = None,
+    degree: int | None = None,
+    subnormals: str = "keep",
 ) -> st.SearchStrategy[tuple[Value, ...]]:
     """Generate operands whose exact result lies on or beside a rounding boundary of a format.
 
@@ -28,11 +54,13 @@ def boundary_operands(
     Parameters
     ----------
     operation
-        quantize, add, sub, mul, div, sqrt, root, exp, log, log1p, sin, cos or tanh.
+        quantize, add, sub, mul, div, fma, sqrt, root, exp, log, log1p, sin, cos or tanh.
     inputs
         The operands' format. By default `format`, but for quantize float64, or a finer format past 40 bits.
     degree
         That of a root.
+    subnormals
+        With ``flush``, also aim at the boundary below which a result is flushed.
 
     Examples
     --------
@@ -42,6 +70,9 @@ def boundary_operands(
     (0.5,)
     """
     problem = Problem.of(operation, format, inputs, degree)
+    flush = check_choice("subnormals", subnormals, SUBNORMALS) == "flush"
+    if operation == "fma":
+        return _with_addend(problem, boundary_operands("mul", format, inputs=inputs, subnormals=subnormals))
     results = problem.results
     given = problem.inputs
     low, high = problem.image
@@ -51,10 +82,13 @@ def boundary_operands(
     below = [0, results.last, *[normal - 1] * 3 * isinstance(results.format, FloatFormat)]
     below += [-1 - index for index in below] + [results.first - 1]
     edges = [(results[k] + results[k + 1]) / 2 for k in below if results[k] <= high and low <= results[k + 1]]
+    if flush and isinstance(results.format, FloatFormat):
+        last_tie = results[normal] - results.least / 4
+        edges += [edge for edge in (last_tie, -last_tie) if low <= edge <= high] * 3
     places = st.sampled_from([None] * (len(edges) + 4) + edges)
 
     @st.composite
-    def boundary_operands(draw: st.DrawFn) -> tuple[Value, ...]:
+    def near_boundaries(draw: st.DrawFn) -> tuple[Value, ...]:
         edge = draw(places)
         index = draw(targets)
         side = draw(st.sampled_from([1, -1, 0]))
@@ -69,7 +103,7 @@ def boundary_operands(
         case = problem.operands(boundary, partner, draw(_MISSES if edge is None else NUDGES), stay=edge is not None)
         return tuple(map(given.plain, case))
 
-    return boundary_operands()
+    return near_boundaries()
 
 
 @validated
@@ -80,6 +114,7 @@ def operands(
     inputs: str | Format | None = None,
     degree: int | None = None,
     specials: bool = False,
+    subnormals: str = "keep",
 ) -> st.SearchStrategy[tuple[Value, ...]]:
     """Generate `boundary_operands`, and ordinary operands at which the operation is finite.
 
@@ -89,6 +124,5 @@ def operands(
     given = problem.inputs.format
     anything = from_format(given, specials=specials)
     parts = [anything if specials else from_format(given, min_value=problem.domain[0])]
-    if operation in BINARY:
-        parts.append(anything.filter(bool) if operation == "div" and not specials else anything)
-    return boundary_operands(operation, format, inputs=inputs, degree=degree) | st.tuples(*parts)
+    parts += [anything.filter(bool) if operation == "div" and not specials else anything] * (problem.arity - 1)
+    return boundary_operands(operation, format, inputs=inputs, degree=degree, subnormals=subnormals) | st.tuples(*parts)

@@ -94,6 +94,7 @@ def from_format(
     finite = made(_indices(values, first, last), lambda index: values.plain(values[index]))
     if not specials or not isinstance(values.format, FloatFormat):
         return finite
-    others = [x for x in (-0.0, *[math.inf, -math.inf] * values.format.infinities) if low <= x <= high]
+    signed = [-0.0] * values.format.negative_zero + [math.inf, -math.inf] * values.format.infinities
+    others = [x for x in signed if low <= x <= high]
     others += [math.nan] * (values.format.has_nan and min_value is None and max_value is None)
     return finite | st.sampled_from(others) if others else finite

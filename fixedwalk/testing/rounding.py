@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -30,6 +31,7 @@ def assert_correctly_rounded(
     *,
     rounding: str | None = None,
     overflow: str | None = None,
+    subnormals: str = "keep",
     inputs: str | Format | None = None,
     degree: int | None = None,
     specials: bool = False,
@@ -48,7 +50,7 @@ def assert_correctly_rounded(
         Takes one number for each operand: floats, or Fractions where their format does not fit a float64.
     operation
         A name as in `strategies.boundary_operands`, or a function that computes the exact result from Fractions.
-    rounding, overflow
+    rounding, overflow, subnormals
         As in `Arithmetic`. A ``stochastic`` result may be either neighbour, and its odds are not tested.
         Under ``raise``, the function must raise an ``ArithmeticError`` when it overflows.
     inputs, degree, specials
@@ -68,14 +70,15 @@ def assert_correctly_rounded(
     To reproduce it, repeat the call with cases=[(1.5,)]
     """
     __tracebackhide__ = True
-    subject = Subject(function, operation, make_rounding(format, rounding, overflow), inputs, degree)
+    rule = make_rounding(format, rounding, overflow, subnormals=subnormals)
+    subject = Subject(function, operation, rule, inputs, degree)
     signs = signed_zeros and not callable(operation) and isinstance(subject.format, FloatFormat)
 
     def compare(got: Number, expected: list[Number], *_: Any) -> str:
         if any(identical(got, value, signs) for value in expected):
             return ""
         answers = " or ".join(dict.fromkeys(map(spelled, expected)))
-        return f"{subject.rule.mode} rounding into {subject.format} gives {answers}"
+        return f"{rule.mode} rounding into {subject.format}{' with flushing' * rule.flush} gives {answers}"
 
     check_cases(partial(subject.judge, compare), cases, partial(subject.strategy, specials), max_examples, rng)
 
@@ -104,6 +107,7 @@ def assert_within_ulps(
     *,
     ulps: float = 1,
     overflow: str | None = None,
+    subnormals: str = "keep",
     inputs: str | Format | None = None,
     degree: int | None = None,
     specials: bool = False,
@@ -122,7 +126,8 @@ def assert_within_ulps(
     >>> assert_within_ulps(lambda a, b: a * (1 / b), "div", "float64", ulps=1.5, cases=[(3.0, 10.0)])
     """
     __tracebackhide__ = True
-    subject = Subject(function, operation, make_rounding(format, "nearest-even", overflow), inputs, degree)
+    rule = replace(make_rounding(format, overflow=overflow, subnormals=subnormals), mode="nearest-even")
+    subject = Subject(function, operation, rule, inputs, degree)
     allowed = mpq(check_real("ulps", ulps, above=0.5, below=2.0**60, closed=True))
     values = values_of(subject.format)
 

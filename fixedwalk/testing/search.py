@@ -43,12 +43,21 @@ class _Verdicts:
 
 
 def _search(verdicts: _Verdicts, strategy: SearchStrategy[Case], max_examples: int, rng: Any) -> None:
-    from hypothesis import Phase, errors, find, settings
+    from hypothesis import HealthCheck, Phase, errors, find, settings
+    from hypothesis._settings import local_settings
 
     count = check_count("max_examples", max_examples)
-    plan = settings(max_examples=count, database=None, deadline=None, phases=[Phase.generate, Phase.shrink])
+    plan = settings(
+        max_examples=count,
+        database=None,
+        deadline=None,
+        phases=[Phase.generate, Phase.shrink],
+        suppress_health_check=list(HealthCheck),
+    )
     try:
-        find(strategy, verdicts.fails, settings=plan, random=random.Random(seed_from(rng)))
+        # Inside a user's own @given, Hypothesis asks the settings in force whether a second search may start.
+        with local_settings(plan):
+            find(strategy, verdicts.fails, settings=plan, random=random.Random(seed_from(rng)))
     except errors.NoSuchExample:
         pass
     except errors.Flaky:

@@ -19,6 +19,8 @@ __all__ = ["keywords", "name_of", "spelled"]
 
 def spelled(value: Any) -> str:
     """Write numbers, and lists of them, as Python that gives them back exactly."""
+    if isinstance(value, np.ndarray) and not value.ndim:
+        return spelled(value[()])
     if isinstance(value, list | tuple | np.ndarray):
         inner = ", ".join(map(spelled, value))
         return f"({inner}{',' * (len(value) == 1)})" if isinstance(value, tuple) else f"[{inner}]"

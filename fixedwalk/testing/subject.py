@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from fixedwalk.arithmetic.boundaries import BINARY, Problem
-from fixedwalk.arithmetic.formats import Format
+from fixedwalk.arithmetic.api import flushed
+from fixedwalk.arithmetic.boundaries import Problem
+from fixedwalk.arithmetic.formats import FloatFormat, Format
 from fixedwalk.arithmetic.rounding import Rounding
 from fixedwalk.arithmetic.wide.numbers import Number, exact_number, own_settings
 from fixedwalk.arithmetic.wide.rounder import WideRounder
@@ -60,7 +61,12 @@ class Subject:
 
         if not callable(self.operation):
             return strategies.operands(
-                self.operation, self.format, inputs=self.inputs, degree=self.degree, specials=specials
+                self.operation,
+                self.format,
+                inputs=self.inputs,
+                degree=self.degree,
+                specials=specials,
+                subnormals="flush" if self.rule.flush else "keep",
             )
         from hypothesis.strategies import tuples
 
@@ -71,8 +77,10 @@ class Subject:
     def exactly(self, case: Case) -> tuple[str, tuple[Any, ...]] | None:
         """Return a case as an operation of `WideRounder` and its operands, or None if it is outside the domain."""
         numbers = tuple(map(exact_number, case))
+        if self.rule.flush and self.operation != "quantize" and isinstance(self.format, FloatFormat):
+            numbers = tuple(own_settings(flushed)(np.array(numbers, object), self.format))
         if not callable(self.operation):
-            count = 2 if self.operation in BINARY else 1
+            count = Problem.of(self.operation, self.format, self.inputs, self.degree).arity
             if len(case) != count:
                 raise InputError(f"the case {shown(case)} does not suit {self.operation}; give {count} numbers each.")
             name = "convert" if self.operation == "quantize" else self.operation

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import platform
 from fractions import Fraction
 
 import numpy as np
@@ -138,6 +139,25 @@ def test_flushing_comes_after_rounding_to_full_precision():
     assert_same(fw.quantize(x, "float16", subnormals="flush"), [normal, 0.0, -0.0])
     assert_same(fw.quantize(x, "float16"), [normal, normal, -normal / 2])
     assert fw.quantize(2.0**-8, "Q8.8", subnormals="flush") == 2.0**-8
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="other processors flush by other rules")
+def test_flushing_is_that_of_x86():
+    """JAX sets the processor's flags FTZ and DAZ while it computes."""
+    jax = pytest.importorskip("jax")
+    rng, normal = np.random.default_rng(0), 2.0**-126
+    a = np.float32(rng.uniform(-2, 2, 10**5))
+    near_the_edge = np.float32(normal * 2**20 / a) + rng.integers(-2, 3, len(a)) * np.spacing(
+        np.float32(normal * 2**20 / a)
+    )
+    ar = fw.Arithmetic("float32", subnormals="flush")
+    small = np.float32(normal * rng.uniform(-3, 3, (2, len(a))))
+    for name, operands in [("mul", (a * 2**-20, np.float32(near_the_edge))), ("mul", (a, small[0])), ("add", small)]:
+        with jax.default_device(jax.devices("cpu")[0]):
+            theirs = np.asarray(jax.jit(getattr(jax.lax, name))(*operands))
+        assert np.array_equal(np.float32(getattr(ar, name)(*operands)).view(np.int32), theirs.view(np.int32))
+        assert (np.abs(theirs) == 0).mean() > 0.1
 
 
 #: The results for 1.25, −1.25, 0.75 and −0.75 in steps of ½, from the definitions in the vendor's guide, UG1399.

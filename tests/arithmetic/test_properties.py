@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import fixedwalk as fw
 from fixedwalk import strategies, testing
 
-OPERATIONS = ("quantize", *BINARY, "sqrt", "root", "exp", "log")
+OPERATIONS = ("quantize", *BINARY, "sqrt", "root", "exp", "log", "fma")
 
 
 def check_drawn(data, operation, format):
@@ -17,7 +17,9 @@ def check_drawn(data, operation, format):
     cases = data.draw(
         st.lists(strategies.operands(operation, format, degree=degree, specials=True), min_size=2, max_size=2)
     )
-    check(operation.replace("quantize", "convert"), cases, str(format), degree=degree or 0)
+    # Every mode is checked, whichever an HLS type spells.
+    values = str(getattr(format, "plain", format))
+    check(operation.replace("quantize", "convert"), cases, values, degree=degree or 0)
 
 
 @pytest.mark.parametrize("bits", [24, 40, 52, 64, 200])

@@ -62,6 +62,20 @@ def test_the_kernel_has_the_bits_and_the_overflows_of_gmpy2(settings):
     assert ours.overflows == theirs.overflows
 
 
+@pytest.mark.parametrize(
+    "options", [{"fused": True}, {"summation": "interleaved:4"}, {"fused": True, "summation": "interleaved:3"}], ids=str
+)
+def test_a_jax_step_sums_as_the_machine_says(options, tmp_path):
+    jax = pytest.importorskip("jax")
+    chain = fw.from_jax(lambda key, x: jax.numpy.asarray(MATRIX, x.dtype) @ x / (x @ x), np.float32(START))
+    machine = fw.Machine(format="bfloat16", **options)
+    ar = fw.Arithmetic("bfloat16", **{"summation": "pairwise", **options})
+    fw.trace(chain, machine, trials=2, warmup=0, rng=0, dump=tmp_path / "d.npz")
+    assert_same(np.load(tmp_path / "d.npz")["Y_hat"][0], ar.div(ar.dot(MATRIX, START), ar.dot(START, START)))
+    with pytest.raises(fw.InputError, match="takes its draws by key"):
+        fw.step(chain, machine, START)
+
+
 def test_each_row_has_its_own_modes():
     def step(x, rng):
         with fw.rows("a"):

@@ -259,7 +259,7 @@ def test_a_users_chain_stays_close():
         (lambda: assert_correctly_rounded(abs, "sqrt", "Q4.4", cases=[-1]), "nothing was checked"),
         (lambda: assert_correctly_rounded(abs, lambda x: float(x) / 3, "float64", cases=[1.0]), "returned the float"),
         (lambda: assert_within_ulps(abs, "sqrt", "Q4.4", ulps=0.1), "ulps=0.1"),
-        (lambda: testing.assert_step_matches(abs, fw.cube(2), None), "no BallWalk"),
+        (lambda: testing.assert_step_matches(abs, fw.cube(2), None), "is no chain"),
         (lambda: testing.assert_step_matches(abs, square_walk(), fw.Machine(format="exact")), "rounds nothing"),
         (lambda: testing.assert_step_matches(abs, square_walk(), None, cases=[(1, 2)]), "x, normals, uniform"),
         (lambda: testing.assert_step_matches(lambda *_: {"y": 0}, square_walk(), None), "return Y"),

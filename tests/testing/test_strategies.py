@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 import math
 from fractions import Fraction
@@ -41,10 +42,22 @@ def test_values_belong_to_their_format_and_limits(data, format):
     assert isinstance(x, float if format.fits_float64 else Fraction)
 
 
-@pytest.mark.parametrize("format", ["e2m1ieee", "e2m1fn", "UQ1.2"])
+@pytest.mark.parametrize("format", ["e2m1ieee", "e2m1fn", "e2m1fnuz", "UQ1.2"])
 def test_every_value_of_a_small_format_comes_up(format):
     found = examples(strategies.from_format(format, specials=True), 300)
     assert {repr(x) for x in found} == {repr(float(x)) for x in oracle.values(format)}
+
+
+def test_every_feature_of_hardware_comes_up():
+    formats = examples(strategies.formats(max_bits=12), 400)
+    names = " ".join(format.name for format in formats)
+    assert all(part in names for part in ("fnuz", "fn ", "AP_RND_MIN_INF", "AP_SAT_SYM", "ap_ufixed"))
+    assert any(getattr(format, "extra_bias", 0) > 1 for format in formats)
+    assert all(fw.parse_format(format.name) == format for format in formats)
+
+    machines = " ".join(str(machine.describe()) for machine in examples(strategies.machines(rows=["R"]), 200))
+    parts = ["flush", "'fused': True", "interleaved", "row_rounding", "row_overflow", "nearest-up", "AP_SAT", "fnuz"]
+    assert all(part in machines for part in parts)
 
 
 def test_cases_shrink_to_readable_ones():
@@ -110,6 +123,8 @@ def test_a_bodys_name_makes_it_again(body):
 @given(strategies.machines(min_bits=6, max_bits=20, rows=["R", "Y"]))
 def test_machines_run_the_walk(machine):
     assert 6 <= machine.width <= 20
+    # The integer bits hold the machine's own sampler, which may never reach these normals.
+    machine = dataclasses.replace(machine, normal="exact")
     stepped = fw.step(fw.BallWalk(fw.cube(2)), machine, [0, 0], [3, 4], 0.25, rng=0)
     assert stepped.overflows == 0
     assert np.allclose(stepped.Y, [0.212, 0.283], atol=0.1)
@@ -147,7 +162,7 @@ def test_finite_laws_chains_and_metrics(data, n):
         (lambda: strategies.from_format("Q4.0", min_value=0.2, max_value=0.8), "has no value from 0.2 to 0.8"),
         (lambda: strategies.from_format("Q4.0", min_value=100), "has no value"),
         (lambda: strategies.from_format("Q4.0", min_value=math.nan), "has no value"),
-        (lambda: strategies.boundary_operands("fma", "Q4.4"), "operation='fma'"),
+        (lambda: strategies.boundary_operands("hypot", "Q4.4"), "operation='hypot'"),
         (lambda: strategies.boundary_operands("root", "Q4.4"), "give a degree"),
         (lambda: strategies.samplers("gamma"), "law='gamma'"),
         (lambda: strategies.machines(roundings="up"), "give a list"),

@@ -22,7 +22,7 @@ from fixedwalk.chains.ball.uncoupled import Mover
 from fixedwalk.chains.ball.walk import BallWalk
 from fixedwalk.chains.machine import Machine, check_machine
 from fixedwalk.samplers.streams import Addresses
-from fixedwalk.support.checks import seed_from, shown
+from fixedwalk.support.checks import seed_from
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.results import Result
 
@@ -61,25 +61,7 @@ def step(
     words: Mapping[str, ArrayLike] | None = None,
     rng: Any = None,
 ) -> Step:
-    """Compute the rows of one step of the ball walk on a machine, bit for bit, from given inputs.
-
-    Parameters
-    ----------
-    x, normals, uniform
-        The state in the walk's coordinates, the n normals and the uniform. Leading axes broadcast, so one call
-        can take many steps. x is rounded to nearest-even, and the other two as the samplers' values would be.
-    words
-        For stochastic rounding, the ``words_*`` arrays of a dump, under those names. Missing ones come from `rng`.
-
-    Examples
-    --------
-    >>> import fixedwalk as fw
-    >>> walk = fw.BallWalk(fw.cube(2), radius=0.5)
-    >>> fw.step(walk, fw.Machine(bits=4), [0, 0], [3, 4], 0.25).Y
-    array([0.125 , 0.1875])
-    """
-    if not isinstance(walk, BallWalk):
-        raise InputError(f"walk={shown(walk)} is no BallWalk; give one like BallWalk(cube(16)).")
+    """Do as `fixedwalk.step` for the ball walk."""
     setup, n = Setup(walk, check_machine(machine)), walk.dimension
     given = {
         "x": operand("x", x),

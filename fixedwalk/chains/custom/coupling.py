@@ -16,17 +16,18 @@ from fixedwalk.arithmetic.formats import FixedFormat
 from fixedwalk.chains.blocks import Block
 from fixedwalk.chains.custom.binding import Binding
 from fixedwalk.chains.custom.observation import Floats
+from fixedwalk.chains.custom.step import SingleSteps
 from fixedwalk.chains.custom.stepper import Stepper, Stretch, known_causes, padded_to, partings
 from fixedwalk.chains.engine import (
     Activity,
     CoupledSteps,
     Coupler,
+    Drawn,
     PairStates,
     Retakes,
     Runner,
     SideRecord,
     StepRecord,
-    Stored,
 )
 from fixedwalk.chains.precision import square_roots
 from fixedwalk.programs.instructions import STATE
@@ -119,7 +120,7 @@ class ChainCoupler(Coupler):
         self.reference = reference
         self.own = own
         self.causes = known_causes(binding.survey.program, own)
-        self._seed = seed
+        self.seed = seed
         self.runner = ChainRunner.implemented(binding, carrier, seed)
         survey = binding.survey
         self._ideal = Stepper(
@@ -140,19 +141,17 @@ class ChainCoupler(Coupler):
         guide = None
         if self.own:
             guide = self.reference.array(np.concatenate([before.implemented[:, None], implemented.kept[:, :-1]], 1))
-        timing = self._seed, block.numbers, block.first, block.count
+        timing = self.seed, block.numbers, block.first, block.count
         ideal = self._ideal.advance(*timing, before.ideal, guide=guide, events=True, rows=rows)
         return ChainSteps(self, block, before, implemented, ideal)
 
     def retake_implemented(self, steps: Retakes) -> list[SideRecord]:
         stepper = self.runner.stepper
-        return stepper.retake(self._seed, steps.chains, steps.steps, stepper.carrier.array(steps.before.implemented))
+        return stepper.retake(self.seed, steps.chains, steps.steps, stepper.carrier.array(steps.before.implemented))
 
     def retake_ideal(self, steps: Retakes) -> list[SideRecord]:
         guide = self.reference.array(steps.before.implemented) if self.own else None
-        return self._ideal.retake(
-            self._seed, steps.chains, steps.steps, self.reference.array(steps.before.ideal), guide
-        )
+        return self._ideal.retake(self.seed, steps.chains, steps.steps, self.reference.array(steps.before.ideal), guide)
 
 
 class ChainSteps(CoupledSteps):
@@ -164,6 +163,7 @@ class ChainSteps(CoupledSteps):
         self._binding = coupler.binding
         self._reference = coupler.reference
         self._units = coupler.units
+        self._seed = coupler.seed
         self._block = block
         self._before = before
         self._implemented = implemented
@@ -209,8 +209,9 @@ class ChainSteps(CoupledSteps):
     def rows(self) -> dict[str, tuple[Array, Array]]:
         return {"x": (self._before.ideal, self._before.implemented), **self._rows}
 
-    def dump_entries(self) -> dict[str, Array | Stored]:
-        return {}
+    def dump_entries(self) -> dict[str, Array | Drawn]:
+        steps = SingleSteps(self._binding, self._implemented.carrier)
+        return steps.dump_entries(self._seed, self._block, self._before.implemented)
 
     def record(self, item: int) -> StepRecord:
         chain, step = divmod(item, self._block.count)

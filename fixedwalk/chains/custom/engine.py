@@ -17,6 +17,7 @@ from fixedwalk.chains.custom.cost import block_shape, step_cost
 from fixedwalk.chains.custom.coupling import ChainCoupler, ChainRunner
 from fixedwalk.chains.custom.ideal_run import IdealRun
 from fixedwalk.chains.custom.pilot import Survey, undefined_line
+from fixedwalk.chains.custom.step import SingleSteps
 from fixedwalk.chains.custom.stepper import Stepper
 from fixedwalk.chains.engine import LOST, Activity, Engine
 from fixedwalk.chains.machine import Machine
@@ -105,8 +106,15 @@ class ChainEngine(Engine):
         states = states if dtype.kind == "f" else states.astype(dtype)
         return states if chain.output is None else np.asarray(chain.output(states))
 
+    @property
+    def whole_state(self) -> bool:
+        return self.binding.rules.whole_state
+
     def dump_constants(self) -> dict[str, Any]:
         return {}
+
+    def word_uses(self) -> list[tuple[str, int]]:
+        return SingleSteps(self.binding, self.precision.carrier).word_uses()
 
     def frozen_cause(self, activity: Activity) -> str | None:
         binding = self.binding

@@ -1,0 +1,53 @@
+"""A step of a user's chain from given inputs."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fixedwalk.report.figures import new_figure
+from fixedwalk.report.page import Page, PageTable, number
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from fixedwalk.chains.custom.step import ChainStep
+
+__all__ = ["page", "plot"]
+
+_MOST_SHOWN = 8
+
+
+def _count(result: ChainStep) -> int:
+    return math.prod(result.normals.shape[:-1])
+
+
+def _vectors(result: ChainStep) -> list[tuple[str, list[float]]]:
+    """Return the first step's inputs and rows, without those that it has none of."""
+    inputs = [("x", result.x), ("normals", result.normals), ("uniforms", result.uniforms)]
+    named = [*inputs, *result.rows.items(), ("Y", result.Y)]
+    return [(name, [*map(float, np.reshape(x, (_count(result), -1))[0])]) for name, x in named if x.size]
+
+
+def page(result: ChainStep) -> Page:
+    """Lay out the first step."""
+    lines = [
+        [name, "  ".join([*(number(x, 10) for x in values[:_MOST_SHOWN]), *"…" * (len(values) > _MOST_SHOWN)])]
+        for name, values in _vectors(result)
+    ]
+    count = _count(result)
+    title = "One implemented step" if count == 1 else f"The first of {count:,} implemented steps"
+    return Page(title, [("overflows", number(result.overflows))], [PageTable(["row", "values"], lines, labels=2)])
+
+
+def plot(result: ChainStep) -> Figure:
+    """Draw the first step's coordinates, before and after."""
+    figure, (axes,) = new_figure("One implemented step")
+    vectors = _vectors(result)
+    for (name, values), marker in ((vectors[0], "o"), (vectors[-1], ".")):
+        axes.plot(range(1, len(values) + 1), values, marker, label=name)
+    axes.set(xlabel="coordinate", ylabel="value")
+    axes.legend()
+    return figure
