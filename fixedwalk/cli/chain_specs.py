@@ -10,6 +10,8 @@ import numpy as np
 
 from fixedwalk.chains.custom import library
 from fixedwalk.chains.custom.chain import Chain
+from fixedwalk.chains.custom.jax.api import from_numpyro
+from fixedwalk.chains.custom.jax.step import LoweredStep
 from fixedwalk.support.checks import check_count, shown
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.importing import load_object
@@ -33,6 +35,15 @@ def _on_normals(name: str, n: int) -> Chain:
     return library.unadjusted_langevin(np.negative, np.zeros(n), step_size=0.1)
 
 
+def _loaded(spec: str) -> Chain:
+    found = load_object(spec)
+    if type(found).__module__ == "numpyro.infer.mcmc":
+        return from_numpyro(found)
+    if not isinstance(found, Chain):
+        raise InputError(f"{spec} is no Chain; name an object made like fw.Chain(step, start=np.zeros(8)).")
+    return found
+
+
 def chain_from(spec: str, start: Any) -> Chain:
     """Return the chain that a spec names, at `start` unless that is None."""
     name, _, target = spec.partition(":")
@@ -49,11 +60,11 @@ def chain_from(spec: str, start: Any) -> Chain:
         shipped = ", ".join([*_ON_NORMALS, *_IN_BODIES])
         raise InputError(f"--chain {shown(spec)} is unknown; write FILE.py:NAME, or choose from {shipped}.")
     else:
-        chain = load_object(spec)
-        if not isinstance(chain, Chain):
-            raise InputError(f"{spec} is no Chain; name an object made like fw.Chain(step, start=np.zeros(8)).")
+        chain = _loaded(spec)
     if start is None:
         return chain
+    if isinstance(chain.step, LoweredStep):
+        raise InputError(f"--start does not suit {chain.name}, whose state is JAX's; give it another state in Python.")
     if isinstance(start, str) or len(start) not in (1, chain.dimension):
         raise InputError(f"--start does not suit {chain.name}; give one number, or {chain.dimension:,} with commas.")
     return dataclasses.replace(chain, start=np.reshape(start * (chain.dimension // len(start)), chain.start.shape))

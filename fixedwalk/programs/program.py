@@ -170,6 +170,8 @@ class Program:
         self.long_integers = False
         #: The coordinates that hold integers in a state of real numbers. No format rounds them.
         self.whole_coordinates: list[int] = []
+        #: A step with no draws that each side takes once from the start, to compute what the state has cached.
+        self.opening: Program | None = None
         self._tree = self._first_tree()
         #: Whether a run may meet paths that have not been traced.
         self.growing = not self._tree.root.final

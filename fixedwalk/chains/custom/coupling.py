@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -129,7 +130,7 @@ class ChainCoupler(Coupler):
 
     def starts(self, chains: NDArray[np.int64], activity: Activity) -> PairStates:
         # The ideal side begins where the user said, so the error of rounding the start counts.
-        ideal = np.tile(self.reference.array(self.binding.chain.point), (len(chains), 1))
+        ideal = self._ideal.starts(self.binding.chain.point, len(chains), Counter())
         return PairStates(self.runner.starts(chains, activity), ideal)
 
     def beside(self, states: Array) -> PairStates:

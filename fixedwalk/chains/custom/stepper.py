@@ -132,7 +132,16 @@ class Stepper:
         if overflowed:
             overflows[STATE] += count
             self._target.rule(STATE, rounds).report(overflowed, "the start")
+        if self._opener is not None:
+            opened = self._opener.advance(Course(0, np.zeros(1, np.int64), 0, 1), start[None])
+            overflows.update({row: count * found for row, found in opened.overflows.items()})
+            start = opened.last[0]
         return np.tile(start, (count, 1))
+
+    @cached_property
+    def _opener(self) -> Runner | None:
+        opening = self._program.opening
+        return None if opening is None else Runner(opening, self._target, Wishes())
 
     def advance(
         self,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import inspect
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -29,6 +30,7 @@ def from_jax(
     state: Any,
     *,
     position: Callable[[Any], Any] | str | None = None,
+    refresh: Callable[[Any], Any] | None = None,
     name: str | None = None,
 ) -> Chain:
     """Make a `Chain` of a step that is written in JAX, such as a BlackJAX kernel's.
@@ -46,8 +48,12 @@ def from_jax(
     position
         What a draw reports: a function of the state, or the name of its attribute. By default it is
         ``state.position``, or the whole state if it has none. The paths of its leaves name the coordinates.
+    refresh
+        ``refresh(state)`` computes again what a state has cached, such as the log density at its position. Each side
+        runs it once at the start, so that the first proposal is not compared with a value from another arithmetic.
+        For a BlackJAX kernel's own ``step`` that is done by default.
     name
-        For reports. By default the step's own.
+        For reports. By default the step's own, or a BlackJAX kernel's.
 
     Examples
     --------
@@ -57,16 +63,22 @@ def from_jax(
         chain = fw.from_jax(kernel.step, kernel.init(jnp.zeros(10)))
     """
     _require("jax")
+    import jax
+
+    from fixedwalk.chains.custom.jax.blackjax_kernels import own_name, refresh_of
     from fixedwalk.chains.custom.jax.states import chain_of
 
     if not callable(step):
         raise InputError(f"step={shown(step)} is no function; give one like step(key, state), such as kernel.step.")
     if isinstance(position, str):
         position = operator.attrgetter(position)
-    if position is not None and not callable(position):
-        raise InputError(f"position={shown(position)} is no function; give one like lambda state: state.x.")
-    name = getattr(step, "__name__", type(step).__name__) if name is None else name
-    return chain_of(step, state, position or _usual_position, name=name, line=line_of(step))
+    for option, function in (("position", position), ("refresh", refresh)):
+        if function is not None and not callable(function):
+            raise InputError(f"{option}={shown(function)} is no function; give one like {option}(state).")
+    step = inspect.unwrap(step, stop=lambda function: not isinstance(function, jax.stages.Wrapped))
+    name = own_name(step) if name is None else name
+    refresh = refresh or refresh_of(step, state)
+    return chain_of(step, state, position or _usual_position, refresh, name=name, line=line_of(step))
 
 
 def from_numpyro(mcmc: Any, /, *args: Any, **kwargs: Any) -> Chain:

@@ -146,7 +146,8 @@ class Lowering:
         instructions, place = self.builder.instructions, self._place
         first = len(instructions)
         try:
-            dtypes = [held_as(getattr(kind, "dtype", bool)) for kind in kinds]
+            variables = [*call.equation.outvars, *call.equation.invars]
+            dtypes = [held_as(getattr(variable.aval, "dtype", bool)) for variable in variables][: len(kinds)]
             if kinds and not any(math.prod(getattr(kind, "shape", ())) for kind in kinds):
                 return [np.zeros(kind.shape, dtype) for kind, dtype in zip(kinds, dtypes, strict=True)]
             apply: Callable[..., Any] = RULES.get(call.name, _unknown)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -49,6 +49,24 @@ def _field(path: Any) -> str | None:
     return getattr(path[-1], "name", None) if path else None
 
 
+def _refresh_of(sampler: Any, state: Any, args: Any, kwargs: Any) -> Callable[[Any], Any] | None:
+    """Return the function that computes a state's potential energy and its gradient again, if it has both."""
+    for_model, given = getattr(sampler, "_potential_fn_gen", None), getattr(sampler, "_potential_fn", None)
+    if not ({"z", "potential_energy", "z_grad"} <= set(getattr(state, "_fields", ())) and (for_model or given)):
+        return None
+
+    def refresh(state: Any) -> Any:
+        potential: Any = for_model(*args, **kwargs) if for_model else given
+        with _SitesByLine():
+            if getattr(sampler, "_forward_mode_differentiation", False):
+                energy, gradient = potential(state.z), jax.jacfwd(potential)(state.z)
+            else:
+                energy, gradient = jax.value_and_grad(potential)(state.z)
+        return state._replace(potential_energy=energy, z_grad=gradient)
+
+    return refresh
+
+
 def chain_of_run(mcmc: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Chain:
     """Go on from the last state of a run's first chain, with its adaptation over."""
     if not isinstance(mcmc, MCMC):
@@ -90,4 +108,5 @@ def chain_of_run(mcmc: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> C
         constrained = mcmc.postprocess_fn or sampler.postprocess_fn(args, kwargs)
         return constrained(getattr(state, sampler.sample_field))
 
-    return chain_of(step, state, variables, name=getattr(model, "__name__", type(sampler).__name__), line=line)
+    name = getattr(model, "__name__", type(sampler).__name__)
+    return chain_of(step, state, variables, _refresh_of(sampler, state, args, kwargs), name=name, line=line)

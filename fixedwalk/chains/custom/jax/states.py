@@ -26,7 +26,7 @@ from fixedwalk.chains.custom.jax.rows import with_rows
 from fixedwalk.chains.custom.jax.step import ComputedDraws, LoweredStep, SelectedDraws
 from fixedwalk.chains.custom.jax.values import UnsupportedError, Value, cells_of, from_array, held_as, is_key, is_known
 from fixedwalk.chains.custom.numpy.arrays import INTEGER, REAL, Traced
-from fixedwalk.chains.custom.numpy.front_end import LIBRARIES
+from fixedwalk.chains.custom.numpy.front_end import LIBRARIES, line_of
 from fixedwalk.programs.flow.tidying import Needs, tidied
 from fixedwalk.programs.instructions import ENTRY_BITS, STATE, Cells, Instruction, Line, Op, Rounds, values_of
 from fixedwalk.support.checks import shown
@@ -56,7 +56,7 @@ def _leaf_name(path: Any) -> str:
 def _start_of(path: Any, leaf: Any) -> NDArray[Any]:
     try:
         dtype = jax.typeof(leaf).dtype
-        start = from_array(leaf, dtype)
+        start = from_array(leaf, dtype).astype(held_as(dtype).type, casting="safe")
     except (TypeError, UnsupportedError, OverflowError):
         raise InputError(f"{_leaf_name(path)}={shown(leaf)} is no array of real numbers; close over it.") from None
     if is_key(dtype):
@@ -111,13 +111,13 @@ class _Lowered(NamedTuple):
         result = self.results[leaf]
         return not is_known(result) and np.array_equal(result.cells, self.inputs[leaf].cells)
 
-    def finished(self, results: Sequence[Value], width: int) -> list[Instruction]:
+    def finished(self, results: Sequence[Value], width: int = 0) -> list[Instruction]:
         """Make some values the next state, with zeros up to `width`, and return the instructions that this needs."""
         builder = self.lowering.builder
         with self.lowering.active():
             builder.enter(STATE)
             parts = [self._stored(x) for x in results]
-            parts.append(cells_of(np.zeros(width - sum(map(len, parts)))))
+            parts.append(cells_of(np.zeros(max(width - sum(map(len, parts)), 0))))
             builder.finish_at_once(np.concatenate(parts))
         instructions = tidied(builder.instructions)
         for instruction in instructions:
@@ -174,44 +174,74 @@ def _names(draw: Any) -> dict[str, tuple[int, ...]]:
     return names
 
 
-def chain_of(
-    step: Callable[[Any, Any], Any], state: Any, position: Callable[[Any], Any], *, name: str, line: Line
-) -> Chain:
-    """Trace and lower ``step(key, state)``, and the `position` that is reported of a state."""
-    with_paths = jax.tree.leaves_with_path(state)
-    starts = [_start_of(path, leaf) for path, leaf in with_paths]
-    with explained(line, "a step takes a key and a state, and must run under jax.jit"):
-        stepping = jax.make_jaxpr(lambda key, state: _next_state(step(key, state), state, line))(
-            jax.random.key(0, impl="threefry2x32"), state
-        )
-    with explained(line, "position takes a state, and must run under jax.jit"):
-        reporting, draw = jax.make_jaxpr(position, return_shape=True)(state)
-
+def _carried_leaves(
+    stepping: Any, reported: Sequence[int], starts: Sequence[NDArray[Any]], line: Line
+) -> tuple[list[int], _Lowered]:
+    """Return the leaves of the state vector, and the step lowered for them."""
     leaves = [k for k, start in enumerate(starts) if start.size]
-    reported: list[int] = []
-    if leaves:
-        probe = _lowered(reporting, starts, leaves, line, keyed=False)
-        reported = probe.needed_leaves(range(len(probe.results)), recurring=False)
-    if not reported:
-        raise InputError(f"no draw depends on the state {shown(state)}; give arrays in it, and position= to name them.")
-
     # A leaf that has become a constant may show that others never change.
     while True:
         lowered = _lowered(stepping, starts, leaves, line, keyed=True)
         needed = lowered.needed_leaves(reported, recurring=True)
         fewer = [k for k in needed if k in reported or not lowered.is_unchanged(k)]
         if fewer == leaves:
-            break
+            return leaves, lowered
         leaves = fewer
 
+
+def _reported_leaves(reporting: Any, starts: Sequence[NDArray[Any]], line: Line) -> list[int]:
+    leaves = [k for k, start in enumerate(starts) if start.size]
+    if leaves:
+        probe = _lowered(reporting, starts, leaves, line, keyed=False)
+        leaves = probe.needed_leaves(range(len(probe.results)), recurring=False)
+    if not leaves:
+        raise InputError(
+            "no draw depends on the state; give a state that holds arrays, and a position= that reads them."
+        )
+    return leaves
+
+
+def _check_start(path: Any, start: NDArray[Any]) -> None:
+    if start.dtype == REAL and not np.isfinite(start).all():
+        raise InputError(f"{_leaf_name(path)}={shown(start.tolist())} is not finite; start the chain where it is.")
+    if start.dtype != REAL and (np.abs(start) > 2**52).any():
+        raise InputError(f"{_leaf_name(path)} has an integer beyond 2**52; keep it smaller.")
+
+
+def chain_of(
+    step: Callable[[Any, Any], Any],
+    state: Any,
+    position: Callable[[Any], Any],
+    refresh: Callable[[Any], Any] | None,
+    *,
+    name: str,
+    line: Line,
+) -> Chain:
+    """Trace and lower the functions that `from_jax` takes."""
+    paths = [path for path, _ in jax.tree.leaves_with_path(state)]
+    starts = list(map(_start_of, paths, jax.tree.leaves(state)))
+    with explained(line, "a step takes a key and a state, and must run under jax.jit"):
+        key = jax.random.key(0, impl="threefry2x32")
+        stepping = jax.make_jaxpr(lambda key, state: _next_state(step(key, state), state, line))(key, state)
+    with explained(line, "position and refresh take a state, and must run under jax.jit"):
+        reporting, draw = jax.make_jaxpr(position, return_shape=True)(state)
+        refreshing = refresh and jax.make_jaxpr(lambda state: _next_state(refresh(state), state, line_of(refresh)))(
+            state
+        )
+
+    leaves, lowered = _carried_leaves(stepping, _reported_leaves(reporting, starts, line), starts, line)
     for k in leaves:
-        if not (np.abs(starts[k]) < (np.inf if starts[k].dtype == REAL else 2**53)).all():
-            path, leaf = with_paths[k]
-            raise InputError(f"{_leaf_name(path)}={shown(leaf)} is not finite; start the chain where it is.")
+        _check_start(paths[k], starts[k])
     start = np.concatenate([starts[k].ravel() for k in leaves])
-    whole = np.concatenate([np.full(starts[k].size, starts[k].dtype != REAL) for k in leaves])
-    instructions = with_rows(
-        lowered.finished([lowered.results[k] for k in leaves], len(start)), lowered.lowering.places
+    is_whole = np.concatenate([np.full(starts[k].size, starts[k].dtype != REAL) for k in leaves])
+    whole = tuple(np.flatnonzero(is_whole).tolist())
+
+    opening = None
+    if refreshing is not None:
+        refreshed = _lowered(refreshing, starts, leaves, line, keyed=False)
+        opening = LoweredStep(tuple(refreshed.finished([refreshed.results[k] for k in leaves])), whole, line)
+    instructions = with_rows(lowered.finished([lowered.results[k] for k in leaves]), lowered.lowering.places)
+    output = _output(reporting, starts, leaves, line)
+    return Chain(
+        LoweredStep(tuple(instructions), whole, line, opening), start, name=name, output=output, names=_names(draw)
     )
-    lowered_step = LoweredStep(tuple(instructions), tuple(np.flatnonzero(whole).tolist()), line)
-    return Chain(lowered_step, start, name=name, output=_output(reporting, starts, leaves, line), names=_names(draw))

@@ -30,10 +30,14 @@ class LoweredStep:
     instructions: tuple[Instruction, ...]
     whole_coordinates: tuple[int, ...]
     line: Line
+    #: See `Program.opening`.
+    opening: LoweredStep | None = None
 
     def program(self) -> FlowProgram:
         """Return it as a new program."""
-        return FlowProgram(self.instructions, self.whole_coordinates)
+        program = FlowProgram(self.instructions, self.whole_coordinates)
+        program.opening = None if self.opening is None else self.opening.program()
+        return program
 
     def __call__(self, x: Any, rng: Any) -> NDArray[np.float64]:
         """Take one ideal step in float64 from each of some states, (chain, coordinate)."""

@@ -68,9 +68,10 @@ def from_array(array: Any, dtype: Any) -> NDArray[Any]:
     if is_key(dtype):
         words = np.asarray(jax.random.key_data(array)).astype(np.int64)
         return np.asarray(words[..., 0] << 32 | words[..., -1])
-    return (
-        np.zeros(np.shape(array), INTEGER) if dtype == jax.dtypes.float0 else np.asarray(array).astype(held_as(dtype))
-    )
+    if dtype == jax.dtypes.float0:
+        return np.zeros(np.shape(array), INTEGER)
+    # A complex constant is refused where it is used.
+    return np.asarray(array) if np.iscomplexobj(array) else np.asarray(array).astype(held_as(dtype))
 
 
 def to_array(value: NDArray[Any], dtype: Any) -> Any:
