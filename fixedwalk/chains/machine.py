@@ -209,7 +209,8 @@ class Machine:
         assert usual.format is not None
 
         overflow = own(self.row_overflow, usual.overflow)
-        if row not in self.row_overflow and not suits(overflow, spec):
+        # A row may be given a format of the other kind, such as float32 in place of fixed point that wraps.
+        if not suits(overflow, spec) and (row in self.rows or row not in self.row_overflow):
             overflow = usual.overflow
         mode = own(self.row_rounding, usual.mode)
         return make_rounding(usual.format, mode, overflow, self.random_bits, self.subnormals)
@@ -253,13 +254,14 @@ class Machine:
         rounded = {row: rule for row, rule in rules.items() if rule.format}
         overflows = sorted({rule.overflow for rule in rounded.values()})
         settled: dict[str, Any] = {"overflow": " or ".join(overflows) or None}
-        if others := {row: str(rule.mode) for row, rule in rounded.items() if rule.mode != self.rounding}:
-            settled["row_rounding"] = others
+        modes = {row: str(rule.mode) for row, rule in rounded.items() if rule.mode != self.rounding}
+        if modes or self.row_rounding:
+            settled["row_rounding"] = modes
 
         usual = self.rounding_of(None, 1.0).overflow
         stated = [row for row in rounded if row in self.row_overflow or getattr(self.rows.get(row), "overflow", None)]
-        if others := {row: rounded[row].overflow for row in stated if rounded[row].overflow != usual}:
-            settled["row_overflow"] = others
+        if stated or self.row_overflow:
+            settled["row_overflow"] = {row: rounded[row].overflow for row in stated if rounded[row].overflow != usual}
         return settled
 
 

@@ -1,5 +1,6 @@
 """A user's chain on machines with modes for single rows, fused products, partial sums and flushing."""
 
+import dataclasses
 import json
 
 import numpy as np
@@ -96,6 +97,13 @@ def test_each_row_has_its_own_modes():
     assert run.draws[0, -1].tolist() == [0.5, 0.5, -6, 0, 7.5]
     assert run.machine["row_rounding"] == {"a": "up", "b": "nearest-down"}
     assert "a rounds up, b rounds nearest-down, c overflows by wrap" in " ".join(str(run).split())
+
+
+def test_a_row_that_is_widened_to_floating_point_drops_a_mode_of_fixed_point():
+    machine = fw.Machine(format="ap_fixed<16,8,AP_RND,AP_SAT>", row_overflow={"R": "wrap"})
+    widened = dataclasses.replace(machine, rows={"R": "float32"}, accumulator="float32")
+    settled = fw.sample(fw.BallWalk(fw.cube(2)), widened, steps=2, rng=0).machine
+    assert (settled["row_overflow"], settled["row_rounding"]["R"]) == ({"R": "ieee"}, "nearest-even")
 
 
 def test_the_ideal_side_fuses_exactly_and_replays():
