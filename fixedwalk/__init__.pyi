@@ -48,6 +48,7 @@ from fixedwalk.distances.line import levy as levy
 from fixedwalk.distances.line import prohorov_line as prohorov_line
 from fixedwalk.experiments.bias.api import bias as bias
 from fixedwalk.experiments.bits.api import required_bits as required_bits
+from fixedwalk.experiments.blame.api import blame as blame
 from fixedwalk.experiments.couple import couple as couple
 from fixedwalk.experiments.sample import sample as sample
 from fixedwalk.experiments.sweep.api import sweep as sweep

@@ -19,7 +19,7 @@ from fixedwalk.support.version import __version__
 
 __all__ = ["main", "run"]
 
-_COMMANDS = ("bias", "trace", "couple", "sample", "bits", "sweep", "audit", "chain", "regimes", "body")
+_COMMANDS = ("bias", "blame", "trace", "couple", "sample", "bits", "sweep", "audit", "chain", "regimes", "body")
 
 #: Exit statuses. A command itself returns 0, or 1 for a negative verdict, and nothing else may end with 1.
 _REFUSED = 2

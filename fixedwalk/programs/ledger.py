@@ -6,6 +6,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from fixedwalk.programs.instructions import Instruction
+
 __all__ = ["MOST_OCCURRENCES", "Event", "Ledger", "Turns", "Wishes"]
 
 #: Later occurrences of a comparison in one step share the digest of this one.
@@ -22,6 +24,8 @@ class Wishes(NamedTuple):
     sizes: bool = False
     #: For each line, a digest that is not zero if it gave NaN, and another for infinity.
     origins: bool = False
+    #: The first entries of the operands and the results of additions, sums, constants and draws.
+    values: bool = False
 
 
 class Event(NamedTuple):
@@ -48,6 +52,8 @@ class Ledger:
     record_width: int = 0
     #: Constants that are not zero, yet round to it, with their rows.
     vanished: dict[float, str] = field(default_factory=dict)
+    #: For the wish of values: by its identity, each instruction with the events of its operands and its result.
+    shown: dict[int, tuple[Instruction, list[Event]]] = field(default_factory=dict)
 
     def number(self, event: Event) -> int:
         """Return an event's row among the turns and the digests."""

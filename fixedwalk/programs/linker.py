@@ -21,7 +21,7 @@ from fixedwalk.programs.instructions import (
     Rounds,
     Segment,
 )
-from fixedwalk.programs.ledger import Ledger, Turns
+from fixedwalk.programs.ledger import Event, Ledger, Turns
 from fixedwalk.programs.randomness import DrawTable, FairBits, LiveQueue, Tables
 from fixedwalk.programs.rounding_words import RoundingWords
 from fixedwalk.programs.rule_book import RuleBook
@@ -32,6 +32,7 @@ from fixedwalk.samplers.live import BlackBox
 __all__ = ["Linker"]
 
 _NO_MASK = -1
+_SHOWN_ENTRIES = 128
 
 
 class _Progress(NamedTuple):
@@ -131,6 +132,19 @@ class Linker:
         if self._wishes.origins and op <= Op.SUM:
             for kind, test in (("NaN", "not_equal"), ("infinity", "isinf")):
                 self._test(instruction, address, test, kind, str(instruction.line))
+        if self._wishes.values and op in (Op.ADD, Op.SUB, Op.SUM, Op.CONSTANT, Op.DRAW):
+            self._show(instruction, address)
+
+    def _show(self, instruction: Instruction, address: int) -> None:
+        """Record the first entries of an instruction's operands and of its result."""
+        arrays = [(self.storage.address_of(operand), operand.size) for operand in instruction.operands]
+        events: list[Event] = []
+        for start, size in [*arrays, (address, instruction.size)]:
+            event = Event("values", str(id(instruction)), len(events), min(size, _SHOWN_ENTRIES))
+            out, number = self._ledger.record_start(event), self._ledger.number(event)
+            self._emit(instruction, Op.RECORD, event.size, out=out, a=start, b=number, c=1)
+            events.append(event)
+        self._ledger.shown[id(instruction)] = instruction, events
 
     # Operands and words
 

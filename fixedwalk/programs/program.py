@@ -153,7 +153,7 @@ class Program:
         As far as the step has been traced, and in its order: the rows that it computes in; for each row that it
         records, the region where it does; and its rows and comparisons.
     lines
-        The source lines that have been traced, in order.
+        The source lines that have been traced, in order, each with the rows in which it handles real numbers.
     traced
         How many instructions have been traced so far.
     long_integers
@@ -165,7 +165,7 @@ class Program:
         self.regions: dict[str, None] = {}
         self.homes: dict[str, str] = {}
         self.labels: dict[str, None] = {}
-        self.lines: dict[Line, None] = {}
+        self.lines: dict[Line, dict[str, None]] = {}
         self.traced = 0
         self.long_integers = False
         #: The coordinates that hold integers in a state of real numbers. No format rounds them.
@@ -201,7 +201,9 @@ class Program:
         """Take note of a new segment's rows and comparisons."""
         self.traced += len(instructions)
         for instruction in instructions:
-            self.lines[instruction.line] = None
+            rows = self.lines.setdefault(instruction.line, {})
+            if instruction.real and instruction.op not in (Op.LOAD, Op.FINISH):
+                rows[instruction.row] = None
             if instruction.op == Op.NOTE:
                 self.labels[instruction.detail[1]] = None
             elif instruction.op == Op.RECORD:

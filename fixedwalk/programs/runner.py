@@ -13,6 +13,7 @@ from fixedwalk.arithmetic.simd.lanes import WIDTH
 from fixedwalk.programs.code import Outputs
 from fixedwalk.programs.course import Course, Tile
 from fixedwalk.programs.frame import Frame
+from fixedwalk.programs.instructions import Instruction
 from fixedwalk.programs.ledger import Event, Ledger, Wishes
 from fixedwalk.programs.linker import Linker
 from fixedwalk.programs.program import Program
@@ -43,6 +44,8 @@ class Outcome:
     records: dict[Event, Array]
     #: The greatest finite size of any value, if that was wished for.
     largest: float
+    #: As in `Ledger`.
+    shown: dict[int, tuple[Instruction, list[Event]]]
 
 
 class Runner:
@@ -136,4 +139,5 @@ class Runner:
             digests={event: outputs.digests[number] for event, number in events.items()},
             records={x: outputs.records[start : start + x.size] for x, start in self._ledger.record_starts.items()},
             largest=float(outputs.watch[0]),
+            shown=self._ledger.shown,
         )

@@ -21,7 +21,10 @@ from fixedwalk.programs.instructions import Instruction, Op, Rounds
 from fixedwalk.programs.tape import Tape
 from fixedwalk.samplers.base import Sampler
 
-__all__ = ["Target"]
+__all__ = ["CONSTANTS_OF", "Target"]
+
+#: Before the name of a row or a line, this names its constants alone.
+CONSTANTS_OF = "constants of "
 
 _IDEAL = Summation(UNROUNDED, UNROUNDED, pairwise=True)
 
@@ -44,12 +47,14 @@ class Target:
         return self.usual is None
 
     def placed(self, instruction: Instruction) -> Instruction:
-        """Return an instruction in the row of its source line, if the machine gives that line a format."""
-        if not self.named or (line := str(instruction.line)) not in self.named:
-            return instruction
+        """Return an instruction in the narrowest place that the machine names: its constants, its line, or its row."""
         # The state and recorded rows are stored in their own formats, whichever line computes them.
-        stored = instruction.op == Op.FINISH or instruction.rounds is Rounds.IF_NAMED
-        return instruction if stored else instruction._replace(row=line)
+        if not self.named or instruction.op == Op.FINISH or instruction.rounds is Rounds.IF_NAMED:
+            return instruction
+        places = [str(instruction.line), instruction.row]
+        if instruction.op == Op.CONSTANT:
+            places = [name for place in places for name in (CONSTANTS_OF + place, place)]
+        return instruction._replace(row=next((place for place in places if place in self.named), instruction.row))
 
     def summation(self, row: str) -> Summation:
         """Return a row's rules."""

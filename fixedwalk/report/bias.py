@@ -82,6 +82,8 @@ def _advice(result: Bias) -> list[str]:
             f"Up to at least {round_count(result.hidden_draws)} effective draws, every bias is smaller than the "
             "Monte Carlo error."
         )
+    if result.verdict == "enough":
+        advice.append(f"A fault that strikes fewer than 1 run in {round_count(result.pairs / 3)} may not have shown.")
     if result.more_pairs is not None:
         advice.append(f"About {result.more_pairs:,} more pairs would settle it (estimated); raise the effort.")
     if result.verdict == "harmful":

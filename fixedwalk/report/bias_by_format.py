@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from fixedwalk.report.bias import asked_facts, draw_intervals
 from fixedwalk.report.figures import new_figure
-from fixedwalk.report.page import Page, PageTable, number
+from fixedwalk.report.page import Page, PageTable, listed, number
 from fixedwalk.report.runs import walk_fact
 
 if TYPE_CHECKING:
@@ -18,15 +18,11 @@ if TYPE_CHECKING:
 __all__ = ["format_table", "page", "plot"]
 
 
-def _listed(names: list[str]) -> str:
-    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
-
-
 def _sentence(result: BiasByFormat) -> str:
     clauses = []
     for verdict in ("enough", "harmful", "undecided"):
         if names := [name for name, found in result.formats.items() if found.verdict == verdict]:
-            clauses.append(f"{_listed(names)} {'is' if len(names) == 1 else 'are'} {verdict}")
+            clauses.append(f"{listed(names)} {'is' if len(names) == 1 else 'are'} {verdict}")
     return f"{'; '.join(clauses)}."
 
 

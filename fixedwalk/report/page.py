@@ -14,7 +14,7 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table as RichTable
 from rich.text import Text
 
-__all__ = ["Page", "PageTable", "number", "printable"]
+__all__ = ["Page", "PageTable", "listed", "number", "printable"]
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -22,6 +22,11 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 def printable(text: str) -> str:
     """Spell out control characters, which a terminal would otherwise obey."""
     return _CONTROL.sub(lambda match: repr(match.group())[1:-1], text)
+
+
+def listed(names: Sequence[str]) -> str:
+    """Join some names as a sentence would."""
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
 
 
 def number(value: float | None, digits: int = 3) -> str:

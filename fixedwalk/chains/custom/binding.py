@@ -16,6 +16,7 @@ from fixedwalk.chains.custom.stepper import Rules
 from fixedwalk.chains.machine import Machine
 from fixedwalk.chains.precision import GUARD_BITS, Precision
 from fixedwalk.programs.instructions import ELSEWHERE, STATE
+from fixedwalk.programs.target import CONSTANTS_OF
 from fixedwalk.samplers.base import LAWS
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
@@ -46,7 +47,7 @@ class Binding:
             )
         self.chain, self.machine, self.survey = chain, machine, survey
         for name in machine.named_rows:
-            self._check_row(name)
+            self._check_row(str(name).removeprefix(CONSTANTS_OF))
         specs = [machine.rows.get(name, machine.format or machine.bits) for name in self.row_names]
         self.sized = any(isinstance(spec, int) for spec in specs)
         saturating = {machine.overflow, *machine.row_overflow.values()} <= {None, "saturate", "saturate-symmetric"}
@@ -60,7 +61,7 @@ class Binding:
         program = self.survey.program
         if name in self._traced_rows or name in map(str, list(program.lines)):
             return
-        file, _, number = str(name).rpartition(":")
+        file, _, number = name.rpartition(":")
         numbers = sorted({line.number for line in list(program.lines) if os.path.basename(line.file) == file})
         if not (numbers and number.isdecimal()):
             raise InputError(

@@ -115,6 +115,11 @@ class Comparison:
             return "harmful"
         return "enough" if self.bias.passed and self.variance.passed and not self.may_freeze else "undecided"
 
+    @property
+    def room(self) -> float:
+        """The least share of its limit that any estimate leaves."""
+        return min(1 - float(test.sizes.max()) / test.limit for test in (self.bias, self.variance))
+
     def pairs_to_settle(self) -> float:
         """Estimate how many pairs in all would give a verdict."""
         tests = self.bias, self.variance

@@ -24,10 +24,13 @@ from fixedwalk.experiments.bias.question import Question
 from fixedwalk.experiments.kinds.base import Horizon, Kind, Stuck
 from fixedwalk.support.errors import FormatOverflowError, StepError
 
-__all__ = ["Judgement", "Study"]
+__all__ = ["RUN_FAILURES", "Judgement", "Study"]
+
+#: What stops a run on a machine that is too narrow, where the ideal run goes on.
+RUN_FAILURES = (FormatOverflowError, NoStartError, StepError)
 
 #: The first look has as many pairs as this much work buys, within these limits. A rare fault needs many to show.
-_FIRST_WORK, _FEWEST_FIRST, _MOST_FIRST = 1e8, 32, 4096
+_FIRST_WORK, _FEWEST_FIRST, _MOST_FIRST = 4e8, 32, 8192
 #: No more averages than this are held for a side.
 _MOST_AVERAGES = 2**25
 #: The first batch keeps about this many numbers of each side's states.
@@ -114,7 +117,12 @@ class Study:
         sides = self.kind.ideal_sides(samplers, self.job.reference)
         return next((side for side in sides if side.carrier.bits >= self.pilot.least_bits), sides[-1])
 
-    def _batches(self, quantities: Quantities, side: Side, ideal: Side, effort: float) -> Iterator[int]:
+    def effort_for(self, machine: Machine) -> float:
+        """Return the work that a verdict on a machine may take."""
+        step_cost = self.kind.engine(machine).cost(None) + self.ideal_side(machine).cost
+        return self.question.effort_for(self.length.total * step_cost)
+
+    def _batches(self, quantities: Quantities, side: Side, ideal: Side, effort: float, share: float) -> Iterator[int]:
         """Yield the number of new pairs for each look. They double, while the effort and the memory last."""
         if self.question.pairs is not None:
             yield self.question.pairs
@@ -123,10 +131,11 @@ class Study:
         # The first look's size does not depend on the machine, so that the ideal runs can be shared.
         usual_cost = self.length.total * 2 * (ideal.cost + columns)
         room = max(_MOST_AVERAGES // (STATISTICS * columns), 2 * _FEWEST_FIRST)
-        pairs = 2 ** int(math.log2(np.clip(_FIRST_WORK / usual_cost, _FEWEST_FIRST, min(_MOST_FIRST, room // 2))))
+        afforded = share * min(min(_FIRST_WORK, effort / 4) / usual_cost, _MOST_FIRST)
+        pairs = 2 ** int(math.log2(np.clip(afforded, _FEWEST_FIRST, room // 2)))
         yield pairs
 
-        most = min(effort / (self.length.total * (side.cost + ideal.cost + 2 * columns)), room)
+        most = min(share * effort / (self.length.total * (side.cost + ideal.cost + 2 * columns)), room)
         while 2 * pairs <= most:
             yield pairs
             pairs *= 2
@@ -153,14 +162,14 @@ class Study:
         ours: list[Runs] = []
         theirs: list[Runs] = []
 
-        effort = effort_share * question.effort_for(self.length.total * (side.cost + ideal.cost))
-        for batch, count in enumerate(self._batches(quantities, side, ideal, effort)):
+        batches = self._batches(quantities, side, ideal, self.effort_for(machine), effort_share)
+        for batch, count in enumerate(batches):
             theirs.append(self._ideal_runs(ideal, batch, count))
             if not np.isfinite(theirs[-1].averages).all():
                 return Judgement(engine, doubt="some runs of the ideal chain itself have no finite averages")
             try:
                 ours.append(self._runs(side, batch, count))
-            except (FormatOverflowError, NoStartError, StepError) as error:
+            except RUN_FAILURES as error:
                 return Judgement(engine, failure=str(error).rstrip("."))
 
             error_rate /= 1 if question.pairs else 2

@@ -17,6 +17,7 @@ from fixedwalk.chains.ball.engine import BallEngine
 from fixedwalk.chains.ball.setup import Setup
 from fixedwalk.chains.ball.walk import BallWalk
 from fixedwalk.chains.machine import Machine
+from fixedwalk.chains.operations import Operation
 from fixedwalk.chains.sides import Side
 from fixedwalk.experiments.kinds.base import Kind, Units
 from fixedwalk.samplers.ideal import ideal_twin
@@ -57,6 +58,12 @@ class BallKind(Kind):
         n = self.walk.dimension
         step = self.walk.radius / math.sqrt(n)
         return Units(np.full(n, step), np.ones(n, bool), whole=False, reported=not isinstance(self.walk.body, Mapped))
+
+    def operations(self, narrow: Machine, wide: Machine, seed: int, states: NDArray[np.float64]) -> list[Operation]:
+        # Only the sum of squares can go wrong in a way of its own, and its usual sizes are known.
+        n = self.walk.dimension
+        square, total = np.ones((1, 1)), np.full((1, 1), float(n))
+        return [Operation("sum", None, "R", [square], total, total, terms=n)]
 
     def mixing_advice(self) -> str:
         if is_long(self.walk.body):

@@ -14,7 +14,9 @@ from fixedwalk.arithmetic.formats import Format
 from fixedwalk.chains.engine import Activity, Engine
 from fixedwalk.chains.machine import Machine
 from fixedwalk.chains.names import Variables
+from fixedwalk.chains.operations import Operation
 from fixedwalk.chains.sides import Side
+from fixedwalk.programs.instructions import Line
 from fixedwalk.theory.bound import RareFailures
 
 __all__ = ["Horizon", "Kind", "Stuck", "Units"]
@@ -89,6 +91,10 @@ class Kind(ABC):
         """Return the sizes at which the entries of the state must be seen."""
 
     @abstractmethod
+    def operations(self, narrow: Machine, wide: Machine, seed: int, states: NDArray[np.float64]) -> list[Operation]:
+        """Return the operations of a step from each of some states, on two machines."""
+
+    @abstractmethod
     def warmup(self, given: Any) -> int | None:
         """Check the ``warmup=`` of `trace`. None means that trials begin at the start."""
 
@@ -103,6 +109,10 @@ class Kind(ABC):
     @abstractmethod
     def from_one_start(self, format: Format | None) -> tuple[Kind, NDArray[Any]] | None:
         """Return the chain with one start for all runs, and that start; or None if the format has none."""
+
+    def source_lines(self) -> dict[Line, list[str]]:
+        """Return the known lines of the user's that compute real numbers, with the rows that they lie in."""
+        return {}
 
     def mixing_advice(self) -> str:
         """Say what to do about runs that have not mixed."""

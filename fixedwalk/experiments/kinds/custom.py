@@ -12,18 +12,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.formats import Format
+from fixedwalk.chains.custom import library
 from fixedwalk.chains.custom.binding import HEADROOM
 from fixedwalk.chains.custom.chain import Chain
 from fixedwalk.chains.custom.coupling_check import check_coupling
 from fixedwalk.chains.custom.engine import ChainEngine
 from fixedwalk.chains.custom.ideal_run import IdealRun, affordable_steps
+from fixedwalk.chains.custom.inspection import compare_operations
 from fixedwalk.chains.custom.pilot import survey_of
 from fixedwalk.chains.custom.stuck import stuck_in_run, stuck_in_trial, stuck_words, trial_steps
 from fixedwalk.chains.engine import Activity, Engine
 from fixedwalk.chains.machine import Machine
+from fixedwalk.chains.operations import Operation
 from fixedwalk.chains.sides import Side
 from fixedwalk.experiments.kinds.base import Horizon, Kind, Stuck, Units
-from fixedwalk.programs.instructions import STATE
+from fixedwalk.programs.instructions import STATE, Line
 from fixedwalk.samplers.base import LAWS
 from fixedwalk.samplers.live import BlackBox
 from fixedwalk.samplers.streams import MAX_STEPS
@@ -86,6 +89,14 @@ class CustomKind(Kind):
     def state_units(self) -> Units:
         whole = self._survey.dtype.kind != "f"
         return Units(self._ideal.units[STATE], self._ideal.moved(), whole, reported=self.walk.output is None)
+
+    def operations(self, narrow: Machine, wide: Machine, seed: int, states: NDArray[np.float64]) -> list[Operation]:
+        return compare_operations(self.engine(narrow), self.engine(wide), seed, states)
+
+    def source_lines(self) -> dict[Line, list[str]]:
+        # The shipped chains have rows for this, whose names outlast their line numbers.
+        lines = self._survey.program.lines
+        return {line: list(rows) for line, rows in list(lines.items()) if rows and line.file != library.__file__}
 
     def warmup(self, given: Any) -> int:
         return check_count("warmup", DEFAULT_WARMUP if given is None else given, least=0, most=MAX_STEPS - 1)

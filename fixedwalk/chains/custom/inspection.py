@@ -1,0 +1,52 @@
+"""Looking at the values inside a step, on two machines from the same states and draws."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fixedwalk.arithmetic.carriers.base import approximate
+from fixedwalk.chains.custom.engine import ChainEngine
+from fixedwalk.chains.custom.observation import Floats
+from fixedwalk.chains.operations import Operation
+from fixedwalk.programs.course import Course
+from fixedwalk.programs.instructions import Instruction, Op
+from fixedwalk.programs.ledger import Wishes
+from fixedwalk.programs.runner import Outcome, Runner
+from fixedwalk.programs.target import Target
+
+__all__ = ["compare_operations"]
+
+_KINDS = {Op.ADD: "addition", Op.SUB: "addition", Op.SUM: "sum", Op.CONSTANT: "constant"}
+
+
+def _step(engine: ChainEngine, seed: int, states: Floats) -> Outcome:
+    binding, carrier = engine.binding, engine.precision.carrier
+    target = Target(carrier, binding.samplers, binding.rules.usual, binding.rules.named)
+    runner = Runner(binding.survey.program, target, Wishes(values=True))
+    return runner.advance(Course(seed, np.arange(len(states)), 0, 1), carrier.array(states))
+
+
+def _kind(instruction: Instruction) -> str:
+    return str(instruction.detail[0]) if instruction.op == Op.DRAW else _KINDS[instruction.op]
+
+
+def compare_operations(narrow: ChainEngine, wide: ChainEngine, seed: int, states: Floats) -> list[Operation]:
+    """Take a step from each state on both machines, and return the operations that both came to."""
+    ours, theirs = _step(narrow, seed, states), _step(wide, seed, states)
+    operations = []
+    for key, (instruction, events) in theirs.shown.items():
+        *operands, result = events
+        if key not in ours.shown or not (both := (ours.turns[result][0] > 0) & (theirs.turns[result][0] > 0)).any():
+            continue
+        operations.append(
+            Operation(
+                kind=_kind(instruction),
+                line=instruction.line,
+                row=instruction.row,
+                operands=[approximate(theirs.records[event][:, 0, both]) for event in operands],
+                right=approximate(theirs.records[result][:, 0, both]),
+                found=approximate(ours.records[result][:, 0, both]),
+                terms=instruction.detail.terms if instruction.op == Op.SUM else 1,
+            )
+        )
+    return operations

@@ -1,0 +1,35 @@
+"""``fixedwalk blame``."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fixedwalk.cli import settings as shared
+from fixedwalk.cli.bias import question_from, question_options
+from fixedwalk.cli.output import emit, output_options
+from fixedwalk.report.progress import progress_bar
+
+__all__ = ["command"]
+
+
+@click.command("blame")
+@shared.walk_options
+@shared.machine_options
+@question_options
+@output_options
+def command(as_json: bool, plot: Path | None, seed: int, **settings: Any) -> int:
+    """Find the lines that spoil a chain's estimates, and mend the machine.
+
+    The exit status is 1 if no machine was found that is enough.
+    """
+    from fixedwalk.experiments.blame.api import blame
+
+    walk, machine = shared.walk_from(settings), shared.machine_from(settings)
+    own = {**question_from(settings), "reference": settings["reference"], "workers": settings["workers"]}
+    with progress_bar("searching") as progress:
+        found = blame(walk, machine, rng=seed, progress=progress, **own)
+    emit(found, as_json, plot)
+    return int(found.status == "unmended")

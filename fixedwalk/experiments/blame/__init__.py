@@ -1,0 +1,1 @@
+"""`blame`: the few parts of a machine whose widening makes it enough."""

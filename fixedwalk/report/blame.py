@@ -1,0 +1,106 @@
+"""The report on which parts of a machine spoil a run's estimates."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from fixedwalk.report.bias import asked_facts, draw_intervals
+from fixedwalk.report.figures import COLOURS, new_figure
+from fixedwalk.report.page import Page, listed, printable
+from fixedwalk.report.runs import walk_fact
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from fixedwalk.experiments.blame.api import Blame
+
+__all__ = ["page", "plot"]
+
+_PART_WORDS = {
+    "state": "the stored state",
+    "normal": "the normal sampler",
+    "uniform": "the uniform sampler",
+    "accumulator": "the accumulator of sums",
+    "summation": "the order of sums",
+    "membership": "the test of membership",
+}
+_REMEDY_WORDS = {"summation": "pairwise sums", "accumulator": "a wider accumulator"}
+#: The first sentence names so many parts, and the plot shows so many.
+_NAMED, _DRAWN = 4, 12
+
+
+def _part_words(part: str) -> str:
+    return _PART_WORDS.get(part, part if ":" in part else f"row {part}")
+
+
+def _sentence(result: Blame) -> str:
+    name, parts = result.before.name, [_part_words(part) for part in result.parts]
+    if result.status == "enough":
+        return f"{name} is enough, so nothing is to blame."
+    if result.status == "unmended":
+        return f"{name} is not mended, as {result.reason}."
+    if len(parts) > _NAMED:
+        parts[_NAMED - 1 :] = [f"{len(parts) - _NAMED + 1} other parts"]
+    return f"{name} becomes enough with a change to {listed(parts)}."
+
+
+def _as_options(settings: Mapping[str, Any]) -> str:
+    words = []
+    for name, value in settings.items():
+        option = f"--{name.replace('_', '-')}"
+        if isinstance(value, Mapping):
+            words += [word for row, spec in value.items() for word in (option.removesuffix("s"), f"{row}={spec}")]
+        else:
+            words += [option] if value is True else [option, str(value)]
+    return shlex.join(words)
+
+
+def _mended_facts(result: Blame) -> list[tuple[str, str]]:
+    assert result.after is not None
+    assert result.settings is not None
+    facts = []
+    for part, cause in result.causes.items():
+        place = f"{cause.line}: " if cause.line not in (None, part) else ""
+        lines = [*([f"{place}{cause.text}"] if cause.text else []), cause.reason]
+        facts += [("", ""), (part, lines[0]), *(("", line) for line in lines[1:])]
+    arguments = ", ".join(f"{name}={value!r}" for name, value in result.settings.items())
+    return [
+        *facts,
+        ("", ""),
+        ("use", f"Machine({arguments})"),
+        ("or", _as_options(result.settings)),
+        ("then", f"{result.after.reason} ({result.after.pairs:,} fresh pairs)"),
+    ]
+
+
+def page(result: Blame) -> Page:
+    """Lead with the parts, and give each one's line and fault, and the machine to use."""
+    before = result.before
+    facts = [walk_fact(result.walk), *asked_facts(result), ("as given", f"{before.verdict}: {before.reason}")]
+    notes = []
+    if result.status == "mended":
+        facts += _mended_facts(result)
+    if result.alternatives:
+        remedies = " or ".join(_REMEDY_WORDS[name] for name in result.alternatives)
+        notes.append(f"In the search, {remedies} also mended what the sums do. That was not confirmed on fresh pairs.")
+    return Page(_sentence(result), facts, notes=[*notes, *result.notes])
+
+
+def plot(result: Blame) -> Figure:
+    """Draw the worst bias before and after, and the parts' local errors."""
+    errors = {part: error for part, error in list(result.local_errors.items())[:_DRAWN] if error > 0}
+    figure, panels = new_figure(_sentence(result), columns=2 if errors else 1)
+    judged = {"as given": result.before, "mended": result.after}
+    lines = [
+        (f"{label}: {found.worst or found.verdict}", found, found.worst) for label, found in judged.items() if found
+    ]
+    draw_intervals(panels[0], lines, result.tolerance)
+    if errors:
+        colours = [COLOURS[1] if part in result.parts else "grey" for part in errors]
+        panels[1].barh(range(len(errors)), [min(error, 100) for error in errors.values()], color=colours, log=True)
+        panels[1].set_yticks(range(len(errors)), map(printable, errors), parse_math=False)
+        panels[1].set(xlabel="error of one step, in spreads", ylim=(len(errors) - 0.4, -0.6))
+        panels[1].grid(False, axis="y")
+    return figure
