@@ -10,6 +10,8 @@ from fixedwalk.arithmetic.modes import ROUNDING_MODES as ROUNDING_MODES
 from fixedwalk.audits.api import audit as audit
 from fixedwalk.audits.findings import Finding as Finding
 from fixedwalk.audits.result import Audit as Audit
+from fixedwalk.audits.streams.api import audit_streams as audit_streams
+from fixedwalk.audits.streams.result import StreamsAudit as StreamsAudit
 from fixedwalk.bodies.base import Body as Body
 from fixedwalk.bodies.description import BodyDescription as BodyDescription
 from fixedwalk.bodies.description import describe_body as describe_body

@@ -16,7 +16,8 @@ from fixedwalk.audits.exact import MAX_INPUT_BITS, Enumeration, enumerate_law, o
 from fixedwalk.audits.findings import Finding, percent
 from fixedwalk.audits.laws.parsing import parse_law
 from fixedwalk.audits.laws.standard import NORMAL, Law
-from fixedwalk.audits.result import Audit, ExactLaw
+from fixedwalk.audits.reading import Reading
+from fixedwalk.audits.result import Audit, ChainFitness, ExactLaw
 from fixedwalk.audits.run import Settings, run_audit, verdict_of
 from fixedwalk.audits.screen import Interval, contract
 from fixedwalk.audits.sources import DEFAULT_SAMPLES, Source, load_function, name_of, open_source, parse_dtype
@@ -25,6 +26,7 @@ from fixedwalk.support.checks import Progress, check_count, check_real, seed_fro
 from fixedwalk.support.errors import InputError
 
 if TYPE_CHECKING:
+    from fixedwalk.audits.fitness import IntendedRun
     from fixedwalk.samplers.base import Sampler
 
 __all__ = ["MAX_SAMPLES", "audit", "checked_settings"]
@@ -159,6 +161,37 @@ def _exact(function: Any, name: str, bits: int, settings: Settings) -> Audit:
     )
 
 
+def _purpose(chain: Any, body: Any, steps: Any, epsilon: Any, law: Law | None) -> IntendedRun | None:
+    """Check the arguments that ask about fitness, and return the ball walk's run if they describe one."""
+    if all(argument is None for argument in (chain, body, steps, epsilon)):
+        return None
+    if law and not law.standard:
+        raise InputError(
+            f"a chain draws no {law} values from its machine; ask about fitness for normal or uniform ones."
+        )
+    if chain is None:
+        from fixedwalk.audits.fitness import parse_purpose
+
+        return parse_purpose(body, steps, epsilon)
+    if body is not None or epsilon is not None:
+        raise InputError("body and epsilon ask for a proof about the ball walk, and chain for a measurement; give one.")
+    from fixedwalk.experiments.runs import kind_of
+
+    kind_of(chain)
+    return None
+
+
+def _chain_fitness(
+    result: Audit, source: Any, reading: Reading, known: Sampler | None, chain: Any, steps: Any, settings: Settings
+) -> ChainFitness:
+    from fixedwalk.audits.chain_fitness import LiveFeed, judge_for_chain
+
+    if known is not None:
+        return judge_for_chain(result, known, chain, steps, settings)
+    with open_source(source, reading.own.law, settings.dtype, None, MAX_SAMPLES, result.source) as opened:
+        return judge_for_chain(result, LiveFeed(opened, reading), chain, steps, settings)
+
+
 def audit(
     source: Any,
     law: Any = None,
@@ -173,6 +206,7 @@ def audit(
     false_alarm: float = 1e-4,
     min_bits: float | None = None,
     export: str | os.PathLike[str] | IO[bytes] | None = None,
+    chain: Any = None,
     body: Any = None,
     steps: int | None = None,
     epsilon: float | None = None,
@@ -217,6 +251,9 @@ def audit(
         The effective bits without which the result's ``passed`` is false.
     export
         A path or a binary file for the bits that are really there, packed for PractRand or TestU01.
+    chain
+        Also run this `Chain` or `BallWalk` on the source's next values, and judge with `bias` whether they spoil its
+        estimates. `steps` is then the length of each run. The source must be a generator that does not end.
     body, steps, epsilon
         Also judge fitness for a ball walk of `steps` steps that must stay within a Prohorov distance of `epsilon`
         (by default 0.01) of the ideal one. `body` is a body, its name or file, or a `BallWalk`.
@@ -246,13 +283,7 @@ def audit(
         progress=progress,
     )
     input_bits = _optional_count("input_bits", input_bits, 1, MAX_INPUT_BITS)
-    purpose = None
-    if any(argument is not None for argument in (body, steps, epsilon)):
-        from fixedwalk.audits import fitness
-
-        if settings.law and not settings.law.standard:
-            raise InputError(f"a ball walk draws no {settings.law} values; leave out body, steps and epsilon.")
-        purpose = fitness.parse_purpose(body, steps, epsilon)
+    purpose = _purpose(chain, body, steps, epsilon, settings.law)
     name = source if isinstance(source, str) else None
     if (sampler := _our_sampler(source, settings.law)) is not None:
         source, name = _drawing(sampler, settings.seed), sampler.name
@@ -262,17 +293,25 @@ def audit(
     elif name and (function := load_function(name)) is not None:
         source = function
     if input_bits is not None:
-        if export is not None or column is not None:
-            raise InputError("export and column are for streams, not for input_bits; leave them out.")
+        if any(argument is not None for argument in (export, column, chain)):
+            raise InputError("export, column and chain are for streams, not for input_bits; leave them out.")
         result = _exact(source, name or name_of(source), input_bits, settings)
     else:
         with (
             _export_file(export, source) as file,
             open_source(source, settings.law or NORMAL, dtype, column, settings.samples, name) as opened,
         ):
-            result = run_audit(opened, settings, file)[0]
+            if chain is not None and (opened.form != "array" or not opened.usual):
+                raise InputError(f"a chain would use up {opened.name}; give the generator itself, as a function.")
+            result, reading = run_audit(opened, settings, file)
+        if chain is not None:
+            fitness = _chain_fitness(result, source, reading, sampler, chain, steps, settings)
+            return dataclasses.replace(result, fitness=fitness)
     if purpose is None:
         return result
+
+    from fixedwalk.audits.fitness import judge_fitness
+
     if result.exact and result.table and not result.exact.impossible_inputs:
         sampler = result.sampler
-    return dataclasses.replace(result, fitness=fitness.judge_fitness(result, purpose, sampler))
+    return dataclasses.replace(result, fitness=judge_fitness(result, purpose, sampler))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -67,10 +66,7 @@ class Battery:
         self.piece = _PIECE if head.size >= HEAD else -(-head.size // min(max(head.size // 500, 1), 16))
         self.shape = Shape(null, min(head.size.bit_length() - 2, 16))
         self.correlations = dependence.Correlations(self.piece)
-        # A source that is coarser than the null needs longer runs to rule out chance.
-        commonest = int(np.unique(head, return_counts=True)[1].max())
-        bits = math.log2(head.size / commonest) if commonest > 8 else 1.5 * math.log2(head.size)
-        self._repeats = dependence.Repeats(min(null.least_bits, bits))
+        self._repeats = dependence.Repeats(dependence.least_bits(null, head))
         self._words = words
         self._bits = Bits(words.width) if words else _bits_of_uniforms(null)
         #: The fewest leading bits that any window has shown to be real.

@@ -17,28 +17,32 @@ from scipy import fft
 from fixedwalk.audits import pvalues
 from fixedwalk.audits.findings import Finding, Floats, Timeline, strongest
 from fixedwalk.audits.locality import Part, strongest_part
+from fixedwalk.audits.nulls import Null
 from fixedwalk.audits.shape import splits
 
 __all__ = [
+    "RANK_VARIANCE",
     "Correlations",
     "Repeats",
     "after_extremes",
     "batches",
     "far_correlations",
     "hashed_runs",
+    "least_bits",
     "positions",
+    "ranks_of",
     "run_length",
     "scrambled",
 ]
 
-_VARIANCE = 1 / 12
+RANK_VARIANCE = 1 / 12
 _NAMES = ("values", "squares")
 #: Small numbers and the Mersenne Twister's 624, round decimal numbers, and powers of two.
 _BUFFERS = (7 * 624, 30_000, 2**16)
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
-def _ranks(u: Floats) -> Any:
+def ranks_of(u: Floats) -> Any:
     """Return the centred ranks of the values and of their squares about the centre."""
     ranks = np.empty((2, u.size), np.float32)
     np.subtract(u, 0.5, out=ranks[0], casting="same_kind")
@@ -52,9 +56,9 @@ def _strongest_lag(test: str, name: str, sums: Floats, squares: float, count: in
     """Judge sums of products at lags from `first` on. Short lags get more of the budget."""
     order = np.arange(1.0, sums.size + 1)
     weights = 0.5 / (order * (order + 1)) + 0.5 / sums.size
-    p_values = pvalues.martingale(sums, squares * _VARIANCE, count * _VARIANCE**2) / weights
+    p_values = pvalues.martingale(sums, squares * RANK_VARIANCE, count * RANK_VARIANCE**2) / weights
     best = int(np.argmin(p_values) if p_values.min() > 0 else np.argmax(np.abs(sums)))
-    size = float(sums[best]) / (count * _VARIANCE)
+    size = float(sums[best]) / (count * RANK_VARIANCE)
     message = f"{name} at lag {first + best:,} have a rank correlation of {size:.2g}"
     return Finding(test, message, float(p_values[best]), size)
 
@@ -71,7 +75,7 @@ class Correlations:
 
     def add(self, u: Floats) -> None:
         """Tally the next uniforms."""
-        ranks = _ranks(u)
+        ranks = ranks_of(u)
         if u.size % self._row:
             ranks = np.pad(ranks, ((0, 0), (0, -u.size % self._row)))
         spectra = fft.rfft(ranks.reshape(2, -1, self._row), self._length)
@@ -85,7 +89,7 @@ class Correlations:
     def correlogram(self) -> Floats:
         """Return the rank correlations of values and of squares, from lag 1."""
         sums = fft.irfft(self._timeline.total()[:2], self._length)[:, 1 : self.lags + 1]
-        return np.asarray(sums / (self._count * _VARIANCE))
+        return np.asarray(sums / (self._count * RANK_VARIANCE))
 
     def _judge(self, tally: Floats, count: int) -> Iterator[Finding]:
         values, squares, cross = fft.irfft([tally[0], tally[1], tally[2] + 1j * tally[3]], self._length)
@@ -112,23 +116,23 @@ class Correlations:
 def far_correlations(u: Floats, first: int) -> Iterator[Finding]:
     """Look at every lag from `first` on, and every period, that fits in `u`."""
     length = fft.next_fast_len(2 * u.size, real=True)
-    for name, ranks in zip(_NAMES, _ranks(u), strict=True):
+    for name, ranks in zip(_NAMES, ranks_of(u), strict=True):
         power = np.abs(fft.rfft(ranks, length)) ** 2
         sums = fft.irfft(power, length)
         first = min(first, u.size - 1)
         lag = first + int(np.argmax(np.abs(sums[first : u.size])))
         finding = _strongest_lag("far-correlation", name, sums[lag : lag + 1], sums[0], u.size, lag)
-        size = float(sums[lag]) / ((u.size - lag) * _VARIANCE)
+        size = float(sums[lag]) / ((u.size - lag) * RANK_VARIANCE)
         message = f"{name} at lag {lag:,} have a rank correlation of {size:.2g}"
         yield dataclasses.replace(finding, message=message, size=size).among(u.size)
         # The squared cosines add up to at most n/2 plus half of a Dirichlet kernel.
         steps = np.arange(1, power.size)
         kernel = 1 / np.maximum(np.abs(np.sin(2 * np.pi / length * steps, dtype=np.float32)), 1e-30)
-        variances = _VARIANCE * (u.size + np.minimum(kernel, u.size)) / 2
-        variances[-1] = _VARIANCE * u.size
+        variances = RANK_VARIANCE * (u.size + np.minimum(kernel, u.size)) / 2
+        variances[-1] = RANK_VARIANCE * u.size
         best = int(np.argmax(power[1:] / variances))
         amplitude = math.sqrt(power[best + 1])
-        size = 2 * amplitude / (u.size * math.sqrt(_VARIANCE))
+        size = 2 * amplitude / (u.size * math.sqrt(RANK_VARIANCE))
         message = f"{name} rise and fall with period {length / (best + 1):,.6g}, by {size:.2g} of their spread"
         yield Finding("period", message, pvalues.circle_walk(amplitude, variances[best]) * steps.size, size)
 
@@ -141,12 +145,12 @@ def positions(u: Floats) -> Iterator[Finding]:
             continue
         sums, step = np.zeros((2, buffer)), max(65536 // buffer, 1) * buffer
         for start in range(0, rows * buffer, step):
-            sums += _ranks(u[start : min(start + step, rows * buffer)]).reshape(2, -1, buffer).sum(axis=1)
+            sums += ranks_of(u[start : min(start + step, rows * buffer)]).reshape(2, -1, buffer).sum(axis=1)
         lengths = np.flatnonzero(buffer % np.arange(2, buffer + 1) == 0) + 2
         tries = []
         for length in lengths.tolist():
             count = rows * buffer // length
-            means = sums.reshape(2, -1, length).sum(axis=1) / (count * math.sqrt(_VARIANCE))
+            means = sums.reshape(2, -1, length).sum(axis=1) / (count * math.sqrt(RANK_VARIANCE))
             kind, at = divmod(int(np.abs(means).argmax()), length)
             size = float(means[kind, at])
             tries.append((4 * length * math.exp(-count * size**2 / 2), size, kind, at, length))
@@ -163,7 +167,7 @@ def batches(u: Floats) -> Iterator[Finding]:
     whole = u.size // 10 * 10
     tens = np.concatenate(
         [
-            _ranks(u[start : min(start + 100_000, whole)]).reshape(2, -1, 10) @ np.ones(10, np.float32)
+            ranks_of(u[start : min(start + 100_000, whole)]).reshape(2, -1, 10) @ np.ones(10, np.float32)
             for start in range(0, whole, 100_000)
         ],
         axis=1,
@@ -171,7 +175,7 @@ def batches(u: Floats) -> Iterator[Finding]:
     for name, sums in zip(_NAMES, tens, strict=True):
         length = 10
         while sums.size >= 4:
-            total = float(np.einsum("i,i", sums, sums)) / (length * _VARIANCE)
+            total = float(np.einsum("i,i", sums, sums)) / (length * RANK_VARIANCE)
             ratio = total / sums.size
             p_value = 2 * min(pvalues.squares_high(total, sums.size), pvalues.squares_low(total, sums.size))
             message = f"sums of {length:,} {name} in a row have {ratio:.3g} times the variance that they should"
@@ -205,6 +209,13 @@ def scrambled(words: Any) -> Any:
     mixed ^= words
     mixed *= _ODD
     return mixed
+
+
+def least_bits(null: Null, head: Floats) -> float:
+    """Return minus log₂ of the largest mass of a value. A source that is coarser than the null has fewer."""
+    commonest = int(np.unique(head, return_counts=True)[1].max())
+    seen = math.log2(head.size / commonest) if commonest > 8 else 1.5 * math.log2(head.size)
+    return min(null.least_bits, seen)
 
 
 def run_length(bits: float) -> int:

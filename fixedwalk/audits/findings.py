@@ -6,13 +6,14 @@ import dataclasses
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.support.results import BULK
 
-__all__ = ["TESTS", "Finding", "Floats", "Ledger", "Timeline", "percent", "strongest"]
+__all__ = ["STREAM_TESTS", "TESTS", "Finding", "Floats", "Ledger", "Timeline", "percent", "strongest"]
 
 Floats = NDArray[np.float64]
 
@@ -55,6 +56,18 @@ TESTS: dict[str, tuple[str, float]] = {
     "linear-bit": ("dependence", 0.25),
     "related-bits": ("dependence", 0.25),
 }
+#: The tests of many streams: each one's kind and its share of their budget. Ordinary audits of them get the other half.
+STREAM_TESTS = {
+    "odd-stream": ("shape", 0.05),
+    "equal-streams": ("dependence", 0.01),
+    "shifted-copy": ("dependence", 0.01),
+    "multiple": ("dependence", 0.03),
+    "cross-correlation": ("dependence", 0.2),
+    "lagged-correlation": ("dependence", 0.05),
+    "common-factor": ("dependence", 0.025),
+    "neighbours": ("dependence", 0.025),
+    "seed-pattern": ("dependence", 0.1),
+}
 _TOTAL_WEIGHT = sum(weight for _, weight in TESTS.values())
 
 
@@ -85,7 +98,7 @@ class Finding:
     gain: float | None = dataclasses.field(default=None, kw_only=True, repr=False, compare=False, metadata=BULK)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "kind", TESTS[self.test][0])
+        object.__setattr__(self, "kind", (TESTS.get(self.test) or STREAM_TESTS[self.test])[0])
 
     def prefixed(self, words: str) -> Finding:
         """Say which values this is about."""
@@ -95,7 +108,7 @@ class Finding:
         """Say which part of the stream this is about."""
         return self.prefixed(f"in values {start + 1:,} to {stop:,}")
 
-    def among(self, tries: float) -> Finding:
+    def among(self, tries: float) -> Self:
         """Correct the p-value for being the least of several."""
         return dataclasses.replace(self, p_value=self.p_value * tries)
 

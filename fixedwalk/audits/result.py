@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fixedwalk.audits.distance import Limits
 from fixedwalk.audits.findings import Finding, Floats
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.results import BULK, Result
 
-__all__ = ["Audit", "Curves", "ExactLaw", "Fitness"]
+if TYPE_CHECKING:
+    from fixedwalk.experiments.bias.result import Bias
+
+__all__ = ["Audit", "ChainFitness", "Curves", "ExactLaw", "Fitness"]
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,15 @@ class Fitness:
     epsilon: float
 
 
+@dataclass(frozen=True)
+class ChainFitness:
+    """Whether a source spoils a chain's estimates: ``enough``, ``harmful`` or ``undecided``, as `bias` measured it."""
+
+    verdict: str
+    reason: str
+    bias: Bias | None = None
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Audit(Result):
     """The outcome of `audit`.
@@ -100,7 +112,7 @@ class Audit(Result):
         The interval that the values were held to, if any.
     exact : ExactLaw or None
         Set in exact mode, where `prohorov`, `reach` and `effective_bits` come from the enumeration.
-    fitness : Fitness or None
+    fitness : Fitness, ChainFitness or None
         Whether the source is good enough for a given run.
     """
 
@@ -128,7 +140,7 @@ class Audit(Result):
     min_bits: float | None = None
     exported_bits: int | None = None
     exact: ExactLaw | None = None
-    fitness: Fitness | None = None
+    fitness: Fitness | ChainFitness | None = None
     curves: Curves | None = field(default=None, metadata=BULK)
     table: tuple[Floats, Floats] | None = field(default=None, metadata=BULK)
 

@@ -85,7 +85,7 @@ def _unexplained(findings: list[Finding], nulls: Sequence[Null], head: Floats, c
     return [finding for finding in findings if finding.test not in explained | echoes]
 
 
-def verdict_of(findings: list[Finding], count: int) -> str:
+def verdict_of(findings: Sequence[Finding], count: int) -> str:
     """Return the verdict on `count` values with these findings."""
     if any(finding.kind != "resolution" for finding in findings):
         return "flawed"

@@ -36,6 +36,7 @@ __all__ = [
     "called",
     "load_function",
     "name_of",
+    "npy_array",
     "open_source",
     "parse_dtype",
     "table_values",
@@ -261,20 +262,48 @@ def _raw_chunks(file: IO[bytes], stored: np.dtype[Any], name: str, promised: int
         raise _truncated(name, size, stored)
 
 
-def _npy_source(file: IO[bytes], name: str, column: str | int | None, size: int) -> Source:
+def _size(file: IO[bytes]) -> int:
+    """Return the bytes in a file, or 0 for a pipe."""
+    try:
+        status = os.fstat(file.fileno())
+    except OSError:
+        return 0
+    return status.st_size if stat.S_ISREG(status.st_mode) else 0
+
+
+def _npy_header(file: IO[bytes], name: str) -> Any:
+    size = _size(file)
     header = read_npy_header(file, name)
     if header.dtype != np.dtype("V2"):  # That is how a bfloat16 is saved.
         header.check_kind("iuf", name)
     if size and size - file.tell() < header.data_bytes:
         raise InputError(f"{name} is truncated: it is too short for its {header.values:,} values; write it again.")
+    return header
 
+
+def _mapped(file: IO[bytes], header: Any, name: str) -> Any:
+    if not _size(file):
+        raise InputError(f"{name} must be read in order; give the file's name in place of a pipe.")
+    return np.memmap(file, header.dtype, "r", file.tell(), header.shape, "F" if header.fortran_order else "C")
+
+
+def npy_array(file: Any, name: str) -> Any | None:
+    """Map the array of a ``.npy`` without reading it. Return None for text, and refuse any other file."""
+    start = _start(file, name)
+    if not _is_npy(start, name):
+        if _is_binary(start, name):
+            raise InputError(f"{name} is raw binary, which has no rows; give each stream a file of its own.")
+        return None
+    header = _npy_header(file, name)
+    return _mapped(file, header, name) if header.values else np.empty(header.shape)
+
+
+def _npy_source(file: IO[bytes], name: str, column: str | int | None) -> Source:
+    header = _npy_header(file, name)
     by_columns = header.fortran_order and len(header.shape) > 1
     if not header.values or (not by_columns and column in (None, "all")):
         return Source(name, "array", _raw_chunks(file, header.dtype, name, header.data_bytes), header.values)
-    if not size:
-        raise InputError(f"{name} must be read in order; give the file's name in place of a pipe.")
-    array = np.memmap(file, header.dtype, "r", file.tell(), header.shape, "F" if header.fortran_order else "C")
-    array = _pick(array, column, name)
+    array = _pick(_mapped(file, header, name), column, name)
     return Source(name, "array", _array_chunks(array), array.size)
 
 
@@ -355,24 +384,31 @@ def _text_chunks(file: IO[bytes], name: str, column: str | int | None) -> Iterat
             text.detach()
 
 
-def _file_source(file: Any, name: str, dtype: Any, column: str | int | None) -> Source:
-    try:
-        status = os.fstat(file.fileno())
-        size = status.st_size if stat.S_ISREG(status.st_mode) else 0
-    except OSError:
-        size = 0
+def _start(file: Any, name: str) -> bytes:
+    """Look at a file's first bytes without taking them."""
     ahead = file.getbuffer()[file.tell() :] if isinstance(file, io.BytesIO) else file.peek(4096)
     start = bytes(ahead[:4096])
     del ahead
     if not start:
         raise InputError(f"{name} is empty; give at least 1,000 values.")
-    suffix = Path(name).suffix.lower()
-    if start.startswith(b"\x93NUMPY") or suffix == ".npy":
-        return _npy_source(file, name, column, size)
     if start.startswith((b"PK\x03\x04", b"\x1f\x8b\x08")):
         raise InputError(f"{name} is an archive or a workbook; unpack it, or save it as .npy or CSV.")
-    binary = re.search(rb"[\x00-\x08\x0e-\x19]", start)
-    if suffix in _TEXT_SUFFIXES or (dtype is None and not binary):
+    return start
+
+
+def _is_npy(start: bytes, name: str) -> bool:
+    return start.startswith(b"\x93NUMPY") or Path(name).suffix.lower() == ".npy"
+
+
+def _is_binary(start: bytes, name: str) -> bool:
+    return Path(name).suffix.lower() not in _TEXT_SUFFIXES and bool(re.search(rb"[\x00-\x08\x0e-\x19]", start))
+
+
+def _file_source(file: Any, name: str, dtype: Any, column: str | int | None) -> Source:
+    size, start = _size(file), _start(file, name)
+    if _is_npy(start, name):
+        return _npy_source(file, name, column)
+    if Path(name).suffix.lower() in _TEXT_SUFFIXES or (dtype is None and not _is_binary(start, name)):
         return Source(name, "text", _text_chunks(file, name, column), usual=None if size else DEFAULT_SAMPLES)
     if dtype is None:
         raise InputError(f"{name} is binary; say what it holds with dtype, such as float64, uint32 or bfloat16.")

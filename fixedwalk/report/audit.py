@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from fixedwalk.audits.result import ChainFitness, Fitness
 from fixedwalk.report.audit_plots import plot
 from fixedwalk.report.page import Page, PageTable, number
 
@@ -46,6 +47,17 @@ def _bits(result: Audit) -> str | None:
     return f"{confirmed:.1f} ({result.bits_basis})" if result.bits_basis else f"{confirmed:.1f}"
 
 
+def _run(fitness: Fitness | ChainFitness) -> list[tuple[str, str]]:
+    if isinstance(fitness, Fitness):
+        return [("run", f"{fitness.steps:,} steps in {fitness.body}, within {fitness.epsilon:g} of the ideal walk")]
+    found = fitness.bias
+    return (
+        [("runs", f"{found.pairs:,} of the chain, each of {found.steps:,} steps after {found.warmup:,}")]
+        if found
+        else []
+    )
+
+
 def _notes(result: Audit) -> list[str]:
     notes = []
     if not result.enough_bits:
@@ -65,7 +77,9 @@ def _notes(result: Audit) -> list[str]:
         notes.append("The limits on the distance assume independent values, and say nothing of dependence.")
     elif result.verdict != "flawed" and not result.fitness:
         notes.append("Finding no flaw does not show that a source is good enough for a long run.")
-    if result.fitness:
+    if isinstance(result.fitness, ChainFitness):
+        notes.append("Fitness is measured in float64, for runs of this length. It says nothing of longer ones.")
+    elif result.fitness:
         notes.append("Fitness takes the arithmetic and the other sampler as exact. Over budget is no proof of harm.")
     return notes
 
@@ -101,8 +115,5 @@ def page(result: Audit) -> Page:
         ("false-alarm budget", f"{result.false_alarm:g}"),
     ]
     if fitness := result.fitness:
-        facts += [
-            ("run", f"{fitness.steps:,} steps in {fitness.body}, within {fitness.epsilon:g} of the ideal walk"),
-            ("fitness", f"{fitness.verdict}: {fitness.reason}"),
-        ]
+        facts += [*_run(fitness), ("fitness", f"{fitness.verdict}: {fitness.reason}")]
     return Page(f"Audit of {result.source}", facts, findings_tables(result.findings), _notes(result))

@@ -16,19 +16,34 @@ from pathlib import Path
 
 import numpy as np
 
+#: Each source's law, its type, and how to draw it.
+SOURCES = [
+    ("normal", "float64", lambda rng, n: rng.standard_normal(n)),
+    ("normal", "float32", lambda rng, n: rng.standard_normal(n)),
+    ("uniform", "float64", lambda rng, n: rng.random(n)),
+    ("uniform", "uint64", lambda rng, n: rng.integers(2**64, size=n, dtype=np.uint64)),
+    ("expon", "float64", lambda rng, n: rng.exponential(size=n)),
+    ("gamma(2.5)", "float64", lambda rng, n: rng.gamma(2.5, size=n)),
+    ("gamma(2.5)", "float32", lambda rng, n: rng.gamma(2.5, size=n)),
+    ("beta(0.1, 0.1)", "float64", lambda rng, n: rng.beta(0.1, 0.1, size=n)),
+    ("poisson(4)", "int64", lambda rng, n: rng.poisson(4, size=n)),
+    ("randint(1, 7)", "int64", lambda rng, n: rng.integers(1, 7, size=n)),
+]
+
 
 def job(name: str, path: str, law: str) -> None:
     """Run one measurement in this process, and print its seconds and its peak megabytes."""
-    from scipy import special
+    from scipy import special, stats
 
     from fixedwalk.audits.api import audit
 
-    if name == "kstest":
-        from scipy.stats import kstest
+    family, _, parameters = law.removesuffix(")").partition("(")
+    frozen = getattr(stats, "norm" if law == "normal" else family)(*json.loads(f"[{parameters}]"))
 
     start = time.process_time()
     if name == "kstest":
-        kstest(np.load(path), "norm" if law == "normal" else law)
+        x = np.load(path)
+        stats.kstest(x / 2.0**64 if x.dtype == np.uint64 else x, frozen.cdf)
     elif name == "audit":
         audit(path, law)
     else:
@@ -83,17 +98,17 @@ def main(samples: int) -> None:
     rng = np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as folder:
         path = str(Path(folder) / "values.npy")
-        for law, dtype in (("normal", "float64"), ("normal", "float32"), ("uniform", "float64")):
+        for law, dtype, draw in SOURCES:
             with open(path, "wb") as file:
                 header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": (samples,)}
                 np.lib.format.write_array_header_1_0(file, header)
-                draw = rng.standard_normal if law == "normal" else rng.random
                 for start in range(0, samples, 10**6):
-                    draw(min(10**6, samples - start), dtype=dtype).tofile(file)
+                    draw(rng, min(10**6, samples - start)).astype(dtype).tofile(file)
             (ours, memory), (theirs, _) = (measure(name, path, law) for name in ("audit", "kstest"))
             print(
                 f"{law} {dtype}: audit {samples / ours / 1e6:.1f} million a second in {memory:.0f} MB, "
-                f"kstest {samples / theirs / 1e6:.1f} million: {theirs / ours:.1f}x"
+                f"kstest {samples / theirs / 1e6:.1f} million: {theirs / ours:.1f}x",
+                flush=True,
             )
     seconds, memory = measure("exact", "", "normal")
     print(f"exact mode, 24 bits: {seconds:.1f} s in {memory:.0f} MB")

@@ -4,8 +4,10 @@ import json
 
 import numpy as np
 import pytest
+from audits import zoo
 from scipy.special import ndtri
 
+import fixedwalk as fw
 from fixedwalk.audits.api import audit
 
 X = np.random.default_rng(0).standard_normal(1500)
@@ -66,3 +68,46 @@ def test_the_command(cli):
     arguments = ["audit", "rounded:40", "--samples", "1000", "--body", "ball:8", "--steps", "10^4", "--epsilon", "0.1"]
     assert json.loads(cli(*arguments, "--json").out)["fitness"]["verdict"] == "certified"
     assert "certified: the proved bound" in cli(*arguments).out
+
+
+def three_spins(x, rng):
+    """Redraw a row of 251 fair spins, and keep the product of three of them."""
+    spins = np.where(rng.random(251) < 0.5, 1.0, -1.0)
+    return 0.5 * x + spins[0] * spins[147] * spins[250]
+
+
+def endless(generator):
+    rng = np.random.default_rng(0)
+    return (generator(1 << 17, rng) for _ in iter(int, 1))
+
+
+def test_r250_and_the_mersenne_twister_differ_for_a_chain_that_meets_r250s_lags():
+    """The wrong verdict on the sound generator has a chance of at most 5%."""
+    chain = fw.Chain(three_spins, np.zeros(1), batched=False)
+    r250 = audit(endless(zoo.FAULTY["R250"][1]), "uniform", samples=4000, chain=chain, steps=50)
+    twister = audit(np.random.MT19937(0), "uniform", samples=4000, chain=chain, steps=50)
+    assert (r250.fitness.verdict, twister.fitness.verdict) == ("harmful", "enough")
+    assert "fitness             harmful: " in str(r250) and r250.to_dict()["fitness"]["bias"]["steps"] == 50
+
+
+def test_a_chain_on_the_command_line(cli, tmp_path):
+    (tmp_path / "wide.py").write_text(
+        "import numpy\nrng = numpy.random.default_rng(0)\ndraw = lambda n: rng.normal(0.3, size=n)\n"
+    )
+    out = cli("audit", f"{tmp_path}/wide.py:draw", "--samples", "1000", "--chain", "mala:2", "--json").out
+    assert json.loads(out)["fitness"]["verdict"] == "harmful"
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "words"),
+    [
+        (X, {}, "give the generator itself"),
+        (np.random.default_rng(0), {"body": "cube:2"}, "give one"),
+        (np.random.default_rng(0), {"chain": "mala"}, "Chain"),
+        (np.random.default_rng(0), {"law": "uniform", "steps": 5}, "draws no uniform values"),
+    ],
+)
+def test_a_question_about_a_chain_that_has_no_answer_is_refused(source, options, words):
+    chain = fw.Chain(lambda x, rng: 0.5 * x + rng.standard_normal(1), np.zeros(1), batched=False)
+    with pytest.raises(fw.InputError, match=words):
+        audit(source, **{"samples": 1000, "chain": chain, **options})

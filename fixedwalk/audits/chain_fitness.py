@@ -1,0 +1,45 @@
+"""Whether a generator spoils the estimates of a user's own chain, by running the chain on it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from fixedwalk.audits.findings import Floats
+from fixedwalk.audits.reading import Reading
+from fixedwalk.audits.result import Audit, ChainFitness
+from fixedwalk.audits.run import Settings
+from fixedwalk.audits.sources import Source, Stream
+from fixedwalk.chains.machine import Machine
+from fixedwalk.experiments.bias.api import bias
+from fixedwalk.samplers.base import Sampler
+from fixedwalk.support.errors import InputError
+
+__all__ = ["LiveFeed", "judge_for_chain"]
+
+
+class LiveFeed:
+    """Hands a chain the next values of a source, read as the audit read them."""
+
+    def __init__(self, source: Source, reading: Reading) -> None:
+        self.__name__ = source.name
+        self._stream = Stream(source, None)
+        self._reading = reading
+        self.given = 0
+
+    def __call__(self, count: int) -> Floats:
+        self.given += count
+        return self._reading.decode(self._stream.take(count))
+
+
+def judge_for_chain(
+    result: Audit, generator: LiveFeed | Sampler, chain: Any, steps: Any, settings: Settings
+) -> ChainFitness:
+    """Run `chain` in float64 with `generator` for the draws of the audited law, and sound ones for any others."""
+    if any(finding.test == "impossible" for finding in result.findings):
+        return ChainFitness("harmful", "it gives impossible values, so the chain was not run")
+    samplers: dict[str, Any] = {"normal": "exact", "uniform": "exact", result.law: generator}
+    machine = Machine(format="float64", **samplers)
+    found = bias(chain, machine, steps=steps, rng=settings.seed, progress=settings.progress)
+    if isinstance(generator, LiveFeed) and not generator.given:
+        raise InputError(f"the chain draws no {result.law} values, so {result.source} cannot affect it; check law.")
+    return ChainFitness(found.verdict, found.reason, found)

@@ -1,0 +1,50 @@
+"""The report of an audit of many streams."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fixedwalk.report.audit import MEANINGS, findings_tables
+from fixedwalk.report.figures import new_figure
+from fixedwalk.report.page import Page, printable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from fixedwalk.audits.streams.result import StreamsAudit
+
+__all__ = ["page", "plot"]
+
+
+def page(result: StreamsAudit) -> Page:
+    """Lay out the verdict and the findings."""
+    facts = [
+        ("verdict", f"{result.verdict}: {MEANINGS[result.verdict]}"),
+        ("streams", f"{len(result.names):,}, from {result.names[0]} to {result.names[-1]}"),
+        ("values", f"{result.samples:,} of each, of type {result.type}"),
+        ("compared with", f"independent streams of the {result.law} law"),
+        ("false-alarm budget", f"{result.false_alarm:g}"),
+    ]
+    notes = []
+    if result.left_out:
+        notes.append(f"Left out {result.left_out}, which only numbers the rows.")
+    if result.stopped:
+        notes.append(f"Reading stopped after {result.samples:,} values of each stream; --samples sets how many.")
+    return Page(f"Audit of the streams of {result.source}", facts, findings_tables(result.findings), notes)
+
+
+def plot(result: StreamsAudit) -> Figure:
+    """Draw the correlations of the pairs, and each stream's first value."""
+    figure, (pairs, firsts) = new_figure(printable(f"Streams of {result.source}: {result.verdict}"), 1, 2)
+    count = len(result.names)
+    scores = np.asarray(result.correlations)
+    edges = (-0.5, count - 0.5, count - 0.5, -0.5)
+    image = pairs.imshow(np.maximum(scores, scores.T), cmap="Greys", vmin=0, vmax=8, extent=edges)
+    pairs.set(title="Strongest correlation", xlabel="stream", ylabel="stream")
+    pairs.grid(visible=False)
+    figure.colorbar(image, ax=pairs, label="standard errors", extend="max")
+    firsts.plot(result.first_uniforms, ".", markersize=3)
+    firsts.set(title="First values", xlabel="stream", ylabel="ideal CDF", ylim=(0, 1))
+    return figure
