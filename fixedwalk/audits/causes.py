@@ -64,6 +64,10 @@ def cause_first(findings: Sequence[Finding], count: int) -> list[Finding]:
     ties = by_test.get("ties")
     if ties and statistics and statistics[0].test in _GRAINY and 2**ties.size <= count:
         statistics.insert(0, ties)
+    # A value at an end is out as far as a float64 can be, which is a surprise of up to about 40.
+    ends = by_test.get("ends")
+    if ends and statistics and statistics[0].test in _GRAINY and _explained(statistics[0]) <= 45 * ends.size * count:
+        statistics.insert(0, ends)
     others = sorted(
         (finding for finding in rest if finding not in statistics), key=lambda finding: finding.test != "ends"
     )

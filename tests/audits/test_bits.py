@@ -164,6 +164,12 @@ def test_one_value_at_an_excluded_end_is_a_finding(end, interval, advice):
     assert audit(u, "uniform", interval=advice).verdict == "clean"
 
 
+@pytest.mark.parametrize("ones", [1, 30])
+def test_a_one_comes_before_the_heavy_tail_that_it_makes(ones):
+    findings = audit(np.append(np.random.default_rng(0).random(5000), np.ones(ones)), "uniform").findings
+    assert findings[0].test == "ends" and len(findings) > 1
+
+
 def test_a_one_that_printing_made_is_no_finding():
     u = np.random.default_rng(0).random(2000)
     assert b"1.00" in zoo.printed(u, "{:.2f}")
