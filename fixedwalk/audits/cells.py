@@ -47,9 +47,8 @@ class StoredCells(Null):
     law: Continuous
     storage: Null
 
-    #: A sampler takes several steps in its own type, as the gamma's cube does, and starts from uniforms of 53 bits.
+    #: A sampler takes several steps in its own type, as the gamma's cube does.
     tie_tolerance = 8.0
-    least_mass = 2.0**-53
 
     def halves(self, x: Floats) -> tuple[Any, Any]:
         return self.storage.halves(x)
@@ -150,6 +149,15 @@ class StoredCells(Null):
         """On the scale of the law's CDF."""
         return float(self._typical_masses.max())
 
+    @functools.cached_property
+    def least_mass(self) -> float:
+        """A sampler starts from uniforms of 53 bits, and ``loc + z`` is no finer near 0 than it is at `loc`."""
+        x = self.law.middles[np.isfinite(self.law.middles)]
+        x = x[~np.isnan(self.keys(x))]
+        at_loc = self._floats.width_at(abs(self.law.member.loc)) if self.law.member.loc else 0.0
+        finer = x[sum(self.halves(x)) < at_loc]
+        return max(float(self.law.density(finer).max(initial=0)) * at_loc, 2.0**-53)
+
     @property
     def least_bits(self) -> float:
         return -math.log2(min(max([self.widest, *(heap.mass for heap in self._heaps)]), 1.0))
@@ -160,7 +168,7 @@ class StoredCells(Null):
 
     @property
     def clear_bits(self) -> int:
-        usual = self.tie_tolerance * float(np.quantile(self._typical_masses, 0.9))
+        usual = self.tie_tolerance * max(float(np.quantile(self._typical_masses, 0.9)), self.least_mass)
         return min(max(int(-math.log2(usual)), 0), _SEEN_BITS)
 
     def _flat_spread(self, x: Floats, within: Floats) -> Floats:

@@ -182,7 +182,8 @@ def _fit_storage(own: StoredCells, head: Floats) -> NullChoice:
     if own.storage.precision == 53 and (decimal := _decimal_null(law, x)):
         storages.append(decimal)
     null = StoredCells(law, _widest(storages, x))
-    return NullChoice((null,), usual, coarse=null.bits < usual - math.log2(own.tie_tolerance))
+    sound = min(usual, -math.log2(own.least_mass)) - math.log2(own.tie_tolerance)
+    return NullChoice((null,), usual, coarse=null.bits < sound)
 
 
 def usual_bits(own: Null) -> float:

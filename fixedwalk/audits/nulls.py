@@ -35,8 +35,11 @@ class Null:
 
     #: Arithmetic in a value's own type makes a few percent more ties than one rounding would.
     tie_tolerance: ClassVar[float] = 1.15
-    #: A sound source may give any value this much mass, however narrow its cell.
-    least_mass: ClassVar[float] = 0.0
+
+    @property
+    def least_mass(self) -> float:
+        """A sound source may give any value this much mass, however narrow its cell."""
+        return 0.0
 
     def halves(self, x: Floats) -> tuple[Any, Any]:
         """Return how far each value's cell extends below it and above it."""

@@ -57,7 +57,7 @@ class Ties:
         # A heap must stand out from the values' own resolution, and from the exact zeros that
         # arithmetic in their type yields. Giving each value its mass as its share covers all values.
         mass = max(max(self.null.tie_tolerance, 2) * mass, 8 * 2.0**-self.bits if self.p_many < 1e-3 else 0.0)
-        mass = max(mass, min(self.null.widest, 2.0**-20), self.null.least_mass)
+        mass = max(mass, min(self.null.widest, 2.0**-20), self.null.tie_tolerance * self.null.least_mass)
         p_atom = pvalues.at_least(self.heaviest_count, self.trials, mass) / mass
         heap = x[self.null.keys(x) == self.heaviest] if p_atom < 1 else x[:0]
         value = float(np.sort(heap)[heap.size // 2]) if heap.size else self.heaviest
@@ -118,7 +118,7 @@ def near_ties(null: Null, x: Floats, excess: float) -> Iterator[Finding]:
         for lag in range(1, lags + 1):
             seen[lag] += np.count_nonzero(keys[lag : lag + earlier.size] == earlier)
     for lag in range(1, lags + 1):
-        allowed = min(max(seen[lag], expected[lag]), expected[lag] * excess) or 1e-300
+        allowed = min(max(seen[lag], expected[lag]), max(expected[lag], x.size * null.least_mass) * excess) or 1e-300
         p_value = pvalues.rare_events(seen[lag], allowed, x.size * 2.0**-null.bits)
         what = "the same value twice running" if lag == 1 else f"the same value {lag} places apart"
         how = "never" if not seen[lag] else "too often" if seen[lag] > allowed else "too seldom"

@@ -205,32 +205,13 @@ def test_the_cells_of_discrete_laws_agree_with_scipy(frozen):
     assert law.quantile(levels).tolist() == k.tolist()
 
 
-def separation(name, size):
-    """Return how many standard errors the best of all tests sees in the first parameter being 1% off.
-
-    That is the root of twice the expected log-likelihood ratio, which SciPy's densities give.
-    """
-    parameters, make = numpy_laws.LAWS[name]
-    if not parameters or name.startswith("integers"):
-        return np.inf
-    first, *rest = parameters
-    ideal, off = make(*parameters), make(round(first * 1.01) if isinstance(first, int) else first * 1.01, *rest)
-    x = numpy_laws.draw(name, 200_000, rng())
-    method = "logpmf" if hasattr(ideal, "pmf") else "logpdf"
-    with np.errstate(invalid="ignore"):
-        ratios = getattr(off, method)(x) - getattr(ideal, method)(x)
-    return np.std(ratios[np.isfinite(ratios)]) * size**0.5
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("name", numpy_laws.LAWS)
 def test_numpys_laws_are_clean_at_ten_million_and_flawed_one_percent_off(name):
     assert audit(numpy_laws.draw(name, 10**7, rng(1)), numpy_laws.law(name)).findings == ()
     sizes = (10**5, 10**6, 10**7)
-    flawed = (audit(numpy_laws.draw(name, n, rng(2), 1.01), numpy_laws.law(name)).verdict == "flawed" for n in sizes)
-    found = next((size for size, is_flawed in zip(sizes, flawed, strict=True) if is_flawed), None)
-    print(f"{name}: found at {found}; {separation(name, 10**7):.0f} standard errors at 10^7")
-    assert found or separation(name, 10**7) < 8
+    off = (numpy_laws.draw(name, size, rng(2), 1.01) for size in sizes)
+    assert any(audit(x, numpy_laws.law(name)).verdict == "flawed" for x in off)
 
 
 @pytest.mark.slow
