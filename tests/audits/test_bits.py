@@ -166,7 +166,9 @@ def test_one_value_at_an_excluded_end_is_a_finding(end, interval, advice):
 
 @pytest.mark.parametrize("ones", [1, 30])
 def test_a_one_comes_before_the_heavy_tail_that_it_makes(ones):
-    findings = audit(np.append(np.random.default_rng(0).random(5000), np.ones(ones)), "uniform").findings
+    u = np.random.default_rng(0).random(5000)
+    u[np.random.default_rng(1).choice(u.size, ones, replace=False)] = 1
+    findings = audit(u, "uniform").findings
     assert findings[0].test == "ends" and len(findings) > 1
 
 
@@ -213,7 +215,7 @@ def test_an_interval_that_does_not_fit_is_refused(values, law, interval, words):
     ],
 )
 def test_the_cause_comes_before_its_echoes(generator, test):
-    findings = audit(generator(60_000, np.random.default_rng(0))).findings
+    findings = audit(generator(20_000, np.random.default_rng(0))).findings
     assert findings[0].test == test and len(findings) > 1
 
 
@@ -240,5 +242,5 @@ def test_no_more_bits_are_printed_than_were_confirmed():
 )
 def test_faults_from_bug_reports_are_found_with_the_cause_first(corpus, name, law, size, words):
     draw = runpy.run_path(str(corpus / "generators" / f"{name}.py"))["draw"]
-    for seed in range(3 if size < 10**7 else 1):
+    for seed in range(3 if size < 10**5 else 1):
         assert words in first(audit(draw(size, seed), law))

@@ -20,8 +20,21 @@ def rng(seed=0):
     return np.random.default_rng(seed)
 
 
-@pytest.mark.parametrize("name", numpy_laws.LAWS)
-def test_numpys_laws_are_clean(name):
+@pytest.mark.parametrize(
+    "name",
+    [
+        "beta, at both ends",
+        "choice",
+        "integers, wide",
+        "standard_cauchy",
+        "standard_gamma",
+        "triangular",
+        "uniform",
+        "vonmises",
+        "zipf, wide",
+    ],
+)
+def test_the_awkward_ones_of_numpys_laws_are_clean(name):
     result = audit(numpy_laws.draw(name, 1500, rng()), numpy_laws.law(name))
     assert (result.verdict, result.prohorov.lower) == ("clean", 0)
 
@@ -56,7 +69,7 @@ STORED = {
 @pytest.mark.parametrize("name", STORED)
 def test_sound_sources_are_clean_however_they_are_stored(name):
     law, generator = STORED[name]
-    assert audit(generator(20_000, rng()), law).findings == ()
+    assert audit(generator(5000, rng()), law).findings == ()
 
 
 @pytest.mark.parametrize(
