@@ -44,7 +44,9 @@ def garch(y, sigma1):
     mu = flat("mu", constraints.real)
     alpha0 = flat("alpha0", constraints.positive)
     alpha1 = flat("alpha1", constraints.unit_interval)
-    beta1 = flat("beta1", constraints.interval(0, 1 - alpha1))
+    # NumPyro would not notice that the support of an improper prior depends on alpha1.
+    beta1 = numpyro.sample("beta1", dist.Uniform(0, 1 - alpha1))
+    numpyro.factor("flat on the triangle", jnp.log1p(-alpha1))
 
     def advance(variance, previous):
         variance = alpha0 + alpha1 * (previous - mu) ** 2 + beta1 * variance
