@@ -27,7 +27,9 @@ def _applied(equation, operands, dtype):
     if name in ("jit", "custom_jvp_call"):
         return inner("jaxpr" if name == "jit" else "call_jaxpr")(*operands)
     if name == "cond":
-        return lax.switch(operands[0], [functools.partial(_evaluated, x, dtype) for x in params["branches"]], *operands[1:])
+        return lax.switch(
+            operands[0], [functools.partial(_evaluated, x, dtype) for x in params["branches"]], *operands[1:]
+        )
     if name == "while":
         tested, fixed = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
         return lax.while_loop(
@@ -70,4 +72,6 @@ def _evaluated(closed, dtype, *operands):
 def in_format(function, dtype, *examples):
     """Return `function` with `dtype` in place of every float32, given examples of its arguments."""
     closed, shapes = jax.make_jaxpr(function, return_shape=True)(*examples)
-    return lambda *arguments: jax.tree.structure(shapes).unflatten(_evaluated(closed, dtype, *jax.tree.leaves(arguments)))
+    return lambda *arguments: jax.tree.structure(shapes).unflatten(
+        _evaluated(closed, dtype, *jax.tree.leaves(arguments))
+    )

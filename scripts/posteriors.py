@@ -6,7 +6,7 @@
 reference  a float64 machine against Stan's moments
 verdicts   `bias` for float32, float16 and bfloat16
 width      the least precision that is enough, with float32's range
-blame      the lines to blame for each harmful format
+blame      the parts to blame in bfloat16
 native     JAX's own runs in each format against Stan's moments
 """
 
@@ -25,6 +25,8 @@ from fixedwalk.chains.names import coordinate_names
 FORMATS = ("float32", "float16", "bfloat16")
 #: The chains start in the posterior, so a short warm-up will do.
 QUESTION = {"warmup": 10, "steps": 50, "effort": 1.5e10, "rng": 0, "workers": 1}
+#: A search takes many verdicts, so each gets less effort.
+SEARCH = {**QUESTION, "effort": 5e9}
 CHAINS, STEPS, STANS_DRAWS = 32, 500, 10_000
 
 warmed_up = functools.cache(warmed_up)
@@ -64,27 +66,20 @@ def reference(model):
     yield "float64", described(simulated_errors(model, fw.Machine(format="float64")))
 
 
-@functools.cache
-def verdict(model, format):
-    return fw.bias(chain_of(model), fw.Machine(format=format), **QUESTION)
-
-
 def verdicts(model):
     for format in FORMATS:
-        found = verdict(model, format)
+        found = fw.bias(chain_of(model), fw.Machine(format=format), **QUESTION)
         yield format, f"{found.verdict}: {found.reason} ({found.pairs:,} pairs)"
 
 
 def width(model):
-    found = fw.required_bits(chain_of(model), fw.Machine(format="float32"), goal="estimates", brief=True, **QUESTION)
+    found = fw.required_bits(chain_of(model), fw.Machine(format="float32"), goal="estimates", brief=True, **SEARCH)
     yield "bits of precision", f"{found.measured} are enough, and {found.too_few} too few"
 
 
 def blame(model):
-    for format in FORMATS:
-        if verdict(model, format).verdict == "harmful":
-            found = fw.blame(chain_of(model), fw.Machine(format=format), **QUESTION)
-            yield format, ", ".join(found.parts) or str(found).splitlines()[0]
+    found = fw.blame(chain_of(model), fw.Machine(format="bfloat16"), **SEARCH)
+    yield "bfloat16", f"{str(found).splitlines()[0]} Parts: {', '.join(found.parts) or 'none'}"
 
 
 def native_draws(model, format):

@@ -58,8 +58,10 @@ def integer_operation(name: str, a: Array, b: Array) -> Array:
         return child_keys(a, b)
     if name == "bit_count":
         return np.asarray(np.bitwise_count(a.astype(np.uint64)), np.int64)
-    if name == "index":
+    if name in ("index", "from_end"):
         return np.where(a < 0, a + b, a)
+    if name == "clamp":
+        return np.asarray(np.clip(a, 0, b))
     if name.startswith("unsigned_"):
         function = getattr(np, name.removeprefix("unsigned_"))
         return np.asarray(function(a.astype(np.uint64), b.astype(np.uint64)).astype(np.int64))

@@ -44,11 +44,12 @@ Cells: TypeAlias = NDArray[np.int64]
 #: The variants of `Op.COMPARE`. The last three look at one operand.
 COMPARISONS = ("less", "less_equal", "equal", "not_equal", "isfinite", "isinf", "not_finite")
 #: The variants of `Op.INTEGER`. ``index`` counts a negative index from the end, and refuses one that is out of range.
+#: ``from_end`` does the same and refuses none, and ``clamp`` keeps its first operand between 0 and its second.
 INTEGER_OPERATIONS = (
     *("add", "subtract", "multiply", "bitwise_and", "bitwise_or", "bitwise_xor", "minimum", "maximum"),
     *("less", "less_equal", "equal", "not_equal", "floor_divide", "remainder", "power", "index"),
     *("left_shift", "right_shift", "unsigned_right_shift", "unsigned_floor_divide", "unsigned_remainder"),
-    *("fmod", "bit_count", "child_key"),
+    *("fmod", "bit_count", "child_key", "from_end", "clamp"),
 )
 
 

@@ -47,6 +47,7 @@ class FlowBuilder(Builder):
         self._scopes: list[dict[Any, int]] = [{}]
         #: For each key that is known to descend from the step's own, the children that lead to it.
         self._paths: dict[int, tuple[int, ...]] = {}
+        self._makers: dict[int, Instruction] = {}
         self._halves: dict[tuple[int, ...], int] = {}
 
     @property
@@ -79,6 +80,7 @@ class FlowBuilder(Builder):
                 return numbered(scope[what], shape)
         cells = super()._emit(op, operands, shape, real=real, rounds=rounds, detail=detail)
         self._scopes[-1][what] = cells.item(0) >> ENTRY_BITS
+        self._makers[self._scopes[-1][what]] = self._instructions[-1]
         return cells
 
     def _append(self, op: Op, operands: Sequence[Operand] = (), detail: Any = None) -> None:
@@ -93,6 +95,24 @@ class FlowBuilder(Builder):
         operand = self._operand(cells.ravel())
         first = (operand.value << ENTRY_BITS) + operand.offset
         return np.arange(first, first + cells.size).reshape(cells.shape)
+
+    def select(self, mask: Cells, chosen: Cells, otherwise: Cells) -> Cells:
+        """Do as `Builder.select`. An index that counts from the end if it is negative takes one instruction."""
+        if mask.size == chosen.size == otherwise.size == 1:
+            zero, size = self._constant_in(mask, "less", otherwise), self._constant_in(chosen, "add", otherwise)
+            if zero == 0 and size is not None and size > 0:
+                return self.exact(Op.INTEGER, otherwise, self.integer(size), detail="from_end")
+        return super().select(mask, chosen, otherwise)
+
+    def _constant_in(self, result: Cells, name: str, first: Cells) -> int | None:
+        """If one integer is an operation on `first` and a constant, return that."""
+        maker = self._makers.get(result.item() >> ENTRY_BITS)
+        if maker is None or maker.op != Op.INTEGER or maker.size > 1 or maker.operands[0] != self._operand(first):
+            return None
+        second = self._makers.get(maker.operands[1].value)
+        if getattr(maker.detail, "name", maker.detail) != name or second is None or second.op != Op.CONSTANT:
+            return None
+        return int(second.detail.entries[maker.operands[1].offset])
 
     # Control
 

@@ -15,6 +15,12 @@ from fixedwalk.programs.linker import Linker
 __all__ = ["is_quick_rule", "shortened"]
 
 _ARITHMETIC: dict[int, Form] = {Op.ADD: Form.ADD, Op.SUB: Form.SUB, Op.MUL: Form.MUL, Op.DIV: Form.DIV}
+_INTEGER_FORMS = {
+    **dict(zip(INTEGER_OPERATIONS, map(Form, range(Form.WHOLE_ADD, Form.FROM_END)), strict=False)),
+    "from_end": Form.FROM_END,
+    "clamp": Form.CLAMP,
+    "child_key": Form.CHILD_KEY,
+}
 _FLOAT64 = make_rounding("float64")
 _JUMPS = (Form.JUMP, Form.JUMP_IF_ZERO, Form.JUMP_ON_FUEL)
 
@@ -106,11 +112,11 @@ class _Shortener:
             return short._replace(form=Form.ABSOLUTE) if exact else None
         if code.op != Op.INTEGER or INTEGER_OPERATIONS[code.variant] == "index" or (code.dropped and not code.sign):
             return None
-        form = min(Form.WHOLE_ADD + code.variant, Form.OTHER_INTEGER)
+        form = _INTEGER_FORMS.get(INTEGER_OPERATIONS[code.variant], Form.OTHER_INTEGER)
         spare = 64 - code.sign.bit_length() if code.sign else 0
         return (
             None
-            if spare and Form.AND <= form <= Form.DIFFERENT
+            if spare and Form.AND <= form < Form.OTHER_INTEGER
             else short._replace(form=form, c=spare, rule=code.variant)
         )
 

@@ -23,7 +23,7 @@ _LESS, _LESS_EQUAL, _EQUAL, _NOT_EQUAL, _FINITE, _INFINITE, _NOT_FINITE = range(
     _ADD, _SUBTRACT, _MULTIPLY, _AND, _OR, _XOR, _MINIMUM, _MAXIMUM,
     _BELOW, _AT_MOST, _SAME, _DIFFERENT, _FLOOR_DIVIDE, _REMAINDER, _POWER, _INDEX,
     _LEFT_SHIFT, _RIGHT_SHIFT, _UNSIGNED_RIGHT_SHIFT, _UNSIGNED_FLOOR_DIVIDE, _UNSIGNED_REMAINDER,
-    _FMOD, _BIT_COUNT, _CHILD_KEY,
+    _FMOD, _BIT_COUNT, _CHILD_KEY, _FROM_END, _CLAMP,
 ) = range(len(INTEGER_OPERATIONS))  # fmt: skip
 
 # Added to a whole number below 2**51 in size, this leaves the number in the lowest bits.
@@ -133,8 +133,10 @@ def _on_vectors(operation: int, a: Vector, b: Vector) -> Vector:
 @inlined
 def on_scalars(operation: int, a: int, b: int) -> Any:
     """Follow NumPy: a quotient by zero is zero, and a long shift leaves nothing."""
-    if operation == _INDEX:
+    if operation == _INDEX or operation == _FROM_END:  # noqa: SIM109
         return a + b if a < 0 else a
+    if operation == _CLAMP:
+        return min(max(a, 0), b)
     if operation == _CHILD_KEY:
         return np.int64(child_words(np.uint64(a), np.uint64(b)))
     if operation == _BIT_COUNT:

@@ -20,6 +20,7 @@ from fixedwalk.arithmetic.simd.lanes import WIDTH, Vector, high, rarely, where
 from fixedwalk.arithmetic.simd.memory import constant, load_whole, store_whole
 from fixedwalk.arithmetic.simd.quick import quick_rule
 from fixedwalk.programs.code import Memory
+from fixedwalk.programs.instructions import INTEGER_OPERATIONS
 from fixedwalk.programs.interpreter.exact import on_scalars
 from fixedwalk.programs.interpreter.flow import copy_entries
 from fixedwalk.programs.interpreter.pairwise import added, beyond, multiplied, sum_along, sum_of_columns
@@ -38,22 +39,15 @@ class Form(enum.IntEnum):
     ADD, SUB, MUL, DIV = 1, 5, 9, 13
     ABSOLUTE, MINIMUM, MAXIMUM, LESS, LESS_EQUAL, EQUAL, NOT_EQUAL, TO_REAL = range(17, 25)
     SUM, DOT, SUM_OF_COLUMNS = range(25, 28)
-    #: In the order of `INTEGER_OPERATIONS`. The sums and the product are cut to a signed type by a shift of `c`.
+    #: The first twelve `INTEGER_OPERATIONS`, then three more by name. A shift by `c` cuts a result to a signed type.
     WHOLE_ADD, WHOLE_SUB, WHOLE_MUL, AND, OR, XOR, WHOLE_MINIMUM, WHOLE_MAXIMUM = range(28, 36)
-    BELOW, AT_MOST, SAME, DIFFERENT, OTHER_INTEGER = range(36, 41)
+    BELOW, AT_MOST, SAME, DIFFERENT, FROM_END, CLAMP, CHILD_KEY, OTHER_INTEGER = range(36, 44)
     #: Each moves integers, and is followed by the form that moves real numbers.
-    COPY, COPY_ARRAY, SELECT, SELECT_ARRAY, GATHER, SPLAT, LOOK_UP, WINDOW, STORE, OVERWRITE = range(41, 61, 2)
-    JUMP, JUMP_IF_ZERO, JUMP_ON_FUEL = range(61, 64)
+    COPY, COPY_ARRAY, SELECT, SELECT_ARRAY, GATHER, SPLAT, LOOK_UP, WINDOW, STORE, OVERWRITE = range(44, 64, 2)
+    JUMP, JUMP_IF_ZERO, JUMP_ON_FUEL = range(64, 67)
 
 
-# Comparisons with plain integers become one table of jumps.
-(
-    _ADD, _SUB, _MUL, _DIV, _ABSOLUTE, _MINIMUM, _MAXIMUM, _LESS, _LESS_EQUAL, _EQUAL, _NOT_EQUAL, _TO_REAL,
-    _SUM, _DOT, _SUM_OF_COLUMNS, _WHOLE_ADD, _WHOLE_SUB, _WHOLE_MUL, _AND, _OR, _XOR, _WHOLE_MINIMUM, _WHOLE_MAXIMUM,
-    _BELOW, _AT_MOST, _SAME, _DIFFERENT, _OTHER_INTEGER,
-    _COPY, _COPY_ARRAY, _SELECT, _SELECT_ARRAY, _GATHER, _SPLAT, _LOOK_UP, _WINDOW, _STORE, _OVERWRITE,
-    _JUMP, _JUMP_IF_ZERO, _JUMP_ON_FUEL,
-) = (int(form) for form in Form if form)  # fmt: skip
+_FROM_END, _CLAMP, _CHILD_KEY = map(INTEGER_OPERATIONS.index, ("from_end", "clamp", "child_key"))
 
 
 class _ShortMemory(NamedTuple):
@@ -71,12 +65,12 @@ def _signed(field: Any) -> Any:
 
 @inlined
 def _operation(operation: int, rule: int, quick: Any, a: Vector, b: Vector) -> Vector:
-    if operation == _MUL:
+    if operation == Form.MUL:
         return multiplied(rule, quick, a, b)
-    if operation == _DIV:
+    if operation == Form.DIV:
         # As in `quick`, rounding the quotient twice is harmless.
         return multiplied(rule, quick, a / b, high(1.0))
-    return added(rule, quick, a, b if operation == _ADD else -b)
+    return added(rule, quick, a, b if operation == Form.ADD else -b)
 
 
 @inlined
@@ -104,137 +98,187 @@ def _arrays(operation: int, single_a: bool, single_b: bool, short: Any, memory: 
 
 
 @inlined
-def _arithmetic(operation: int, form: int, short: Any, memory: _ShortMemory) -> bool:
-    if form == operation:
-        return _single(operation, short, memory)
-    if form == operation + 1:
-        return _arrays(operation, True, False, short, memory)
-    if form == operation + 2:
-        return _arrays(operation, False, True, short, memory)
-    return _arrays(operation, False, False, short, memory)
+def _cut(short: Any, whole: Any) -> Any:
+    return whole << _signed(short.c) >> _signed(short.c)
 
 
 @inlined
-def _compare(form: int, short: Any, reals: Any, integers: Any) -> None:
-    a, b = reals[0, short.a], reals[0, short.b]
-    if form == _ABSOLUTE:
-        reals[0, short.out] = abs(a)
-    elif form == _MINIMUM:
-        reals[0, short.out] = a if (a < b) | (a != a) else b
-    elif form == _MAXIMUM:
-        reals[0, short.out] = a if (a > b) | (a != a) else b
-    elif form == _LESS:
-        integers[0, short.out] = a < b
-    elif form == _LESS_EQUAL:
-        integers[0, short.out] = a <= b
-    elif form == _EQUAL:
-        integers[0, short.out] = a == b
-    else:
-        integers[0, short.out] = a != b
+def _copy_array(short: Any, values: Any, source: Any) -> None:
+    copy_entries(values, _signed(short.out), _signed(source), _signed(short.size))
 
 
 @inlined
-def _whole(form: int, short: Any, integers: Any) -> Any:
-    a, b, spare = integers[0, short.a], integers[0, short.b], _signed(short.c)
-    if form == _WHOLE_ADD:
-        return (a + b) << spare >> spare
-    if form == _WHOLE_SUB:
-        return (a - b) << spare >> spare
-    if form == _WHOLE_MUL:
-        return (a * b) << spare >> spare
-    if form == _AND:
-        return a & b
-    if form == _OR:
-        return a | b
-    if form == _XOR:
-        return a ^ b
-    if form == _WHOLE_MINIMUM:
-        return min(a, b)
-    if form == _WHOLE_MAXIMUM:
-        return max(a, b)
-    if form == _BELOW:
-        return np.int64(a < b)
-    if form == _AT_MOST:
-        return np.int64(a <= b)
-    if form == _SAME:
-        return np.int64(a == b)
-    if form == _DIFFERENT:
-        return np.int64(a != b)
-    return on_scalars(_signed(short.rule), a, b) << spare >> spare
+def _gather(short: Any, values: Any, sources: Any) -> None:
+    out, first = _signed(short.out), _signed(short.a)
+    for i in range(_signed(short.size)):
+        values[0, np.uint64(out + i)] = values[0, np.uint64(sources[0, np.uint64(first + i)])]
 
 
 @inlined
-def _move(form: int, short: Any, values: Any, memory: _ShortMemory) -> None:
-    integers, out, size = memory.integers, _signed(short.out), _signed(short.size)
-    if form == _COPY:
-        values[0, short.out] = values[0, short.a]
-    elif form == _COPY_ARRAY:
-        copy_entries(values, out, _signed(short.a), size)
-    elif form == _SELECT:
-        values[0, short.out] = values[0, short.b if integers[0, short.a] else short.c]
-    elif form == _SELECT_ARRAY:
-        copy_entries(values, out, _signed(short.b if integers[0, short.a] else short.c), size)
-    elif form == _GATHER:
-        i = 0
-        while i < size:
-            values[0, np.uint64(out + i)] = values[0, np.uint64(memory.sources[0, np.uint64(short.a + i)])]
-            i += 1
-    elif form == _SPLAT:
-        for i in range(0, size, WIDTH):
-            store_whole(values, out + i, constant(values, 0, short.a))
-    elif form == _LOOK_UP:
-        values[0, short.out] = values[0, np.uint64(short.a + integers[0, short.b])]
-    elif form == _WINDOW:
-        copy_entries(values, out, short.a + integers[0, short.b], size)
-    elif integers[0, short.b] >= 0:
-        start = out + integers[0, short.b]
-        if form == _STORE:
-            values[0, np.uint64(start)] = values[0, short.c]
-            return
-        for i in range(0, size, WIDTH):
-            entries = where(lanes_below(size - i), load_whole(values, short.c + i), load_whole(values, start + i))
-            store_whole(values, start + i, entries)
+def _splat(short: Any, values: Any) -> None:
+    for i in range(0, _signed(short.size), WIDTH):
+        store_whole(values, short.out + i, constant(values, 0, short.a))
+
+
+@inlined
+def _store(short: Any, values: Any, start: int) -> None:
+    if start >= 0:
+        values[0, np.uint64(short.out + start)] = values[0, short.c]
+
+
+@inlined
+def _overwrite(short: Any, values: Any, start: int) -> None:
+    out, size = short.out + start, _signed(short.size)
+    for i in range(0, size if start >= 0 else 0, WIDTH):
+        entries = where(lanes_below(size - i), load_whole(values, short.c + i), load_whole(values, out + i))
+        store_whole(values, out + i, entries)
 
 
 @jitable
 def _run(shorts: NDArray[Any], number: int, memory: _ShortMemory) -> int:
+    """The compiler makes one table of jumps of these tests, so long as they are all of one kind and none is nested."""
     reals, integers = memory.reals, memory.integers
     while True:
         short = shorts[np.uint64(number)]
-        form, done = _signed(short.form), True
-        number += 1
-        if form == 0:
-            done = False
-        elif form < _SUB:
-            done = _arithmetic(_ADD, form, short, memory)
-        elif form < _MUL:
-            done = _arithmetic(_SUB, form, short, memory)
-        elif form < _DIV:
-            done = _arithmetic(_MUL, form, short, memory)
-        elif form < _ABSOLUTE:
-            done = _arithmetic(_DIV, form, short, memory)
-        elif form < _TO_REAL:
-            _compare(form, short, reals, integers)
-        elif form == _TO_REAL:
-            reals[0, short.out] = integers[0, short.a]
-            done = -(2**51) < integers[0, short.a] < 2**51
-        elif form <= _DOT:
-            done = sum_along(short, quick_rule(memory, short.rule), reals, form == _DOT)
-        elif form == _SUM_OF_COLUMNS:
+        form, out, a, b = _signed(short.form), short.out, short.a, short.b
+        done, number = True, number + 1
+        if form == Form.ADD:
+            done = _single(Form.ADD, short, memory)
+        elif form == Form.ADD + 1:
+            done = _arrays(Form.ADD, True, False, short, memory)
+        elif form == Form.ADD + 2:
+            done = _arrays(Form.ADD, False, True, short, memory)
+        elif form == Form.ADD + 3:
+            done = _arrays(Form.ADD, False, False, short, memory)
+        elif form == Form.SUB:
+            done = _single(Form.SUB, short, memory)
+        elif form == Form.SUB + 1:
+            done = _arrays(Form.SUB, True, False, short, memory)
+        elif form == Form.SUB + 2:
+            done = _arrays(Form.SUB, False, True, short, memory)
+        elif form == Form.SUB + 3:
+            done = _arrays(Form.SUB, False, False, short, memory)
+        elif form == Form.MUL:
+            done = _single(Form.MUL, short, memory)
+        elif form == Form.MUL + 1:
+            done = _arrays(Form.MUL, True, False, short, memory)
+        elif form == Form.MUL + 2:
+            done = _arrays(Form.MUL, False, True, short, memory)
+        elif form == Form.MUL + 3:
+            done = _arrays(Form.MUL, False, False, short, memory)
+        elif form == Form.DIV:
+            done = _single(Form.DIV, short, memory)
+        elif form == Form.DIV + 1:
+            done = _arrays(Form.DIV, True, False, short, memory)
+        elif form == Form.DIV + 2:
+            done = _arrays(Form.DIV, False, True, short, memory)
+        elif form == Form.DIV + 3:
+            done = _arrays(Form.DIV, False, False, short, memory)
+        elif form == Form.ABSOLUTE:
+            reals[0, out] = abs(reals[0, a])
+        elif form == Form.MINIMUM:
+            reals[0, out] = reals[0, a if (reals[0, a] < reals[0, b]) | math.isnan(reals[0, a]) else b]
+        elif form == Form.MAXIMUM:
+            reals[0, out] = reals[0, a if (reals[0, a] > reals[0, b]) | math.isnan(reals[0, a]) else b]
+        elif form == Form.LESS:
+            integers[0, out] = reals[0, a] < reals[0, b]
+        elif form == Form.LESS_EQUAL:
+            integers[0, out] = reals[0, a] <= reals[0, b]
+        elif form == Form.EQUAL:
+            integers[0, out] = reals[0, a] == reals[0, b]
+        elif form == Form.NOT_EQUAL:
+            integers[0, out] = reals[0, a] != reals[0, b]
+        elif form == Form.TO_REAL:
+            reals[0, out] = integers[0, a]
+            done = -(2**51) < integers[0, a] < 2**51
+        elif form == Form.SUM:
+            done = sum_along(short, quick_rule(memory, short.rule), reals, False)
+        elif form == Form.DOT:
+            done = sum_along(short, quick_rule(memory, short.rule), reals, True)
+        elif form == Form.SUM_OF_COLUMNS:
             done = sum_of_columns(short, quick_rule(memory, short.rule), reals, memory.sources)
-        elif form <= _OTHER_INTEGER:
-            integers[0, short.out] = _whole(form, short, integers)
-        elif form < _JUMP:
-            if form & 1:
-                _move(form, short, integers, memory)
-            else:
-                _move(form - 1, short, reals, memory)
-        elif form == _JUMP_ON_FUEL:
-            done = integers[0, short.a] > 0
-            integers[0, short.a] -= done
-            number = int(short.b)
-        elif form == _JUMP or not integers[0, short.a]:
-            number = int(short.b)
+        elif form == Form.WHOLE_ADD:
+            integers[0, out] = _cut(short, integers[0, a] + integers[0, b])
+        elif form == Form.WHOLE_SUB:
+            integers[0, out] = _cut(short, integers[0, a] - integers[0, b])
+        elif form == Form.WHOLE_MUL:
+            integers[0, out] = _cut(short, integers[0, a] * integers[0, b])
+        elif form == Form.AND:
+            integers[0, out] = integers[0, a] & integers[0, b]
+        elif form == Form.OR:
+            integers[0, out] = integers[0, a] | integers[0, b]
+        elif form == Form.XOR:
+            integers[0, out] = integers[0, a] ^ integers[0, b]
+        elif form == Form.WHOLE_MINIMUM:
+            integers[0, out] = min(integers[0, a], integers[0, b])
+        elif form == Form.WHOLE_MAXIMUM:
+            integers[0, out] = max(integers[0, a], integers[0, b])
+        elif form == Form.BELOW:
+            integers[0, out] = integers[0, a] < integers[0, b]
+        elif form == Form.AT_MOST:
+            integers[0, out] = integers[0, a] <= integers[0, b]
+        elif form == Form.SAME:
+            integers[0, out] = integers[0, a] == integers[0, b]
+        elif form == Form.DIFFERENT:
+            integers[0, out] = integers[0, a] != integers[0, b]
+        elif form == Form.FROM_END:
+            integers[0, out] = on_scalars(_FROM_END, integers[0, a], integers[0, b])
+        elif form == Form.CLAMP:
+            integers[0, out] = on_scalars(_CLAMP, integers[0, a], integers[0, b])
+        elif form == Form.CHILD_KEY:
+            integers[0, out] = on_scalars(_CHILD_KEY, integers[0, a], integers[0, b])
+        elif form == Form.OTHER_INTEGER:
+            integers[0, out] = _cut(short, on_scalars(_signed(short.rule), integers[0, a], integers[0, b]))
+        elif form == Form.COPY:
+            integers[0, out] = integers[0, a]
+        elif form == Form.COPY + 1:
+            reals[0, out] = reals[0, a]
+        elif form == Form.COPY_ARRAY:
+            _copy_array(short, integers, a)
+        elif form == Form.COPY_ARRAY + 1:
+            _copy_array(short, reals, a)
+        elif form == Form.SELECT:
+            integers[0, out] = integers[0, b if integers[0, a] else short.c]
+        elif form == Form.SELECT + 1:
+            reals[0, out] = reals[0, b if integers[0, a] else short.c]
+        elif form == Form.SELECT_ARRAY:
+            _copy_array(short, integers, b if integers[0, a] else short.c)
+        elif form == Form.SELECT_ARRAY + 1:
+            _copy_array(short, reals, b if integers[0, a] else short.c)
+        elif form == Form.GATHER:
+            _gather(short, integers, memory.sources)
+        elif form == Form.GATHER + 1:
+            _gather(short, reals, memory.sources)
+        elif form == Form.SPLAT:
+            _splat(short, integers)
+        elif form == Form.SPLAT + 1:
+            _splat(short, reals)
+        elif form == Form.LOOK_UP:
+            integers[0, out] = integers[0, np.uint64(a + integers[0, b])]
+        elif form == Form.LOOK_UP + 1:
+            reals[0, out] = reals[0, np.uint64(a + integers[0, b])]
+        elif form == Form.WINDOW:
+            _copy_array(short, integers, a + integers[0, b])
+        elif form == Form.WINDOW + 1:
+            _copy_array(short, reals, a + integers[0, b])
+        elif form == Form.STORE:
+            _store(short, integers, integers[0, b])
+        elif form == Form.STORE + 1:
+            _store(short, reals, integers[0, b])
+        elif form == Form.OVERWRITE:
+            _overwrite(short, integers, integers[0, b])
+        elif form == Form.OVERWRITE + 1:
+            _overwrite(short, reals, integers[0, b])
+        elif form == Form.JUMP:
+            number = _signed(b)
+        elif form == Form.JUMP_IF_ZERO:
+            if not integers[0, a]:
+                number = _signed(b)
+        elif form == Form.JUMP_ON_FUEL:
+            done, number = integers[0, a] > 0, _signed(b)
+            integers[0, a] -= done
+        else:
+            done = False
         if not done:
             return int(short.place)
 

@@ -59,7 +59,7 @@ def _windows(shape: Sequence[int], sizes: Sequence[int], corners: Mapping[int, V
     strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
     starts, inside = np.zeros(count, np.int64), np.ones(count, bool)
     for axis, given in corners.items():
-        index = clamped(flat(given), 0, shape[axis] - sizes[axis])
+        index = clamped(flat(given), shape[axis] - sizes[axis])
         inside = whole("bitwise_and", inside, whole("equal", index, flat(given)))
         starts = whole("add", starts, whole("multiply", index, strides[axis]))
     offsets = functools.reduce(np.add, map(np.multiply, np.indices(sizes, sparse=True), strides), np.array(0))

@@ -87,11 +87,9 @@ def unsigned_bits(x: Value, dtype: Any) -> Value:
     return x if _bits(dtype) == 64 else whole("bitwise_and", x, (1 << _bits(dtype)) - 1)
 
 
-def clamped(x: Value, least: int, most: int) -> Value:
-    """Return the nearest integers in a range."""
-    if least == most:
-        return np.full(x.shape, least)
-    return whole("minimum", whole("maximum", x, least), most)
+def clamped(x: Value, most: int) -> Value:
+    """Return the nearest integers from 0 to `most`."""
+    return whole("clamp", x, most) if most else np.zeros(x.shape, INTEGER)
 
 
 def _divided(name: str, a: Value, b: Value, dtype: Any) -> Value:
