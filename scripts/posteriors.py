@@ -26,7 +26,7 @@ FORMATS = ("float32", "float16", "bfloat16")
 #: The chains start in the posterior, so a short warm-up will do.
 QUESTION = {"warmup": 10, "steps": 50, "effort": 1.5e10, "rng": 0, "workers": 1}
 #: A search takes many verdicts, so each gets less effort.
-SEARCH = {**QUESTION, "effort": 5e9}
+SEARCH = {**QUESTION, "effort": 4e9}
 CHAINS, STEPS, STANS_DRAWS = 32, 500, 10_000
 
 warmed_up = functools.cache(warmed_up)
@@ -120,7 +120,7 @@ def native(model):
 
 def main():
     parts = [part for part in (reference, verdicts, width, blame, native) if part.__name__ in sys.argv]
-    for model in [model for model in MODELS if model in sys.argv] or MODELS:
+    for model in [word for word in sys.argv if word in MODELS] or MODELS:
         for part in parts or (reference, verdicts, width, blame, native):
             for subject, finding in part(model):
                 print(f"| {model} | {part.__name__} | {subject} | {finding} |", flush=True)
