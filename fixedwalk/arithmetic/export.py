@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from decimal import Decimal, InvalidOperation
 from typing import Any
 
 import gmpy2
 import numpy as np
 
-from fixedwalk.arithmetic.carriers.base import Array, approximate, exact_array
+from fixedwalk.arithmetic.carriers.base import Array, approximate, exact_array, mapped
 from fixedwalk.arithmetic.formats import FixedFormat, Format
 from fixedwalk.arithmetic.wide.numbers import exact_number, own_settings
+from fixedwalk.support.checks import shown
+from fixedwalk.support.errors import InputError
 
-__all__ = ["codes", "exact_text", "storable"]
+__all__ = ["codes", "exact_text", "from_text", "storable"]
 
 
 @own_settings
@@ -34,6 +37,19 @@ def storable(values: Array) -> Array:
     if values.dtype == np.float64:
         return values
     return np.array([exact_text(x) for x in exact_array(values).flat], str).reshape(values.shape)
+
+
+@own_settings
+def from_text(name: str, texts: Array) -> Array:
+    """Read back, exactly, the binary numbers that `storable` has spelled."""
+
+    def number(text: str) -> Any:
+        try:
+            return exact_number(Decimal(text))
+        except InvalidOperation:
+            raise InputError(f"{name} holds {shown(text)}, which is no number; give decimals like -0.125.") from None
+
+    return mapped(number, texts.astype(object))
 
 
 def _code(value: Any, format: Format) -> int:

@@ -23,7 +23,7 @@ from fixedwalk.support.checks import check_memory
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.version import FORMAT_VERSION, __version__
 
-__all__ = ["DUMP_SUFFIXES", "Dump"]
+__all__ = ["DUMP_SUFFIXES", "Dump", "check_dumpable"]
 
 DUMP_SUFFIXES = (".npz", ".hex")
 
@@ -136,6 +136,16 @@ def _field(name: str, entry: _Entry) -> Field | None:
     return Field(name, " or ".join(map(str, coded.formats)), *arrays)
 
 
+def _is_hex(path: Path) -> bool:
+    return path.suffix.lower() == ".hex"
+
+
+def check_dumpable(engine: Engine, path: Path) -> None:
+    """Refuse, before any trial is run, a hex file of a state that has no codes."""
+    if _is_hex(path) and engine.formats["Y"] is None and not engine.whole_state:
+        raise InputError(f"the state is exact, so it has no bits to write to {path}; give row Y a format.")
+
+
 class Dump:
     """Gathers a run's trials as they are taken. Threads may share it."""
 
@@ -181,7 +191,7 @@ class Dump:
         entries = {name: _joined([block.get(name) for block in blocks], lines) for name in names}
         settings = {"version": __version__, **settings, **self._engine.describe()}
         uses = self._engine.word_uses()
-        if path.suffix.lower() == ".hex":
+        if _is_hex(path):
             self._write_hex(path, entries, uses, settings)
             return
 
@@ -196,8 +206,9 @@ class Dump:
     ) -> None:
         wanted = {name: entry for name, entry in entries.items() if name in self._implemented and _values(entry).size}
         fields = {name: _field(name, entry) for name, entry in wanted.items()}
-        if fields["x"] is None:
-            raise InputError(f"the state is exact, so it has no bits to write to {path}; give row Y a format.")
+        if "words_count" in fields and (words := fields.get("words")):
+            untaken = np.arange(words.codes.shape[1]) >= _values(entries["words_count"])[:, None]
+            fields["words"] = words._replace(unknown=untaken)
 
         remarks = [
             f"left out, as no format holds it: {name.removesuffix('_hat')}" for name in fields if not fields[name]

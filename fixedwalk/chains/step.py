@@ -37,7 +37,7 @@ def step(
         A `BallWalk`, or a `Chain` with a NumPy step.
     x
         The state, which is rounded to nearest-even. Leading axes broadcast with those of the other inputs, so one call
-        can take many steps.
+        can take many steps. A `Chain`'s state may be flattened, as in a dump, and Y is then flattened too.
     normals, uniform
         For the ball walk, the n normals and the one uniform. For a `Chain`, all its normals and all its uniforms along
         the last axis, in their order of use. They are rounded as the samplers' values would be; in a `Chain`, to

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.export import exact_text
 from fixedwalk.arithmetic.wide.numbers import own_settings
-from fixedwalk.chains.dump import DUMP_SUFFIXES, Dump
+from fixedwalk.chains.dump import DUMP_SUFFIXES, Dump, check_dumpable
 from fixedwalk.chains.engine import Engine
 from fixedwalk.chains.machine import Machine, check_machine
 from fixedwalk.chains.trials import TrialPlan, Trials, run_trials
@@ -193,6 +193,8 @@ def trace(
 
     def measure(machine: Machine, control: bool) -> Trace:
         engine = kind.engine(machine)
+        if path is not None:
+            check_dumpable(engine, path)
         cost = 2 * engine.cost(reference) + (warmup or 0) * engine.cost(None)
         count = affordable(100_000, cost, 10) if trials is None else trials
         count = check_count("trials", count, most=MAX_CHAINS)

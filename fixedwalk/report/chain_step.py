@@ -31,12 +31,14 @@ def _vectors(result: ChainStep) -> list[tuple[str, list[float]]]:
     return [(name, [*map(float, np.reshape(x, (_count(result), -1))[0])]) for name, x in named if x.size]
 
 
+def _spelled(values: list[float]) -> str:
+    first = "  ".join(number(x, 10) for x in values[:_MOST_SHOWN])
+    return f"{first}  …" if len(values) > _MOST_SHOWN else first
+
+
 def page(result: ChainStep) -> Page:
     """Lay out the first step."""
-    lines = [
-        [name, "  ".join([*(number(x, 10) for x in values[:_MOST_SHOWN]), *"…" * (len(values) > _MOST_SHOWN)])]
-        for name, values in _vectors(result)
-    ]
+    lines = [[name, _spelled(values)] for name, values in _vectors(result)]
     count = _count(result)
     title = "One implemented step" if count == 1 else f"The first of {count:,} implemented steps"
     return Page(title, [("overflows", number(result.overflows))], [PageTable(["row", "values"], lines, labels=2)])

@@ -58,7 +58,7 @@ def _search(verdicts: _Verdicts, strategy: SearchStrategy[Case], max_examples: i
         # Inside a user's own @given, Hypothesis asks the settings in force whether a second search may start.
         with local_settings(plan):
             find(strategy, verdicts.fails, settings=plan, random=random.Random(seed_from(rng)))
-    except errors.NoSuchExample:
+    except (errors.NoSuchExample, errors.Unsatisfiable):
         pass
     except errors.Flaky:
         if not verdicts.failure:

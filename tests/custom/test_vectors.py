@@ -67,9 +67,7 @@ def test_a_dump_holds_all_that_an_implementation_needs(bits, tmp_path):
     assert (fields["words"] == dump["words"]).all()
     assert all((fields[name] == codes % 2 ** (5 + bits)).all() for name, codes in code.items())
 
-    again = fw.step(
-        TWO_DRAWS, machine, *(exact(dump[name]) for name in ("x", "normals_hat", "uniforms_hat")), words=dump
-    )
+    again = fw.step(TWO_DRAWS, machine, dump["x"], dump["normals_hat"], dump["uniforms_hat"], words=dump)
     assert (exact(dump["Y_hat"]) == again.Y).all()
     assert (again.rows["noise"] == exact(dump["noise_hat"])).all()
     assert [*map(list, again.word_uses)] == uses
@@ -87,6 +85,7 @@ def test_draws_in_formats_of_both_kinds_have_their_own_codes(tmp_path):
 def until_positive(x, rng):
     z = rng.standard_normal()
     while z <= 0:
+        x = 0.75 * x
         z = fw.row("again", rng.standard_normal())
     return x * 0.5 + z * (1 + rng.integers(2))
 
@@ -104,9 +103,56 @@ def test_a_step_that_branches_has_as_many_draws_as_it_took(tmp_path):
     assert (np.equal(fields["again"], None) == ~taken[:, 1:]).all()
     assert (fields["normals_count"][:, 0] == counts).all()
 
+    untaken = np.arange(dump["words"].shape[1]) >= dump["words_count"][:, None]
+    assert untaken.any()
+    assert (np.equal(fields["words"], None) == untaken).all()
+
+    assert np.array_equal(dump["Y_hat"], fw.step(chain, machine, dump["x"], normals, words=dump).Y)
     inputs = dump["x"][:, 0], normals
-    assert (dump["Y_hat"][:, 0] == fw.step(chain, machine, *inputs, words=dump).Y).all()
+    assert np.array_equal(dump["Y_hat"][:, 0], fw.step(chain, machine, *inputs, words=dump).Y)
     assert (dump["Y_hat"][:, 0] != fw.step(chain, machine, *inputs, words=~dump["words"]).Y).any()
+
+
+def test_a_step_takes_a_dumps_flattened_matrices(tmp_path):
+    chain = fw.Chain(lambda x, rng: x.T * [0.5, 0.25] + rng.standard_normal((2, 2)), np.eye(2), batched=False)
+    dump, _ = dumped(tmp_path, chain, None)
+    assert np.array_equal(fw.step(chain, None, dump["x"], dump["normals_hat"]).Y, dump["Y_hat"])
+    matrices = fw.step(chain, None, dump["x"].reshape(-1, 2, 2), dump["normals_hat"]).Y
+    assert np.array_equal(matrices, dump["Y_hat"].reshape(-1, 2, 2))
+
+
+def test_the_ball_walks_step_takes_a_dump_of_wide_values(tmp_path):
+    walk, machine = fw.BallWalk(fw.cube(2)), fw.Machine(format="e11m70", rounding="stochastic")
+    dump, _ = dumped(tmp_path, walk, machine, warmup=None, trials=5)
+    again = fw.step(walk, machine, dump["x"], dump["Phi_hat"], dump["U_hat"], words=dump)
+    assert (exact(dump["Y_hat"]) == again.Y).all()
+
+
+def test_text_keeps_its_special_values():
+    chain = fw.Chain(lambda x, rng: x, np.zeros(4))
+    found = fw.step(chain, fw.Machine(format="binary128"), np.array(["-0.0", "-inf", "nan", "0.375"])).Y
+    assert [repr(float(x)) for x in found] == ["-0.0", "-inf", "nan", "0.375"]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ([1, 2], "names no words"),
+        ({"Phi": [1, 2]}, "names no words"),
+        ({"words_Phi": [0.5, 0.5]}, "whole numbers"),
+        ({"words_Phi": [-1, 2]}, "whole numbers"),
+        ({"words_Phi": [1, 2, 3]}, "has 3 words"),
+    ],
+)
+def test_bad_words_of_the_ball_walk(words, message):
+    with pytest.raises(fw.InputError, match=message):
+        fw.step(fw.BallWalk(fw.cube(2)), fw.Machine(rounding="stochastic"), [0, 0], [1, 1], 0.5, words=words)
+
+
+def test_an_assertion_says_so_if_no_step_has_a_value():
+    chain = fw.Chain(lambda x, rng: np.sqrt(-1 - x * x), [0.0])
+    with pytest.raises(fw.InputError, match="nothing was checked"):
+        fw.testing.assert_step_matches(lambda x, normals, uniforms: x, chain, fw.Machine(format="Q4.4"), max_examples=2)
 
 
 def test_a_state_of_integers_is_its_own_code(tmp_path):
@@ -138,7 +184,7 @@ def test_names_of_rows_stay_theirs_and_stay_comments(tmp_path):
 
 
 def test_a_hex_file_needs_a_state_with_bits(tmp_path, cli):
-    outcome = cli("trace", "--chain", "mala:2", "--format", "exact", "--trials", 5, "--dump", tmp_path / "d.hex")
+    outcome = cli("trace", "--chain", "mala:2", "--format", "exact", "--trials", 10**6, "--dump", tmp_path / "d.hex")
     assert (outcome.status, list(tmp_path.iterdir())) == (2, [])
     assert "give row Y a format" in outcome.err
     assert cli("trace", "--chain", "mala:2", "--trials", 5, "--dump", tmp_path / "d.hex").status == 0
@@ -175,6 +221,10 @@ def test_a_step_takes_nothing_from_a_live_generator():
         ((np.empty((0, 2)), [1] * 4, [0, 0]), {}, "hold no step"),
         (([0, 0], [1] * 4, [0, 0]), {"words": [-1]}, "from 0 to 2"),
         (([0, 0], [1] * 4, [0, 0]), {"words": [7]}, "takes 0 words"),
+        (([0, 0], [1] * 4, [0, 0]), {"words": [[1], [1, 2]]}, "ragged"),
+        (([0, 0], [1] * 4, [0, 0]), {"words": {"word": [7]}}, "names no words"),
+        ((np.array(["0", "one"]), [1] * 4, [0, 0]), {}, "x holds 'one'"),
+        ((np.zeros((10**5, 1, 2)), np.ones((10**5, 4)), [0, 0]), {}, "GB of memory"),
     ],
 )
 def test_bad_steps(inputs, options, message):

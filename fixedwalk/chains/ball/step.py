@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fixedwalk.arithmetic.api import as_values, operand
+from fixedwalk.arithmetic.api import as_values
 from fixedwalk.arithmetic.carriers.base import NO_NOISE, Array, approximate
 from fixedwalk.arithmetic.carriers.gmp import WideCarrier
 from fixedwalk.arithmetic.wide.numbers import own_settings
@@ -21,6 +21,7 @@ from fixedwalk.chains.ball.setup import Setup
 from fixedwalk.chains.ball.uncoupled import Mover
 from fixedwalk.chains.ball.walk import BallWalk
 from fixedwalk.chains.machine import Machine, check_machine
+from fixedwalk.chains.step_inputs import given_values, given_words, one_line_each
 from fixedwalk.samplers.streams import Addresses
 from fixedwalk.support.checks import seed_from
 from fixedwalk.support.errors import InputError
@@ -64,19 +65,14 @@ def step(
     """Do as `fixedwalk.step` for the ball walk."""
     setup, n = Setup(walk, check_machine(machine)), walk.dimension
     given = {
-        "x": operand("x", x),
-        "normals": operand("normals", normals),
-        "uniform": operand("uniform", uniform)[..., None],
+        "x": given_values("x", x),
+        "normals": given_values("normals", normals),
+        "uniform": given_values("uniform", uniform)[..., None],
     }
     for name in ("x", "normals"):
         if given[name].shape[-1:] != (n,):
             raise InputError(f"{name} has shape {given[name].shape}; its last axis must have {n} coordinates.")
-    try:
-        batch = np.broadcast_shapes(*(values.shape[:-1] for values in given.values()))
-    except ValueError:
-        raise InputError(
-            "x, normals and uniform have different numbers of steps; give matching leading axes."
-        ) from None
+    batch, lines = one_line_each(given)
     sizes = np.concatenate([np.abs(approximate(values)).ravel() for values in given.values()])
     if not np.isfinite(sizes).all() or (given["uniform"] < 0).any() or (given["uniform"] > 1).any():
         raise InputError("x, normals and uniform must be finite, and uniform between 0 and 1.")
@@ -84,15 +80,14 @@ def step(
     floats = all(values.dtype == np.float64 for values in given.values())
     carrier = setup.precision.carrier if ordinary and floats else WideCarrier(setup.authority_bits)
     count, side = math.prod(batch), Proposer(setup, carrier)
-    states, phi, u = (
-        carrier.array(np.broadcast_to(v, (*batch, v.shape[-1])).reshape(count, v.shape[-1])) for v in given.values()
-    )
+    states, phi, u = map(carrier.array, lines.values())
 
     addresses = Addresses.of(seed_from(rng), np.arange(count), 0)
     noise = {site: side.words(site, addresses) for site in SITES}
+    supplied = given_words(words, [f"words_{site}" for site in SITES])
     for site, fresh in noise.items():
-        if words is not None and f"words_{site}" in words and fresh is not NO_NOISE:
-            chosen = np.asarray(words[f"words_{site}"], np.uint32)
+        chosen = supplied.get(f"words_{site}")
+        if chosen is not None and fresh is not NO_NOISE:
             if chosen.size != fresh.size:
                 raise InputError(
                     f"words_{site} has {chosen.size:,} words; give {len(fresh)} for each of {count:,} steps."

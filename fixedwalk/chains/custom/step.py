@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fixedwalk.arithmetic.api import as_values, operand
+from fixedwalk.arithmetic.api import as_values
 from fixedwalk.arithmetic.carriers.base import Array, Carrier, approximate
 from fixedwalk.arithmetic.formats import Format
 from fixedwalk.chains.blocks import Block
@@ -21,6 +21,7 @@ from fixedwalk.chains.custom.pilot import EXACT_SAMPLERS, survey_of
 from fixedwalk.chains.custom.stepper import Stepper, Stretch
 from fixedwalk.chains.engine import Drawn
 from fixedwalk.chains.machine import Machine
+from fixedwalk.chains.step_inputs import given_values, given_words, one_line_each
 from fixedwalk.programs.course import Course
 from fixedwalk.programs.instructions import STATE, Rounds
 from fixedwalk.programs.ledger import Wishes
@@ -28,7 +29,6 @@ from fixedwalk.programs.runner import Runner
 from fixedwalk.programs.tape import DRAWS, WORDS, Tape
 from fixedwalk.programs.target import Target
 from fixedwalk.samplers.live import BlackBox
-from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.results import Result
 
@@ -63,17 +63,6 @@ class ChainStep(Result):
     rows: Mapping[str, Array]
     Y: Array
     overflows: int
-
-
-def _words(given: Any) -> Array | None:
-    """Check a ``words=`` argument: an array, or a dump that may hold one."""
-    given = given.get(WORDS) if isinstance(given, Mapping) else given
-    if given is None:
-        return None
-    words = np.array(given, ndmin=1)
-    if words.size and (words.dtype.kind not in "iu" or words.min() < 0 or words.max() >= 2**32):
-        raise InputError(f"words={shown(given)} is not allowed; give whole numbers from 0 to 2**32 − 1.")
-    return words.astype(np.uint32)
 
 
 def _as_users_get(values: Array, formats: list[Format | None]) -> Array:
@@ -167,33 +156,32 @@ class SingleSteps:
             raise InputError(f"the state of {self.binding.chain.name} is whole numbers within ±2**52; give x as such.")
         return self._carrier.array(states), 0
 
-    def _flattened(self, x: Any, inputs: Mapping[str, Array]) -> tuple[tuple[int, ...], Array, dict[str, Array]]:
-        """Return the leading axes, and the states and the inputs with a line for each step."""
-        shape = self.binding.chain.start.shape
-        states = operand("x", x)
-        leading = states.shape[: max(states.ndim - len(shape), 0)]
-        if states.shape != (*leading, *shape):
-            raise InputError(f"x has shape {states.shape}; its last axes must be those of the start, {shape}.")
-        try:
-            batch = np.broadcast_shapes(leading, *(values.shape[:-1] for values in inputs.values()))
-        except ValueError:
-            raise InputError("x and the draws have different numbers of steps; give matching leading axes.") from None
-        if not math.prod(batch):
-            raise InputError(f"the leading axes {batch} hold no step; give at least one.")
-
-        def lines(values: Array, last: tuple[int, ...]) -> Array:
-            return np.broadcast_to(values, (*batch, *last)).reshape(math.prod(batch), math.prod(last))
-
-        return batch, lines(states, shape), {kind: lines(x, x.shape[-1:]) for kind, x in inputs.items()}
+    def _state_shape(self, states: Array) -> tuple[int, ...]:
+        """Return the last axes of some states: those of the start, or one if they are flattened, as a dump's are."""
+        start = self.binding.chain.start
+        if start.ndim and states.shape[-start.ndim :] == start.shape:
+            return tuple(start.shape)
+        if states.shape[-1:] == (start.size,):
+            return (start.size,)
+        if start.ndim:
+            raise InputError(f"x has shape {states.shape}; its last axes must be those of the start, {start.shape}.")
+        return ()
 
     def step(self, x: Any, normals: Any, uniforms: Any, words: Any, seed: int, *, complete: bool = True) -> ChainStep:
         """Do as `fixedwalk.step`. Unless the inputs are `complete`, the samplers supply the draws that are missing."""
-        draws = dict(zip(DRAWS.values(), (normals, uniforms), strict=True))
-        inputs = {kind: np.atleast_1d(operand(kind, [] if given is None else given)) for kind, given in draws.items()}
-        if (checked := _words(words)) is not None:
-            inputs[WORDS] = checked
-        batch, states, inputs = self._flattened(x, inputs)
-        states, overflows = self._stored(states)
+        states = given_values("x", x)
+        shape = self._state_shape(states)
+        leading = states.shape[: states.ndim - len(shape)]
+        inputs = {"x": states.reshape(*leading, math.prod(shape))}
+        for kind, draws in zip(DRAWS.values(), (normals, uniforms), strict=True):
+            inputs[kind] = np.atleast_1d(given_values(kind, [] if draws is None else draws))
+        if words is not None:
+            inputs |= given_words(words if isinstance(words, Mapping) else {WORDS: words}, [WORDS])
+
+        batch, inputs = one_line_each(inputs)
+        if not math.prod(batch):
+            raise InputError(f"the leading axes {batch} hold no step; give at least one.")
+        states, overflows = self._stored(inputs.pop("x"))
 
         tape = Tape(len(states), inputs, complete=complete)
         stretch = self._take(Course(seed, np.arange(len(states)), 0, 1), states, tape)
@@ -205,7 +193,7 @@ class SingleSteps:
             return _as_users_get(values, self.formats).reshape(*batch, values.shape[1])
 
         def state(values: Array) -> Array:
-            values = as_values(values, self.binding.format_of(STATE)).reshape((*batch, *self.binding.chain.start.shape))
+            values = as_values(values, self.binding.format_of(STATE)).reshape((*batch, *shape))
             return values.astype(self.binding.survey.dtype) if self.binding.rules.whole_state else values
 
         used_words = tape.table(WORDS, _NO_WORD)
