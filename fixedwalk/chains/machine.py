@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import numbers
 from collections.abc import Collection, Mapping
 from dataclasses import InitVar, dataclass, field
 from typing import Any
 
-from fixedwalk.arithmetic.formats import MAX_BITS, FixedFormat, FloatFormat, Format, parse_format
+from fixedwalk.arithmetic.formats import MAX_BITS, FixedFormat, FloatFormat, Format, HlsFormat, parse_format
 from fixedwalk.arithmetic.modes import OVERFLOW_MODES, ROUNDING_MODES, SUBNORMALS
 from fixedwalk.arithmetic.rounding import (
     UNROUNDED,
@@ -35,6 +36,10 @@ _OPTIONAL = {"subnormals": "keep", "fused": False, "row_rounding": {}, "row_over
 
 def _format(spec: Any) -> Any:
     return spec if spec is None or spec == "exact" else parse_format(spec)
+
+
+def _row_format(row: Any, spec: Any) -> Any:
+    return _check_bits(f"rows[{shown(row)}]", spec) if isinstance(spec, numbers.Number | None) else _format(spec)
 
 
 def _row_modes(name: str, given: Any, choices: Collection[str]) -> Any:
@@ -65,9 +70,9 @@ class Machine:
         any grid, and `bits` then sets only the samplers' width.
     rounding, overflow, subnormals, random_bits, accumulator, summation, fused
         As in `Arithmetic`. A mode that suits only one kind of format applies to the rows of that kind. Given no
-        `rounding` or `overflow`, each format has its own. A row or an accumulator whose HLS name spells a mode keeps
-        it. Given no `summation`, sums take the chain's own order, which is ``sequential`` for the ball walk and for a
-        NumPy step.
+        `rounding` or `overflow`, each format has its own, and `rounding` stays None if those differ. A row or an
+        accumulator whose HLS name spells a mode keeps it. Given no `summation`, sums take the chain's own order, which
+        is ``sequential`` for the ball walk and for a NumPy step.
     normal, uniform
         A sampler, a name such as ``box-muller:12``, a NumPy Generator, or a function from a count to that many
         values. A sampler given no width gets `width`.
@@ -111,10 +116,7 @@ class Machine:
         bits = DEFAULT_BITS if self.bits is None and format in (None, "exact") else self.bits
         if not isinstance(self.rows, Mapping):
             raise InputError(f"rows={shown(self.rows)} is no mapping; give one like {{'R': 'Q16.16'}}.")
-        rows = {
-            name: _format(spec) if isinstance(spec, str | Format) else _check_bits(f"rows[{shown(name)}]", spec)
-            for name, spec in self.rows.items()
-        }
+        rows = {row: _row_format(row, spec) for row, spec in self.rows.items()}
         vars(self).update(
             bits=None if bits is None else _check_bits("bits", bits),
             format=format,
@@ -129,27 +131,44 @@ class Machine:
             row_overflow=_row_modes("row_overflow", self.row_overflow, OVERFLOW_MODES),
         )
         if self.rounding is None or self.rounding is _implied:
-            used = (self._spec_of(None), *rows.values(), self.accumulator, self.membership)
-            modes = {_own_mode(spec) for spec in used if spec not in (None, "exact")}
-            implied = _ImpliedMode(modes.pop() if len(modes) == 1 else _own_mode(format))
+            implied = self._common_mode()
             vars(self).update(rounding=implied, _implied=implied)
         self._check_modes()
 
+    def _common_mode(self) -> _ImpliedMode | None:
+        """Return the rounding mode of all the formats, or None if they differ: no one mode gives such a machine."""
+        specs = (self._spec_of(None), *self.rows.values(), self.accumulator, self.membership)
+        # A count of bits rounds as the machine's format does.
+        formats = [self.format if isinstance(spec, int) else spec for spec in specs if spec not in (None, "exact")]
+        modes = {*map(_own_mode, formats)} or {"nearest-even"}
+        return _ImpliedMode(*modes) if len(modes) == 1 else None
+
     def _check_modes(self) -> None:
-        check_choice("rounding", self.rounding, ROUNDING_MODES)
+        check_choice("rounding", self._usual_rounding, ROUNDING_MODES)
         check_choice("subnormals", self.subnormals, SUBNORMALS)
         if self.summation is not None:
             partial_sums_in(self.summation)
         if self.overflow is not None:
             check_choice("overflow", self.overflow, OVERFLOW_MODES)
-            specs = [spec for spec in (self.format, *self.rows.values()) if spec != "exact"]
-            if specs and not any(self.overflow_for(spec) for spec in specs):
-                make_rounding(specs[0] if isinstance(specs[0], Format) else "Q8.8", overflow=self.overflow)
+            if (spec := self._misfit(self.overflow)) is not None:
+                make_rounding(spec, overflow=self.overflow)
         # These raise if a mode contradicts the name of the machine's format, or does not suit its row's.
         if isinstance(self.format, Format):
             make_rounding(self.format, self._given_rounding, self.overflow_for(self.format))
         for row in self.row_overflow:
             self.rounding_of(row, 1.0)
+
+    def _misfit(self, overflow: str | None) -> Format | None:
+        """Return a format that an overflow mode does not suit, if it suits no row at all."""
+        specs = [spec for spec in (self.format, *self.rows.values()) if spec != "exact"]
+        if not specs or any(suits(overflow, spec) for spec in specs):
+            return None
+        return specs[0] if isinstance(specs[0], Format) else FixedFormat(8, 8)
+
+    @property
+    def _usual_rounding(self) -> Any:
+        """The mode of the machine's own format, and of rows that are counts of bits."""
+        return _own_mode(self.format) if self.rounding is None else self.rounding
 
     @property
     def _given_rounding(self) -> str | None:
@@ -191,6 +210,13 @@ class Machine:
         fraction_bits = width - isinstance(self.format, FloatFormat)
         return dataclasses.replace(self, format=dataclasses.replace(self.format, fraction_bits=fraction_bits))
 
+    def with_formats(self, **changes: Any) -> Machine:
+        """Return the machine with other settings, and without the overflow modes that its new formats cannot have."""
+        bare = dataclasses.replace(self, **changes, overflow=None, row_overflow={})
+        overflow = None if bare._misfit(self.overflow) else self.overflow
+        row_overflow = {row: mode for row, mode in self.row_overflow.items() if suits(mode, bare._spec_of(row))}
+        return dataclasses.replace(bare, overflow=overflow, row_overflow=row_overflow)
+
     def rounding_of(self, row: str | None, magnitude: float, *, follows: str | None = None) -> Rounding:
         """Return a row's rule, or the machine's own for None. Integer bits not given will hold `magnitude`.
 
@@ -204,13 +230,13 @@ class Machine:
         if spec == "exact":
             return UNROUNDED
         if isinstance(spec, int):
-            spec, mode = FixedFormat(max(math.frexp(magnitude)[1] + 1, 3 - spec), spec), self.rounding
+            spec, mode = FixedFormat(max(math.frexp(magnitude)[1] + 1, 3 - spec), spec), self._usual_rounding
         usual = rounding_of_part(spec, mode, self.overflow)
         assert usual.format is not None
 
         overflow = own(self.row_overflow, usual.overflow)
-        # A row may be given a format of the other kind, such as float32 in place of fixed point that wraps.
-        if not suits(overflow, spec) and (row in self.rows or row not in self.row_overflow):
+        # The row that this one follows may have a format of the other kind.
+        if row not in self.row_overflow and not suits(overflow, spec):
             overflow = usual.overflow
         mode = own(self.row_rounding, usual.mode)
         return make_rounding(usual.format, mode, overflow, self.random_bits, self.subnormals)
@@ -253,8 +279,11 @@ class Machine:
         """Return what a chain's rules add to `describe`: the overflow modes, and each row's where they differ."""
         rounded = {row: rule for row, rule in rules.items() if rule.format}
         overflows = sorted({rule.overflow for rule in rounded.values()})
-        settled: dict[str, Any] = {"overflow": " or ".join(overflows) or None}
-        modes = {row: str(rule.mode) for row, rule in rounded.items() if rule.mode != self.rounding}
+        settled: dict[str, Any] = {"rounding": str(self._usual_rounding), "overflow": " or ".join(overflows) or None}
+        if isinstance(self.accumulator, HlsFormat):
+            # Only its name tells of the accumulator's own modes.
+            settled["accumulator"] = self.accumulator.name
+        modes = {row: str(rule.mode) for row, rule in rounded.items() if rule.mode != self._usual_rounding}
         if modes or self.row_rounding:
             settled["row_rounding"] = modes
 

@@ -114,12 +114,18 @@ class Builder:
         self._real: list[bool] = []
         self._integers: dict[int, int] = {}
         self._loose: set[int] = set()
+        #: The row that rounded each value, unless that is `ELSEWHERE`.
+        self._rounded_by: dict[int, str] = {}
         self._groups: Counter[int] = Counter()
 
     def enter(self, row: str) -> None:
         """Compute in a row's format from now on."""
         self.row = row
         self.regions[row] = None
+
+    def just_rounded(self, cells: Cells, row: str) -> bool:
+        """Tell whether the step is in a row that has itself rounded all these cells."""
+        return row == self.row and all(self._rounded_by.get(value) == row for value in values_of(cells))
 
     def _emit(
         self,
@@ -141,6 +147,8 @@ class Builder:
         loose = self._reads_loose(operands, detail if op == Op.GATHER else None)
         if real and (loose if op in _MOVES or rounds is Rounds.IF_NAMED else _unrounded(op, rounds, detail)):
             self._loose.add(value)
+        if self.row != ELSEWHERE and op not in _MOVES and value not in self._loose:
+            self._rounded_by[value] = self.row
         place = self.row, self.locate()
         self._instructions.append(Instruction(op, tuple(operands), value, size, real, *place, rounds, detail, loose))
         return numbered(value, shape)

@@ -69,8 +69,17 @@ def _machine_line(points: Points) -> str:
         names = {str(point.get(f"machine.{key}")) for point in points}
         return min(names) if len(names) == 1 else re.sub(r"[0-9]+", "*", min(names))
 
+    first = points[0]
+    modes = [f"rounding {common('rounding')}"]
+    for setting, verb in (("machine.row_rounding.", "rounds"), ("machine.row_overflow.", "overflows by")):
+        given = {key.removeprefix(setting): mode for key, mode in first.items() if key.startswith(setting) and mode}
+        modes += [f"{row_label(row)} {verb} {mode}" for row, mode in given.items()]
+    if first.get("machine.subnormals") == "flush":
+        modes.append("subnormals flushed")
+    fused = ", fused products" if first.get("machine.fused") else ""
+
     return (
-        f"rounding {common('rounding')}; {common('summation')} sums, accumulator {common('accumulator')}; "
+        f"{', '.join(modes)}; {common('summation')} sums{fused}, accumulator {common('accumulator')}; "
         f"normal {common('normal')}, uniform {common('uniform')}"
     )
 

@@ -47,11 +47,15 @@ def machine_facts(machine: Mapping[str, Any]) -> list[tuple[str, str]]:
     def rounding(mode: str) -> str:
         return f"{mode} ({machine['random_bits']} bits)" if mode == "stochastic" else mode
 
-    modes = [f"rounding {rounding(machine['rounding'])}", f"overflow {machine['overflow']}"] * bool(machine["overflow"])
+    modes = []
+    if machine["overflow"]:
+        modes += [f"rounding {rounding(machine['rounding'])}", f"overflow {machine['overflow']}"]
     modes += [f"{row_label(row)} rounds {rounding(mode)}" for row, mode in machine.get("row_rounding", {}).items()]
     modes += [f"{row_label(row)} overflows by {mode}" for row, mode in machine.get("row_overflow", {}).items()]
-    modes += ["subnormals flushed"] * (machine.get("subnormals") == "flush")
-    fused = ", fused products" * machine.get("fused", False)
+    if machine.get("subnormals") == "flush":
+        modes.append("subnormals flushed")
+
+    fused = ", fused products" if machine.get("fused") else ""
     membership = [] if machine["membership"] == "exact" else [f"membership in {machine['membership']}"]
     return [
         ("format", ", ".join([usual, *others, *modes, *membership])),

@@ -99,11 +99,82 @@ def test_each_row_has_its_own_modes():
     assert "a rounds up, b rounds nearest-down, c overflows by wrap" in " ".join(str(run).split())
 
 
-def test_a_row_that_is_widened_to_floating_point_drops_a_mode_of_fixed_point():
-    machine = fw.Machine(format="ap_fixed<16,8,AP_RND,AP_SAT>", row_overflow={"R": "wrap"})
-    widened = dataclasses.replace(machine, rows={"R": "float32"}, accumulator="float32")
-    settled = fw.sample(fw.BallWalk(fw.cube(2)), widened, steps=2, rng=0).machine
-    assert (settled["row_overflow"], settled["row_rounding"]["R"]) == ({"R": "ieee"}, "nearest-even")
+def test_a_rows_overflow_mode_must_suit_its_format_unless_that_is_replaced():
+    with pytest.raises(fw.InputError, match="'wrap' needs fixed point, and float32 is not"):
+        fw.Machine(rows={"R": "float32"}, row_overflow={"R": "wrap"})
+
+    machine = fw.Machine(format="Q8.8", overflow="saturate-zero", row_overflow={"R": "wrap", "S": "wrap"})
+    widened = machine.with_formats(rows={"R": "float32"})
+    assert (widened.overflow, widened.row_overflow) == ("saturate-zero", {"S": "wrap"})
+    assert machine.with_formats(format="float32") == fw.Machine(format="float32")
+
+
+def test_blame_widens_a_row_that_wraps_into_floating_point():
+    chain = fw.Chain(lambda x, rng: 0.5 * x + rng.standard_normal(x.shape), [0.0])
+    machine = fw.Machine(format="float16", rows={"Y": "Q2.3"}, row_overflow={"Y": "wrap"})
+    mended = fw.blame(chain, machine, steps=200, effort=2e6, rng=0).machine
+    assert (str(mended.rows["Y"]), mended.row_overflow) == ("float32", {})
+
+
+def test_machines_that_round_differently_are_not_equal_or_described_alike():
+    mixed = fw.Machine(format="ap_fixed<16,8>", rows={"S": "Q8.8", "W": 8})
+    all_down = dataclasses.replace(mixed, rounding="down")
+    assert [mixed.rounding_of(row, 1).mode for row in "RSW"] == ["down", "nearest-even", "down"]
+    assert [all_down.rounding_of(row, 1).mode for row in "RSW"] == ["down"] * 3
+    assert mixed != all_down
+    assert (mixed.describe()["rounding"], all_down.describe()["rounding"]) == (None, "down")
+    settled = fw.sample(fw.BallWalk(fw.cube(2)), mixed, steps=2, rng=0).machine
+    assert (settled["rounding"], settled["row_rounding"]) == ("down", {"S": "nearest-even"})
+
+
+def test_a_type_stands_for_a_rows_format():
+    assert fw.Machine(rows={"R": np.float32, "S": np.dtype("f2")}) == fw.Machine(rows={"R": "float32", "S": "float16"})
+
+
+def test_a_report_keeps_the_modes_of_an_accumulator():
+    machine = fw.Machine(format="Q8.8", accumulator="ap_fixed<20,8,AP_RND,AP_SAT_ZERO>")
+    run = fw.sample(fw.Chain(lambda x, rng: x @ np.eye(2), [1.0, 0.5]), machine, steps=1, rng=0)
+    assert fw.parse_format(run.machine["accumulator"]) == machine.accumulator
+
+
+def test_a_sweeps_report_names_the_modes_of_the_hardware():
+    machine = fw.Machine(format="e5m10", subnormals="flush", fused=True, row_rounding={"W": "odd"})
+    grid = {"dimension": [2, 3], "machine": machine, "steps": 2, "epsilon": 0.3, "effort": 1e6}
+    report = " ".join(str(fw.sweep(fw.required_bits, grid, workers=1)).split())
+    assert "W rounds odd, subnormals flushed; sequential sums, fused products" in report
+
+
+def test_a_value_from_another_row_is_rounded_when_it_is_recorded_inside_its_own():
+    def step(x, rng):
+        with fw.rows("a"):
+            fw.row("a", 0.5 * x)
+            fw.row("a", np.maximum(x, 0))
+            return fw.row("a", x)
+
+    chain = fw.Chain(step, [0.0])
+    result = fw.step(chain, fw.Machine(format="Q4.12", rows={"a": "Q4.2"}), [1.3])
+    assert (result.rows["a"].tolist(), result.Y.tolist()) == ([0.75, 1.25, 1.25], [1.25])
+    # The product is not rounded a second time.
+    uses = fw.step(chain, fw.Machine(row_rounding={"a": "stochastic"}), [1.3], rng=0).word_uses
+    assert [use.split()[-1] for use, _ in uses] == ["mul", "convert", "convert"]
+
+
+def shrunk(x):
+    return x * 0.75
+
+
+SHRINKING = f"test_hardware.py:{shrunk.__code__.co_firstlineno + 1}"
+
+
+def test_a_line_that_is_given_only_a_mode_keeps_the_format_of_its_row():
+    def step(x, rng):
+        with fw.rows("a"):
+            return shrunk(x)
+
+    machine = fw.Machine(format="Q4.12", rows={"a": "Q4.2"}, row_rounding={SHRINKING: "up"})
+    assert fw.step(fw.Chain(step, [0.0]), machine, [0.75]).Y == 0.75
+    with pytest.raises(fw.InputError, match="give that line a format too"):
+        fw.step(fw.Chain(lambda x, rng: shrunk(step(x, rng)), [0.0]), machine, [0.75])
 
 
 def test_the_ideal_side_fuses_exactly_and_replays():

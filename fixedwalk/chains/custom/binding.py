@@ -82,9 +82,26 @@ class Binding:
                 "check its start and its step size, or give a format."
             )
 
+    def _row_around(self, name: str) -> str | None:
+        """Return the row that a line follows when it is given only a mode, or None for any other name."""
+        if name in self._traced_rows or name.startswith(CONSTANTS_OF):
+            return None
+        program = self.survey.program
+        known = [row for line, rows in list(program.lines.items()) if str(line) == name for row in rows]
+        # A line that has not been traced may lie in any row.
+        around = list(dict.fromkeys(known or program.regions))
+        settings = (self.machine.rows, self.machine.row_rounding, self.machine.row_overflow)
+        if any(by_row.get(row) != by_row.get(around[0]) for by_row in settings for row in around):
+            raise InputError(
+                f"{name} has a mode and no format, and may lie in rows that round differently ({', '.join(around)}); "
+                "give that line a format too."
+            )
+        return around[0]
+
     def _summation(self, row: str | None) -> Summation:
         machine = self.machine
-        rule = machine.rounding_of(row, min(HEADROOM * self.magnitude, 1e308))
+        around = None if row is None or row in machine.rows else self._row_around(row)
+        rule = machine.rounding_of(row, min(HEADROOM * self.magnitude, 1e308), follows=around)
         return machine.summation_of(rule, row, self.survey.summation)
 
     @property

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -154,15 +154,15 @@ class Parts:
             elif part.row is None:
                 mended = {"accumulator": self._accumulator(width), "summation": "pairwise", "membership": "exact"}
                 changes[part.kind] = mended[part.kind]
-        return dataclasses.replace(machine, rows=rows, **changes)
+        return machine.with_formats(rows=rows, **changes)
 
-    def all_wide(self, width: Width) -> Machine:
-        """Return a machine in which nothing is narrow."""
+    def all_wide(self, width: Width, rows: Mapping[str, Any] | None = None) -> Machine:
+        """Return a machine in which nothing is narrow, unless it is among the given rows."""
         samplers: dict[str, Any] = {x.law: _wider_sampler(x, width) for x in self.machine.samplers}
         size: dict[str, Any] = (
             {"bits": width, "format": None} if isinstance(width, int) else {"bits": None, "format": width}
         )
-        return dataclasses.replace(self.machine, **size, rows={}, accumulator=None, membership="exact", **samplers)
+        return self.machine.with_formats(**size, rows=rows or {}, accumulator=None, membership="exact", **samplers)
 
     def alone(self, part: Part, width: Width) -> Machine:
         """Return a machine in which only this part is as narrow as it was."""
@@ -171,7 +171,7 @@ class Parts:
             # A row around the user's lines answers only for what is not on them.
             inside: Sequence[Part] = () if part.kind == "line" else self._lines
             rows = {**{line.name: width for line in inside}, part.row: part.spec}
-            return dataclasses.replace(wide, rows=rows)
+            return self.all_wide(width, rows)
         narrow: dict[str, Any] = {"membership": machine.membership, **dict(zip(LAWS, machine.samplers, strict=True))}
         narrowest = FixedFormat(32, self._narrowest) if isinstance(self._narrowest, int) else self._narrowest
         narrow["accumulator"] = machine.accumulator or narrowest

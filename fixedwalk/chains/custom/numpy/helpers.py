@@ -51,6 +51,9 @@ def rows(name: str) -> Iterator[None]:
 def _in_row(name: str, value: Traced) -> Traced:
     """Round a value into a row's format, if the machine gives it one. As in NumPy, a write to either reaches both."""
     builder = current_tracer().builder
+    if builder.just_rounded(value.cells, name):
+        return value
+
     outer, builder.row = builder.row, name
     own = elementwise.arithmetic(Op.CONVERT, value, rounds=Rounds.IF_NAMED)
     builder.row = outer
@@ -84,13 +87,13 @@ def row(name: str, value: Any) -> Any:
         return value
     builder = current_tracer().builder
     if isinstance(value, Selected) and value.pending:
-        rounded = _in_row(name, value.full) if is_real(value) and name != builder.row else value.full
+        rounded = _in_row(name, value.full) if is_real(value) else value.full
         truths = value.mask.reshape(-1, *[1] * (value.ndim - 1))
         zero = elementwise.exactly(0.0)
         builder.record(name, real_cells(elementwise.where(truths, elementwise.exactly(rounded), zero)))
         return Selected(rounded, value.mask)
     value = as_array(value)
-    if is_real(value) and name != builder.row:
+    if is_real(value):
         value = _in_row(name, value)
     builder.record(name, real_cells(value, Rounds.NEVER))
     return value
