@@ -1,13 +1,14 @@
 """NumPyro's NUTS on six posteriors: the tables of docs/jax.md.
 
     XLA_FLAGS=--xla_allow_excess_precision=false FIXEDWALK_CORPUS=... \\
-        python scripts/posteriors.py [reference verdicts width blame native] [MODEL ...]
+        python scripts/posteriors.py [reference verdicts width blame native sums] [MODEL ...]
 
 reference  a float64 machine against Stan's moments
 verdicts   `bias` for float32, float16 and bfloat16
 width      the least precision that is enough, with float32's range
 blame      the parts to blame in bfloat16
 native     JAX's own runs in each format against Stan's moments
+sums       a bfloat16 machine against Stan's moments, with either accumulator
 """
 
 import functools
@@ -118,10 +119,16 @@ def native(model):
             yield format, f"{described(errors(model, draws))}; {moved:.0%} of steps moved"
 
 
+def sums(model):
+    for accumulator in ("bfloat16", "float32"):
+        machine = fw.Machine(format="bfloat16", accumulator=accumulator)
+        yield f"accumulator {accumulator}", described(simulated_errors(model, machine))
+
+
 def main():
-    parts = [part for part in (reference, verdicts, width, blame, native) if part.__name__ in sys.argv]
+    parts = [part for part in (reference, verdicts, width, blame, native, sums) if part.__name__ in sys.argv]
     for model in [word for word in sys.argv if word in MODELS] or MODELS:
-        for part in parts or (reference, verdicts, width, blame, native):
+        for part in parts or (reference, verdicts, width, blame, native, sums):
             for subject, finding in part(model):
                 print(f"| {model} | {part.__name__} | {subject} | {finding} |", flush=True)
 

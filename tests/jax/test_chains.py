@@ -144,6 +144,22 @@ def test_numpyro_refusals(mcmc):
         fw.from_numpyro(schools)
 
 
+def test_a_key_in_the_state_is_each_chains_own_unless_it_never_changes():
+    def step(_, state):
+        moving, own = random.split(state["moving"])
+        return {**state, "moving": moving, "x": jnp.stack([random.normal(own), random.normal(state["fixed"])])}
+
+    chain = fw.from_jax(step, {"x": np.zeros(2), "moving": random.key(0), "fixed": random.key(1)})
+    draws = fw.sample(chain, FLOAT32, steps=5, chains=4, rng=0).draws
+    assert len(np.unique(draws[..., 0])) == 20
+    assert np.unique(draws[..., 1]).tolist() == [random.normal(random.key(1))]
+
+
+def sometimes_splitting(_, state):
+    x, key = state
+    return drift(key, x), lax.cond(x > 0, lambda: random.split(key)[0], lambda: key)
+
+
 def raw_bits(key, x):
     return lax.bitcast_convert_type(random.bits(key) >> 9 | 0x3F800000, jnp.float32) - 1
 
@@ -194,7 +210,7 @@ def test_refusals_name_the_line(step, words):
         (lambda: fw.from_jax(drift, np.inf), "state=inf is not finite"),
         (lambda: fw.from_jax(drift, 0), "turns state from .*int32.* into .*float32"),
         (lambda: fw.from_jax(lambda key, x: [x, x, x], 0.0), "return the next state"),
-        (lambda: fw.from_jax(lambda key, state: state, (0.0, random.key(0))), r"state\[1\] is a random key"),
+        (lambda: fw.from_jax(sometimes_splitting, (0.0, random.key(0))), r"state\[1\] is a random key that not every"),
         (lambda: fw.from_jax(lambda key, state: state, ()), "no draw depends on the state"),
     ],
 )

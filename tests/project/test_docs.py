@@ -19,6 +19,8 @@ def test_a_pages_examples_run(page, cli, tmp_path, monkeypatch):
     names = {"__name__": "example"}
     for language, code in BLOCK.findall(page.read_text("utf-8")):
         if language == "python":
+            if re.search(r"^import .*\b(jax|numpyro)\b", code, re.MULTILINE):
+                pytest.importorskip("numpyro")
             exec(compile(code, page.name, "exec"), names)
             continue
         for line in re.findall(r"^fixedwalk .*", code.replace("\\\n", " "), re.MULTILINE):

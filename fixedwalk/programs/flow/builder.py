@@ -214,6 +214,11 @@ class FlowBuilder(Builder):
                     self._paths[int(child)] = (*self._paths[int(key)], int(index))
         return children
 
+    def descends(self, key: Any, ancestor: Any) -> bool:
+        """Tell whether one key's cell is known to be a child of another's, or a child's child and so on."""
+        path, start = self._paths.get(key, ()), self._paths.get(ancestor)
+        return start is not None and len(path) > len(start) and path[: len(start)] == start
+
     def halved(self, keys: Cells, words: Cells) -> None:
         """Take note that the pairs along the last axis of `words` are the halves of some keys."""
         if keys.size <= _MOST_PATHS:

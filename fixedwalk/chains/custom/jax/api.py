@@ -22,7 +22,12 @@ def _require(package: str) -> None:
 
 
 def _usual_position(state: Any) -> Any:
-    return getattr(state, "position", state)
+    import jax
+
+    def unless_key(leaf: Any) -> Any:
+        return None if jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key) else leaf
+
+    return jax.tree.map(unless_key, getattr(state, "position", state))
 
 
 def from_jax(

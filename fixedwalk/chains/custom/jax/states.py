@@ -1,7 +1,8 @@
 """From a step on a pytree to a chain on a flat vector.
 
 The vector has only the leaves that change and that can reach a draw. Those that never change, such as a step size,
-become constants. Those that only report, such as a count of divergences, are dropped with all that they need.
+become constants. Those that only report, such as a count of divergences, are dropped with all that they need. A
+key that the step moves on is replaced by a new one in every step, so that chains do not share it.
 """
 
 from __future__ import annotations
@@ -59,11 +60,6 @@ def _start_of(path: Any, leaf: Any) -> NDArray[Any]:
         start = from_array(leaf, dtype).astype(held_as(dtype).type, casting="safe")
     except (TypeError, UnsupportedError, OverflowError):
         raise InputError(f"{_leaf_name(path)}={shown(leaf)} is no array of real numbers; close over it.") from None
-    if is_key(dtype):
-        raise InputError(
-            f"{_leaf_name(path)} is a random key, which all chains would share; leave it out of the state, and use the "
-            "key that the step is given."
-        )
     return start
 
 
@@ -87,12 +83,25 @@ def _next_state(result: Any, state: Any, line: Line) -> list[Any]:
     return list(jax.tree.leaves(result))
 
 
+class _Layout(NamedTuple):
+    """What becomes of each leaf of the state. Those that are not listed keep their start, as constants."""
+
+    paths: list[Any]
+    starts: list[NDArray[Any]]
+    #: The leaves in the state vector, and the keys that each step gets anew.
+    leaves: list[int]
+    keys: list[int]
+    #: The line of the step itself.
+    line: Line
+
+
 class _Lowered(NamedTuple):
     """A jaxpr lowered for a state vector of some leaves, before anything is done with its results."""
 
     lowering: Lowering
-    #: The variable of each leaf in the vector, and the cells of each result.
+    #: The variable of each leaf in the vector, each new key, and each result.
     inputs: dict[int, Traced]
+    keys: dict[int, Traced]
     results: list[Value]
 
     def needed_leaves(self, roots: Sequence[int], *, recurring: bool) -> list[int]:
@@ -109,7 +118,12 @@ class _Lowered(NamedTuple):
     def is_unchanged(self, leaf: int) -> bool:
         """Tell whether a step returns a leaf as it got it."""
         result = self.results[leaf]
-        return not is_known(result) and np.array_equal(result.cells, self.inputs[leaf].cells)
+        return not is_known(result) and np.array_equal(result.cells, (self.inputs | self.keys)[leaf].cells)
+
+    def moves_on(self, leaf: int) -> bool:
+        """Tell whether a step always replaces a key by a child of it, so that a new key would do as well."""
+        result, descends = self.results[leaf], self.lowering.builder.descends
+        return not is_known(result) and all(map(descends, result.cells.flat, self.keys[leaf].cells.flat))
 
     def finished(self, results: Sequence[Value], width: int = 0) -> list[Instruction]:
         """Make some values the next state, with zeros up to `width`, and return the instructions that this needs."""
@@ -132,11 +146,10 @@ class _Lowered(NamedTuple):
         return builder.arithmetic(Op.TO_REAL, cells, rounds=Rounds.NEVER)
 
 
-def _lowered(
-    jaxpr: Any, starts: Sequence[NDArray[Any]], leaves: Sequence[int], line: Line, *, keyed: bool, width: int = 0
-) -> _Lowered:
-    """Lower a function of the state, after the key if it is `keyed`. Leaves that are not listed keep their start."""
-    lowering = Lowering(line)
+def _lowered(jaxpr: Any, layout: _Layout, *, keyed: bool = False, width: int = 0) -> _Lowered:
+    """Lower a function of the state, after the key if it is `keyed`. The state vector has at least this `width`."""
+    starts, leaves = layout.starts, layout.leaves
+    lowering = Lowering(layout.line)
     builder = lowering.builder
     with lowering.active():
         ends = np.cumsum([starts[k].size for k in leaves])
@@ -146,22 +159,27 @@ def _lowered(
             cells = cells if starts[k].dtype == REAL else builder.exact(Op.TO_INTEGER, cells)
             parts.append(Traced(cells.reshape(starts[k].shape), starts[k].dtype))
         inputs = dict(zip(leaves, variables_for(parts), strict=True))
-        operands = [inputs.get(k, start) for k, start in enumerate(starts)]
-        key = [Traced(builder.step_key(), INTEGER)] if keyed else []
-        return _Lowered(lowering, inputs, lowering.run(jaxpr, [*key, *operands]))
+
+        key, keys = builder.step_key(), {}
+        for k in layout.keys if keyed else ():
+            # No child that JAX makes has an index of over 32 bits.
+            indices = ((k + 1) << 32) + np.arange(starts[k].size)
+            keys[k] = Traced(builder.children(key, indices).reshape(starts[k].shape), INTEGER)
+        operands = [(inputs | keys).get(k, start) for k, start in enumerate(starts)]
+        return _Lowered(lowering, inputs, keys, lowering.run(jaxpr, [Traced(key, INTEGER)] * keyed + operands))
 
 
-def _output(jaxpr: Any, starts: Sequence[NDArray[Any]], leaves: Sequence[int], line: Line) -> Any:
+def _output(jaxpr: Any, layout: _Layout) -> Any:
     """Return the map from state vectors to draws."""
     size = sum(kind.size for kind in jaxpr.out_avals)
-    width = max(size, sum(starts[k].size for k in leaves))
-    lowered = _lowered(jaxpr, starts, leaves, line, keyed=False, width=width)
+    width = max(size, sum(layout.starts[k].size for k in layout.leaves))
+    lowered = _lowered(jaxpr, layout, width=width)
     given = np.concatenate([variable.cells.ravel() for variable in lowered.inputs.values()])
     if not any(is_known(x) for x in lowered.results):
         wanted = np.concatenate([x.cells.ravel() for x in lowered.results])
         if set(np.unique(wanted >> ENTRY_BITS)) <= values_of(given):
             return SelectedDraws(np.searchsorted(given, wanted))
-    return ComputedDraws(LoweredStep(tuple(lowered.finished(lowered.results, width)), (), line), size, width)
+    return ComputedDraws(LoweredStep(tuple(lowered.finished(lowered.results, width)), (), layout.line), size, width)
 
 
 def _names(draw: Any) -> dict[str, tuple[int, ...]]:
@@ -174,30 +192,34 @@ def _names(draw: Any) -> dict[str, tuple[int, ...]]:
     return names
 
 
-def _carried_leaves(
-    stepping: Any, reported: Sequence[int], starts: Sequence[NDArray[Any]], line: Line
-) -> tuple[list[int], _Lowered]:
-    """Return the leaves of the state vector, and the step lowered for them."""
-    leaves = [k for k, start in enumerate(starts) if start.size]
+def _settled(stepping: Any, reported: Sequence[int], layout: _Layout) -> tuple[_Layout, _Lowered]:
+    """Drop the leaves that the vector can do without, and return the step lowered for the rest."""
     # A leaf that has become a constant may show that others never change.
     while True:
-        lowered = _lowered(stepping, starts, leaves, line, keyed=True)
+        lowered = _lowered(stepping, layout, keyed=True)
         needed = lowered.needed_leaves(reported, recurring=True)
-        fewer = [k for k in needed if k in reported or not lowered.is_unchanged(k)]
-        if fewer == leaves:
-            return leaves, lowered
-        leaves = fewer
+        leaves = [k for k in needed if k in reported or not lowered.is_unchanged(k)]
+        keys = [k for k in layout.keys if not lowered.is_unchanged(k)]
+        if (leaves, keys) == (layout.leaves, layout.keys):
+            break
+        layout = layout._replace(leaves=leaves, keys=keys)
+
+    for k in keys:
+        if not lowered.moves_on(k):
+            raise InputError(
+                f"{_leaf_name(layout.paths[k])} is a random key that not every step splits; leave it out of the "
+                "state, and use the key that the step is given."
+            )
+    return layout, lowered
 
 
-def _reported_leaves(reporting: Any, starts: Sequence[NDArray[Any]], line: Line) -> list[int]:
-    leaves = [k for k, start in enumerate(starts) if start.size]
-    if leaves:
-        probe = _lowered(reporting, starts, leaves, line, keyed=False)
+def _reported_leaves(reporting: Any, layout: _Layout) -> list[int]:
+    leaves = []
+    if layout.leaves:
+        probe = _lowered(reporting, layout)
         leaves = probe.needed_leaves(range(len(probe.results)), recurring=False)
     if not leaves:
-        raise InputError(
-            "no draw depends on the state; give a state that holds arrays, and a position= that reads them."
-        )
+        raise InputError("no draw depends on the state; give one that holds arrays, and a position= that reads them.")
     return leaves
 
 
@@ -229,7 +251,11 @@ def chain_of(
             state
         )
 
-    leaves, lowered = _carried_leaves(stepping, _reported_leaves(reporting, starts, line), starts, line)
+    filled = [k for k, start in enumerate(starts) if start.size]
+    keys = [k for k in filled if is_key(stepping.in_avals[1 + k].dtype)]
+    layout = _Layout(paths, starts, [k for k in filled if k not in keys], keys, line)
+    layout, lowered = _settled(stepping, _reported_leaves(reporting, layout), layout)
+    leaves = layout.leaves
     for k in leaves:
         _check_start(paths[k], starts[k])
     start = np.concatenate([starts[k].ravel() for k in leaves])
@@ -238,10 +264,10 @@ def chain_of(
 
     opening = None
     if refreshing is not None:
-        refreshed = _lowered(refreshing, starts, leaves, line, keyed=False)
+        refreshed = _lowered(refreshing, layout)
         opening = LoweredStep(tuple(refreshed.finished([refreshed.results[k] for k in leaves])), whole, line)
     instructions = with_rows(lowered.finished([lowered.results[k] for k in leaves]), lowered.lowering.places)
-    output = _output(reporting, starts, leaves, line)
+    output = _output(reporting, layout)
     return Chain(
         LoweredStep(tuple(instructions), whole, line, opening), start, name=name, output=output, names=_names(draw)
     )
