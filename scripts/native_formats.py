@@ -1,6 +1,6 @@
 """Let XLA run a function that was written for float32 in another of its types. This shares no code with fixedwalk.
 
-Neither NumPyro's NUTS nor BlackJAX's takes a state in float16 or bfloat16: each makes some float32 values of its own.
+A narrow state is not enough for that: NumPyro's NUTS and BlackJAX's each make some float32 values of their own.
 """
 
 import functools

@@ -4,6 +4,7 @@ import inspect
 import json
 import subprocess
 import sys
+import types
 from typing import NamedTuple
 
 import blackjax
@@ -256,7 +257,8 @@ def test_a_chain_runs_where_jax_is_never_imported(mcmc, tmp_path):
 MODEL = """
 import blackjax, jax.numpy as jnp, fixedwalk as fw
 kernel = blackjax.mala(lambda x: -0.5 * jnp.sum(x * x), 0.5)
-chain = fw.from_jax(kernel.step, kernel.init(jnp.zeros(2)))
+maker = lambda n: fw.from_jax(kernel.step, kernel.init(jnp.zeros(n)))
+chain = maker(2)
 """
 
 
@@ -267,14 +269,30 @@ chain = fw.from_jax(kernel.step, kernel.init(jnp.zeros(2)))
         "trace --format float16 --trials 20",
         "couple --format float16 --steps 5 --chains 10",
         "bias --format float32 --steps 20 --warmup 5",
+        "blame --format float32 --steps 20 --warmup 5",
         "bits --steps 5 --epsilon 0.2",
+        "sweep --dims 1,2 --steps 5 --epsilon 0.2 --workers 1",
     ],
 )
 def test_commands(command, cli, tmp_path):
     (tmp_path / "model.py").write_text(MODEL)
-    outcome = cli(*command.split(), "--chain", f"{tmp_path / 'model.py'}:chain", "--seed", 0)
+    sweeping = command.startswith("sweep")
+    outcome = cli(*command.split(), "--chain", f"{tmp_path / 'model.py'}:{'maker' if sweeping else 'chain'}", "--json")
     assert (outcome.status, outcome.err) == (0, "")
-    assert "mala" in outcome.out
+    assert '"mala"' in outcome.out or (sweeping and outcome.out.count('"measured"') >= 2)
+
+
+def test_a_command_takes_an_mcmc_but_no_start(mcmc, cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "their_model", types.SimpleNamespace(mcmc=mcmc))
+    assert "theta[0]" in cli("sample", "--chain", "their_model:mcmc", "--format", "float16", "--steps", 5).out
+    assert "whose state is JAX's" in cli("sample", "--chain", "their_model:mcmc", "--start", 1).err
+
+
+def test_blame_names_the_line_that_cancels():
+    kernel = blackjax.mala(offset_density, 0.3)
+    chain = fw.from_jax(kernel.step, kernel.init(jnp.zeros(1)))
+    found = fw.blame(chain, fw.Machine(format="bfloat16"), warmup=10, steps=20, rng=0)
+    assert line(offset_density, 1) in found.parts
 
 
 def test_a_sweep_sends_a_chain_to_workers_and_resumes_only_with_the_same_one(tmp_path):
