@@ -144,9 +144,12 @@ XORSHIFT64, XORSHIFT128 = zoo.stepped(zoo.xorshift64, 1, 64), zoo.stepped(zoo.xo
         ("uniform", zoo.top_bits(XORSHIFT128, 24, np.float32), "linear-bit"),
         ("expon", zoo.after(XORSHIFT64, lambda x, rng: -np.log(x / 2.0**64)), "linear-bit"),
         ("uniform", zoo.multiplicative_lagged, "stuck-bit"),
+        ("uniform", zoo.top_bits(zoo.two_lanes, 24, np.float32), "planes"),
+        ("uniform", zoo.as_type(zoo.mwc1616, np.float32), "planes"),
+        ("uniform", zoo.RANDU, "planes"),
     ],
 )
-def test_generators_with_linear_bits_are_found(law, generator, test):
+def test_generators_with_linear_structure_are_found(law, generator, test):
     result = audit(generator(3000, np.random.default_rng(0)), law)
     assert test in {finding.test for finding in result.findings}
 

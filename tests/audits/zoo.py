@@ -86,14 +86,10 @@ def super_duper(state):
     return state[0] ^ state[1]
 
 
-def two_lanes(combine):
-    """Marsaglia's two multiply-with-carry lanes, of which the first makes the top 16 bits."""
-
-    def draw(n, rng):
-        high, low = (congruential(n, rng, a, 0, a * 2**16 - 1) for a in (36969, 18000))
-        return combine(high << U(16), low).astype(np.uint32)
-
-    return draw
+def two_lanes(n, rng):
+    """Marsaglia's two multiply-with-carry lanes side by side, as in R."""
+    high, low = (congruential(n, rng, a, 0, a * 2**16 - 1) for a in (36969, 18000))
+    return (high << U(16) ^ low & U(0xFFFF)).astype(np.uint32)
 
 
 def top_bits(words, bits, dtype):
