@@ -63,7 +63,7 @@ def assert_passes_audit(
     >>> import numpy as np
     >>> assert_passes_audit(np.random.default_rng(0).standard_normal(20_000), "normal").verdict
     'clean'
-    >>> assert_passes_audit(np.random.default_rng(0).integers(256, size=20_000) / 255, "uniform", min_bits=8).verdict
+    >>> assert_passes_audit(np.random.default_rng(0).integers(256, size=20_000) / 256, "uniform", min_bits=8).verdict
     'coarse'
     """
     __tracebackhide__ = True
