@@ -10,11 +10,20 @@ import numpy as np
 from fixedwalk.experiments.bias.averages import Runs
 from fixedwalk.experiments.bias.intervals import Estimates, Floats, bias_estimates, variance_estimates
 from fixedwalk.experiments.bias.quantities import Quantities
+from fixedwalk.experiments.bias.rare_draws import Provoked
 
-__all__ = ["MOST_VARIANCE", "Comparison", "Test"]
+__all__ = ["MOST_VARIANCE", "Comparison", "Limits", "Test"]
 
 #: A run's average may have this many times the ideal variance, and runs may freeze this many times as often.
 MOST_VARIANCE = _MOST_FREEZING = 2
+
+
+class Limits(NamedTuple):
+    """The steps that a run averages over, the bias allowed, and the error rate of one look."""
+
+    steps: int
+    tolerance: float
+    error_rate: float
 
 
 class Test(NamedTuple):
@@ -72,8 +81,9 @@ class Comparison:
     """Runs on a machine beside their ideal twins, which are finite, at one error rate."""
 
     def __init__(
-        self, quantities: Quantities, implemented: Runs, ideal: Runs, steps: int, tolerance: float, error_rate: float
+        self, quantities: Quantities, implemented: Runs, ideal: Runs, limits: Limits, provoked: Provoked | None
     ) -> None:
+        steps, tolerance, error_rate = limits
         self.quantities = quantities
         self.implemented = implemented
         self.ideal = ideal
@@ -83,6 +93,11 @@ class Comparison:
             #: Whether each run's average of each quantity is not finite.
             self.undefined = ~np.isfinite(ours)
             biases, variances = bias_estimates(ours, theirs, steps), variance_estimates(ours, theirs, steps)
+            #: Whether draws that these pairs are too few to meet might push some variance over its limit.
+            self.may_hide_variance = False
+            if provoked is not None and len(ideal) < provoked.worth:
+                biases = biases._replace(least_variance=provoked.squares)
+                self.may_hide_variance = bool((provoked.variance_ratios > MOST_VARIANCE).any())
             self.bias = _test(biases, np.abs(biases.values), tolerance, error_rate)
             self.variance = _test(variances, variances.values, math.log(MOST_VARIANCE), error_rate)
 
@@ -107,13 +122,18 @@ class Comparison:
         return bool(self.implemented.frozen.any() and not self.ideal.frozen.any())
 
     @property
+    def suspect(self) -> bool:
+        """Whether there are signs of a rare fault, which more pairs would settle."""
+        return self.may_freeze or self.may_hide_variance
+
+    @property
     def verdict(self) -> str:
         """``enough``, ``harmful`` or ``undecided``."""
         if self.implemented.lost.any() or self.undefined.any():
             return "harmful"
         if self.freezes or self.bias.failed or self.variance.failed:
             return "harmful"
-        return "enough" if self.bias.passed and self.variance.passed and not self.may_freeze else "undecided"
+        return "enough" if self.bias.passed and self.variance.passed and not self.suspect else "undecided"
 
     @property
     def room(self) -> float:

@@ -151,6 +151,12 @@ class Quantities:
         """Pick the quantities from averages of (run, statistic, column), in units of their deviations."""
         return np.asarray(averages[:, self.statistic, self.column] / self.deviation)
 
+    def marks(self) -> Floats:
+        """Return, in the user's units, each spread's centre and each point. A mean has NaN."""
+        centres, scales, points = self.standard
+        marks = np.vstack([np.full_like(centres, np.nan), centres, centres + scales * points])
+        return np.asarray(marks[self.statistic, self.column])
+
     def in_users_units(self) -> tuple[Floats, Floats]:
         """Return what each quantity's figures in `standard` are multiplied by, and what is then added."""
         scales, centres = self.standard.scales[self.column], self.standard.centres[self.column]

@@ -106,6 +106,8 @@ def _open_words(comparison: Comparison) -> str:
     if not variance.passed:
         most = math.exp(min(variance.values[worst] + variance.margins[worst], 700))
         return f"{subject} may take {most:.2g} times as many steps to estimate as well, and {MOST_VARIANCE} are allowed"
+    if comparison.may_hide_variance:
+        return "a uniform of 0 throws a run far off, and that is too rare for so few pairs to weigh"
     return f"{comparison.implemented.frozen.sum():,} of {comparison.pairs:,} runs never move, and every ideal one does"
 
 

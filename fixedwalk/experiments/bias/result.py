@@ -34,9 +34,9 @@ class Quantity:
         The quantity's ideal standard deviation, or the size of its value if it is constant.
     difference, difference_lower, difference_upper
         The bias and its interval in the quantity's own units.
-    ideal
-        The ideal average, in those units. The ``spread`` of x is (x − m)², for the pilot's mean m, and a ``point``
-        is the share of draws at or below it.
+    ideal, mark
+        The ideal average, in those units. The ``spread`` of x is (x − `mark`)², and a ``point`` is the share of draws
+        at or below `mark`. A mean's is NaN.
     variance_ratio, variance_ratio_upper
         The variance of a run's average on the machine over the ideal one, and its upper limit.
     """
@@ -49,6 +49,7 @@ class Quantity:
     difference_lower: float
     difference_upper: float
     ideal: float
+    mark: float
     variance_ratio: float
     variance_ratio_upper: float
 
@@ -169,6 +170,7 @@ def _quantities(comparison: Comparison) -> dict[str, Quantity]:
         "difference_lower": lower * scales,
         "difference_upper": upper * scales,
         "ideal": quantities.judged(comparison.ideal.averages).mean(axis=0) * scales + offsets,
+        "mark": quantities.marks(),
         "variance_ratio": np.exp(variance.values),
         "variance_ratio_upper": np.exp(variance.values + variance.margins),
     }

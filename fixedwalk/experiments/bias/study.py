@@ -17,11 +17,14 @@ from fixedwalk.chains.engine import Engine
 from fixedwalk.chains.machine import Machine
 from fixedwalk.chains.sides import Side
 from fixedwalk.experiments.bias.averages import Length, Runs, take_runs
-from fixedwalk.experiments.bias.comparison import Comparison
+from fixedwalk.experiments.bias.comparison import Comparison, Limits
+from fixedwalk.experiments.bias.intervals import NEGLIGIBLE_VARIANCE
 from fixedwalk.experiments.bias.pilot import run_pilot
 from fixedwalk.experiments.bias.quantities import STATISTICS, Quantities
 from fixedwalk.experiments.bias.question import Question
+from fixedwalk.experiments.bias.rare_draws import Provoked, provoking
 from fixedwalk.experiments.kinds.base import Horizon, Kind, Stuck
+from fixedwalk.support.checks import check_memory
 from fixedwalk.support.errors import FormatOverflowError, StepError
 
 __all__ = ["RUN_FAILURES", "Judgement", "Study"]
@@ -31,8 +34,8 @@ RUN_FAILURES = (FormatOverflowError, NoStartError, StepError)
 
 #: The first look has as many pairs as this much work buys, within these limits. A rare fault needs many to show.
 _FIRST_WORK, _FEWEST_FIRST, _MOST_FIRST = 4e8, 32, 8192
-#: No more averages than this are held for a side.
-_MOST_AVERAGES = 2**25
+#: Doubling holds no more averages than this for a side. A look needs about so many copies of them.
+_MOST_AVERAGES, _COPIES = 2**24, 12
 #: The first batch keeps about this many numbers of each side's states.
 _KEPT_NUMBERS = 2**18
 #: Doubling stops once the margins are this share of the limits: the figure is then too near its limit to matter.
@@ -124,10 +127,12 @@ class Study:
 
     def _batches(self, quantities: Quantities, side: Side, ideal: Side, effort: float, share: float) -> Iterator[int]:
         """Yield the number of new pairs for each look. They double, while the effort and the memory last."""
-        if self.question.pairs is not None:
-            yield self.question.pairs
-            return
         columns = len(quantities.columns.names)
+        if (given := self.question.pairs) is not None:
+            numbers = given * (_COPIES * STATISTICS * columns + side.dimension)
+            check_memory(8 * numbers, f"{given:,} pairs of runs", "ask for fewer chains")
+            yield given
+            return
         # The first look's size does not depend on the machine, so that the ideal runs can be shared.
         usual_cost = self.length.total * 2 * (ideal.cost + columns)
         room = max(_MOST_AVERAGES // (STATISTICS * columns), 2 * _FEWEST_FIRST)
@@ -152,6 +157,20 @@ class Study:
             self._ideal[key] = self._runs(side, batch, count)
         return self._ideal[key]
 
+    def _provoked(self, machine: Machine, quantities: Quantities, ideal: Runs) -> Provoked | None:
+        """Take some of the first pairs again, with rare draws made common."""
+        if (found := provoking(machine, self.length.total)) is None:
+            return None
+        coarser, factor = found
+        count = min(max(len(ideal) // 4, _FEWEST_FIRST), len(ideal))
+        try:
+            averages = self._runs(Side.of(self.kind.engine(coarser)), 0, count).averages
+        except RUN_FAILURES:
+            averages = np.full_like(ideal.averages[:count], np.nan)
+        with np.errstate(all="ignore"):
+            sides = quantities.judged(averages), quantities.judged(ideal.averages[:count])
+            return Provoked.of(*sides, factor, NEGLIGIBLE_VARIANCE / self.length.steps)
+
     def judge(self, machine: Machine, *, effort_share: float = 1.0, error_share: float = 1.0) -> Judgement:
         """Double the pairs until there is a verdict, with shares of the question's effort and of its error rate."""
         engine, quantities = self.kind.engine(machine), self.pilot.quantities
@@ -171,12 +190,13 @@ class Study:
                 ours.append(self._runs(side, batch, count))
             except RUN_FAILURES as error:
                 return Judgement(engine, failure=str(error).rstrip("."))
+            if not batch:
+                provoked = self._provoked(machine, quantities, theirs[0])
 
             error_rate /= 1 if question.pairs else 2
+            limits = Limits(self.length.steps, question.tolerance, error_rate)
             implemented = Runs.joined(ours)
-            comparison = Comparison(
-                quantities, implemented, Runs.joined(theirs), self.length.steps, question.tolerance, error_rate
-            )
+            comparison = Comparison(quantities, implemented, Runs.joined(theirs), limits, provoked)
             stuck = self.kind.stuck(engine, implemented.activity, (len(implemented), self.length.total), trial=False)
             found = Judgement(engine, comparison, ideal.carrier.name, stuck=stuck, doubt=self.pilot.blind_spot)
             if stuck or comparison.verdict != "undecided" or _too_close_to_call(comparison):
@@ -186,4 +206,4 @@ class Study:
 
 def _too_close_to_call(comparison: Comparison) -> bool:
     tests = comparison.bias, comparison.variance
-    return not comparison.may_freeze and all(test.margins.max() < _FINEST_MARGIN * test.limit for test in tests)
+    return not comparison.suspect and all(test.margins.max() < _FINEST_MARGIN * test.limit for test in tests)

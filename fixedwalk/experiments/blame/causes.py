@@ -28,6 +28,7 @@ __all__ = ["Cause", "Diagnosis"]
 
 #: A remedy explains a part's local error if it leaves no more than this share.
 _EXPLAINED = 0.4
+_DIRECTED = ("down", "up", "toward-zero")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,8 +40,8 @@ class Cause:
     line, text
         The source line, as ``file:number``, and what it says; or None for a part that has none.
     faults
-        Some of ``sum``, ``cancellation``, ``absorption``, ``overflow``, ``underflow``, ``constant``, ``zero``,
-        ``sampler`` and ``rounding``.
+        Some of ``sum``, ``cancellation``, ``absorption``, ``overflow``, ``underflow``, ``constant``, ``mode``,
+        ``zero``, ``sampler`` and ``rounding``.
     reason
         The same in words, with measured sizes.
     local_error
@@ -103,14 +104,27 @@ class Diagnosis:
             return [signs.worst_sum(operations, narrow.accumulator)]
 
         own = [operation for operation in operations if part.computes(operation)]
-        if self._explains(error, narrow, rows={**narrow.rows, part.row: _with_more_range(part.spec)}):
+        mode = narrow.rounding_of(part.row, 1.0).mode
+        roomier = {**narrow.rows, part.row: _with_more_range(part.spec)}
+        if self._explains(error, narrow, rows=roomier, row_rounding={**narrow.row_rounding, part.row: mode}):
             return [self._range_sign(part.spec, error)]
+        if mode in _DIRECTED and self._nearest_would_do(part.row, part.spec):
+            words = f"rounding {mode} errs the same way each time, and rounding to nearest would do here"
+            return [Sign("mode", words)]
         wide = self._errors.width
         if self._explains(error, narrow, accumulator="exact" if isinstance(wide, int) else wide):
             return [signs.worst_sum(own, part.spec)]
         if part.kind == "state":
             return [self._state_sign(part.spec)]
         return self._rounding_signs(part, own, operations)
+
+    def _nearest_would_do(self, row: str, spec: Any) -> bool:
+        mended = self._mended
+        changes: dict[str, Any] = {
+            "rows": {**mended.rows, row: spec},
+            "row_rounding": {**mended.row_rounding, row: "nearest-even"},
+        }
+        return self._search.judge(dataclasses.replace(mended, **changes)).verdict == "enough"
 
     def _rounding_signs(self, part: Part, own: list[Operation], operations: list[Operation]) -> list[Sign]:
         cancellation, absorption = signs.cancellation(operations), signs.absorption(own, part.spec)

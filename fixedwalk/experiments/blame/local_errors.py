@@ -83,12 +83,12 @@ class LocalErrors:
         return LocalError(size, activity.overflows.total())
 
     def alone(self, part: Part) -> Machine:
-        """Return the wide machine with one part narrow."""
-        return self._parts.alone(part, self.width)
+        """Return the wide machine with one part narrow, and any lines inside it."""
+        return self._parts.alone(part, self.width, with_lines=True)
 
     def ranking(self) -> dict[Part, float]:
         """Return every part's error, the greatest first."""
-        errors = {part: self.of(self.alone(part)).size for part in self._parts.all}
+        errors = {part: self.of(self._parts.alone(part, self.width)).size for part in self._parts.all}
 
         def weight(part: Part) -> float:
             # A line says more than the accumulator does, so it comes first if both have the same sum's error.

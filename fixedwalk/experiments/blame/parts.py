@@ -164,14 +164,15 @@ class Parts:
         )
         return self.machine.with_formats(**size, rows=rows or {}, accumulator=None, membership="exact", **samplers)
 
-    def alone(self, part: Part, width: Width) -> Machine:
-        """Return a machine in which only this part is as narrow as it was."""
+    def alone(self, part: Part, width: Width, *, with_lines: bool = False) -> Machine:
+        """Return a machine in which only this part is as narrow as it was.
+
+        A row around the user's lines answers only for what is not on them, unless it is asked `with_lines`.
+        """
         wide, machine = self.all_wide(width), self.machine
         if part.row is not None:
-            # A row around the user's lines answers only for what is not on them.
-            inside: Sequence[Part] = () if part.kind == "line" else self._lines
-            rows = {**{line.name: width for line in inside}, part.row: part.spec}
-            return self.all_wide(width, rows)
+            spared: Sequence[Part] = () if part.kind == "line" or with_lines else self._lines
+            return self.all_wide(width, {**{line.name: width for line in spared}, part.row: part.spec})
         narrow: dict[str, Any] = {"membership": machine.membership, **dict(zip(LAWS, machine.samplers, strict=True))}
         narrowest = FixedFormat(32, self._narrowest) if isinstance(self._narrowest, int) else self._narrowest
         narrow["accumulator"] = machine.accumulator or narrowest

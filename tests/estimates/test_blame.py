@@ -1,0 +1,113 @@
+"""`blame` on chains whose fault is known by construction."""
+
+import json
+import shlex
+
+import numpy as np
+import pytest
+import spoiled
+
+import fixedwalk as fw
+
+QUICK = {"rng": 0, "effort": 2e8}
+SINGLE = fw.Machine(format="float32")
+
+
+def truncating(x, rng):
+    moved = 0.99 * x + 0.14 * rng.standard_normal(x.shape)
+    return moved
+
+
+CASES = {
+    "sum": (
+        spoiled.logistic_mala(),
+        fw.Machine(format="float32", rows={"log_density": "bfloat16"}),
+        {"logaddexp": "a sum stagnates: 200 terms"},
+    ),
+    "zero": (spoiled.wide_proposals(), fw.Machine(format="bfloat16"), {"uniform": "a uniform is 0 too often"}),
+    "binomial": (spoiled.binomial(), SINGLE, {"successes * np.log(p)": "a difference cancels: values near 2.02e+07"}),
+    "gammaln": (spoiled.overdispersed(), SINGLE, {"gammaln(counts + shape)": "a difference cancels"}),
+    "date": (spoiled.transit(), SINGLE, {"y = x + scale": "a step is under one ulp", "state": "is about 2.46e+06"}),
+    "overflow": (
+        spoiled.large_squares(),
+        fw.Machine(format="float16"),
+        {"** 2": "an overflow: values pass 65504", "-square": "an overflow"},
+    ),
+    "constant": (
+        spoiled.slow_decay(),
+        fw.Machine(format="bfloat16"),
+        {"0.9985 * x": "a constant is at fault: 0.9985 becomes 1", "kept + ": "one ulp", "state": "one ulp"},
+    ),
+    "mode": (
+        fw.Chain(truncating, [0.0]),
+        fw.Machine(format="ap_fixed<16,7>", rows={"Y": "ap_fixed<32,7>"}),
+        {"moved =": "rounding down errs the same way each time"},
+    ),
+    "sampler": (
+        spoiled.wide_proposals(2.0),
+        fw.Machine(format="float32", normal="shifted:0.3"),
+        {"normal": "no width helps: shifted:0.3"},
+    ),
+    "ball": (fw.BallWalk(fw.cube(2)), fw.Machine(bits=12, rows={"Y": 2}), {"state": "grid step is 0.25"}),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_cause_is_named_and_the_mended_machine_is_enough(name):
+    chain, machine, expected = CASES[name]
+    found = fw.blame(chain, machine, **QUICK)
+    assert (found.status, found.before.verdict, len(found.parts)) == ("mended", "harmful", len(expected))
+    for place, words in expected.items():
+        (cause,) = [cause for part, cause in found.causes.items() if place == part or place in (cause.text or "")]
+        assert words in cause.reason
+    assert fw.Machine(**found.settings).describe() == found.machine.describe()
+    assert fw.bias(chain, found.machine, rng=1, effort=2e8).verdict == "enough"
+    assert json.dumps(found.to_dict(), allow_nan=False)
+
+
+def test_a_narrow_accumulator_is_blamed_at_its_line():
+    found = fw.blame(spoiled.logistic_mala(), fw.Machine(format="float32", accumulator="bfloat16"), **QUICK)
+    assert found.parts == ("accumulator",)
+    assert "logaddexp" in found.causes["accumulator"].text
+    assert found.plot().axes
+
+
+def test_a_machine_that_is_enough_comes_back_as_it_is():
+    found = fw.blame(spoiled.wide_proposals(), SINGLE, **QUICK)
+    assert (found.status, found.parts, found.machine) == ("enough", (), SINGLE)
+    assert str(found).startswith("float32 is enough, so nothing is to blame.")
+
+
+def test_where_no_width_helps_it_says_so():
+    chain = fw.Chain(lambda x, rng: 0.5 * ((x + 1e27) - 1e27) + rng.standard_normal(x.shape), [0.0])
+    found = fw.blame(chain, SINGLE, warmup=2, steps=20, chains=256, rng=0)
+    assert (found.status, found.machine) == ("unmended", None)
+    assert found.reason.startswith("no width helps")
+
+
+def test_the_printed_options_make_a_machine_that_is_enough(cli, tmp_path):
+    model = tmp_path / "my model.py"
+    model.write_text(
+        "import fixedwalk as fw\n"
+        "def step(x, rng):\n"
+        "    return 0.5 * ((x + 4096) - 4096) + rng.standard_normal(x.shape)\n"
+        "chain = fw.Chain(step, [0.0])\n"
+    )
+    common = ("--chain", f"{model}:chain", "--effort", "1e8")
+    outcome = cli("blame", *common, "--format", "float16")
+    assert outcome.status == 0
+    assert "my model.py:3  return 0.5 * ((x + 4096) - 4096)" in outcome.out
+    (options,) = [line.removeprefix("or") for line in outcome.out.splitlines() if line.startswith("or ")]
+    assert cli("bias", *common, *shlex.split(options)).status == 0
+
+
+def test_a_step_that_branches_is_blamed_too():
+    def step(x, rng):
+        y = x + 2 * rng.standard_normal()
+        ratio = (2e4 - 0.5 * y * y) - (2e4 - 0.5 * x * x)
+        if rng.random() < np.exp(min(ratio, 0.0)):
+            return y
+        return x
+
+    found = fw.blame(fw.Chain(step, 0.0, batched=False), fw.Machine(format="float16"), **QUICK)
+    assert [cause.text[:7] for cause in found.causes.values()] == ["ratio ="]
