@@ -75,12 +75,15 @@ def bias_estimates(implemented: Floats, ideal: Floats, steps: int) -> Estimates:
 def variance_estimates(implemented: Floats, ideal: Floats, steps: int) -> Estimates:
     """Estimate the logarithm of the variance of a run's average on the machine over that on the ideal side.
 
-    The terms are those of the delta method, so a tight coupling gives a tight interval.
+    The terms are the jackknife's. So a tight coupling gives a tight interval, unless the ratio rests on a pair or two.
     """
-    shares, variances = [], []
+    pairs, least = len(ideal), NEGLIGIBLE_VARIANCE / steps
+    logarithms, changes = [], []
     for averages in (implemented, ideal):
-        squares = (averages - averages.mean(axis=0)) ** 2 + NEGLIGIBLE_VARIANCE / steps
-        variances.append(squares.mean(axis=0))
-        shares.append(squares / variances[-1])
+        squares = (averages - averages.mean(axis=0)) ** 2
+        total = squares.sum(axis=0)
+        without_each = np.maximum(total - squares * (pairs / (pairs - 1)), 0) / (pairs - 2)
+        logarithms.append(np.log(total / (pairs - 1) + least))
+        changes.append(logarithms[-1] - np.log(without_each + least))
     apart = np.full(ideal.shape[1], _INDEPENDENT_VARIANCE_TERMS)
-    return Estimates(np.log(variances[0] / variances[1]), shares[0] - shares[1], apart)
+    return Estimates(logarithms[0] - logarithms[1], (pairs - 1) * (changes[0] - changes[1]), apart)

@@ -7,6 +7,7 @@ import dataclasses
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,9 +40,17 @@ _MOST_AVERAGES, _COPIES = 2**24, 12
 #: The first batch keeps about this many numbers of each side's states.
 _KEPT_NUMBERS = 2**18
 #: Doubling stops once the margins are this share of the limits: the figure is then too near its limit to matter.
-_FINEST_MARGIN = 1 / 16
+#: A search goes beyond its share of the effort only while they are wider than the second share.
+_FINEST_MARGIN, _SEARCH_MARGIN = 1 / 16, 1 / 3
 #: The work that goes into finding the units of the state.
 _UNITS_WORK = 2e7
+
+
+class _Batch(NamedTuple):
+    """So many new pairs, and whether they lie beyond the share of the effort that was asked for."""
+
+    pairs: int
+    extra: bool = False
 
 
 @dataclass(frozen=True)
@@ -125,24 +134,26 @@ class Study:
         step_cost = self.kind.engine(machine).cost(None) + self.ideal_side(machine).cost
         return self.question.effort_for(self.length.total * step_cost)
 
-    def _batches(self, quantities: Quantities, side: Side, ideal: Side, effort: float, share: float) -> Iterator[int]:
-        """Yield the number of new pairs for each look. They double, while the effort and the memory last."""
+    def _batches(
+        self, quantities: Quantities, side: Side, ideal: Side, effort: float, share: float
+    ) -> Iterator[_Batch]:
+        """Yield the new pairs of each look. They double, while the effort and the memory last."""
         columns = len(quantities.columns.names)
         if (given := self.question.pairs) is not None:
             numbers = given * (_COPIES * STATISTICS * columns + side.dimension)
             check_memory(8 * numbers, f"{given:,} pairs of runs", "ask for fewer chains")
-            yield given
+            yield _Batch(given)
             return
         # The first look's size does not depend on the machine, so that the ideal runs can be shared.
         usual_cost = self.length.total * 2 * (ideal.cost + columns)
         room = max(_MOST_AVERAGES // (STATISTICS * columns), 2 * _FEWEST_FIRST)
         afforded = share * min(min(_FIRST_WORK, effort / 4) / usual_cost, _MOST_FIRST)
         pairs = 2 ** int(math.log2(np.clip(afforded, _FEWEST_FIRST, room // 2)))
-        yield pairs
+        yield _Batch(pairs)
 
-        most = min(share * effort / (self.length.total * (side.cost + ideal.cost + 2 * columns)), room)
-        while 2 * pairs <= most:
-            yield pairs
+        most = effort / (self.length.total * (side.cost + ideal.cost + 2 * columns))
+        while 2 * pairs <= min(most, room):
+            yield _Batch(pairs, extra=2 * pairs > share * most)
             pairs *= 2
 
     def _runs(self, side: Side, batch: int, count: int) -> Runs:
@@ -182,7 +193,10 @@ class Study:
         theirs: list[Runs] = []
 
         batches = self._batches(quantities, side, ideal, self.effort_for(machine), effort_share)
-        for batch, count in enumerate(batches):
+        found = Judgement(engine)
+        for batch, (count, extra) in enumerate(batches):
+            if found.comparison and _too_close_to_call(found.comparison, _SEARCH_MARGIN if extra else _FINEST_MARGIN):
+                break
             theirs.append(self._ideal_runs(ideal, batch, count))
             if not np.isfinite(theirs[-1].averages).all():
                 return Judgement(engine, doubt="some runs of the ideal chain itself have no finite averages")
@@ -199,11 +213,11 @@ class Study:
             comparison = Comparison(quantities, implemented, Runs.joined(theirs), limits, provoked)
             stuck = self.kind.stuck(engine, implemented.activity, (len(implemented), self.length.total), trial=False)
             found = Judgement(engine, comparison, ideal.carrier.name, stuck=stuck, doubt=self.pilot.blind_spot)
-            if stuck or comparison.verdict != "undecided" or _too_close_to_call(comparison):
+            if stuck or comparison.verdict != "undecided":
                 break
         return found
 
 
-def _too_close_to_call(comparison: Comparison) -> bool:
+def _too_close_to_call(comparison: Comparison, finest: float) -> bool:
     tests = comparison.bias, comparison.variance
-    return not comparison.suspect and all(test.margins.max() < _FINEST_MARGIN * test.limit for test in tests)
+    return not comparison.suspect and all(test.passed or test.margins.max() < finest * test.limit for test in tests)
