@@ -25,8 +25,8 @@ _INDEPENDENT_VARIANCE_TERMS = 2.0
 class Estimates(NamedTuple):
     """A figure for each quantity, from `terms` that each pair contributes and whose mean has the same error.
 
-    `apart` is the standard deviation that the terms would have if the two sides were independent. Their variance is taken
-    to be at least `least_variance`.
+    `apart` is the standard deviation that the terms would have if the two sides were independent. Their variance is
+    taken to be at least `least_variance`.
     """
 
     values: Floats
