@@ -26,8 +26,8 @@ from fixedwalk.chains.names import coordinate_names
 FORMATS = ("float32", "float16", "bfloat16")
 #: The chains start in the posterior, so a short warm-up will do.
 QUESTION = {"warmup": 10, "steps": 50, "effort": 1.5e10, "rng": 0, "workers": 1}
-#: A search takes many verdicts, so each gets less effort.
-SEARCH = {**QUESTION, "effort": 4e9}
+#: A search takes many verdicts, so each gets less effort, unless the model's steps are so slow that none would settle.
+SEARCH_EFFORTS = {**dict.fromkeys(MODELS, 4e9), "eight_schools": 5e9, "kilpisjarvi": 3e10, "garch": 3e10}
 CHAINS, STEPS, STANS_DRAWS = 32, 500, 10_000
 
 warmed_up = functools.cache(warmed_up)
@@ -73,13 +73,19 @@ def verdicts(model):
         yield format, f"{found.verdict}: {found.reason} ({found.pairs:,} pairs)"
 
 
+def search(model):
+    return {**QUESTION, "effort": SEARCH_EFFORTS[model]}
+
+
 def width(model):
-    found = fw.required_bits(chain_of(model), fw.Machine(format="float32"), goal="estimates", brief=True, **SEARCH)
+    found = fw.required_bits(
+        chain_of(model), fw.Machine(format="float32"), goal="estimates", brief=True, **search(model)
+    )
     yield "bits of precision", f"{found.measured} are enough, and {found.too_few} too few"
 
 
 def blame(model):
-    found = fw.blame(chain_of(model), fw.Machine(format="bfloat16"), **SEARCH)
+    found = fw.blame(chain_of(model), fw.Machine(format="bfloat16"), **search(model))
     yield "bfloat16", f"{str(found).splitlines()[0]} Parts: {', '.join(found.parts) or 'none'}"
 
 
