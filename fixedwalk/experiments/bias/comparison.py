@@ -16,6 +16,8 @@ __all__ = ["MOST_VARIANCE", "Comparison", "Limits", "Test"]
 
 #: A run's average may have this many times the ideal variance, and runs may freeze this many times as often.
 MOST_VARIANCE = _MOST_FREEZING = 2
+#: The intervals need several copies of the averages, so they take only so many at a time.
+_AVERAGES_AT_ONCE = 2**19
 
 
 class Limits(NamedTuple):
@@ -70,36 +72,50 @@ class Test(NamedTuple):
         return float((self.joint_margins[excess > 0] / excess[excess > 0]).min(initial=math.inf) ** 2)
 
 
-def _test(estimates: Estimates, sizes: Floats, limit: float, error_rate: float) -> Test:
+def _figures(estimates: Estimates, error_rate: float, quantities: int) -> Floats:
+    """Return the values and their two margins."""
     # Harm is sought in each bias, in each variance, and in frozen runs.
-    joint_rate = error_rate / (2 * len(sizes) + 1)
-    margins, joint_margins = estimates.margins(error_rate, joint_rate)
-    return Test(estimates.values, sizes, margins, joint_margins, limit)
+    return np.array([estimates.values, *estimates.margins(error_rate, error_rate / (2 * quantities + 1))])
 
 
 class Comparison:
-    """Runs on a machine beside their ideal twins, which are finite, at one error rate."""
+    """Runs on a machine beside their ideal twins, which are finite, at one error rate.
+
+    Attributes
+    ----------
+    undefined
+        For each quantity, how many runs have no finite average of it.
+    may_hide_variance
+        Whether draws that these pairs are too few to meet might push some variance over its limit.
+    """
 
     def __init__(
         self, quantities: Quantities, implemented: Runs, ideal: Runs, limits: Limits, provoked: Provoked | None
     ) -> None:
-        steps, tolerance, error_rate = limits
         self.quantities = quantities
         self.implemented = implemented
         self.ideal = ideal
-        self.error_rate = error_rate
+        steps, tolerance, self.error_rate = limits
+        count = len(quantities)
+
+        least_variances = np.zeros(count)
+        self.may_hide_variance = False
+        if provoked is not None and len(ideal) < provoked.worth:
+            least_variances = provoked.squares
+            self.may_hide_variance = bool((provoked.variance_ratios > MOST_VARIANCE).any())
+
+        self.undefined = np.empty(count, np.int64)
+        biases, variances = np.empty((2, 3, count))
+        size = max(_AVERAGES_AT_ONCE // len(ideal), 1)
         with np.errstate(all="ignore"):
-            ours, theirs = quantities.judged(implemented.averages), quantities.judged(ideal.averages)
-            #: Whether each run's average of each quantity is not finite.
-            self.undefined = ~np.isfinite(ours)
-            biases, variances = bias_estimates(ours, theirs, steps), variance_estimates(ours, theirs, steps)
-            #: Whether draws that these pairs are too few to meet might push some variance over its limit.
-            self.may_hide_variance = False
-            if provoked is not None and len(ideal) < provoked.worth:
-                biases = biases._replace(least_variance=provoked.squares)
-                self.may_hide_variance = bool((provoked.variance_ratios > MOST_VARIANCE).any())
-            self.bias = _test(biases, np.abs(biases.values), tolerance, error_rate)
-            self.variance = _test(variances, variances.values, math.log(MOST_VARIANCE), error_rate)
+            for some in (slice(first, first + size) for first in range(0, count, size)):
+                ours, theirs = quantities.judged(implemented.averages, some), quantities.judged(ideal.averages, some)
+                self.undefined[some] = (~np.isfinite(ours)).sum(axis=0)
+                estimates = bias_estimates(ours, theirs, steps)._replace(least_variance=least_variances[some])
+                biases[:, some] = _figures(estimates, self.error_rate, count)
+                variances[:, some] = _figures(variance_estimates(ours, theirs, steps), self.error_rate, count)
+        self.bias = Test(biases[0], np.abs(biases[0]), biases[1], biases[2], tolerance)
+        self.variance = Test(variances[0], variances[0], variances[1], variances[2], math.log(MOST_VARIANCE))
 
     @property
     def pairs(self) -> int:

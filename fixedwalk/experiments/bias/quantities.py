@@ -147,9 +147,9 @@ class Quantities:
         """Add the statistics of states, (chain, draw, coordinate), to sums of (chain, statistic, column)."""
         _add_statistics(self.columns.of(states), self.standard, sums)
 
-    def judged(self, averages: Floats) -> Floats:
-        """Pick the quantities from averages of (run, statistic, column), in units of their deviations."""
-        return np.asarray(averages[:, self.statistic, self.column] / self.deviation)
+    def judged(self, averages: Floats, some: slice = slice(None)) -> Floats:
+        """Pick some quantities from averages of (run, statistic, column), in units of their deviations."""
+        return np.asarray(averages[:, self.statistic[some], self.column[some]] / self.deviation[some])
 
     def marks(self) -> Floats:
         """Return, in the user's units, each spread's centre and each point. A mean has NaN."""

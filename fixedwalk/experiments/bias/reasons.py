@@ -36,7 +36,7 @@ def worst_quantity(comparison: Comparison) -> int:
     """Return the quantity that decides the verdict, or comes nearest to doing so."""
     bias, variance = comparison.bias, comparison.variance
     if comparison.undefined.any():
-        return int(comparison.undefined.sum(axis=0).argmax())
+        return int(comparison.undefined.argmax())
     if bias.failed:
         return _plainest(comparison, bias.ranking()[0])
     by_variance = variance.failed or (bias.passed and not variance.passed)
@@ -77,7 +77,7 @@ def _harm_words(found: Judgement, comparison: Comparison, names_state: bool) -> 
         return f"{runs.lost.sum():,} of {pairs:,} runs become infinite or NaN"
     if comparison.undefined.any():
         name = names[comparison.quantities.column[worst]]
-        return f"{name} has no finite average in {comparison.undefined[:, worst].sum():,} of {pairs:,} runs"
+        return f"{name} has no finite average in {comparison.undefined[worst]:,} of {pairs:,} runs"
     if runs.frozen.all() and (cause := found.engine.frozen_cause(runs.activity)):
         return f"the chain is frozen, because {cause}"
     if found.stuck:

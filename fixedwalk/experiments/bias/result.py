@@ -169,7 +169,7 @@ def _quantities(comparison: Comparison) -> dict[str, Quantity]:
         "difference": bias.values * scales,
         "difference_lower": lower * scales,
         "difference_upper": upper * scales,
-        "ideal": quantities.judged(comparison.ideal.averages).mean(axis=0) * scales + offsets,
+        "ideal": quantities.judged(comparison.ideal.averages.mean(axis=0, keepdims=True))[0] * scales + offsets,
         "mark": quantities.marks(),
         "variance_ratio": np.exp(variance.values),
         "variance_ratio_upper": np.exp(variance.values + variance.margins),

@@ -36,7 +36,7 @@ RUN_FAILURES = (FormatOverflowError, NoStartError, StepError)
 #: The first look has as many pairs as this much work buys, within these limits. A rare fault needs many to show.
 _FIRST_WORK, _FEWEST_FIRST, _MOST_FIRST = 4e8, 32, 8192
 #: Doubling holds no more averages than this for a side. A look needs about so many copies of them.
-_MOST_AVERAGES, _COPIES = 2**24, 12
+_MOST_AVERAGES, _COPIES = 2**26, 5
 #: The first batch keeps about this many numbers of each side's states.
 _KEPT_NUMBERS = 2**18
 #: Doubling stops once the margins are this share of the limits: the figure is then too near its limit to matter.
