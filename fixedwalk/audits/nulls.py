@@ -157,7 +157,7 @@ class Digits(Null):
     digits: int
 
     def halves(self, x: Floats) -> tuple[Any, Any]:
-        logarithm = np.log10(np.maximum(np.abs(x), 1e-200))
+        logarithm = np.log10(np.maximum(np.abs(x), 1e-290))
         decade = np.floor(logarithm + 1e-15)
         half = 5 * 10.0 ** (decade - self.digits)
         inner = np.where(logarithm - decade < 1e-15, half / 10, half)

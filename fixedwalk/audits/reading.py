@@ -134,7 +134,7 @@ def _range_remedy(size: int, lowest: int, highest: int, used: int, width: int | 
     """Say how to state the range of integers that do not fill their type."""
     count = highest - lowest + 1
     if count / 2**used > 1 - min(20 / size, 0.5) and (count == 2**used or 20 * count > size):
-        other = width if count == 2**used else f'{width}, or a law such as "randint({lowest}, {highest + 1})"'
+        other = width if count == 2**used else f'{width}, or a law such as "randint(low, high)"'
         return f"if that is meant, give range_bits={used}, and otherwise {other}"
     # With 20 values to each integer, both ends have almost surely come.
     ends = f"{lowest}, {highest + 1}" if 20 * count <= size else "low, high"

@@ -5,6 +5,7 @@ Seeds are fixed. Each assertion that a sound source is clean would fail by chanc
 
 import json
 
+import mpmath
 import numpy as np
 import pytest
 from audits import numpy_laws, zoo
@@ -12,6 +13,7 @@ from scipy import stats
 
 import fixedwalk as fw
 from fixedwalk.audits.api import audit
+from fixedwalk.audits.laws.family import Member
 from fixedwalk.audits.laws.parsing import parse_law
 from fixedwalk.support.errors import InputError
 
@@ -62,6 +64,11 @@ STORED = {
     "rare ones": ("bernoulli(0.0005)", lambda n, rng: rng.binomial(1, 0.0005, n)),
     "a weight of 0": ("weights(1, 0, 3, loc=1)", lambda n, rng: rng.choice([1, 3], n, p=[0.25, 0.75])),
     "too wide for a table": ("geom(1e-6)", lambda n, rng: rng.geometric(1e-6, n)),
+    "tiny, printed": ("norm(0, 1e-250)", lambda n, rng: zoo.printed(rng.normal(0, 1e-250, n), "{:g}")),
+    "counts past 2^53": ("geom(1e-16)", lambda n, rng: rng.geometric(1e-16, n)),
+    "a huge mean": ("poisson(1e12)", lambda n, rng: rng.poisson(1e12, n)),
+    "a long tail of counts": ("logser(0.99999)", lambda n, rng: rng.logseries(0.99999, n)),
+    "no formula for the CDF": ("betabinom(200000, 2, 3)", lambda n, rng: rng.binomial(200_000, rng.beta(2, 3, n))),
     "signed bytes": ("randint(-128, 128)", lambda n, rng: rng.integers(-128, 128, n, dtype=np.int8)),
 }
 
@@ -86,6 +93,8 @@ def test_sound_sources_are_clean_however_they_are_stored(name):
         (np.append(rng().integers(1, 7, 2000), 0), "randint(1, 7)", "1 out of range"),
         (np.append(rng().poisson(3, 2000), 2.5), "poisson(3)", "1 between the law's values"),
         (np.append(rng().choice([0, 2], 2000), 1), "weights(1, 0, 1)", "1 between the law's values"),
+        (10**9 + np.append(rng().choice([0, 2], 2000), 1), "weights(1, 0, 1, loc=1e9)", "1 between the law's values"),
+        (10**6 + rng().poisson(4.5, 5000), "poisson(4, loc=1000000)", "the mean is 1"),
         (np.append(rng().beta(2, 2, 2000), 1 + 2.0**-52), "beta(2, 2)", "1 out of range"),
         (np.maximum(rng().gamma(0.01, size=20_000), 1e-100), "gamma(0.01)", "an atom at 1e-100"),
         (np.repeat(rng().integers(1, 7, 1000), 2), "randint(1, 7)", "too often the same value twice running"),
@@ -171,7 +180,8 @@ def test_text_names_the_same_law_as_scipy(text, frozen):
         ("gamma(1 + 1)", "plain number"),
         ("gamma(open('made', 'w'))", "plain number"),
         (stats.gamma([1, 2]), "one number for each"),
-        (np.exp, "is no law"),
+        (np.exp, "not a frozen law"),
+        ("norm(0, 1e-300)", "too near the underflow"),
     ],
 )
 def test_a_law_that_makes_no_sense_is_refused_and_never_run(law, words, tmp_path, monkeypatch):
@@ -209,7 +219,59 @@ def test_the_interpolated_cdf_and_density_agree_with_scipy(frozen):
     assert np.allclose(law.density(x), np.exp(frozen.logpdf(x)), rtol=5e-7, atol=0)
 
 
-@pytest.mark.parametrize("frozen", [stats.poisson(1000), stats.zipf(2.5), stats.zipf(1.3), stats.geom(1e-6, loc=-5)])
+def test_a_narrow_law_that_lies_within_one_piece_of_a_table_keeps_its_density():
+    x = rng().gamma(1e15, size=320_000)
+    # At this shape the skewness moves the density by less than a millionth.
+    assert np.allclose(parse_law("gamma(1e15)").density(x), stats.norm.pdf(x, 1e15, 1e15**0.5), rtol=1e-5, atol=0)
+
+
+@pytest.mark.parametrize("score", [-7, -4.6, -1, 0, 2, 4.6, 7])
+@pytest.mark.parametrize("size", [2 * 10**6, 10**9])
+def test_the_tails_at_a_large_shape_agree_with_quadrature(size, score):
+    def gamma_density(shape, t):
+        with mpmath.workdps(30):
+            return mpmath.exp((shape - 1) * mpmath.log(t) - t - mpmath.loggamma(shape))
+
+    def gamma_tail(shape, x, side):
+        with mpmath.workdps(25):
+            edges = sorted(x + side * deviations * mpmath.sqrt(shape) for deviations in (0, 1, 4, 10))
+            return float(mpmath.quad(lambda t: gamma_density(shape, t), edges, method="gauss-legendre"))
+
+    x, side = round(size + score * size**0.5), 1 if score > 0 else -1
+    method, tail = "sf" if side > 0 else "cdf", gamma_tail(size, x, side)
+    assert Member(stats.gamma, (size,)).standard(method, x) == pytest.approx(tail, rel=1e-11, abs=0)
+    assert Member(stats.chi2, (2 * size,)).standard(method, 2 * x) == pytest.approx(tail, rel=1e-11, abs=0)
+    density = 2 * Member(stats.chi2, (2 * size,)).standard("pdf", 2 * x)
+    assert density == pytest.approx(float(gamma_density(size, x)), rel=1e-11, abs=0)
+    counts = Member(stats.poisson, (size,)).standard(method, x)
+    assert counts == pytest.approx(gamma_tail(x + 1, size, -side), rel=1e-11, abs=0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "size"), [("poisson", 1e10), ("gamma", 1e12)])
+def test_laws_of_a_large_shape_are_clean_in_their_far_tails(name, size):
+    assert audit(getattr(rng(), name)(size, size=10**7), f"{name}({size})").findings == ()
+
+
+def test_a_law_whose_masses_are_too_many_to_add_is_refused(monkeypatch):
+    monkeypatch.setattr("fixedwalk.audits.laws.integer_tails.MOST_SUMMED", 10**5)
+    with pytest.raises(InputError, match="no formula for the CDF"):
+        parse_law("betabinom(1000000000, 2, 3)")
+
+
+@pytest.mark.parametrize(
+    "frozen",
+    [
+        stats.poisson(1000),
+        stats.poisson(4, loc=10**6),
+        stats.zipf(2.5),
+        stats.zipf(1.3),
+        stats.geom(1e-6, loc=-5),
+        stats.geom(1e-6, loc=10**8),
+        stats.skellam(3, 50),
+        stats.nhypergeom(500, 200, 30),
+    ],
+)
 def test_the_cells_of_discrete_laws_agree_with_scipy(frozen):
     law, levels = parse_law(frozen), np.array([0.1, 0.3, 0.5, 0.8])
     k = frozen.ppf(levels)

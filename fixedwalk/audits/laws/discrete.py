@@ -7,10 +7,10 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import special
 
-from fixedwalk.audits.findings import Floats
+from fixedwalk.audits.findings import Floats, percent
 from fixedwalk.audits.laws.family import Member
+from fixedwalk.audits.laws.integer_tails import MOST_SUMMED, IntegerTails
 from fixedwalk.audits.laws.standard import Law
 from fixedwalk.support.errors import InputError
 
@@ -21,6 +21,8 @@ _MOST_TABLED = 1 << 16
 _NEGLIGIBLE = 1e-20
 #: A law is tabled if the table holds all but this share of it.
 _MOST_BEYOND = 1e-4
+#: A wide law's low bit counts as fair if its period holds at most this mass. No test sees so little in 2²⁰ values.
+_FAIR_PERIOD, _MOST_FAIR_BITS = 2.0**-14, 8
 
 
 class Discrete(Law):
@@ -28,6 +30,11 @@ class Discrete(Law):
 
     #: Set where the values are equally likely integers: the least, and how many there are.
     equal_range: tuple[int, int] | None = None
+
+    @property
+    def fair_low_bits(self) -> int:
+        """How many of the lowest bits are as good as fair because the masses change so slowly."""
+        return 0
 
     def cells(self, x: Floats) -> tuple[Floats, Floats]:
         """Return Pr[X < x] and Pr[X = x] for possible values."""
@@ -73,8 +80,10 @@ class Tabled(Discrete):
     def possible(self, x: Floats) -> Any:
         if self._consecutive:
             return super().possible(x)
-        # A value such as 0.1 may have been kept in a float32.
-        return np.isclose(x, self.values[self.places(x)], rtol=2.0**-23, atol=0)
+        nearest = self.values[self.places(x)]
+        # A value such as 0.1 may have been kept in a float32. But the next integer is another value.
+        slack = np.minimum(2.0**-23 * np.abs(nearest), 0.25)
+        return np.abs(x - nearest) <= slack
 
     @functools.cached_property
     def moments(self) -> tuple[float, float]:
@@ -107,36 +116,34 @@ class EqualIntegers(Discrete):
         return self._low + (self._count - 1) / 2, (self._count**2 - 1) / 12
 
 
-def _above(member: Member, k: Floats) -> Floats:
-    """Return Pr[Z > k]. For Zipf's law SciPy would add up k masses, and k may be 10¹⁸."""
-    if member.family.name == "zipf":
-        (power,) = member.shapes
-        return np.asarray(special.zeta(power, np.maximum(k, 0) + 1) / special.zeta(power))
-    return member.standard("sf", k)
-
-
 class _Wide(Discrete):
     """A law of too many integers for a table. SciPy is asked once for each distinct value of a batch."""
 
-    def __init__(self, member: Member) -> None:
+    def __init__(self, member: Member, tails: IntegerTails) -> None:
+        if tails.unknown:
+            raise InputError(
+                f"SciPy has no formula for the CDF of {member.name}, and its first {MOST_SUMMED:,} values leave out "
+                f"{percent(tails.unknown)} of the mass; give a narrower law."
+            )
         self.name = member.name
         self.support = member.support()
         self._member = member
+        self._tails = tails
+
+    @property
+    def fair_low_bits(self) -> int:
+        """SciPy's laws are heaviest at an end or near some quantile, and fall away from there."""
+        ends = [end for end in self.support if math.isfinite(end)]
+        heaviest = max(float(self.cells(np.append(self.middles, ends))[1].max()), 2.0**-64)
+        return min(max(int(math.log2(_FAIR_PERIOD / heaviest)), 0), _MOST_FAIR_BITS)
 
     def cells(self, x: Floats) -> tuple[Floats, Floats]:
         k, which = np.unique(x - self._member.loc, return_inverse=True)
-        at_least, above = _above(self._member, k - 1), _above(self._member, k)
+        at_least, above = self._tails.above(k - 1), self._tails.above(k)
         return 1 - at_least[which], np.maximum(at_least - above, 0)[which]
 
     def quantile(self, u: Any) -> Floats:
-        if self._member.family.name != "zipf":
-            return np.asarray(self._member.loc + np.maximum(self._member.standard("ppf", u), self.support[0]))
-        low, high = np.zeros(np.shape(u)), np.full(np.shape(u), 64.0)
-        for _ in range(48):
-            middle = (low + high) / 2
-            short = 1 - _above(self._member, np.floor(2**middle)) < u
-            low, high = np.where(short, middle, low), np.where(short, high, middle)
-        return np.asarray(self._member.loc + np.floor(2**high))
+        return np.asarray(self._member.loc + self._tails.quantile(u))
 
     @functools.cached_property
     def moments(self) -> tuple[float, float]:
@@ -159,19 +166,18 @@ def discrete_law(member: Member) -> Discrete:
     """Return one of SciPy's laws of integers in the form that is quickest to use."""
     if member.family.name == "randint":
         return _equal_integers(member)
-    wide = _Wide(member)
-    low, high = member.standard("support").tolist()
-    median = float(wide.quantile(0.5)) - member.loc
+    tails = IntegerTails(member)
+    median = float(tails.quantile(0.5))
     if not math.isfinite(median):
         raise InputError(f"SciPy cannot find the median of {member.name}; give a law that it can compute.")
 
-    first = max(median - _MOST_TABLED // 2, low)
-    k = np.arange(first, min(first + _MOST_TABLED, high + 1))
+    first = max(median - _MOST_TABLED // 2, tails.low)
+    k = np.arange(first, min(first + _MOST_TABLED, tails.high + 1))
     masses = member.standard("pmf", k)
     common = np.flatnonzero(masses > _NEGLIGIBLE)
-    if not masses.sum() > 1 - _MOST_BEYOND:
-        return wide
+    if not masses.sum() > 1 - _MOST_BEYOND or median >= 2**53:
+        return _Wide(member, tails)
     k, masses = (column[common[0] : common[-1] + 1] for column in (k, masses))
     masses[0] += member.standard("cdf", k[0] - 1)
-    masses[-1] += max(float(_above(member, k[-1])), 0.0)
+    masses[-1] += max(float(tails.above(k[-1])), 0.0)
     return Tabled(member.name, k + member.loc, masses, member)

@@ -49,7 +49,8 @@ class _Table:
         cubics = (at_nodes - at_nodes[:, :1]) @ np.linalg.inv(np.vander(_NODES)).T
         cubics[:, -1] = at_nodes[:, 0]
         errors = np.abs(cubics @ np.vander(_CHECKS, _NODES.size).T - at_checks)
-        failed = ~(errors <= tolerance(at_checks)).all(axis=1)
+        # A density of 0 at every point tried fails too, as a narrow law may lie wholly between those points.
+        failed = ~(errors < tolerance(at_checks)).all(axis=1)
         # Rounding a distance can carry it into the next piece, and so across a pole.
         cubics[failed | np.roll(failed, 1) | np.roll(failed, -1)] = np.nan
 

@@ -24,6 +24,8 @@ _CALL = re.compile(r"(?:(?:scipy\.)?stats\.)?([a-z]\w*)\s*(?:\((.*)\))?", re.IGN
 _POWER = re.compile(r"(-?)(\d{1,2})\s*(?:\*\*|\^)\s*(\d{1,2})\s*(?:([+-])\s*(\d{1,20}))?")
 #: Names in common use whose parameters are the same as SciPy's.
 _ALIASES = {"normal": "norm", "exponential": "expon", "binomial": "binom", "geometric": "geom", "chisquare": "chi2"}
+#: Below about 10⁻²⁸⁹ the audit does not tell values apart.
+_LEAST_SCALE = 1e-270
 _EXAMPLES = 'such as normal, uniform, "gamma(2.5, scale=3)", "randint(1, 7)" or "weights(1, 2, 1)"'
 
 
@@ -118,6 +120,11 @@ def _law_of(member: Member) -> Law:
         return _weighted(f"given weights of {family.xk.size:,} values", family.xk + member.loc, family.pk)
     if not _is_allowed(member):
         raise InputError(f"law={member.name} has a parameter out of range; see scipy.stats.{family.name}.")
+    if member.scale < _LEAST_SCALE:
+        raise InputError(
+            f"law={member.name} lies too near the underflow of a float64; "
+            f"multiply the values and the scale by a power of two, until it is {_LEAST_SCALE:g} or more."
+        )
     if hasattr(family, "pmf"):
         return discrete_law(member)
     if family.name in ("norm", "uniform") and (member.loc, member.scale) == (0, 1):
@@ -160,7 +167,7 @@ def parse_law(law: Any) -> Law:
         parsed = _law_of(_member(law.dist, law.args, law.kwds))
     else:
         raise InputError(
-            f"law={shown(law)} is no law; give a frozen one like scipy.stats.gamma(2.5), or text {_EXAMPLES}."
+            f"law={shown(law)} is not a frozen law; give one like scipy.stats.gamma(2.5), or text {_EXAMPLES}."
         )
     if isinstance(parsed, Tabled) and parsed.values.size < 2:
         raise InputError(f"law={parsed} has only one value, so there is nothing to test; check its parameters.")
