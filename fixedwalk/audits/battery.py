@@ -11,7 +11,7 @@ from fixedwalk.audits import dependence, structure
 from fixedwalk.audits.bits import Bits, Words
 from fixedwalk.audits.findings import Finding, Floats, Ledger
 from fixedwalk.audits.lattices import is_whole_lattice
-from fixedwalk.audits.laws.discrete import Tabled
+from fixedwalk.audits.laws.discrete import Discrete, Tabled
 from fixedwalk.audits.laws.standard import UNIFORM
 from fixedwalk.audits.locality import WindowEvidence
 from fixedwalk.audits.nulls import Null
@@ -31,14 +31,16 @@ _PIECE = 1 << 16
 _CLEAR = 1e-4
 #: Of the integer behind a float, the lowest bits bear the marks of sound arithmetic, and the highest are its shape.
 _ROUNDED_BITS, _LEADING_BITS = 4, 8
+#: A sampler that works in float64 cannot be held to the low bits of an integer much larger than this.
+_LARGEST_COUNT = 2.0**44
 
 
 def _bits_of_uniforms(null: Null) -> Bits:
     if is_whole_lattice(null):
         width = null.points.bit_length() - 1
-        return Bits(width, f"of the {width}-bit integers behind the values, ")
+        return Bits(width, f"of the {width}-bit integers behind the values, ", integers=False)
     scale = "" if null.law is UNIFORM else "' ideal CDF"
-    return Bits(_LEADING_BITS, f"of the leading {_LEADING_BITS} bits of the values{scale}, ")
+    return Bits(_LEADING_BITS, f"of the leading {_LEADING_BITS} bits of the values{scale}, ", integers=False)
 
 
 class Battery:
@@ -69,6 +71,7 @@ class Battery:
         self._repeats = dependence.Repeats(dependence.least_bits(null, head))
         self._words = words
         self._bits = Bits(words.width) if words else _bits_of_uniforms(null)
+        self._low_bits = Bits(null.law.fair_low_bits if isinstance(null.law, Discrete) else 0)
         #: The fewest leading bits that any window has shown to be real.
         self._real_bits = null.clear_bits
         self._window_evidence = WindowEvidence()
@@ -99,6 +102,8 @@ class Battery:
             self._bits.add(self._words.of(stored), close)
         elif close:
             self._bits.add((u * 2.0**self._bits.width).astype(np.int64).view(np.uint64), close)
+        if self._low_bits.width and self.count < HEAD:
+            self._low_bits.add(x[np.abs(x) < _LARGEST_COUNT].astype(np.int64).view(np.uint64), close=True)
         span = slice(self._filled, self._filled + x.size)
         self._x[span], self._u[span] = x, u
         self._filled += x.size
@@ -121,6 +126,7 @@ class Battery:
         ledger.enter(self.correlations.evidence(), account="correlation")
         ledger.enter(self._repeats.evidence())
         ledger.enter(self._bit_evidence())
+        ledger.enter(self._low_bits.evidence(range(self._low_bits.width), range(self._low_bits.width)))
         ledger.enter(self._rivals.evidence())
         return [finding.among(self._rivals.tries) for finding in ledger.corrected()]
 

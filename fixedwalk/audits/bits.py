@@ -17,6 +17,9 @@ __all__ = ["Bits", "Words", "linear_complexity"]
 
 #: This many bits show a recurrence of order up to about 1,024. The Mersenne Twister's is of order 19,937.
 _LINEAR_RUN = 2 * 1024 + 64
+#: Floats are used as numbers, and SmallCrush sees nothing of a long recurrence in their bits, such as WELL512's. So
+#: they are only tried for one of order up to about 128.
+_SHORT_RUN = 2 * 128 + 64
 _LAGS = (1, 2)
 #: After this many values, only every sixteenth piece is compared with its neighbours.
 _CLOSELY = 1 << 22
@@ -29,8 +32,9 @@ _NAMED = 1e-6
 class Words:
     """How stored integers become words of `width` fair bits.
 
-    They count from `low`. If their range is `wider` than 2^`width`, those past that are left out, and the rest are
-    still uniform. The `lost` lowest bits were rounded away on the way here.
+    The bits are the integers' own, in two's complement. If their range, which starts at `low`, is `wider` than
+    2^`width`, those past that are left out, and the rest still give every word equally often. The `lost` lowest bits
+    were rounded away on the way here.
     """
 
     width: int
@@ -44,9 +48,9 @@ class Words:
             stored = np.asarray(stored, np.float64)
             stored = np.where(stored >= 2.0**63, stored - 2.0**64, stored).astype(np.int64)
         words = (stored % 2**64 if stored.dtype == object else stored).astype(np.uint64)
-        if self.low:
-            words -= np.uint64(self.low % 2**64)
-        return words[words < np.uint64(2**self.width)] if self.wider else words
+        if not self.wider:
+            return words
+        return words[words - np.uint64(self.low % 2**64) < np.uint64(2**self.width)]
 
 
 def _planes(words: Any) -> Any:
@@ -102,12 +106,14 @@ def _others(p_values: dict[int, float], worst: int, words: str) -> str:
 class Bits:
     """Tallies the bits of words that should be independent and uniform on `width` bits.
 
-    `whose` starts each message, and says whose bits they are if not the values' own.
+    `whose` starts each message, and says whose bits they are if not the values' own. Only `integers` are tried for
+    long recurrences.
     """
 
-    def __init__(self, width: int, whose: str = "") -> None:
+    def __init__(self, width: int, whose: str = "", *, integers: bool = True) -> None:
         self.width = width
         self._whose = whose
+        self._run = _LINEAR_RUN if integers else _SHORT_RUN
         self._ones, self._count = np.zeros(64), 0
         self._changes, self._compared = np.zeros((len(_LAGS), 64)), np.zeros(len(_LAGS))
         self._first = self._last = np.empty(0, np.uint64)
@@ -210,7 +216,9 @@ class Bits:
         """Test the bits at `places` for recurrences, and those at `fair_places` for all else."""
         if not self._count:
             return
-        runs = [self._first, self._last] if self._count >= 16 * _LINEAR_RUN else [self._first]
+        runs = [self._first[: self._run]]
+        if self._count >= 16 * _LINEAR_RUN:
+            runs.append(self._last[-self._run :])
         for run in runs:
             yield from self._linear(_planes(run), places, len(places) * len(runs))
 

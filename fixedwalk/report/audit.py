@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from fixedwalk.audits.findings import Finding
     from fixedwalk.audits.result import Audit
 
-__all__ = ["MEANINGS", "findings_tables", "page", "plot"]
+__all__ = ["MEANINGS", "findings_notes", "findings_tables", "page", "plot"]
 
 MEANINGS = {
     "clean": "no flaw found at this size",
@@ -22,6 +22,7 @@ MEANINGS = {
     "flawed": "see the findings",
     "too-little-data": "no flaw found, but give at least 1,000 values",
 }
+_LONG_RECURRENCE = 128
 
 
 def _distance(result: Audit) -> str:
@@ -58,8 +59,20 @@ def _run(fitness: Fitness | ChainFitness) -> list[tuple[str, str]]:
     )
 
 
+def findings_notes(findings: Sequence[Finding]) -> list[str]:
+    """Say how little a long recurrence in a bit means, if that is the only flaw."""
+    flaws = [finding for finding in findings if finding.kind != "resolution"]
+    if not flaws or any(finding.test != "linear-bit" or finding.size < _LONG_RECURRENCE for finding in flaws):
+        return []
+    return [
+        "Widely used generators have linear bits by design, such as the lowest of xoshiro256+ and all of WELL's. So "
+        "has the Mersenne Twister, whose recurrence is longer than those tried. They matter to arithmetic mod 2, as in "
+        "random binary matrices, and seldom elsewhere. If only low bits are named, use the others."
+    ]
+
+
 def _notes(result: Audit) -> list[str]:
-    notes = []
+    notes = findings_notes(result.findings)
     if not result.enough_bits:
         notes.append(f"That is fewer than the {result.min_bits:g} effective bits asked for.")
     if result.stopped:

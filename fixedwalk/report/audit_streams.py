@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fixedwalk.report.audit import MEANINGS, findings_tables
+from fixedwalk.report.audit import MEANINGS, findings_notes, findings_tables
 from fixedwalk.report.figures import new_figure
 from fixedwalk.report.page import Page, printable
 
@@ -27,7 +27,7 @@ def page(result: StreamsAudit) -> Page:
         ("compared with", f"independent streams of the {result.law} law"),
         ("false-alarm budget", f"{result.false_alarm:g}"),
     ]
-    notes = []
+    notes = findings_notes(result.findings)
     if result.left_out:
         notes.append(f"Left out {result.left_out}, which only numbers the rows.")
     if result.stopped:

@@ -155,6 +155,45 @@ def test_generators_with_linear_structure_are_found(law, generator, test):
 
 
 @pytest.mark.parametrize(
+    ("generator", "order"),
+    [
+        (zoo.stepped(zoo.xorshift128_plus, 2, 64), 128),
+        (zoo.stepped(zoo.xoshiro256("+"), 4, 64), 256),
+        (zoo.stepped(zoo.xoshiro256("++"), 4, 64), None),
+        (zoo.stepped(zoo.xoshiro256("**"), 4, 64), None),
+        (zoo.stepped(zoo.well512, 16, 32), 512),
+    ],
+)
+def test_generators_that_are_linear_by_design_pass_as_floats_and_are_put_in_context_as_integers(generator, order):
+    x = generator(3000, np.random.default_rng(0))
+    floats = (x >> U(11)) / 2.0**53 if x.dtype == U else (x >> 8).astype(np.float32) / 2**24
+    assert audit(floats, "uniform").verdict == "clean"
+
+    result = audit(x)
+    assert [(finding.test, finding.size) for finding in result.findings] == ([("linear-bit", order)] if order else [])
+    assert ("by design" in " ".join(str(result).split())) == bool(order)
+
+
+def test_a_short_recurrence_gets_no_excuse():
+    assert "by design" not in " ".join(str(audit(XORSHIFT64(3000, np.random.default_rng(0)))).split())
+
+
+@pytest.mark.parametrize(("low", "high"), [(1, 10**11), (-(10**9) - 1, 10**9), (1, 2**32 + 1), (-3, 2**40)])
+def test_the_bits_named_are_the_values_own_wherever_the_range_starts(low, high):
+    x, law = np.random.default_rng(0).integers(low, high, 3000), f"randint({low}, {high})"
+    assert audit(x, law).verdict == "clean"
+    assert first(audit(x[x % 2 == 0], law)) == "bit 0 is always 0, so no value is odd"
+    assert first(audit(x[x & 32 > 0], law)) == "bit 5 is always 1"
+
+
+@pytest.mark.parametrize(("law", "method", "parameter"), [("geom", "geometric", 1e-12), ("poisson", "poisson", 1e9)])
+def test_large_counts_that_are_never_odd_are_flawed(law, method, parameter):
+    x, law = getattr(np.random.default_rng(0), method)(parameter, 2000), f"{law}({parameter})"
+    assert audit(x, law).verdict == "clean"
+    assert first(audit(x // 2 * 2, law)) == "bit 0 is always 0, so no value is odd"
+
+
+@pytest.mark.parametrize(
     ("end", "interval", "advice"),
     [(1.0, None, "[0,1]"), (0.0, "(0,1]", "[0,1]"), (1.0, "(0, 1)", "(0,1]"), (-0.0, "(0,1)", "[0,1)")],
 )

@@ -378,3 +378,10 @@ def test_false_alarms_stay_within_the_budget():
                 for group in (shape, name):
                     alarms.setdefault(group, []).append(bool(result.findings))
     zoo.assert_within_budget(alarms)
+
+
+def test_a_one_comes_before_the_heavy_tail_that_it_makes():
+    u = np.random.default_rng(0).random((8, 500))
+    u[3, 5] = 1
+    findings = fw.audit_streams(u, "uniform").findings
+    assert (findings[0].test, findings[0].streams) == ("ends", (3,)) and len(findings) > 1

@@ -78,6 +78,37 @@ def xorshift128(state):
     return state[-1]
 
 
+def xorshift128_plus(state):
+    oldest, newest = state
+    oldest ^= oldest << 23 & 2**64 - 1
+    state[:] = newest, oldest ^ newest ^ oldest >> 17 ^ newest >> 26
+    return sum(state) % 2**64
+
+
+def rotated(word, places):
+    return (word << places | word >> 64 - places) % 2**64
+
+
+def xoshiro256(scrambler):
+    def step(state):
+        a, b, c, d = state
+        state[:] = a ^ b ^ d, a ^ b ^ c, (a ^ c ^ b << 17) % 2**64, rotated(b ^ d, 45)
+        outputs = {"+": a + d, "++": rotated((a + d) % 2**64, 23) + a, "**": 9 * rotated(5 * b % 2**64, 7)}
+        return outputs[scrambler] % 2**64
+
+    return step
+
+
+def well512(state):
+    first = (state[0] ^ state[0] << 16 ^ state[13] ^ state[13] << 15) % 2**32
+    second = state[9] ^ state[9] >> 11
+    mixed = state[0] = first ^ second
+    oldest = state.pop()
+    output = oldest ^ oldest << 2 ^ first ^ first << 18 ^ second << 28 ^ mixed ^ mixed << 5 & 0xDA442D24
+    state.insert(0, output % 2**32)
+    return state[0]
+
+
 def super_duper(state):
     """As in R: a congruential generator and a shift register, combined by exclusive or."""
     state[0] = 69069 * state[0] % 2**32

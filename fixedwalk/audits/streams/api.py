@@ -30,6 +30,7 @@ _POOLED, _ACROSS, _FIRST = 0.35, 0.1, 0.05
 _MOST_ACROSS = 1 << 20
 #: The most findings that one test lists.
 _LISTED = 5
+_FLAWS = ("impossible", "shape", "dependence")
 
 
 def _briefly(findings: list[StreamFinding]) -> list[StreamFinding]:
@@ -96,9 +97,7 @@ class _Inquiry:
         """Test the streams side by side. This is for streams in which nothing else was found."""
         stored = self._bundle.stored
         first = self._audit([stored[:, 0]], _FIRST)
-        findings = self._told(first, _FIRST, "the first values of the streams", ("impossible", "shape", "dependence"))[
-            :1
-        ]
+        findings = self._told(first, _FIRST, "the first values of the streams", _FLAWS)[:1]
         findings += self._run("common-factor", common_factor) or self._run("neighbours", neighbours)
         if not findings and pooled.verdict != "flawed":
             across = self._audit([stored[:, : _MOST_ACROSS // len(stored)].T.ravel()], _ACROSS)
@@ -112,9 +111,7 @@ class _Inquiry:
         particular = self._particular()
         everyone = np.arange(bundle.count)
         pooled = self._audit(bundle.stored[self._left] if self._left.any() else bundle.stored, _POOLED)
-        common = self._told(
-            pooled, _POOLED, "the streams end to end", ("impossible", "shape", "dependence", "resolution")
-        )
+        common = self._told(pooled, _POOLED, "the streams end to end", (*_FLAWS, "resolution"))
         misshapen = any(finding.kind in ("impossible", "shape") for finding in common)
 
         # Copies, and values far from their law, make every pattern at once.
@@ -128,7 +125,11 @@ class _Inquiry:
         impossible = [finding for finding in screened if finding.test == "impossible"]
         flaws = [finding for finding in common if finding.kind != "resolution"]
         resolution = [finding for finding in common if finding.kind == "resolution"]
-        return _briefly([*impossible, *particular]) + firm + flaws + _briefly(screened[len(impossible) :]) + resolution
+        ends = _briefly(screened[len(impossible) :])
+        # A value at an excluded end is also too far out, and the audit of all the streams knows which explains which.
+        ends_first = bool(pooled.findings) and pooled.findings[0].test == "ends"
+        shared = ends + flaws if ends_first else flaws + ends
+        return _briefly([*impossible, *particular]) + firm + shared + resolution
 
 
 def audit_streams(
