@@ -18,7 +18,7 @@ from fixedwalk.chains.ball.setup import Setup
 from fixedwalk.chains.ball.walk import BallWalk
 from fixedwalk.chains.machine import Machine, check_machine
 from fixedwalk.samplers.streams import MAX_ATTEMPTS
-from fixedwalk.support.checks import check_count, check_real
+from fixedwalk.support.checks import check_count, check_flag, check_real
 from fixedwalk.support.errors import FormatOverflowError
 from fixedwalk.support.results import Result
 from fixedwalk.theory.accuracy import Profile, profile_of
@@ -321,6 +321,7 @@ def proved_bound(
     """
     machine, steps = check_machine(machine), check_count("steps", steps)
     lam = None if lam is None else check_real("lam", lam, above=0)
+    any_start = check_flag("any_start", any_start)
     if isinstance(setup := _bound_to(walk, machine), str):
         return ProvedBound(steps=steps, lam=lam, reason=setup)
     lam = lam or setup.walk.lam
@@ -400,6 +401,7 @@ def proved_bits(
     """
     template, steps = check_machine(machine), check_count("steps", steps)
     epsilon = check_real("epsilon", epsilon, above=0, below=1)
+    any_start = check_flag("any_start", any_start)
 
     @functools.cache
     def setup_at(width: int) -> Setup | str:

@@ -138,6 +138,7 @@ def grid_witness(setup: Setup, reach: float) -> Witness:
     return Witness(excess, 1, words)
 
 
+@np.errstate(under="ignore")
 def proved_harm(walk: Any, machine: Machine, *, steps: int, epsilon: float) -> Witness | None:
     """Prove, if possible, that the whole run is further than ε from the ideal one, at the walk's own λ."""
     if not isinstance(walk, BallWalk) or machine.membership != "exact":

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import NamedTuple, Self
 
+import numpy as np
+
 from fixedwalk.arithmetic.formats import FixedFormat
 from fixedwalk.chains.ball.setup import Setup
 from fixedwalk.samplers.base import BitSampler
@@ -78,7 +80,7 @@ class Proposal:
         """Return the proposal, or name a hypothesis that fails."""
         if fault := machine_fault(setup):
             return fault
-        with working_context():
+        with working_context(), np.errstate(under="ignore"):
             proposal = cls(setup)
             return proposal._settle() or proposal
 

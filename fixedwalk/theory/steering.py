@@ -52,6 +52,7 @@ def _outer_cells(walk: BallWalk, machine: Machine) -> tuple[Cells, int] | None:
     return (Cells(setup.normal.width), outer) if outer and isinstance(setup.normal, BitSampler) else None
 
 
+@np.errstate(under="ignore")
 def tail_chance(walk: Any, machine: Machine) -> float:
     """Return P_tail: the chance per step that the steered side's proposal is not an exactly uniform one."""
     if (found := _outer_cells(walk, machine)) is None:

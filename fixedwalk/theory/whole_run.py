@@ -6,6 +6,7 @@ Figures are float64. No term cancels unless it has a slack of its own, so `MARGI
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
@@ -41,6 +42,8 @@ _SHARE = 0.01
 _CDF_SLACK = 2.0**-30
 #: The least ε is found to within this many bits.
 _RESOLUTION = 2.0**-10
+#: Nothing is claimed of longer runs. Theorems 1 and 3 are vacuous long before, at any width that they cover.
+_MOST_STEPS = 10**200
 
 #: What each way of failing adds to the whole run's bound.
 Terms: TypeAlias = dict[str, Figures]
@@ -215,6 +218,7 @@ def _least_terms(candidates: Iterator[Terms | None]) -> tuple[float, dict[str, f
     return least, chosen
 
 
+@np.errstate(all="ignore")
 def _search(
     proposal: Proposal, steps: float, candidates: Callable[[float, float, Split], Iterator[Terms | None]]
 ) -> RunBound:
@@ -243,8 +247,7 @@ def _search(
 
 
 def _as_float(steps: int) -> float:
-    """Every bound is vacuous long before a float64 overflows."""
-    return float(min(steps, 10**200))
+    return float(min(steps, _MOST_STEPS))
 
 
 def body_bound(proposal: Proposal, steps: int, lam: float) -> RunBound:
@@ -277,9 +280,13 @@ def cube_bound(proposal: Proposal, steps: int, lam: float) -> RunBound:
     return _search(proposal, length, candidates)
 
 
-@np.errstate(over="ignore")
+@np.errstate(all="ignore")
 def last_draw_bound(proposal: Proposal, steps: int, lam: float) -> float:
     """Bound the distance of the last draw from the uniform law, for a proposal without an `evenness_fault`."""
+    if steps > _MOST_STEPS:
+        return 1.0
     to_grid = _grid_step(proposal) * math.sqrt(proposal.n) / (2 * lam)
-    chance = _unevenness(proposal) + _as_float(steps) * (proposal.overflow + _bias_chance(proposal))
+    # The chance of overflow may be too small for a float64, and yet matter in a long enough run.
+    each_step = max(proposal.overflow, sys.float_info.min) + _bias_chance(proposal)
+    chance = _unevenness(proposal) + steps * each_step
     return min(rounded_up(max(to_grid, chance)), 1.0)

@@ -18,7 +18,7 @@ from fixedwalk.theory.cells import Cells
 from fixedwalk.theory.harm import gap_witness, grid_witness, proved_harm, spike_witness
 from fixedwalk.theory.proposal import Proposal
 from fixedwalk.theory.scope import machine_fault, symmetry_fault
-from fixedwalk.theory.steering import integrated_blur
+from fixedwalk.theory.steering import integrated_blur, tail_chance
 from fixedwalk.theory.whole_run import Steering, body_terms, cube_terms, default_steering, lengths_to_try, make_split
 
 WALK = fw.BallWalk(fw.cube(16))
@@ -167,6 +167,31 @@ def test_the_bias_of_stochastic_rounding_and_overflow_are_paid_for():
     assert biased.last_draw > biased.terms["bias"]
     narrow = fw.proved_bound(WALK, fw.Machine(format="Q7.26"), steps=256)
     assert 256 * stats.chi2.sf(64, 16) < narrow.terms["overflow"] < narrow.last_draw
+
+
+def test_a_chance_of_overflow_below_any_float_still_ends_a_long_enough_run():
+    # The squares of 64 normals can reach 64·7.1² > 2^11, and do with a chance above 2^(−39·64).
+    walk, machine = fw.BallWalk(fw.cube(64)), fw.Machine(format="Q12.40")
+    assert fw.proved_bound(walk, machine, steps=10**30).last_draw < 1e-9
+    assert fw.proved_bound(walk, machine, steps=10**800).last_draw == 1
+
+
+def test_the_proofs_do_not_depend_on_numpys_error_settings():
+    def answers(n):
+        walk, goal = fw.BallWalk(fw.cube(n)), {"steps": n * n, "epsilon": 0.01}
+        machine = fw.Machine(bits=30)
+        return fw.proved_bits(walk, **goal).bits, proved_harm(walk, machine, **goal), tail_chance(walk, machine)
+
+    with np.errstate(all="raise"):
+        strict = [answers(n) for n in (3, 1700, 2000)]
+    assert strict == [answers(n) for n in (3, 1700, 2000)]
+
+
+def test_any_start_must_be_true_or_false():
+    with pytest.raises(fw.InputError, match="any_start='no'"):
+        fw.proved_bound(WALK, any_start="no")
+    with pytest.raises(fw.InputError, match="any_start=None"):
+        fw.proved_bits(WALK, steps=1, epsilon=0.1, any_start=None)
 
 
 @pytest.mark.parametrize("bits", [29, 30, 46, 61, 70, 120])
