@@ -10,6 +10,7 @@ import pytest
 
 import fixedwalk as fw
 from fixedwalk.experiments.sweep.growth import SCALING_DELTA, attained_deltas, judge_scaling
+from fixedwalk.experiments.sweep.result import _too_few_fit
 
 SIZES = 2 ** np.arange(1, 11)
 
@@ -59,6 +60,19 @@ def test_the_check_fails_on_the_divergent_family():
     assert str(result).startswith("Bits grow like a power of n")
 
 
+def test_a_bend_in_the_lower_bounds_is_no_power_under_a_proved_logarithm():
+    def verdict(proved):
+        records = zip(SIZES.tolist(), too_few, proved, strict=True)
+        return _too_few_fit([{"dimension": n, "too_few": low, "proved": high} for n, low, high in records]).verdict
+
+    # The cube at ε = 0.05, where the spike takes over from the gap at n = 128.
+    too_few = [3, 5, 6, 8, 9, 10, 15, 20, 24, 28]
+    line = list(range(10, 40, 3))
+    assert fw.fit_growth(SIZES, too_few).verdict == "power"
+    assert verdict(line) == "logarithmic"
+    assert verdict([*line[:5], *[None] * 5]) == verdict([2 * bits for bits in too_few]) == "power"
+
+
 def test_the_papers_scaling_holds_and_fails_without_the_factor_of_n():
     walks = [fw.BallWalk(fw.cube(n)) for n in (2, 8, 32, 64)]
     kept = judge_scaling([attained_deltas(walk, 0) for walk in walks])
@@ -83,7 +97,7 @@ def test_bits_grow_like_log_n_in_a_small_sweep():
     grid = {"dimension": SIZES[:8].tolist(), "steps": "n^2", "epsilon": 0.05, "effort": 3e7}
     result = fw.sweep(None, grid, workers=1)
     assert all(point["too_few"] < point["measured"] <= point["proved"] for point in result)
-    assert result.fit.verdict == result.proved_fit.verdict == "logarithmic"
+    assert {result.fit.verdict, result.proved_fit.verdict, result.too_few_fit.verdict} == {"logarithmic"}
     assert 2.6 < result.fit.slope < 3.4 and 2.6 < result.proved_fit.slope < 3.4
     guide = next(line for line in result.plot().axes[0].lines if "log₂(Tn/ε)" in line.get_label())
     assert np.diff(guide.get_ydata()) == pytest.approx(3) and "3.0 bits" in guide.get_label()
@@ -106,7 +120,7 @@ def test_bits_on_the_cube_grow_like_log_n():
     }.items():
         assert widths[n][0] >= too_few and widths[n][1] <= measured and widths[n][2] == proved
     assert 2.7 < result.fit.slope < 3.2
-    assert result.fit.verdict == result.proved_fit.verdict == "logarithmic"
+    assert {result.fit.verdict, result.proved_fit.verdict, result.too_few_fit.verdict} == {"logarithmic"}
     assert result.scaling.holds
 
 

@@ -44,7 +44,8 @@ class Sweep(Result, Sequence[Record]):
     settings
         The values that each setting takes, as the records spell them.
     fit, proved_fit, too_few_fit
-        How the measured, proved and too-few widths grow, if only the dimension varies.
+        How the measured, proved and too-few widths grow, if only the dimension varies. Where every point has a proved
+        width, the too-few verdict is never faster growth than the proved one.
     scaling
         The test of the paper's scaling of the samplers, which the default measure makes.
     """
@@ -118,6 +119,18 @@ def _fit_of(records: Sequence[Record], column: str) -> GrowthFit | None:
     return fit_growth(dimensions, widths) if len(set(dimensions)) > 1 else None
 
 
+def _too_few_fit(records: Sequence[Record]) -> GrowthFit | None:
+    """Fit the too-few widths. They lie below the proved ones, so their verdict can be no faster growth than those have.
+
+    Alone they may look like a power, since the curve bends upwards where a stronger witness takes over.
+    """
+    fit, proved = _fit_of(records, "too_few"), _fit_of(records, "proved")
+    if fit is None or proved is None or any(record["proved"] is None for record in records):
+        return fit
+    slowest = min(fit.verdict, proved.verdict, key=("logarithmic", "undecided", "power").index)
+    return dataclasses.replace(fit, verdict=slowest)
+
+
 def _scaling_of(records: Sequence[Record]) -> ScalingTest | None:
     rows = {name.removeprefix("scaling."): name for name in records[0] if name.startswith("scaling.")}
     attained = [{row: record[name] for row, name in rows.items()} for record in records]
@@ -154,6 +167,6 @@ def make_sweep(
         result,
         fit=_fit_of(by_dimension, "measured"),
         proved_fit=_fit_of(by_dimension, "proved"),
-        too_few_fit=_fit_of(by_dimension, "too_few"),
+        too_few_fit=_too_few_fit(by_dimension),
         scaling=_scaling_of(by_dimension),
     )
