@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.wide.numbers import own_settings
+from fixedwalk.chains.ball.steering import STEERING
 from fixedwalk.chains.machine import Machine, check_machine
 from fixedwalk.chains.paths import Paths, run_paths
 from fixedwalk.distances.confidence import clopper_pearson_upper
@@ -20,6 +21,7 @@ from fixedwalk.experiments.steered import SteeredPairs
 from fixedwalk.experiments.trace import as_float
 from fixedwalk.samplers.streams import MAX_CHAINS, MAX_STEPS
 from fixedwalk.support.checks import Progress, check_count, check_memory, check_real
+from fixedwalk.support.errors import InputError
 from fixedwalk.support.results import BULK
 from fixedwalk.theory.bound import ProvedBound, proved_bound
 from fixedwalk.theory.steering import tail_chance
@@ -164,6 +166,8 @@ def couple(
     given = check_machine(machine)
     kind = kind_of(walk)
     scale = kind.lam if lam is None else check_real("lam", lam, above=0)
+    if coupling == STEERING and STEERING not in kind.engine(given).steered_couplings:
+        raise InputError(f"coupling={STEERING!r} needs a ball walk in two or more dimensions; leave it out.")
 
     def measure(machine: Machine, control: bool) -> Coupling:
         cost = kind.engine(machine).cost(reference)

@@ -52,6 +52,10 @@ class SteeredPairs:
         """Return the chance that the steered side's path is not an ideal one, or its upper limit."""
         return self.tail + math.sqrt(self.mean_entropy((_ALLOWED_ROOT * epsilon) ** 2, confidence))
 
+    def usual_cost(self, epsilon: float) -> float:
+        """Guess the cost, for a search. However narrow the width, the cut holds the turns in `cost` to 1.5ε."""
+        return max(self.cost(epsilon), self.tail + math.sqrt(min(np.median(self._entropies), 1.0)))
+
     def chance(self, epsilon: float, confidence: float | None = None) -> float:
         """Return the chance that the machine strays beyond λε from an ideal path, or its upper limit."""
         if confidence is None:

@@ -16,7 +16,7 @@ from fixedwalk.chains.engine import Activity
 from fixedwalk.chains.paths import run_paths
 from fixedwalk.distances.confidence import bounded_mean_upper
 from fixedwalk.experiments.bits.extrapolation import extrapolate
-from fixedwalk.experiments.bits.search import Study
+from fixedwalk.experiments.bits.search import NoWidthError, Study
 from fixedwalk.experiments.bits.widths import pilot
 from fixedwalk.experiments.runs import kind_of
 from fixedwalk.experiments.steered import SteeredPairs
@@ -115,7 +115,7 @@ def test_steering_runs_on_every_carrier(walk, machine, options):
 
 def test_steering_is_refused_where_it_has_no_meaning():
     for chain in (fw.BallWalk(fw.cube(1)), fw.Chain(lambda x, rng: x + rng.random(x.shape), start=[0.0, 0.0])):
-        with pytest.raises(fw.InputError, match="coupling='steering'"):
+        with pytest.raises(fw.InputError, match="needs a ball walk in two or more dimensions"):
             fw.couple(chain, steps=2, chains=2, coupling="steering")
     assert "steering" not in BallEngine(WALK, fw.Machine()).couplings
 
@@ -149,3 +149,27 @@ def test_an_extrapolated_width_and_its_cost_hold_when_counted(n, steps, chains):
     print(bits, evidence["steering_cost"], counted.steering, counted.whole_run_upper)
     assert counted.whole_run_upper <= 0.02
     assert 1 < evidence["steering_cost"] / (counted.steering.tail + counted.steering.turns) < 10
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_search_reaches_the_width_at_which_the_turns_are_affordable(seed):
+    """With so small a radius no pair fails long before that width, and the mirror needs five bits more."""
+    walk = fw.BallWalk(fw.cube(8), radius=1e-4)
+    found = fw.required_bits(walk, steps=2000, epsilon=0.1, effort=1e7, brief=True, rng=seed)
+    assert found.evidence["coupling"] == "steering" and found.measured <= 25
+
+
+def test_an_extrapolated_cost_covers_a_row_that_does_not_widen():
+    walk, steps, answered = fw.BallWalk(fw.cube(8), radius=0.01), 10_000, 0
+    for epsilon, bits in ((0.1, 19), (0.1, 20), (0.03, 20), (0.03, 21)):
+        family = fw.Machine(rows={"W": bits, "U": 40}).with_width
+        study = Study(kind_of(walk), steps, epsilon, 0.95, 1e7, 0, steering="steering")
+        try:
+            width, evidence = extrapolate(study, family, pilot(study, family))
+        except NoWidthError:
+            continue
+        # Every path has nearly the same entropy, so a few measure it.
+        counted = fw.couple(walk, family(width), steps=steps, chains=8, coupling="steering", rng=0).steering
+        assert evidence["steering_cost"] > counted.tail + counted.turns
+        answered += 1
+    assert answered >= 2

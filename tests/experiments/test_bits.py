@@ -70,9 +70,10 @@ def test_the_rows_widths_hold_together(found):
     assert f"{rows.widest_row} needs most" in str(found)
 
 
-def test_narrowed_samplers_do_not_count_as_flawed_in_a_long_run():
-    result = fw.required_bits(fw.BallWalk(fw.cube(16)), per_row=True, **{**SMALL, "steps": 10**5})
-    assert result.per_row.extrapolated and sum(result.per_row.bits.values()) < 8 * result.measured
+@pytest.mark.parametrize(("n", "saved"), [(4, 0), (16, 1)])
+def test_narrowed_samplers_do_not_count_as_flawed_in_a_long_run(n, saved):
+    result = fw.required_bits(fw.BallWalk(fw.cube(n)), per_row=True, **{**SMALL, "steps": 10**5})
+    assert result.per_row.extrapolated and sum(result.per_row.bits.values()) <= 8 * result.measured - saved
 
 
 def test_a_seed_fixes_the_answer_whatever_else_is_asked(found):

@@ -251,13 +251,28 @@ def _excess(probe: Probe, base: Probe) -> float:
     return max(math.log2(probe.mean) - math.log2(base.mean) + probe.width - base.width, 0.0)
 
 
-def _steering_cost(study: Study, family: Family, top: Probe, rate: float, width: int) -> float:
-    """Return what steering costs the whole run at a width. Only the tails' part is known; the rest has one bit less."""
+def _entropy_rate(study: Study, probe: Probe, confidence: float | None = None) -> float:
+    """Return a steered run's entropy in one step, or its upper limit. A pair that has parted adds no more."""
+    assert probe.steered is not None
+    # A step that stays within λε has an entropy below about ε².
+    per_pair = probe.steered.mean_entropy(probe.steps * study.epsilon**2, confidence)
+    return per_pair * probe.chains / probe.exposure
+
+
+def _steering_cost(
+    study: Study, family: Family, top: Probe, rate: float, width: int, check: Probe | None = None
+) -> float:
+    """Return what steering costs the whole run at a width. Only the tails' part is known; the rest has one bit less.
+
+    A `check` at that width shows the errors of parts that do not widen with the machine.
+    """
     if top.steered is None:
         return 0.0
     walk, above = study.kind.walk, max(width - 1 - top.width, 0)
-    # A step that stays within λε has an entropy below about ε². The usual errors' falls fourfold with each bit.
-    usual = top.steered.mean_entropy(top.steps * study.epsilon**2, study.confidence) / top.steps * 0.25**above
+    # The usual errors' entropy falls fourfold with each bit.
+    usual = _entropy_rate(study, top, study.confidence) * 0.25**above
+    if check is not None and check.steered is not None:
+        usual = max(usual, 4 * _entropy_rate(study, check))
     rare = rare_entropy(walk, family(top.width + above), study.reach, rate * 0.5**above)
     return study.steps * tail_chance(walk, family(width)) + math.sqrt(study.steps * (usual + rare))
 
@@ -293,13 +308,15 @@ def extrapolate(study: Study, family: Family, first: Probe) -> tuple[int, dict[s
         # The samplers' far tails part mirrored pairs. What they do to steered ones is in the rate and the cost.
         rare = rare if study.steering else rare_chance(study, family, width)
         excess = max(_excess(check, top) - growth, 0)
-        short = needed(study.epsilon - rare - cost(width)) + excess - width
+        steering_cost = cost(width, check)
+        short = needed(study.epsilon - rare - steering_cost) + excess - width
         failing = outruns(study, check)
         if short <= 0 and not failing:
             if not halves:
                 _check_fixed_formats(family, width)
             rates = {"rate": rate, "rate_bits": top.width, "failures": top.failures}
-            return width, {**rates, **figures, "mean_distance": check.mean, "rare": rare, "steering_cost": cost(width)}
+            added = {"rare": rare, "steering_cost": steering_cost}
+            return width, {**rates, **figures, "mean_distance": check.mean, **added}
         if short > 3:
             break
         width += max(math.ceil(short), 0) + 1

@@ -81,9 +81,8 @@ class Probe:
     activity: Activity
     #: Names the coordinates that never moved although the ideal ones do. Then every pair counts as failed.
     stuck: str | None = None
-    #: Under a steered coupling, the pairs with their entropies, and the estimated cost of steering them.
+    #: Under a steered coupling, the pairs with their entropies.
     steered: SteeredPairs | None = None
-    steering_cost: float = 0.0
 
     @property
     def chains(self) -> int:
@@ -112,10 +111,11 @@ class Probe:
             return guess
         return max(guess, math.log2(self.partings / self.exposure * self.steps / wanted))
 
-    def shortfall_with_cost(self, chance: float) -> float:
+    def shortfall_with_cost(self, chance: float, epsilon: float) -> float:
         """Do as `shortfall` for the failures and the cost of steering together, as if both halved with each bit."""
         bits = self.shortfall(chance)
-        return float(np.logaddexp2(bits, math.log2(self.steering_cost / chance))) if self.steering_cost else bits
+        cost = 0.0 if self.steered is None else self.steered.usual_cost(epsilon)
+        return float(np.logaddexp2(bits, math.log2(cost / chance))) if cost else bits
 
 
 @dataclass
@@ -182,7 +182,7 @@ class Study:
             return probe
         tail = steps * tail_chance(self.kind.walk, family(width))
         steered = SteeredPairs(distances, paths.entropy, tail, self.kind.lam)
-        return dataclasses.replace(probe, steered=steered, steering_cost=steered.cost(self.epsilon))
+        return dataclasses.replace(probe, steered=steered)
 
 
 def representative(family: Family, width: int) -> Machine:

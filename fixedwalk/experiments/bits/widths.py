@@ -84,15 +84,17 @@ def _counted(study: Study, family: Family, probe: Probe, confidence: float) -> W
     if probe.steered is None:
         distance = ky_fan(probe.distances, lam=study.kind.lam, confidence=confidence)
         failures = probe.failures
+        steering_cost = 0.0
     else:
         distance = probe.steered.distance(confidence, start=study.epsilon)
         failures = probe.steered.failures(study.epsilon)
+        steering_cost = probe.steered.cost(study.epsilon)
     evidence = {
         "coupling": _coupling_name(study, family(probe.width)),
         "chains": probe.chains,
         "failures": failures,
         "parted": probe.partings,
-        "steering_cost": probe.steering_cost,
+        "steering_cost": steering_cost,
         "distance": distance.estimate,
         "distance_upper": distance.upper,
     }
@@ -128,7 +130,7 @@ def count(
     for look, confidence in zip(range(_MAX_LOOKS), confidences or _confidences(study), strict=False):
         allowed = _most_failures(chains, study.epsilon, confidence)
         # A width that would just fail on average is worth a try. Few events say little, so later looks move less.
-        shift = math.ceil(probe.shortfall_with_cost(max(allowed, 0.5) / chains) - 0.4)
+        shift = math.ceil(probe.shortfall_with_cost(max(allowed, 0.5) / chains, study.epsilon) - 0.4)
         width = max(probe.width + (max(shift, -1) if look else shift), low)
         if best is not None and best.bits is not None and width >= best.bits:
             break
