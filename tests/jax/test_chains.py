@@ -156,6 +156,36 @@ def test_a_key_in_the_state_is_each_chains_own_unless_it_never_changes():
     assert np.unique(draws[..., 1]).tolist() == [random.normal(random.key(1))]
 
 
+def test_a_raw_key_in_the_state_is_each_chains_own():
+    def step(_, state):
+        moving, own = random.split(state["key"])
+        return {"key": moving, "x": random.normal(own), "pair": state["pair"] + 1}
+
+    raw, typed = (
+        fw.sample(fw.from_jax(step, state), FLOAT32, steps=5, chains=4, rng=0).draws
+        for state in (
+            {"key": make(0), "x": 0.0, "pair": np.zeros(2, np.uint32)} for make in (random.PRNGKey, random.key)
+        )
+    )
+    assert len(np.unique(raw[..., 2])) == 20
+    np.testing.assert_array_equal(raw, typed)
+
+
+def folding_in_a_count(_, state):
+    return state[0] + 1, drift(random.fold_in(random.key(0), state[0]), state[1])
+
+
+def test_draws_that_all_chains_would_share_are_refused():
+    with pytest.raises(fw.InputError, match=rf"^{line(drift, 1)}: the key of this draw varies only with state\[0\]"):
+        fw.from_jax(folding_in_a_count, (0, 0.0))
+
+    def with_a_random_seed(key, state):
+        return random.randint(key, (), 0, 2**30), folding_in_a_count(key, state)[1]
+
+    draws = fw.sample(fw.from_jax(with_a_random_seed, (0, 0.0)), FLOAT32, steps=2, chains=4, rng=0).draws
+    assert len(np.unique(draws[:, 1, 1])) == 4
+
+
 def sometimes_splitting(_, state):
     x, key = state
     return drift(key, x), lax.cond(x > 0, lambda: random.split(key)[0], lambda: key)
@@ -181,6 +211,14 @@ def complex_numbers(key, x):
     return jnp.exp(1j * x).real
 
 
+def narrowing(key, x):
+    return lax.reduce_precision(x, 5, 10)
+
+
+def other_generator(key, x):
+    return x + random.normal(random.key(0, impl="rbg"))
+
+
 def untraceable(key, x):
     return x if x > 0 else -x
 
@@ -193,6 +231,8 @@ def untraceable(key, x):
         (printing, "debug_print calls out of JAX"),
         (unknown, "JAX's bessel_i0e is not simulated"),
         (complex_numbers, "complex numbers are not simulated"),
+        (narrowing, "reduce_precision sets a format"),
+        (other_generator, "a constant key<rbg> is not simulated"),
         (untraceable, "TracerBoolConversionError"),
     ],
 )
@@ -208,6 +248,7 @@ def test_refusals_name_the_line(step, words):
         (lambda: fw.from_jax(drift, 0.0, position=3), "position=3 is no function"),
         (lambda: fw.from_jax(drift, 0.0, position="x"), "has no attribute 'x'|attribute x"),
         (lambda: fw.from_jax(drift, {"x": "a"}), r"state\['x'\]='a' is no array"),
+        (lambda: fw.from_jax(drift, 0.0, position=lambda x: {"a.b": x, "a": {"b": x}}), "both called a.b"),
         (lambda: fw.from_jax(drift, np.inf), "state=inf is not finite"),
         (lambda: fw.from_jax(drift, 0), "turns state from .*int32.* into .*float32"),
         (lambda: fw.from_jax(lambda key, x: [x, x, x], 0.0), "return the next state"),

@@ -29,6 +29,9 @@ def _steep(x):
 _steep.defvjp(lambda x: (jnp.sin(x), x), lambda x, cotangent: (3 * x * cotangent,))
 
 
+_saving = jax.checkpoint(lambda x: jnp.sin(x @ x), policy=jax.checkpoint_policies.dots_saveable)
+
+
 def _integers(a, b):
     arithmetic = [a + b, a - b, a * a, a // b, a % b, lax.div(a, b), lax.rem(a, b), -a, abs(a), jnp.sign(a), a**3]
     bits = [a & b, a | b, a ^ b, ~a, a << b, a >> b, lax.shift_right_logical(a, b), lax.shift_right_arithmetic(a, b)]
@@ -87,6 +90,14 @@ CASES = {
         np.array([-2.5, -0.5, 0.0, 0.5, 1.5, 2.7, 1e12]),
     ),
     "no value": (lambda x: [jnp.isnan(x / x), jnp.isfinite(1 / x), (x / x).astype(int)], np.array([0.0, 2.0])),
+    "ends of 64 bits": (
+        lambda x: [part for kind in (jnp.int64, jnp.uint64) for part in divmod(x.astype(kind), kind(2**32))],
+        np.array([-1e30, -9e18, -3.5, 3.5, 5e18, 2.0**63, 1.8e19, 2.0**64]),
+    ),
+    "order of uint64": (
+        lambda a: [(jnp.sort(u) >> 40, u.argsort(), u.argmax(), lax.top_k(u, 2)[1]) for u in [a.astype(jnp.uint64)]],
+        WHOLE,
+    ),
     "int32": (_integers, WHOLE, OTHER),
     "uint32": (_integers, WHOLE.astype(np.uint32), OTHER.astype(np.uint32)),
     "int8": (_integers, WHOLE.astype(np.int8), OTHER.astype(np.int8)),
@@ -102,9 +113,14 @@ CASES = {
     "running": (lambda b: [jnp.cumsum(b, 0), lax.cumprod(b, 1, reverse=True), lax.cummax(b), lax.cumlogsumexp(b)], B),
     "sorting": (lambda x, b: [jnp.sort(b, 0), jnp.argsort(x), lax.top_k(jnp.round(x) + 2, 3), jnp.median(x)], X, B),
     "searching": (lambda x, y: [jnp.searchsorted(jnp.sort(y), x), jnp.interp(x, jnp.sort(y), y)], X, Y),
+    "searching for NaN": (
+        lambda x: [jnp.searchsorted(jnp.sqrt(x), jnp.sqrt(x[::-1]), side) for side in ("left", "right")],
+        np.array([1.0, 4.0, -1.0, -1.0]),
+    ),
     "products": (lambda a, b: [a @ b, b.T @ a, a @ a[0], a[0] @ b, jnp.outer(a[0], b[0]), a[0] @ a[1]], A, B),
     "batched products": (lambda c, b: [c @ b, jnp.einsum("ijk,ilk->ijl", c, c), jnp.einsum("ijk,kj", c, b)], CUBE, B),
     "cholesky": (lambda p, b: [jnp.linalg.cholesky(p), jsp.linalg.cho_solve(jsp.linalg.cho_factor(p), b)], POSITIVE, B),
+    "no cholesky": (lambda p: jnp.isnan(jnp.linalg.cholesky(jnp.stack([p, p.at[2, 2].set(-1.0)]))), POSITIVE),
     "triangles": (
         lambda p, a: [
             lax.linalg.triangular_solve(p, a, left_side=left, lower=lower, transpose_a=flip, unit_diagonal=lower)
@@ -142,6 +158,7 @@ CASES = {
     ),
     "gradient of a look-up": (lambda x, y: jax.grad(lambda x: jnp.sum(jnp.sin(x[GROUPS] * y)))(x), X, LONG),
     "custom derivatives": (jax.grad(lambda x: jnp.sum(_steep(x) * jax.checkpoint(jax.nn.relu)(x))), X),
+    "saving checkpoint": (jax.grad(lambda x: _saving(x) ** 2), X),
     "gradient of cholesky": (jax.grad(lambda p: jsp.stats.multivariate_normal.logpdf(X[:4], Y[:4], p)), POSITIVE),
     "while and cond": (_collatz, np.int32(27)),
     "mapped while": (jax.vmap(_collatz), np.array([1, 6, 7], np.int32)),

@@ -85,9 +85,10 @@ def binary(name: str, a: Value, b: Value, dtype: Any) -> Value:
 @rule("shift_left", "shift_right_logical", "shift_right_arithmetic")
 def _binary(call: Call, a: Value, b: Value) -> Value:
     if call.name in ("lt_to", "le_to") and a.dtype == REAL:
-        # In the total order NaN comes last.
-        last = b if call.name == "le_to" else a
-        at_end = whole("bitwise_and", binary("ne", b, b, REAL), binary("ne" if last is b else "eq", last, last, REAL))
+        # In the total order NaN comes last, and equals itself.
+        at_end = binary("ne", b, b, REAL)
+        if call.name == "lt_to":
+            at_end = whole("bitwise_and", at_end, binary("eq", a, a, REAL))
         return whole("bitwise_or", binary(call.name[:2], a, b, REAL), at_end)
     return binary(call.name.removesuffix("_any").removesuffix("_to"), a, b, call.given_dtype)
 
@@ -197,14 +198,29 @@ def _select(call: Call, which: Value, *cases: Value) -> Value:
     return result
 
 
+def _clipped(x: Value, least: int, most: int) -> Value:
+    return np.minimum(np.maximum(x, exactly(float(least))), exactly(float(most)))
+
+
 def _truncated(x: Value, dtype: Any) -> Value:
     """Turn real numbers into integers as XLA does: what lies beyond the type goes to its end, and NaN to zero."""
     limits = jax.numpy.iinfo(dtype)
-    least, most = float(max(limits.min, -(2**62))), float(min(limits.max, 2**62))
     if is_known(x):
-        return np.clip(np.nan_to_num(x), least, most).astype(INTEGER)
-    inside = np.minimum(np.maximum(x, exactly(least)), exactly(most))
-    return cast(where(compare("equal", x, x), inside, exactly(0.0)), INTEGER)
+        entries = [int(min(max(entry, limits.min), limits.max)) for entry in np.nan_to_num(x).ravel().tolist()]
+        return np.array(entries, dtype).astype(INTEGER).reshape(x.shape)
+    x = where(compare("equal", x, x), x, exactly(0.0))
+    if limits.bits < 64:
+        return cast(_clipped(x, limits.min, limits.max), INTEGER)
+
+    # The end of a type of 64 bits is no float64, and a cast reaches only to 2⁶². So it goes in parts of that size.
+    beyond = compare("less_equal", exactly(float(limits.max + 1)), x)
+    rest = _clipped(x, limits.min, limits.max + 1)
+    total = np.zeros((), INTEGER)
+    for _ in range((limits.max + 1) // 2**62):
+        part = _clipped(rest, -(2**62), 2**62)
+        total = whole("add", total, cast(part, INTEGER))
+        rest = arithmetic(Op.SUB, rest, part, rounds=Rounds.NEVER)
+    return selected(beyond, np.array(limits.max, dtype).astype(INTEGER), total)
 
 
 @rule("convert_element_type")
@@ -235,6 +251,15 @@ def _bitcast(call: Call, x: Value) -> Value:
     if x.dtype == REAL or x.shape != call.shape:
         raise UnsupportedError("the raw bits of a number are read, but the machine decides its format; use its value.")
     return narrowed(x, call.dtype)
+
+
+@rule("reduce_precision")
+def _reduce_precision(call: Call, x: Value) -> Value:
+    # A checkpoint rounds what it saves to its own type, which changes nothing.
+    own = jax.numpy.finfo(call.dtype)
+    if call.params["exponent_bits"] < own.nexp or call.params["mantissa_bits"] < own.nmant:
+        raise UnsupportedError("reduce_precision sets a format, which the machine decides; give the line one in rows=.")
+    return x
 
 
 @rule("nextafter")

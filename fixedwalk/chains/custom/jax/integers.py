@@ -13,7 +13,7 @@ from fixedwalk.programs.by_arrays import integer_operation
 from fixedwalk.programs.flow.builder import Narrow
 from fixedwalk.programs.instructions import Op
 
-__all__ = ["clamped", "narrowed", "on_integers", "unsigned_bits", "whole"]
+__all__ = ["clamped", "in_signed_order", "narrowed", "on_integers", "unsigned_bits", "whole"]
 
 _TESTS = ("less", "less_equal", "equal", "not_equal")
 #: The second operand with which an operation changes nothing. The first four commute.
@@ -87,6 +87,11 @@ def unsigned_bits(x: Value, dtype: Any) -> Value:
     return x if _bits(dtype) == 64 else whole("bitwise_and", x, (1 << _bits(dtype)) - 1)
 
 
+def in_signed_order(x: Value, dtype: Any) -> Value:
+    """Return values that are in the same order as 64-bit signed integers as these are in their own type."""
+    return whole("bitwise_xor", x, _LEAST) if dtype == np.uint64 else x
+
+
 def clamped(x: Value, most: int) -> Value:
     """Return the nearest integers from 0 to `most`."""
     return whole("clamp", x, most) if most else np.zeros(x.shape, INTEGER)
@@ -114,7 +119,7 @@ def on_integers(name: str, a: Value, b: Value, dtype: Any) -> Value:
             return whole("right_shift", a, b)
         return narrowed(whole("right_shift", narrowed(a, f"int{_bits(dtype)}"), b), dtype)
     if dtype == np.uint64 and name in ("lt", "le", "min", "max"):
-        ordered = whole(_SIMPLE[name], whole("bitwise_xor", a, _LEAST), whole("bitwise_xor", b, _LEAST))
+        ordered = whole(_SIMPLE[name], in_signed_order(a, dtype), in_signed_order(b, dtype))
         return ordered if name in ("lt", "le") else whole("bitwise_xor", ordered, _LEAST)
     if dtype == BOOLEAN:
         name = {"add": "or", "mul": "and"}.get(name, name)

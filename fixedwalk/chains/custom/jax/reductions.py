@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fixedwalk.chains.custom.jax.elementwise import binary
-from fixedwalk.chains.custom.jax.integers import narrowed
+from fixedwalk.chains.custom.jax.integers import in_signed_order, narrowed
 from fixedwalk.chains.custom.jax.internals import lu_in_jax
 from fixedwalk.chains.custom.jax.lowering import Call, rule
 from fixedwalk.chains.custom.jax.values import (
@@ -20,6 +20,7 @@ from fixedwalk.chains.custom.jax.values import (
     entrywise,
     is_known,
     reshaped,
+    selected,
 )
 from fixedwalk.chains.custom.numpy.arrays import REAL, Traced, arranged, real_cells
 from fixedwalk.chains.custom.numpy.formulas import stored, stored_real
@@ -82,7 +83,7 @@ def _reduce(call: Call, x: Value) -> Value:
 
 @rule("argmax", "argmin")
 def _position(call: Call, x: Value) -> Value:
-    return getattr(np, call.name)(x, axis=call.params["axes"][0])
+    return getattr(np, call.name)(in_signed_order(x, call.given_dtype), axis=call.params["axes"][0])
 
 
 @rule("cumsum", "cumprod", "cummax", "cummin", "cumlogsumexp")
@@ -108,10 +109,11 @@ def _taken(x: Value, order: Value, axis: int) -> Value:
 @rule("sort")
 def _sort(call: Call, *operands: Value) -> list[Value]:
     axis, arrays = call.params["dimension"], list(operands)
-    if len(arrays) == 1:
+    if len(arrays) == 1 and call.dtype != np.uint64:
         return [np.sort(arrays[0], axis)]
     for key in reversed(range(call.params["num_keys"])):
-        order = np.argsort(arrays[key], axis, stable=True)
+        dtype = call.equation.invars[key].aval.dtype
+        order = np.argsort(in_signed_order(arrays[key], dtype), axis, stable=True)
         arrays = [_taken(x, order, axis) for x in arrays]
     return arrays
 
@@ -120,7 +122,8 @@ def _sort(call: Call, *operands: Value) -> list[Value]:
 def _greatest(call: Call, x: Value) -> list[Value]:
     axis = call.params.get("axis", x.ndim - 1)
     # A stable sort of the reversed entries, read backwards, puts the first of equal ones first.
-    backwards = np.flip(np.argsort(np.flip(x, axis), axis, stable=True), axis)
+    reversed_entries = np.flip(in_signed_order(x, call.dtype), axis)
+    backwards = np.flip(np.argsort(reversed_entries, axis, stable=True), axis)
     order = x.shape[axis] - 1 - backwards[*[slice(None)] * axis, : call.params["k"]]
     return [_taken(x, order, axis), order]
 
@@ -156,7 +159,10 @@ def _dot(call: Call, a: Value, b: Value) -> Value:
 
 @rule("cholesky")
 def _cholesky(call: Call, a: Value) -> Any:
-    return cholesky(a)
+    """If a pivot is not positive, the whole factor is NaN, as JAX's is. Any such pivot spoils the last one."""
+    factor = cholesky(a)
+    last = factor[..., -1:, -1:]
+    return selected(binary("eq", last, last, REAL), factor, np.where(np.tri(a.shape[-1]), np.nan, 0.0))
 
 
 @rule("triangular_solve")

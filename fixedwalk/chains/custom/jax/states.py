@@ -3,6 +3,7 @@
 The vector has only the leaves that change and that can reach a draw. Those that never change, such as a step size,
 become constants. Those that only report, such as a count of divergences, are dropped with all that they need. A
 key that the step moves on is replaced by a new one in every step, so that chains do not share it.
+That holds for a raw key too, which shows itself by being drawn from.
 """
 
 from __future__ import annotations
@@ -23,14 +24,23 @@ import fixedwalk.chains.custom.jax.shapes  # noqa: F401  (these register their r
 from fixedwalk.chains.custom.chain import Chain
 from fixedwalk.chains.custom.jax.control import variables_for
 from fixedwalk.chains.custom.jax.lowering import Lowering
+from fixedwalk.chains.custom.jax.pytrees import (
+    check_start,
+    draw_names,
+    is_raw_key,
+    leaf_name,
+    next_state,
+    start_of,
+    with_typed_keys,
+)
 from fixedwalk.chains.custom.jax.rows import with_rows
+from fixedwalk.chains.custom.jax.shared_draws import shared_draws
 from fixedwalk.chains.custom.jax.step import ComputedDraws, LoweredStep, SelectedDraws
-from fixedwalk.chains.custom.jax.values import UnsupportedError, Value, cells_of, from_array, held_as, is_key, is_known
+from fixedwalk.chains.custom.jax.values import Value, cells_of, is_key, is_known
 from fixedwalk.chains.custom.numpy.arrays import INTEGER, REAL, Traced
 from fixedwalk.chains.custom.numpy.front_end import LIBRARIES, line_of
 from fixedwalk.programs.flow.tidying import Needs, tidied
 from fixedwalk.programs.instructions import ENTRY_BITS, STATE, Cells, Instruction, Line, Op, Rounds, values_of
-from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import FixedwalkError, InputError
 
 __all__ = ["chain_of", "explained"]
@@ -48,39 +58,6 @@ def explained(line: Line, advice: str) -> Iterator[None]:
         place = Line(theirs[-1].filename, theirs[-1].lineno or 0) if theirs else line
         text = (str(error).strip().splitlines() or [""])[0].rstrip(".")
         raise InputError(f"{place}: {type(error).__name__}: {text}; {advice}.") from error
-
-
-def _leaf_name(path: Any) -> str:
-    return f"state{jax.tree_util.keystr(path)}"
-
-
-def _start_of(path: Any, leaf: Any) -> NDArray[Any]:
-    try:
-        dtype = jax.typeof(leaf).dtype
-        start = from_array(leaf, dtype).astype(held_as(dtype).type, casting="safe")
-    except (TypeError, UnsupportedError, OverflowError):
-        raise InputError(f"{_leaf_name(path)}={shown(leaf)} is no array of real numbers; close over it.") from None
-    return start
-
-
-def _next_state(result: Any, state: Any, line: Line) -> list[Any]:
-    """Return the leaves of the state that a step has returned, with or without its information."""
-    structure = jax.tree.structure(state)
-    if jax.tree.structure(result) != structure and isinstance(result, tuple) and len(result) == 2:
-        result = result[0]
-    if jax.tree.structure(result) != structure:
-        raise InputError(
-            f"{line}: the step returned {shown(jax.tree.structure(result))} for a state of {shown(structure)}; "
-            "return the next state, or that and its information."
-        )
-    for (path, old), new in zip(jax.tree.leaves_with_path(state), jax.tree.leaves(result), strict=True):
-        before, after = jax.typeof(old), jax.typeof(new)
-        if before.shape != after.shape or held_as(before.dtype) != held_as(after.dtype):
-            raise InputError(
-                f"{line}: the step turns {_leaf_name(path)} from {before.str_short()} into {after.str_short()}; "
-                "start it with the shape and the kind of number that the step returns."
-            )
-    return list(jax.tree.leaves(result))
 
 
 class _Layout(NamedTuple):
@@ -124,6 +101,12 @@ class _Lowered(NamedTuple):
         """Tell whether a step always replaces a key by a child of it, so that a new key would do as well."""
         result, descends = self.results[leaf], self.lowering.builder.descends
         return not is_known(result) and all(map(descends, result.cells.flat, self.keys[leaf].cells.flat))
+
+    def shared_draws(self) -> dict[int, Line]:
+        """Return the leaves from which every chain would draw the same numbers, each with the line of a draw."""
+        inputs = {k: set(values_of(variable.cells)) for k, variable in self.inputs.items()}
+        results = {k: set(values_of(self.results[k].cells)) for k in inputs if not is_known(self.results[k])}
+        return shared_draws(self.lowering.builder.instructions, inputs, results)
 
     def finished(self, results: Sequence[Value], width: int = 0) -> list[Instruction]:
         """Make some values the next state, with zeros up to `width`, and return the instructions that this needs."""
@@ -182,16 +165,6 @@ def _output(jaxpr: Any, layout: _Layout) -> Any:
     return ComputedDraws(LoweredStep(tuple(lowered.finished(lowered.results, width)), (), layout.line), size, width)
 
 
-def _names(draw: Any) -> dict[str, tuple[int, ...]]:
-    """Name each leaf of a draw by its path, such as ``layer.weights``. A bare array is ``x``."""
-    names = {}
-    for path, leaf in jax.tree.leaves_with_path(draw):
-        name = jax.tree_util.keystr(path, simple=True, separator=".")
-        if leaf.size:
-            names[name if name[:1].isidentifier() else ".".join(["x", name][: 1 + bool(name)])] = leaf.shape
-    return names
-
-
 def _settled(stepping: Any, reported: Sequence[int], layout: _Layout) -> tuple[_Layout, _Lowered]:
     """Drop the leaves that the vector can do without, and return the step lowered for the rest."""
     # A leaf that has become a constant may show that others never change.
@@ -207,7 +180,7 @@ def _settled(stepping: Any, reported: Sequence[int], layout: _Layout) -> tuple[_
     for k in keys:
         if not lowered.moves_on(k):
             raise InputError(
-                f"{_leaf_name(layout.paths[k])} is a random key that not every step splits; leave it out of the "
+                f"{leaf_name(layout.paths[k])} is a random key that not every step splits; leave it out of the "
                 "state, and use the key that the step is given."
             )
     return layout, lowered
@@ -223,13 +196,6 @@ def _reported_leaves(reporting: Any, layout: _Layout) -> list[int]:
     return leaves
 
 
-def _check_start(path: Any, start: NDArray[Any]) -> None:
-    if start.dtype == REAL and not np.isfinite(start).all():
-        raise InputError(f"{_leaf_name(path)}={shown(start.tolist())} is not finite; start the chain where it is.")
-    if start.dtype != REAL and (np.abs(start) > 2**52).any():
-        raise InputError(f"{_leaf_name(path)} has an integer beyond 2**52; keep it smaller.")
-
-
 def chain_of(
     step: Callable[[Any, Any], Any],
     state: Any,
@@ -241,33 +207,45 @@ def chain_of(
 ) -> Chain:
     """Trace and lower the functions that `from_jax` takes."""
     paths = [path for path, _ in jax.tree.leaves_with_path(state)]
-    starts = list(map(_start_of, paths, jax.tree.leaves(state)))
+    starts = list(map(start_of, paths, jax.tree.leaves(state)))
     with explained(line, "a step takes a key and a state, and must run under jax.jit"):
         key = jax.random.key(0, impl="threefry2x32")
-        stepping = jax.make_jaxpr(lambda key, state: _next_state(step(key, state), state, line))(key, state)
+        stepping = jax.make_jaxpr(lambda key, state: next_state(step(key, state), state, line))(key, state)
     with explained(line, "position and refresh take a state, and must run under jax.jit"):
         reporting, draw = jax.make_jaxpr(position, return_shape=True)(state)
-        refreshing = refresh and jax.make_jaxpr(lambda state: _next_state(refresh(state), state, line_of(refresh)))(
-            state
-        )
+        refreshing = None
+        if refresh is not None:
+            refreshing = jax.make_jaxpr(lambda state: next_state(refresh(state), state, line_of(refresh)))(state)
 
+    kinds = stepping.in_avals[1:]
     filled = [k for k, start in enumerate(starts) if start.size]
-    keys = [k for k in filled if is_key(stepping.in_avals[1 + k].dtype)]
+    keys = [k for k in filled if is_key(kinds[k].dtype)]
     layout = _Layout(paths, starts, [k for k in filled if k not in keys], keys, line)
     layout, lowered = _settled(stepping, _reported_leaves(reporting, layout), layout)
+
+    shared = lowered.shared_draws()
+    if raw := [k for k in shared if is_raw_key(kinds[k])]:
+        return chain_of(*with_typed_keys(step, state, raw, line), position, refresh, name=name, line=line)
+    if shared:
+        first = min(shared)
+        raise InputError(
+            f"{shared[first]}: the key of this draw varies only with {leaf_name(paths[first])}, so all chains would "
+            "draw the same numbers; use the key that the step is given."
+        )
+
     leaves = layout.leaves
     for k in leaves:
-        _check_start(paths[k], starts[k])
+        check_start(paths[k], starts[k])
     start = np.concatenate([starts[k].ravel() for k in leaves])
     is_whole = np.concatenate([np.full(starts[k].size, starts[k].dtype != REAL) for k in leaves])
-    whole = tuple(np.flatnonzero(is_whole).tolist())
+    whole_coordinates = tuple(np.flatnonzero(is_whole).tolist())
 
     opening = None
     if refreshing is not None:
         refreshed = _lowered(refreshing, layout)
-        opening = LoweredStep(tuple(refreshed.finished([refreshed.results[k] for k in leaves])), whole, line)
+        opening = LoweredStep(
+            tuple(refreshed.finished([refreshed.results[k] for k in leaves])), whole_coordinates, line
+        )
     instructions = with_rows(lowered.finished([lowered.results[k] for k in leaves]), lowered.lowering.places)
-    output = _output(reporting, layout)
-    return Chain(
-        LoweredStep(tuple(instructions), whole, line, opening), start, name=name, output=output, names=_names(draw)
-    )
+    lowered_step = LoweredStep(tuple(instructions), whole_coordinates, line, opening)
+    return Chain(lowered_step, start, name=name, output=_output(reporting, layout), names=draw_names(draw))

@@ -77,6 +77,8 @@ def from_array(array: Any, dtype: Any) -> NDArray[Any]:
 def to_array(value: NDArray[Any], dtype: Any) -> Any:
     """Undo `from_array`."""
     if is_key(dtype):
+        if dtype != jax.random.key_dtype("threefry2x32"):
+            raise UnsupportedError(f"a constant {dtype} is not simulated; use JAX's default generator, threefry2x32.")
         return jax.random.wrap_key_data(np.stack([value >> 32, value], axis=-1).astype(np.uint32), impl="threefry2x32")
     return jax.numpy.asarray(value.astype(dtype))
 
