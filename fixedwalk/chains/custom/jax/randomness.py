@@ -1,6 +1,6 @@
 """Keys and draws. JAX's normals and uniforms come from the machine's samplers, and its other laws are made of those.
 
-A key that is known before the run is data: JAX itself gives its children and its draws.
+A key that is known before the run is data: JAX itself gives its children, and its draws from a known law.
 """
 
 from __future__ import annotations
