@@ -18,6 +18,8 @@ _MOST_ENTRIES = 2**18
 _PLAIN_R_HAT = 1.3
 #: A random walk that never meets a wall gives about 1.5.
 _FEWEST_EFFECTIVE_DRAWS = 3
+#: Independent draws are called unmixed at most about this often, however many coordinates they have.
+_FALSE_ALARM = 1e-3
 
 
 class Unmixed(NamedTuple):
@@ -61,6 +63,8 @@ def least_mixed(draws: NDArray[np.float64]) -> Unmixed | None:
 
     # A coordinate that is constant, or not finite, has NaN for both.
     plain = (r_hat > _PLAIN_R_HAT) | (effective < _FEWEST_EFFECTIVE_DRAWS)
+    # Among many coordinates of a short run, some look so by chance.
+    plain &= 1 - renewal > np.sqrt(2 * np.log(len(plain) / _FALSE_ALARM) / (chains * length))
     if not plain.any():
         return None
     worst = int(np.argmin(np.where(plain, effective, np.inf)))

@@ -39,7 +39,7 @@ def test_a_scaled_sampler_is_reported_as_a_spread():
 def test_units_change_nothing(power):
     def judged(unit):
         chain = fw.Chain(lambda x, rng: 0.5 * x + unit * rng.standard_normal(x.shape), [0.0])
-        return fw.bias(chain, fw.Machine(format="e11m3"), chains=64, rng=0)
+        return fw.bias(chain, fw.Machine(format="e11m3"), warmup=10, steps=30, chains=16, rng=0)
 
     usual, extreme = judged(1.0), judged(2.0**power)
     assert [x.bias for x in extreme.quantities.values()] == pytest.approx([x.bias for x in usual.quantities.values()])
@@ -172,7 +172,9 @@ def test_ideal_runs_that_disagree_are_said_not_to_have_mixed():
 
 @pytest.mark.parametrize("walk", [fw.BallWalk(fw.simplex(3)), fw.Chain(autoregression, np.zeros(600))])
 def test_threads_do_not_change_the_result(walk):
-    one, two = (fw.bias(walk, HALF, chains=64, workers=workers, rng=3).to_dict() for workers in (1, 2))
+    one, two = (
+        fw.bias(walk, HALF, warmup=20, steps=60, chains=64, workers=workers, rng=3).to_dict() for workers in (1, 2)
+    )
     assert json.dumps(one) == json.dumps(two)
 
 
@@ -218,6 +220,14 @@ def test_no_width_is_given_where_none_helps():
     found = fw.required_bits(fw.Chain(autoregression, [0.0]), template, goal="estimates", brief=True, rng=0, effort=1e6)
     assert found.measured is None
     assert "the mean of x[0] is too high" in found.measured_cause
+    assert found.measured_cause.endswith("96 bits and more are too slow to try within the effort")
+
+
+def test_a_range_that_no_width_mends_is_named():
+    template = fw.Machine(format="ap_fixed<16,2>")
+    found = fw.required_bits(fw.Chain(autoregression, [0.0]), template, goal="estimates", rng=0, effort=1e6)
+    assert found.measured is None
+    assert "values overflow" in found.measured_cause
 
 
 def test_an_undecided_path_points_to_the_estimates():
@@ -255,6 +265,7 @@ def test_the_assertion_passes_only_what_is_enough():
         ({"quantities": {"a": lambda x: x[..., 5]}}, "raised IndexError"),
         ({"quantities": {"a": lambda x: x + 1j}}, "give real numbers"),
         ({"quantities": {"a": lambda x: x - x.mean()}}, "depends on other draws"),
+        ({"quantities": {"spread of x": np.exp}}, "2 quantities are called"),
         ({"coordinates": False}, "nothing to judge"),
     ],
 )

@@ -10,6 +10,7 @@ import spoiled
 import fixedwalk as fw
 
 QUICK = {"rng": 0, "effort": 2e8}
+SHORT = {**QUICK, "warmup": 20, "steps": 50, "effort": 5e7}
 SINGLE = fw.Machine(format="float32")
 
 
@@ -66,7 +67,7 @@ def test_the_cause_is_named_and_the_mended_machine_is_enough(name):
 
 
 def test_a_narrow_accumulator_is_blamed_at_its_line():
-    found = fw.blame(spoiled.logistic_mala(), fw.Machine(format="float32", accumulator="bfloat16"), **QUICK)
+    found = fw.blame(spoiled.logistic_mala(), fw.Machine(format="float32", accumulator="bfloat16"), **SHORT)
     assert found.parts == ("accumulator",)
     assert "logaddexp" in found.causes["accumulator"].text
     assert found.plot().axes
@@ -111,3 +112,38 @@ def test_a_step_that_branches_is_blamed_too():
 
     found = fw.blame(fw.Chain(step, 0.0, batched=False), fw.Machine(format="float16"), **QUICK)
     assert [cause.text[:7] for cause in found.causes.values()] == ["ratio ="]
+
+
+def cancelling(offset):
+    return fw.Chain(lambda x, rng: 0.5 * ((x + offset) - offset) + rng.standard_normal(x.shape), [0.0])
+
+
+def test_a_live_generator_is_at_fault_only_if_it_does_harm():
+    source = np.random.default_rng(0)
+    sound = fw.blame(cancelling(0.0), fw.Machine(format="float32", normal=source), chains=64, rng=0)
+    assert (sound.before.verdict, sound.causes["normal"].faults) == ("undecided", ("undecided",))
+    assert "not shown to be harmful" in sound.notes[0]
+    wide = fw.Machine(format="float32", normal=lambda n: 2 * source.standard_normal(n))
+    assert fw.blame(cancelling(0.0), wide, chains=64, rng=0).causes["normal"].faults == ("sampler",)
+
+
+def test_a_width_whose_first_pairs_exceed_the_effort_is_not_tried():
+    """This cancels 60 bits, so only widths whose ideal side needs gmpy2 could help."""
+    found = fw.blame(cancelling(1e18), SINGLE, warmup=2, steps=100, effort=1e7, rng=0)
+    assert found.status == "unmended"
+    assert found.reason.startswith("no width that was tried is shown to help: with every part widened to float64")
+    assert found.reason.endswith("too slow to try within the effort")
+
+
+@pytest.mark.parametrize("tolerance", [0.003, 0.005])
+def test_an_undecided_width_gets_more_effort_before_a_wider_one_is_tried(tolerance):
+    """The effort falls short in the search at the first tolerance, and only in the confirmation at the second."""
+    found = fw.blame(cancelling(4096.0), fw.Machine(format="float16"), tolerance=tolerance, effort=1e6, rng=0)
+    assert [str(format) for format in found.machine.rows.values()] == ["float32"]
+    assert "4 times the effort" in found.notes[0]
+
+
+def test_an_entry_of_a_matrix_state_keeps_its_name():
+    chain = fw.Chain(lambda x, rng: 0.5 * x + rng.standard_normal(x.shape), np.zeros((1, 2)))
+    found = fw.blame(chain, fw.Machine(format="float32", rows={"Y": 0}), chains=64, rng=0)
+    assert "x[0," in found.causes["state"].reason

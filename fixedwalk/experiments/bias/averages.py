@@ -18,6 +18,9 @@ from fixedwalk.experiments.bias.quantities import STATISTICS, Quantities
 
 __all__ = ["Length", "Runs", "take_runs"]
 
+#: A run is frozen only if it stands still for so many steps. Any chain may do so for a few.
+_FEWEST_STILL = 20
+
 
 class Length(NamedTuple):
     """A run takes `warmup` steps, and averages over the next `steps`."""
@@ -40,7 +43,8 @@ class Runs:
     averages
         Those of each statistic and column.
     frozen, lost
-        Whether the state never changed after the warmup, and whether it was ever not finite there.
+        Whether the state never changed after the warmup, nor in the last `_FEWEST_STILL` steps; and whether it was
+        ever not finite after the warmup.
     kept
         Evenly spaced states after the warmup, of the first few runs.
     """
@@ -72,7 +76,9 @@ def take_runs(
     """Take `count` runs, and keep about `most_kept` of their states. Without `quantities`, nothing is averaged."""
     columns = 0 if quantities is None else len(quantities.columns.names)
     sums = np.zeros((count, STATISTICS, columns))
-    moved, lost = np.zeros((2, count), bool)
+    moved = np.full(count, length.total < _FEWEST_STILL)
+    watched_from = min(length.warmup, length.total - _FEWEST_STILL)
+    lost = np.zeros(count, bool)
     last = np.empty((count, side.dimension), side.carrier.dtype)
 
     keeping = min(count, most_kept)
@@ -80,13 +86,18 @@ def take_runs(
     kept_steps = length.total - 1 - length.steps * np.arange(each)[::-1] // max(each, 1)
     kept = np.empty((keeping, each, side.dimension))
 
+    def note_moves(block: Block, states: Array) -> None:
+        rows, skipped = block.rows, max(watched_from - block.first, 0)
+        if skipped < block.count and not moved[rows].all():
+            # With no step before, the first state stands in for the start.
+            before = states[:, skipped - 1] if skipped else last[rows] if block.first else states[:, 0]
+            moved[rows] |= (states[:, skipped:] != before[:, None]).any(axis=(1, 2))
+        last[rows] = states[:, -1]
+
     def look(block: Block, states: Array) -> None:
+        note_moves(block, states)
         rows, skipped = block.rows, max(length.warmup - block.first, 0)
         if skipped < block.count:
-            # With no warmup, the first state stands in for the start.
-            before = states[:, skipped - 1] if skipped else last[rows] if block.first else states[:, 0]
-            if not moved[rows].all():
-                moved[rows] |= (states[:, skipped:] != before[:, None]).any(axis=(1, 2))
             values = approximate(states[:, skipped:])
             with np.errstate(all="ignore"):
                 if not np.isfinite(values.sum()):
@@ -95,7 +106,6 @@ def take_runs(
                 quantities.add(values, sums[rows])
             due = slice(*np.searchsorted(kept_steps, [block.first, block.end]))
             kept[rows, due] = values[: len(kept[rows]), kept_steps[due] - block.first - skipped]
-        last[rows] = states[:, -1]
 
     activity = side.run(job, count, length.total, look=look)
     return Runs(sums / length.steps, ~moved, lost, kept, activity)

@@ -8,7 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fixedwalk.experiments.bias.averages import Runs
-from fixedwalk.experiments.bias.intervals import Estimates, Floats, bias_estimates, variance_estimates
+from fixedwalk.experiments.bias.intervals import (
+    Estimates,
+    Floats,
+    bias_estimates,
+    variance_estimates,
+    variance_witnesses,
+)
 from fixedwalk.experiments.bias.quantities import Quantities
 from fixedwalk.experiments.bias.rare_draws import Provoked
 
@@ -72,12 +78,6 @@ class Test(NamedTuple):
         return float((self.joint_margins[excess > 0] / excess[excess > 0]).min(initial=math.inf) ** 2)
 
 
-def _figures(estimates: Estimates, error_rate: float, quantities: int) -> Floats:
-    """Return the values and their two margins."""
-    # Harm is sought in each bias, in each variance, and in frozen runs.
-    return np.array([estimates.values, *estimates.margins(error_rate, error_rate / (2 * quantities + 1))])
-
-
 class Comparison:
     """Runs on a machine beside their ideal twins, which are finite, at one error rate.
 
@@ -92,11 +92,13 @@ class Comparison:
     def __init__(
         self, quantities: Quantities, implemented: Runs, ideal: Runs, limits: Limits, provoked: Provoked | None
     ) -> None:
-        self.quantities = quantities
+        steps, tolerance, self.error_rate = limits
+        self.quantities = quantities = quantities.with_rare_events(implemented.averages, ideal.averages, steps)
         self.implemented = implemented
         self.ideal = ideal
-        steps, tolerance, self.error_rate = limits
         count = len(quantities)
+        # Harm is sought in each bias, in each variance, and in frozen runs.
+        self._joint_rate = self.error_rate / (2 * count + 1)
 
         least_variances = np.zeros(count)
         self.may_hide_variance = False
@@ -112,10 +114,20 @@ class Comparison:
                 ours, theirs = quantities.judged(implemented.averages, some), quantities.judged(ideal.averages, some)
                 self.undefined[some] = (~np.isfinite(ours)).sum(axis=0)
                 estimates = bias_estimates(ours, theirs, steps)._replace(least_variance=least_variances[some])
-                biases[:, some] = _figures(estimates, self.error_rate, count)
-                variances[:, some] = _figures(variance_estimates(ours, theirs, steps), self.error_rate, count)
+                biases[:, some] = self._figures(estimates)
+                variances[:, some] = self._variance_figures(ours, theirs, steps)
         self.bias = Test(biases[0], np.abs(biases[0]), biases[1], biases[2], tolerance)
         self.variance = Test(variances[0], variances[0], variances[1], variances[2], math.log(MOST_VARIANCE))
+
+    def _figures(self, estimates: Estimates) -> list[Floats]:
+        """Return the values, their margins and their joint margins."""
+        return [estimates.values, *estimates.margins(self.error_rate, self._joint_rate)]
+
+    def _variance_figures(self, ours: Floats, theirs: Floats, steps: int) -> list[Floats]:
+        """Let no variance fail on so few runs that the ideal side may have missed their like by chance."""
+        values, margins, joint_margins = self._figures(variance_estimates(ours, theirs, steps))
+        too_few = 0.5 ** variance_witnesses(ours, theirs) > self._joint_rate
+        return [values, margins, np.where(too_few, np.maximum(joint_margins, values), joint_margins)]
 
     @property
     def pairs(self) -> int:
@@ -124,13 +136,13 @@ class Comparison:
 
     @property
     def freezes(self) -> bool:
-        """Whether runs are shown to freeze on the machine alone over twice as often as on the ideal side alone."""
+        """Whether runs are shown to freeze on the machine alone over twice as often as on the ideal side."""
         from scipy.special import bdtrc
 
-        ours, theirs = self.implemented.frozen, self.ideal.frozen
-        only_ours, only_theirs = int((ours & ~theirs).sum()), int((theirs & ~ours).sum())
-        chance = bdtrc(only_ours - 1, only_ours + only_theirs, _MOST_FREEZING / (_MOST_FREEZING + 1))
-        return only_ours > 0 and bool(chance <= self.error_rate / (2 * len(self.quantities) + 1))
+        only_ours = int((self.implemented.frozen & ~self.ideal.frozen).sum())
+        theirs = int(self.ideal.frozen.sum())
+        chance = bdtrc(only_ours - 1, only_ours + theirs, _MOST_FREEZING / (_MOST_FREEZING + 1))
+        return only_ours > 0 and bool(chance <= self._joint_rate)
 
     @property
     def may_freeze(self) -> bool:

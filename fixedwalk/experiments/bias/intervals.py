@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-__all__ = ["NEGLIGIBLE_VARIANCE", "Estimates", "Floats", "bias_estimates", "variance_estimates"]
+__all__ = ["NEGLIGIBLE_VARIANCE", "Estimates", "Floats", "bias_estimates", "variance_estimates", "variance_witnesses"]
 
 Floats: TypeAlias = NDArray[np.float64]
 
@@ -87,3 +87,15 @@ def variance_estimates(implemented: Floats, ideal: Floats, steps: int) -> Estima
         changes.append(logarithms[-1] - np.log(without_each + least))
     apart = np.full(ideal.shape[1], _INDEPENDENT_VARIANCE_TERMS)
     return Estimates(logarithms[0] - logarithms[1], (pairs - 1) * (changes[0] - changes[1]), apart)
+
+
+def variance_witnesses(implemented: Floats, ideal: Floats) -> Floats:
+    """Count the runs on which a greater variance on the machine rests.
+
+    They are the runs that lie farther out than every ideal one or, if that is more, the effective number of runs
+    that make up the variance. If the sides had one law, k such runs would all be the machine's once in 2^k.
+    """
+    ours, theirs = ((averages - np.median(averages, axis=0)) ** 2 for averages in (implemented, ideal))
+    beyond = (ours > theirs.max(axis=0)).sum(axis=0)
+    shares = ours / ours.sum(axis=0)
+    return np.asarray(np.fmax(beyond, 1 / (shares**2).sum(axis=0)))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +12,8 @@ from numpy.typing import NDArray
 from fixedwalk.experiments.bias.columns import Columns
 from fixedwalk.experiments.bias.intervals import Floats
 from fixedwalk.experiments.kinds.base import Units
+from fixedwalk.support.checks import shown
+from fixedwalk.support.errors import InputError
 from fixedwalk.support.jit import lean_kernel
 
 __all__ = ["FINEST_SPREAD", "MEAN", "SHARES", "SQUARE", "STATISTICS", "Quantities", "Standard"]
@@ -24,6 +28,13 @@ FINEST_SPREAD = 2.0**-42
 _NUDGE = 2.0**-8
 #: A value that holds this share of the draws is an atom. A point keeps this far from one, in standard deviations.
 _ATOM, _CLEARANCE = 0.01, 1 / 32
+#: A value below this share of its scale counts as zero.
+_NOTHING = 2.0**-30
+#: A column that is the same in every run has settled once its spread is this share of its mean step.
+#: It is then taken to tend to zero if it lies within so many spreads of that.
+_SETTLED, _VANISHING = 1 / 16, 4
+#: A mean's scale is at most so many times its spread across runs, however far they all drift together.
+_MOST_DRIFT = 2
 
 
 class Standard(NamedTuple):
@@ -73,16 +84,23 @@ def _points(standardised: Floats) -> Floats:
     return np.array(points)
 
 
-def _input_sizes(columns: Columns, states: Floats, values: Floats) -> Floats:
-    """Estimate how large the values are from which each column is computed."""
+def _responses(columns: Columns, states: Floats, values: Floats, moves: Floats) -> Floats:
+    """Estimate, as (state, column), how the columns would change if each entry of some states moved so far."""
     few = slice(0, max(2**16 // states[0].size, 1))
     signs = np.random.default_rng(0).choice([-1.0, 1.0], states[few].shape)
-    changes = columns.of(states[few] * (1 + _NUDGE * signs)) - values[few]
-    return _root_mean_square(np.nan_to_num(changes, posinf=0.0, neginf=0.0).reshape(-1, values.shape[2])) / _NUDGE
+    nudges = _NUDGE * signs * np.broadcast_to(moves, states.shape)[few]
+    changes = columns.of(states[few] + nudges) - values[few]
+    return np.nan_to_num(changes, posinf=0.0, neginf=0.0).reshape(-1, values.shape[2]) / _NUDGE
+
+
+def _centred(values: Floats) -> Floats:
+    """Subtract the mean along the first axis. Equal values give exactly zero."""
+    offsets = values - values[0]
+    return np.asarray(offsets - (offsets / len(values)).sum(axis=0))
 
 
 class Quantities:
-    """The statistics that are judged: all five of each coordinate that varies, and the mean of every other column.
+    """The statistics that are judged: each column's mean, a varying coordinate's spread, and a random one's points.
 
     Parameters
     ----------
@@ -102,43 +120,89 @@ class Quantities:
         flat = values.reshape(-1, values.shape[2])
         centres = flat[0] + (flat / len(flat) - flat[0] / len(flat)).sum(axis=0)
         spreads = _root_mean_square(flat - centres)
+        across_runs = _root_mean_square(_centred(values).reshape(flat.shape))
 
-        # Whole states are exact, and cannot be nudged.
-        inputs = np.abs(centres) if units.whole else _input_sizes(columns, states, values)
-        self.constant = spreads <= FINEST_SPREAD * np.maximum(inputs, np.abs(centres))
+        # The size of the values from which each column is computed. Whole states are exact, and cannot be nudged.
+        inputs = np.abs(centres)
+        self._unvaried = spreads == 0
+        self._only_jumps = np.ones_like(self._unvaried)
+        if not units.whole:
+            responses = _responses(columns, states, values, states)
+            inputs = _root_mean_square(responses)
+            self._only_jumps = np.median(np.abs(responses), axis=0) == 0
+            self._only_jumps[: columns.coordinates] = False
+        noise = FINEST_SPREAD * np.maximum(inputs, np.abs(centres))
+        self.constant = spreads <= noise
+        random = across_runs > noise
+
         # A value that cancels to zero is compared at the size of what cancels, unless a nudge only made it jump.
         inputs = np.where(spreads > 0, inputs, np.minimum(inputs, 1.0))
-        sizes = np.where(np.abs(centres) > 2.0**-30 * inputs, np.abs(centres), inputs)
+        sizes = np.where(np.abs(centres) > _NOTHING * inputs, np.abs(centres), inputs)
         if units.reported and columns.coordinates:
-            still = np.flatnonzero(~units.moving & (spreads[: columns.coordinates] < 2.0**-30 * units.spreads))
+            still = np.flatnonzero(~units.moving & (spreads[: columns.coordinates] < _NOTHING * units.spreads))
             self.constant[still] = True
             sizes[still] = units.spreads[still]
+        if not units.whole and (schedules := ~random & ~self.constant).any():
+            mean_steps = _root_mean_square(_responses(columns, states, values, units.spreads))
+            settled = schedules & (spreads < _SETTLED * mean_steps)
+            self.constant |= settled
+            vanishes = settled & (np.abs(centres) < _VANISHING * spreads)
+            sizes = np.where(vanishes, mean_steps, sizes)
+        random &= ~self.constant
         scales = np.where(self.constant, np.where(sizes > 0, sizes, 1.0), spreads)
 
         standardised = (flat - centres) / scales
         self.standard = Standard(centres, scales, _points(standardised))
-        self._choose(standardised)
+        self._choose(standardised, random, across_runs / scales)
+        self.name = self._names()
 
-    def _choose(self, standardised: Floats) -> None:
+    def _choose(self, standardised: Floats, random: NDArray[np.bool_], across_runs: Floats) -> None:
         below = (standardised[:, None] <= self.standard.points).mean(axis=0)
         deviations = np.vstack([np.ones_like(below[0]), (standardised**2).std(axis=0), np.sqrt(below * (1 - below))])
         # A fair sign has a constant square, and nothing lies above the greatest value. Both are 1 in size.
         deviations[deviations < 2.0**-20] = 1.0
+        deviations[MEAN, random] = np.minimum(_MOST_DRIFT * across_runs[random], 1.0)
 
-        judged = np.zeros(deviations.shape, bool)
-        judged[:, : self.columns.coordinates] = ~self.constant[: self.columns.coordinates]
+        judged = np.tile(random, (STATISTICS, 1))
+        judged[SQUARE] = ~self.constant
+        judged[:, self.columns.coordinates :] = False
         judged[MEAN] = True
         self.column, self.statistic = np.nonzero(judged.T)
         self.deviation = deviations[self.statistic, self.column]
 
+    def _names(self) -> list[str]:
         names, coordinates = self.columns.names, self.columns.coordinates
         own = set(names[coordinates:])
         prefixes = ["mean of ", "spread of ", *(f"{share:.0%} point of " for share in SHARES)]
-        self.name = [
+        given = [
             names[column] if statistic == MEAN and (column >= coordinates or names[column] not in own)
             else prefixes[statistic] + names[column]
             for statistic, column in zip(self.statistic.tolist(), self.column.tolist(), strict=True)
         ]  # fmt: skip
+        repeated, count = Counter(given).most_common(1)[0]
+        if count > 1:
+            raise InputError(f"{count} quantities are called {shown(repeated)}; give yours another name.")
+        return given
+
+    def with_rare_events(self, implemented: Floats, ideal: Floats, steps: int) -> Quantities:
+        """Give a scale to each column that never varied in the pilot, and has in these runs' averages.
+
+        It is the spread that the ideal runs show. Where only the machine's have jumped, it is that of one such jump
+        among all the ideal draws.
+        """
+        if not self._unvaried.any():
+            return self
+        with np.errstate(all="ignore"):
+            spreads = np.sqrt(ideal[:, SQUARE].mean(axis=0))
+            jumps = implemented[:, SQUARE].sum(axis=0) / np.abs(implemented[:, MEAN]).sum(axis=0)
+        seen = self._unvaried & (spreads > np.where(self._only_jumps, 0.0, _NOTHING))
+        jumped = self._unvaried & self._only_jumps & np.isfinite(jumps) & (jumps > 0)
+        deviations = np.where(seen, spreads, jumps / np.sqrt(len(ideal) * steps))
+
+        rescaled = copy.copy(self)
+        rescaled.constant = self.constant & ~(seen | jumped)
+        rescaled.deviation = np.where((seen | jumped)[self.column], deviations[self.column], self.deviation)
+        return rescaled
 
     def __len__(self) -> int:
         return len(self.name)

@@ -11,7 +11,7 @@ from fixedwalk.experiments.formulas import run_length
 from fixedwalk.samplers.streams import MAX_CHAINS, MAX_STEPS
 from fixedwalk.support.checks import check_count, check_real
 
-__all__ = ["DEFAULT_TOLERANCE", "Question", "check_question"]
+__all__ = ["DEFAULT_TOLERANCE", "MOST_EFFORT", "Question", "check_question"]
 
 #: The Monte Carlo error of 400 effective draws.
 DEFAULT_TOLERANCE = 0.05
@@ -21,7 +21,7 @@ _USUAL_LENGTH = Length(warmup=100, steps=200)
 _LENGTHS = (_USUAL_LENGTH, Length(50, 100), Length(10, 50), Length(5, 20))
 _FEWEST_AFFORDED = 512
 #: Without a stated effort, a verdict may take what so many pairs cost, within these limits.
-_USUAL_PAIRS, _LEAST_EFFORT, _MOST_EFFORT = 2**14, 2e9, 1e11
+_USUAL_PAIRS, _LEAST_EFFORT, MOST_EFFORT = 2**14, 2e9, 1e11
 #: The intervals mean little for fewer pairs.
 _FEWEST_PAIRS = 16
 
@@ -41,13 +41,13 @@ class Question:
 
     def effort_for(self, pair_cost: float) -> float:
         """Return the work that one verdict may take."""
-        return self.effort or min(max(_USUAL_PAIRS * pair_cost, _LEAST_EFFORT), _MOST_EFFORT)
+        return self.effort or min(max(_USUAL_PAIRS * pair_cost, _LEAST_EFFORT), MOST_EFFORT)
 
     def length(self, step_cost: float) -> Length:
         """Return the run's length, given the cost of one step of a pair. Only a length left open is shortened."""
         usual = _USUAL_LENGTH
         if self.warmup is None and self.steps is None:
-            affordable = (self.effort or _MOST_EFFORT) / (_FEWEST_AFFORDED * step_cost)
+            affordable = (self.effort or MOST_EFFORT) / (_FEWEST_AFFORDED * step_cost)
             return next((length for length in _LENGTHS if length.total <= affordable), _LENGTHS[-1])
         return Length(usual.warmup if self.warmup is None else self.warmup, self.steps or usual.steps)
 

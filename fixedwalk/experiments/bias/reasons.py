@@ -57,7 +57,7 @@ def _bias_words(comparison: Comparison, quantity: int) -> str:
     column, statistic = quantities.column[quantity], quantities.statistic[quantity]
     name, subject = quantities.columns.names[column], _subject(comparison, quantity)
     if statistic == MEAN:
-        size = f"{abs(bias) * quantities.standard.scales[column]:.2g}"
+        size = f"{abs(bias) * quantities.deviation[quantity] * quantities.standard.scales[column]:.2g}"
         unit = "of its size" if quantities.constant[column] else "standard deviations"
         return f"{subject} is too {'high' if bias > 0 else 'low'} by {size}, which is {abs(bias):.2g} {unit}"
     if statistic == SQUARE:

@@ -22,7 +22,7 @@ from fixedwalk.experiments.bias.comparison import Comparison, Limits
 from fixedwalk.experiments.bias.intervals import NEGLIGIBLE_VARIANCE
 from fixedwalk.experiments.bias.pilot import run_pilot
 from fixedwalk.experiments.bias.quantities import STATISTICS, Quantities
-from fixedwalk.experiments.bias.question import Question
+from fixedwalk.experiments.bias.question import MOST_EFFORT, Question
 from fixedwalk.experiments.bias.rare_draws import Provoked, provoking
 from fixedwalk.experiments.kinds.base import Horizon, Kind, Stuck
 from fixedwalk.support.checks import check_memory
@@ -44,6 +44,10 @@ _KEPT_NUMBERS = 2**18
 _FINEST_MARGIN, _SEARCH_MARGIN = 1 / 16, 1 / 3
 #: The work that goes into finding the units of the state.
 _UNITS_WORK = 2e7
+#: A machine is slow if a pair costs so many times the template's. Two words cost up to 16 times one, gmpy2 far more.
+_SLOW = 32
+#: A search that lacks effort may raise it once, so many times.
+_MORE_EFFORT = 4
 
 
 class _Batch(NamedTuple):
@@ -90,11 +94,14 @@ class Study:
     ----------
     work
         What all the runs have cost so far, those of `fresh` studies among them.
+    effort_factor
+        How many times the question's effort a verdict may take.
     """
 
     def __init__(self, kind: Kind, template: Machine, question: Question, job: Job) -> None:
         self.question = question
         self.job = job
+        self.effort_factor = 1.0
         self._template = template
         self.length: Length = question.length(2 * kind.ideal_sides(None, job.reference)[0].cost)
         self.kind = kind.over(Horizon(steps=self.length.total, work=_UNITS_WORK, scaled=False))
@@ -129,10 +136,29 @@ class Study:
         sides = self.kind.ideal_sides(samplers, self.job.reference)
         return next((side for side in sides if side.carrier.bits >= self.pilot.least_bits), sides[-1])
 
+    def _pair_cost(self, machine: Machine) -> float:
+        return self.length.total * (self.kind.engine(machine).cost(None) + self.ideal_side(machine).cost)
+
+    def _is_slow(self, machine: Machine) -> bool:
+        return self._pair_cost(machine) > _SLOW * self._pair_cost(self._template)
+
     def effort_for(self, machine: Machine) -> float:
-        """Return the work that a verdict on a machine may take."""
-        step_cost = self.kind.engine(machine).cost(None) + self.ideal_side(machine).cost
-        return self.question.effort_for(self.length.total * step_cost)
+        """Return the work that a verdict on a machine may take. A slow one gets no more than the template."""
+        pair_cost = self._pair_cost(self._template if self._is_slow(machine) else machine)
+        return self.effort_factor * self.question.effort_for(pair_cost)
+
+    def affords(self, machine: Machine) -> bool:
+        """Tell whether a search may try a machine: not if it is slow, and its first pairs alone exceed the effort."""
+        first_work = (self.question.pairs or _FEWEST_FIRST) * self._pair_cost(machine)
+        return not self._is_slow(machine) or first_work <= self.effort_for(machine)
+
+    def raise_effort(self) -> bool:
+        """Give all later verdicts more effort, unless that was done before or could not help. Tell whether it did."""
+        factor = min(_MORE_EFFORT, MOST_EFFORT / self.effort_for(self._template))
+        if self.effort_factor > 1 or self.question.pairs or factor < 2:
+            return False
+        self.effort_factor = factor
+        return True
 
     def _batches(
         self, quantities: Quantities, side: Side, ideal: Side, effort: float, share: float

@@ -70,7 +70,12 @@ class _Search:
         self._study = study
         self._family = template.with_width
         self.least = least_width(self._family)
+        self.ladder = sorted({max(width, self.least) for width in _LADDER})
         self.tried: dict[int, Judgement] = {}
+
+    def affords(self, width: int) -> bool:
+        """Tell whether a width is fast enough to try. The foot of the ladder always is."""
+        return width <= self.ladder[0] or self._study.affords(self._family(width))
 
     def verdict(self, width: int) -> str:
         """Return a width's verdict, which only steers the search."""
@@ -81,7 +86,7 @@ class _Search:
     def least_enough(self) -> int | None:
         """Climb the ladder, and then bisect."""
         low = self.least - 1
-        for high in sorted({max(width, self.least) for width in _LADDER}):
+        for high in filter(self.affords, self.ladder):
             if self.verdict(high) == "enough":
                 break
             low = high
@@ -102,7 +107,8 @@ class _Search:
 
     def confirm(self, verdict: str, first: int, direction: int) -> tuple[int | None, Judgement]:
         """Find a width, from `first` on, that gets a verdict on fresh pairs. The tries share the error rate."""
-        widths = [first + direction * k for k in range(_MOST_CONFIRMATIONS) if first + direction * k >= self.least]
+        further = (first + direction * k for k in range(1, _MOST_CONFIRMATIONS))
+        widths = [first, *(width for width in further if width >= self.least and self.affords(width))]
         for tries, width in enumerate(widths, 1):
             study = self._study.fresh(f"{verdict} at {width}")
             found = study.judge(self._family(width), error_share=2.0**-tries)
@@ -123,6 +129,16 @@ def _measured(study: Study, search: _Search) -> tuple[int | None, Judgement]:
     return search.confirm("enough", candidate, +1)
 
 
+def _why_no_width(search: _Search, last: Judgement, evidence: Bias) -> str:
+    cause = f"at {last.engine.machine.width} bits, {evidence.reason}"
+    if evidence.overflows:
+        cause += f"; values overflow {evidence.overflows:,} times there, and the search does not vary the range"
+    skipped = [width for width in search.ladder if not search.affords(width)]
+    if skipped and not any(search.verdict(width) == "enough" for width in search.tried):
+        cause += f"; {skipped[0]} bits and more are too slow to try within the effort"
+    return cause
+
+
 def bits_for_estimates(study: Study, template: Machine, *, brief: bool) -> EstimateBits:
     """Search for the least width that is enough and the greatest that is harmful, and confirm both."""
     search = _Search(study, template)
@@ -137,11 +153,11 @@ def bits_for_estimates(study: Study, template: Machine, *, brief: bool) -> Estim
     engine = study.kind.engine(template) if measured is None else judgement.engine
     fixed = [format.integer_bits for format in engine.formats.values() if isinstance(format, FixedFormat)]
     floating = isinstance(template.format, FloatFormat)
-    widest = judgement.engine.machine.width
+    cause = None if measured is not None else study.pilot.fault or _why_no_width(search, judgement, evidence)
     return EstimateBits(
         **asked_fields(study, template, []),
         measured=measured,
-        measured_cause=None if measured is not None else study.pilot.fault or f"at {widest} bits, {evidence.reason}",
+        measured_cause=cause,
         evidence=None if measured is None else evidence,
         too_few=too_few,
         witness=witness,

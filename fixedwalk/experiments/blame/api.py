@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
@@ -13,8 +14,8 @@ from fixedwalk.experiments.bias.result import Asked, Bias, asked_fields, bias_of
 from fixedwalk.experiments.bias.study import Judgement, Study
 from fixedwalk.experiments.blame.causes import Cause, Diagnosis
 from fixedwalk.experiments.blame.local_errors import LocalErrors
-from fixedwalk.experiments.blame.parts import ACCUMULATOR, SUMMATION, Part, Parts, Width
-from fixedwalk.experiments.blame.search import Search
+from fixedwalk.experiments.blame.parts import ACCUMULATOR, SUMMATION, Part, Parts, Width, format_words
+from fixedwalk.experiments.blame.search import Search, has_room
 from fixedwalk.experiments.runs import make_job
 from fixedwalk.support.checks import Progress
 from fixedwalk.support.results import BULK
@@ -69,8 +70,17 @@ def _settings(machine: Machine) -> dict[str, Any]:
 
 def _confirmed(study: Study, parts: Parts, sets: Sequence[list[Part]], width: Width) -> tuple[list[Part], Judgement]:
     """Return the first set that is enough on fresh pairs, or else the last. The tries share the error rate."""
-    for tries, chosen in enumerate(sets, 1):
-        found = study.fresh(f"confirmation {tries}").judge(parts.widened(chosen, width), error_share=2.0**-tries)
+    tries = itertools.count(1)
+
+    def confirmation(chosen: list[Part]) -> Judgement:
+        number = next(tries)
+        return study.fresh(f"confirmation {number}").judge(parts.widened(chosen, width), error_share=2.0**-number)
+
+    for chosen in sets:
+        found = confirmation(chosen)
+        # A confirmation is stricter than the search, so it may lack pairs where the search had just enough.
+        if found.verdict == "undecided" and has_room(found) and study.raise_effort():
+            found = confirmation(chosen)
         if found.verdict == "enough":
             break
     return chosen, found
@@ -85,14 +95,40 @@ def _sum_remedies(search: Search, causes: Mapping[Part, Cause], width: Width) ->
     return {remedy: chosen for remedy, chosen in sets.items() if search.mends(chosen, width)}
 
 
+def _why_no_width(study: Study, parts: Parts, search: Search) -> str:
+    """Say why no width mends a machine, although every part gets it."""
+    skipped = "wider formats are too slow to try within the effort"
+    if not search.widths:
+        return skipped
+    widest = bias_of(study, search.widened(parts.all, search.widths[-1]))
+    found = f"with every part widened to {format_words(search.widths[-1])}, {widest.reason}"
+    if widest.verdict == "enough":
+        found += ", which is too near a limit to be confirmed"
+    if search.widths != parts.widths:
+        return f"no width that was tried is shown to help: {found}; {skipped}"
+    return f"{'no width helps' if widest.verdict == 'harmful' else 'no width is shown to help'}: {found}"
+
+
+def _notes(study: Study, given: Judgement, mended: bool) -> list[str]:
+    notes = []
+    if mended and given.verdict == "undecided":
+        notes.append(
+            "The given machine is not shown to be harmful. These parts may only keep it from being shown enough "
+            "with so few pairs."
+        )
+    if study.effort_factor > 1:
+        notes.append(
+            f"A mended machine was undecided, so later verdicts got {study.effort_factor:.2g} times the effort."
+        )
+    return notes
+
+
 def _mend(study: Study, machine: Machine, given: Judgement) -> dict[str, Any]:
     """Return the fields of `Blame` for a machine that is not shown to be enough."""
     parts = Parts(study.kind, machine)
     search = Search(study, parts)
     if (width := search.least_width()) is None:
-        widest = bias_of(study, search.widened(parts.all, parts.widths[-1]))
-        start = "no width helps" if widest.verdict == "harmful" else "no width is shown to help"
-        return {"status": "unmended", "reason": f"{start}: with every part widened, {widest.reason}"}
+        return {"status": "unmended", "reason": _why_no_width(study, parts, search)}
 
     errors = LocalErrors(study, parts, given)
     ranking = errors.ranking()
@@ -140,7 +176,8 @@ def blame(
     walk
         A `Chain`, or a `BallWalk`, which has rows and no lines.
     options
-        Those of `bias`, as are `reference` and `workers`. The effort is that of each verdict.
+        Those of `bias`, as are `reference` and `workers`. The effort is that of each verdict. It is raised once, up to
+        4 times, if a confirmation or the machine with every part widened is undecided.
 
     Examples
     --------
@@ -160,4 +197,5 @@ def blame(
         fields = {"status": "unmended", "reason": f"no width can be shown to help, because {doubt}"}
     else:
         fields = _mend(study, machine, given)
-    return Blame(**asked_fields(study, machine, []), before=bias_of(study, given), **fields)
+    notes = _notes(study, given, fields["status"] == "mended")
+    return Blame(**asked_fields(study, machine, notes), before=bias_of(study, given), **fields)

@@ -11,12 +11,11 @@ import numpy as np
 
 from fixedwalk.arithmetic.formats import FixedFormat, FloatFormat
 from fixedwalk.chains.machine import Machine
-from fixedwalk.chains.names import coordinate_names, variables_of
 from fixedwalk.chains.operations import Operation
 from fixedwalk.experiments.bias.study import Study
 from fixedwalk.experiments.blame import signs
 from fixedwalk.experiments.blame.local_errors import LocalError, LocalErrors
-from fixedwalk.experiments.blame.parts import Part, has_width
+from fixedwalk.experiments.blame.parts import Part, format_words, has_width
 from fixedwalk.experiments.blame.search import Search
 from fixedwalk.experiments.blame.signs import Sign
 from fixedwalk.programs.target import CONSTANTS_OF
@@ -41,7 +40,7 @@ class Cause:
         The source line, as ``file:number``, and what it says; or None for a part that has none.
     faults
         Some of ``sum``, ``cancellation``, ``absorption``, ``overflow``, ``underflow``, ``constant``, ``mode``,
-        ``zero``, ``sampler`` and ``rounding``.
+        ``zero``, ``sampler``, ``rounding`` and ``undecided``.
     reason
         The same in words, with measured sizes.
     local_error
@@ -59,10 +58,6 @@ def _with_more_range(spec: Any) -> Any:
     if isinstance(spec, FloatFormat):
         return FloatFormat(max(spec.exponent_bits, 11), spec.fraction_bits)
     return spec.fraction_bits if isinstance(spec, FixedFormat) else spec
-
-
-def _format_words(spec: Any) -> str:
-    return f"{spec} fraction bits" if isinstance(spec, int) else str(spec)
 
 
 class Diagnosis:
@@ -132,7 +127,7 @@ class Diagnosis:
         here = cancellation is not None and cancellation.line == part.line
         ordered = [cancellation, absorption] if here else [absorption or cancellation]
         found = [sign for sign in (self._constant_sign(part, own), *ordered) if sign]
-        plain = Sign("rounding", f"rounding to {_format_words(part.spec)} is too coarse here")
+        plain = Sign("rounding", f"rounding to {format_words(part.spec)} is too coarse here")
         return found or [signs.vanishing_uniform(own, part.spec) or plain]
 
     def _constant_sign(self, part: Part, own: list[Operation]) -> Sign | None:
@@ -159,14 +154,23 @@ class Diagnosis:
         worst = int(np.argmax(steps / np.minimum(moves, units.spreads)))
 
         name = f"entry {worst} of the state"
-        if units.reported:
-            name = coordinate_names(variables_of(kind.names, (len(sizes),)))[worst]
+        quantities = self._study.pilot.quantities
+        if units.reported and quantities is not None and quantities.columns.coordinates:
+            name = quantities.columns.names[worst]
         where = f"{name} is about {sizes[worst]:.3g}, where the grid step is {steps[worst]:.2g}"
         if moves[worst] < steps[worst]:
             return Sign("absorption", f"a step is under one ulp: {where}, and it moves by about {moves[worst]:.2g}")
         return Sign("rounding", f"the grid is too coarse: {where}")
 
+    def _harms(self, sampler: Sampler) -> bool:
+        """Tell whether the mended machine is harmful with a sampler put back. A loose coupling alone is no fault."""
+        changes: dict[str, Any] = {sampler.law: sampler}
+        return self._study.judge(dataclasses.replace(self._mended, **changes)).verdict == "harmful"
+
     def _sampler_sign(self, sampler: Sampler, narrow: Machine, error: LocalError) -> Sign:
+        if not has_width(sampler) and not self._harms(sampler):
+            words = f"{sampler} is not shown to be at fault: with it, a verdict takes more pairs than were allowed"
+            return Sign("undecided", words)
         if isinstance(sampler, BlackBox):
             return Sign("sampler", f"no width helps: the values of {sampler} are at fault, and audit may tell how")
         if not has_width(sampler):

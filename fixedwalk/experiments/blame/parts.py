@@ -14,7 +14,7 @@ from fixedwalk.experiments.kinds.base import Kind
 from fixedwalk.programs.instructions import ELSEWHERE, STATE, Line
 from fixedwalk.samplers.base import LAWS, Sampler
 
-__all__ = ["ACCUMULATOR", "SUMMATION", "Part", "Parts", "Width", "has_width"]
+__all__ = ["ACCUMULATOR", "SUMMATION", "Part", "Parts", "Width", "format_words", "has_width"]
 
 #: A floating-point format, or the fraction bits of fixed point with ample integer bits.
 Width = FloatFormat | int
@@ -50,6 +50,11 @@ class Part:
 
 
 ACCUMULATOR, SUMMATION = Part("accumulator", "accumulator"), Part("summation", "summation")
+
+
+def format_words(spec: Any) -> str:
+    """Name a format, or a number of fraction bits."""
+    return f"{spec} fraction bits" if isinstance(spec, int) else str(spec)
 
 
 def _bits(spec: Any) -> float:

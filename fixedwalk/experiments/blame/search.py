@@ -8,7 +8,7 @@ from fixedwalk.chains.machine import Machine
 from fixedwalk.experiments.bias.study import Judgement, Study
 from fixedwalk.experiments.blame.parts import Part, Parts, Width
 
-__all__ = ["Search"]
+__all__ = ["Search", "has_room"]
 
 #: The share of the effort that a machine gets in the search, and how many verdicts' effort the pruning may take.
 _SEARCH_EFFORT, _PRUNING_EFFORT = 1 / 4, 2
@@ -24,13 +24,25 @@ def _growing_counts(total: int) -> Iterator[int]:
     yield total
 
 
+def has_room(found: Judgement) -> bool:
+    """Tell whether every estimate lies well within its limit, however wide its interval."""
+    return found.comparison is not None and found.comparison.room >= _LEAST_ROOM
+
+
 class Search:
-    """Judges mended machines on one set of ideal runs. Those verdicts only steer the search."""
+    """Judges mended machines on one set of ideal runs. Those verdicts only steer the search.
+
+    Attributes
+    ----------
+    widths
+        Those of the parts' widths that are not too slow to try.
+    """
 
     def __init__(self, study: Study, parts: Parts) -> None:
         self._study = study
         self._parts = parts
         self._tried: dict[tuple[frozenset[Part], Width], Judgement] = {}
+        self.widths = [width for width in parts.widths if study.affords(parts.widened(parts.all, width))]
 
     def judge(self, machine: Machine) -> Judgement:
         """Judge any machine, with the search's effort."""
@@ -46,11 +58,17 @@ class Search:
     def mends(self, chosen: Sequence[Part], width: Width) -> bool:
         """Tell whether widening some parts is enough, with room to spare for the confirmation."""
         found = self.widened(chosen, width)
-        return found.verdict == "enough" and found.comparison is not None and found.comparison.room >= _LEAST_ROOM
+        return found.verdict == "enough" and has_room(found)
 
     def least_width(self) -> Width | None:
-        """Return the first width that is enough if every part gets it."""
-        return next((width for width in self._parts.widths if self.mends(self._parts.all, width)), None)
+        """Return the first width that is enough if every part gets it. An undecided one first gets more effort."""
+        everything = self._parts.all
+        for width in self.widths:
+            if self.widened(everything, width).verdict == "undecided" and self._study.raise_effort():
+                del self._tried[frozenset(everything), width]
+            if self.mends(everything, width):
+                return width
+        return None
 
     def candidates(self, ranking: Sequence[Part], width: Width) -> list[list[Part]]:
         """Return ever larger sets that mend the machine. The first is the smallest found, and the last has every part.
