@@ -6,7 +6,7 @@ from scipy import stats
 
 import fixedwalk as fw
 from fixedwalk.chains.ball.engine import BallEngine
-from fixedwalk.chains.ball.ideal import MIRRORED
+from fixedwalk.chains.ball.ideal import UNSHARED
 from fixedwalk.chains.blocks import Block
 from fixedwalk.chains.engine import Activity, PairStates
 from fixedwalk.samplers.catalog import SAMPLER_NAMES
@@ -80,7 +80,7 @@ def test_the_mirror_coupled_chain_has_the_law_of_an_uncoupled_one(settings, n):
     chains, steps = 4000, 6
     block = from_near_a_corner(n, settings, 0, chains, steps)
     states, offsets = block.after
-    assert np.count_nonzero(block.followed.events & MIRRORED) > 100
+    assert np.count_nonzero(block.followed.events & UNSHARED) > 100
     assert law_level(states + offsets, plain_walk(n, chains, steps)) > LEVEL
     if "rounding" in settings:
         assert law_level(states, plain_walk(n, chains, steps)) < LEVEL
@@ -100,4 +100,4 @@ def test_a_mirrored_proposal_is_uniform_in_the_ideal_ball_and_as_rare_as_can_be(
     assert level(states + offsets - before) > LEVEL
     assert level(block.ideal.W.T - before) < LEVEL
     least = stats.beta(0.5, (n + 1) / 2).cdf(gap**2 / 0.25)
-    assert stats.binomtest(np.count_nonzero(block.followed.events & MIRRORED), count, least).pvalue > LEVEL
+    assert stats.binomtest(np.count_nonzero(block.followed.events & UNSHARED), count, least).pvalue > LEVEL

@@ -19,11 +19,11 @@ from fixedwalk.support.checks import Progress
 __all__ = ["bias", "bias_by_format", "judge_formats", "open_study"]
 
 
-def open_study(walk: Any, template: Machine, job: Job, **options: Any) -> Study:
+def open_study(walk: Any, template: Machine, job: Job, *, persistent: bool = False, **options: Any) -> Study:
     """Check a chain and the options of `check_question`, and run the pilot."""
     kind = kind_of(walk)
     question = check_question(kind.engine(template).dimension, **options)
-    return Study(kind, template, question, job)
+    return Study(kind, template, question, job, persistent=persistent)
 
 
 def judge_formats(study: Study, template: Machine) -> dict[str, Bias]:
@@ -36,7 +36,7 @@ def judge_formats(study: Study, template: Machine) -> dict[str, Bias]:
 def bias_by_format(walk: Any, template: Machine, job: Job, **options: Any) -> BiasByFormat:
     """Do as `bias` with no machine, but keep everything of a template except its format."""
     template = dataclasses.replace(template, bits=None, format="float32")
-    study = open_study(walk, template, job, **options)
+    study = open_study(walk, template, job, persistent=True, **options)
     return BiasByFormat(**asked_fields(study, template, []), formats=judge_formats(study, template))
 
 
@@ -93,7 +93,8 @@ def bias(
         That of the verdict, over all doublings.
     effort
         About how much work a verdict may take, in coordinate steps. By default that of 16,384 pairs, but from
-        2e9 to 1e11. The first pairs are taken whatever the effort.
+        2e9 to 1e11; and up to 8 times as much, within 1e11, while the intervals are still wide. The first pairs
+        are taken whatever the effort.
     chains
         Take just this many pairs, with no doubling.
     reference
@@ -121,5 +122,5 @@ def bias(
     }
     if machine is None:
         return bias_by_format(walk, Machine(), job, **options)
-    study = open_study(walk, check_machine(machine), job, **options)
+    study = open_study(walk, check_machine(machine), job, persistent=True, **options)
     return bias_of(study, study.judge(machine))

@@ -40,7 +40,7 @@ _MOST_AVERAGES, _COPIES = 2**26, 5
 #: The first batch keeps about this many numbers of each side's states.
 _KEPT_NUMBERS = 2**18
 #: Doubling stops once the margins are this share of the limits: the figure is then too near its limit to matter.
-#: A search goes beyond its share of the effort only while they are wider than the second share.
+#: It goes beyond the effort that was asked for only while they are wider than the second share.
 _FINEST_MARGIN, _SEARCH_MARGIN = 1 / 16, 1 / 3
 #: The work that goes into finding the units of the state.
 _UNITS_WORK = 2e7
@@ -48,13 +48,21 @@ _UNITS_WORK = 2e7
 _SLOW = 32
 #: A search that lacks effort may raise it once, so many times.
 _MORE_EFFORT = 4
+#: A persistent study goes up to so many times beyond the default effort.
+_PERSISTENCE = 8
 
 
 class _Batch(NamedTuple):
-    """So many new pairs, and whether they lie beyond the share of the effort that was asked for."""
+    """So many new pairs, which are taken unless every open margin is below a share of its limit."""
 
     pairs: int
-    extra: bool = False
+    finest_margin: float = _FINEST_MARGIN
+
+    def could_settle(self, comparison: Comparison) -> bool:
+        """Tell whether these pairs are worth adding to those of an undecided look."""
+        tests = comparison.bias, comparison.variance
+        too_close = all(test.passed or test.margins.max() < self.finest_margin * test.limit for test in tests)
+        return comparison.suspect or not too_close
 
 
 @dataclass(frozen=True)
@@ -96,10 +104,13 @@ class Study:
         What all the runs have cost so far, those of `fresh` studies among them.
     effort_factor
         How many times the question's effort a verdict may take.
+    persistent
+        Whether a verdict is the whole answer, and so worth more than the default effort.
     """
 
-    def __init__(self, kind: Kind, template: Machine, question: Question, job: Job) -> None:
+    def __init__(self, kind: Kind, template: Machine, question: Question, job: Job, *, persistent: bool) -> None:
         self.question = question
+        self.persistent = persistent and question.effort is None
         self.job = job
         self.effort_factor = 1.0
         self._template = template
@@ -177,9 +188,11 @@ class Study:
         pairs = 2 ** int(math.log2(np.clip(afforded, _FEWEST_FIRST, room // 2)))
         yield _Batch(pairs)
 
-        most = effort / (self.length.total * (side.cost + ideal.cost + 2 * columns))
-        while 2 * pairs <= min(most, room):
-            yield _Batch(pairs, extra=2 * pairs > share * most)
+        pair_cost = self.length.total * (side.cost + ideal.cost + 2 * columns)
+        most_work = min(_PERSISTENCE * effort, MOST_EFFORT) if self.persistent else effort
+        while 2 * pairs <= min(most_work / pair_cost, room):
+            beyond_share = 2 * pairs * pair_cost > share * effort
+            yield _Batch(pairs, _SEARCH_MARGIN if beyond_share else _FINEST_MARGIN)
             pairs *= 2
 
     def _runs(self, side: Side, batch: int, count: int) -> Runs:
@@ -220,17 +233,17 @@ class Study:
 
         batches = self._batches(quantities, side, ideal, self.effort_for(machine), effort_share)
         found = Judgement(engine)
-        for batch, (count, extra) in enumerate(batches):
-            if found.comparison and _too_close_to_call(found.comparison, _SEARCH_MARGIN if extra else _FINEST_MARGIN):
+        for look, batch in enumerate(batches):
+            if found.comparison and not batch.could_settle(found.comparison):
                 break
-            theirs.append(self._ideal_runs(ideal, batch, count))
+            theirs.append(self._ideal_runs(ideal, look, batch.pairs))
             if not np.isfinite(theirs[-1].averages).all():
                 return Judgement(engine, doubt="some runs of the ideal chain itself have no finite averages")
             try:
-                ours.append(self._runs(side, batch, count))
+                ours.append(self._runs(side, look, batch.pairs))
             except RUN_FAILURES as error:
                 return Judgement(engine, failure=str(error).rstrip("."))
-            if not batch:
+            if look == 0:
                 provoked = self._provoked(machine, quantities, theirs[0])
 
             error_rate /= 1 if question.pairs else 2
@@ -242,8 +255,3 @@ class Study:
             if stuck or comparison.verdict != "undecided":
                 break
         return found
-
-
-def _too_close_to_call(comparison: Comparison, finest: float) -> bool:
-    tests = comparison.bias, comparison.variance
-    return not comparison.suspect and all(test.passed or test.margins.max() < finest * test.limit for test in tests)

@@ -84,6 +84,12 @@ class Probe:
     #: Under a steered coupling, the pairs with their entropies.
     steered: SteeredPairs | None = None
 
+    @classmethod
+    def all_failed(cls, width: int, steps: int, reach: float, chains: int) -> Probe:
+        """Return pairs that could not be run, as if each had parted at its first step."""
+        distances = np.full(chains, np.inf)
+        return cls(width, steps, reach, distances, partings=chains, exposure=chains, mean=math.inf, activity=Activity())
+
     @property
     def chains(self) -> int:
         """The number of pairs."""
@@ -99,6 +105,21 @@ class Probe:
         """Estimate the failing events in one path. Unlike the share that fails, this halves with each bit."""
         share = min(max(self.failures, 0.5), self.chains - 0.5) / self.chains
         return -math.log1p(-share)
+
+    def joined(self, more: Probe) -> Probe:
+        """Return these pairs and more of the same width and length."""
+        together = [probe.exposure - probe.partings for probe in (self, more)]
+        means = self.mean, more.mean
+        return dataclasses.replace(
+            self,
+            distances=np.concatenate([self.distances, more.distances]),
+            partings=self.partings + more.partings,
+            exposure=self.exposure + more.exposure,
+            mean=float(np.average(means, weights=together)) if all(together) else math.inf,
+            activity=self.activity + more.activity,
+            stuck=self.stuck or more.stuck,
+            steered=self.steered and more.steered and self.steered.joined(more.steered),
+        )
 
     def shortfall(self, share: float) -> float:
         """Guess how many more bits, or fewer, would make this share of pairs fail. It only guides the search."""
@@ -169,7 +190,7 @@ class Study:
         try:
             paths, activity, _ = run_paths(engine, self.job(work), chains, steps, self.steering)
         except (NoStartError, FormatOverflowError, StepError):
-            return Probe(width, steps, self.reach, np.full(chains, np.inf), chains, chains, math.inf, Activity())
+            return Probe.all_failed(width, steps, self.reach, chains)
         partings, exposure = paths.partings, paths.exposure
         mean = float(paths.total.sum() / (exposure - partings)) if exposure > partings else math.inf
         mean = math.inf if math.isnan(mean) else mean

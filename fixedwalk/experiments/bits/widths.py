@@ -32,6 +32,8 @@ __all__ = ["Width", "confirm", "count", "guess", "measure", "pilot"]
 _FEWEST, _MOST = 16, 200
 _MAX_CHAINS = 2**21
 _MAX_LOOKS = 6
+#: A confirmation of more work than this is judged in stages: (share of its pairs so far, share of its error rate).
+_STAGED_WORK, _STAGES = 3e7, ((1 / 4, 1 / 8), (1 / 2, 1 / 4), (1, 5 / 8))
 #: The length of the run at a format whose width was extrapolated.
 _SHORT_STEPS = 128
 _PILOT_STEPS, _PILOT_CHAINS, _PILOT_WIDTH = 32, 256, 20
@@ -101,6 +103,34 @@ def _counted(study: Study, family: Family, probe: Probe, confidence: float) -> W
     return Width(probe.width, False, evidence, steering=study.steering)
 
 
+def _hopeless(study: Study, probe: Probe) -> bool:
+    """Tell whether the pairs so far fail so often that more would hardly pass."""
+    chance = probe.failures / probe.chains if probe.steered is None else probe.steered.chance(study.epsilon)
+    return chance > study.epsilon
+
+
+def _confirmation(
+    study: Study, family: Family, width: int, chains: int, confidence: float, *, last: bool
+) -> tuple[Probe, Width | None]:
+    """Run up to so many fresh pairs. Return them, and the width if they confirm it.
+
+    The stages share the error rate, and giving up early can only withhold a pass.
+    """
+    costly = chains * study.steps * study.cost(family(width)) > _STAGED_WORK
+    probe = None
+    for share_of_pairs, share_of_error in _STAGES if costly else [(1, 1)]:
+        wanted = math.ceil(share_of_pairs * chains) - (probe.chains if probe else 0)
+        more = study.probe(family, width, study.steps, wanted, last=last)
+        probe = probe.joined(more) if probe else more
+        stage_confidence = 1 - (1 - confidence) * share_of_error
+        if _passes(study, probe, stage_confidence):
+            return probe, _counted(study, family, probe, stage_confidence)
+        if _hopeless(study, probe):
+            break
+    assert probe is not None
+    return probe, None
+
+
 def _confidences(study: Study) -> Iterator[float]:
     """Yield the confidence of one look after another. Their error rates sum to the study's."""
     return (1 - (1 - study.confidence) / 2**look for look in itertools.count(1))
@@ -135,16 +165,18 @@ def count(
         if best is not None and best.bits is not None and width >= best.bits:
             break
         try:
-            probe = study.probe(family, width, study.steps, chains, last=last)
+            probe, confirmed = _confirmation(study, family, width, chains, confidence, last=last)
         except OutOfEffortError:
             if best is None:
                 raise
             break
-        if _passes(study, probe, confidence):
-            best = _counted(study, family, probe, confidence)
+        if confirmed is not None:
+            best = confirmed
+        elif not probe.activity.moves and _within_epsilon(study, probe, confidence):
+            # The machine was frozen, and nothing tells how many bits it lacks.
+            low = 2 * width
         else:
-            # If few pairs failed, the machine was frozen, and nothing tells how many bits it lacks.
-            low = 2 * width if _within_epsilon(study, probe, confidence) else width + 1
+            low = width + 1
     if best is None:
         raise stalled_search(family, probe)
     return best
