@@ -77,12 +77,8 @@ from fixedwalk.support.errors import FormatOverflowError as FormatOverflowError
 from fixedwalk.support.errors import InputError as InputError
 from fixedwalk.support.errors import ReplayError as ReplayError
 from fixedwalk.support.version import __version__ as __version__
-from fixedwalk.theory.bound import ProvedBits as ProvedBits
 from fixedwalk.theory.bound import ProvedBound as ProvedBound
-from fixedwalk.theory.bound import RareFailures as RareFailures
-from fixedwalk.theory.bound import proved_bits as proved_bits
 from fixedwalk.theory.bound import proved_bound as proved_bound
-from fixedwalk.theory.bound import rare_failures as rare_failures
 from fixedwalk.theory.compare import compare_chains as compare_chains
 from fixedwalk.theory.constants import lipschitz_constant as lipschitz_constant
 from fixedwalk.theory.constants import step_error as step_error
@@ -93,5 +89,9 @@ from fixedwalk.theory.longrun import closed_classes as closed_classes
 from fixedwalk.theory.longrun import stationary_law as stationary_law
 from fixedwalk.theory.longrun import threshold_time as threshold_time
 from fixedwalk.theory.matrices import round_chain as round_chain
+from fixedwalk.theory.proved_bits import ProvedBits as ProvedBits
+from fixedwalk.theory.proved_bits import proved_bits as proved_bits
+from fixedwalk.theory.rare import RareFailures as RareFailures
+from fixedwalk.theory.rare import rare_failures as rare_failures
 from fixedwalk.theory.regimes import regimes as regimes
 from fixedwalk.theory.theorem import theorem as theorem

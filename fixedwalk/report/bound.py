@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from fixedwalk.report.figures import new_figure
 from fixedwalk.report.page import Page, PageTable, number
 from fixedwalk.report.runs import machine_facts, row_label, walk_fact
-from fixedwalk.theory.bound import ProvedBits, ProvedBound
+from fixedwalk.theory.bound import ProvedBound
+from fixedwalk.theory.proved_bits import ProvedBits
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -142,7 +142,8 @@ def _distorted(sampler: Distorted) -> Profile:
 
 def _modulo(sampler: ModuloBias) -> Profile:
     # The CDF is furthest ahead at the last residue that comes once too often.
-    modulus, favoured = sampler.modulus, 2**sampler.bits % sampler.modulus
+    modulus = sampler.modulus
+    favoured = 2**sampler.bits % modulus
     return _always(mpfr(2**sampler.bits + favoured * (modulus - favoured)) / (modulus << sampler.bits))
 
 
@@ -187,17 +188,23 @@ def _uniform_table(table: Table) -> Profile:
 def _normal_table(table: Table) -> Profile:
     from scipy.special import ndtri
 
-    values, masses, total = table.values, table.probabilities, table.totals[-1]
-    below, above = (np.asarray(part / total, np.float64) for part in (table.totals[:-1], total - table.totals[:-1]))
-    edges = np.concatenate([[-np.inf], np.where(below < above, ndtri(below), -ndtri(above)), [np.inf]])
+    values, masses = table.values, table.probabilities
+    total = table.totals[-1]
+    below = np.asarray(table.totals[:-1] / total, np.float64)
+    above = np.asarray((total - table.totals[:-1]) / total, np.float64)
+    inner_edges = np.where(below < above, ndtri(below), -ndtri(above))
+
     # The end cells are unbounded, so their far parts are cut into ever smaller slices.
-    tails = [min(masses[end], 0.25) * np.append(2.0 ** -np.arange(0, 200, 0.25), 0.0) for end in (0, -1)]
-    edges[0], edges[-1] = ndtri(tails[0][0]), -ndtri(tails[1][0])
-    masses[0] -= tails[0][0]
-    masses[-1] -= tails[1][0]
-    cells = [(values, edges), (values[0], ndtri(tails[0])), (values[-1], -ndtri(tails[1]))]
+    shrinking = np.append(2.0 ** -np.arange(0, 200, 0.25), 0.0)
+    lower_tail = min(masses[0], 0.25) * shrinking
+    upper_tail = min(masses[-1], 0.25) * shrinking
+    edges = np.concatenate([[ndtri(lower_tail[0])], inner_edges, [-ndtri(upper_tail[0])]])
+    masses[0] -= lower_tail[0]
+    masses[-1] -= upper_tail[0]
+
+    cells = [(values, edges), (values[0], ndtri(lower_tail)), (values[-1], -ndtri(upper_tail))]
     errors = [np.maximum(abs(value - ends[:-1]), abs(value - ends[1:])) for value, ends in cells]
-    return _from_cells(np.concatenate(errors), np.concatenate([masses, *(-np.diff(tail) for tail in tails)]))
+    return _from_cells(np.concatenate(errors), np.concatenate([masses, -np.diff(lower_tail), -np.diff(upper_tail)]))
 
 
 _PROFILES: dict[type, Callable[[Any], Profile]] = {

@@ -35,11 +35,14 @@ class Witness(NamedTuple):
 
 
 class _Steps(NamedTuple):
-    """A set G of steps: p₋, p₊, ℓ and p̂."""
+    """A set G of steps."""
 
+    #: p₋ and p₊: limits on the chance that an ideal step lies in it.
     least: float
     most: float
+    #: ℓ: the greatest length of a step in it.
     longest: float
+    #: p̂: a bound on the chance that the machine's step comes near it.
     near: float = 0.0
 
 
@@ -50,7 +53,8 @@ def _start_shift(setup: Setup) -> float:
 
 def _excess(proposal: Proposal, steps: int, chosen: _Steps) -> tuple[float, int]:
     """Return the left side of Theorem 2 for the best run of up to `steps` steps, and that run's length."""
-    setup, root = proposal.setup, math.sqrt(proposal.n)
+    setup = proposal.setup
+    root = math.sqrt(proposal.n)
     wait = math.exp(root * proposal.radius)
     rejected = root * chosen.longest / 2 + setup.walk.lipschitz * wait * _start_shift(setup)
     taken = (1 - MARGIN - rejected * (1 + MARGIN)) * chosen.least
@@ -70,7 +74,8 @@ def _clearance(proposal: Proposal, reach: float) -> float:
 
 def gap_witness(proposal: Proposal, steps: int, reach: float, gaps: int) -> Witness:
     """Test the lengths that lie in the first `gaps` gaps between the roots of the uniform sampler's values."""
-    n, clearance = proposal.n, _clearance(proposal, reach) / proposal.radius
+    n = proposal.n
+    clearance = _clearance(proposal, reach) / proposal.radius
     roots = (np.arange(gaps + 1) * proposal.uniform_step) ** (1 / n)
     lows = roots[:-1] * (1 + _SLACK) + clearance
     highs = roots[1:] * (1 - _SLACK) - clearance
@@ -128,7 +133,8 @@ def spike_witness(proposal: Proposal, steps: int, reach: float, size: float, wan
 
 def grid_witness(setup: Setup, reach: float) -> Witness:
     """Test whether the first step ends out of `reach` of the grid."""
-    n, r, shift = setup.n, setup.walk.radius, _start_shift(setup)
+    n, r = setup.n, setup.walk.radius
+    shift = _start_shift(setup)
     rejected = math.sqrt(n) * r / 2 + setup.walk.lipschitz * shift
     log_ball = n * (math.log(reach) + math.log(math.pi) / 2) - math.lgamma(n / 2 + 1)
     log_points = n * (math.log1p((reach + shift) / r) - setup.step_exponent("Y") * math.log(2))
@@ -153,9 +159,7 @@ def proved_harm(walk: Any, machine: Machine, *, steps: int, epsilon: float) -> W
         return None
 
     most_gaps = int(min(_MOST_GAPS, 1 / proposal.uniform_step))
-    found = [gap_witness(proposal, steps, reach, gaps) for gaps in range(1, most_gaps + 1)]
+    best = max(gap_witness(proposal, steps, reach, gaps) for gaps in range(1, most_gaps + 1))
     for size in (proposal.cells.edge(0.5) + _SPIKES) * walk.radius / math.sqrt(setup.n):
-        wanted = max(epsilon, *(witness.excess for witness in found))
-        found.append(spike_witness(proposal, steps, reach, float(size), wanted))
-    best = max(found)
+        best = max(best, spike_witness(proposal, steps, reach, float(size), wanted=max(epsilon, best.excess)))
     return best if best.excess > epsilon else None

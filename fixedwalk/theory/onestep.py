@@ -1,4 +1,4 @@
-"""The proof about one step of the ball walk, row by row. docs/theory.md gives the argument in words.
+"""The proof about one step of the ball walk, row by row. docs/proofs.md gives the argument in words.
 
 Call everything inside `fixedwalk.theory.roundoff.working_context`.
 """
@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import gmpy2
 from gmpy2 import mpfr, mpq
@@ -15,11 +16,31 @@ from fixedwalk.arithmetic.carriers.compiled import SINGLE
 from fixedwalk.arithmetic.formats import FixedFormat
 from fixedwalk.chains.ball.proposals import TRIAL_ATTEMPTS, TRIAL_SUCCESSES
 from fixedwalk.chains.ball.setup import ROWS, Setup
+from fixedwalk.chains.ball.walk import BallWalk
+from fixedwalk.chains.machine import Machine
 from fixedwalk.samplers.streams import MAX_ATTEMPTS
-from fixedwalk.theory.accuracy import Accuracy, Profile, least, normal_tail
-from fixedwalk.theory.roundoff import Loss, Real, contains, membership_error, power, sum_loss
+from fixedwalk.support.errors import FormatOverflowError
+from fixedwalk.theory.accuracy import Accuracy, Profile, least, normal_tail, profile_of
+from fixedwalk.theory.causes import Cause, row_with_format
+from fixedwalk.theory.membership import membership_error
+from fixedwalk.theory.roundoff import Loss, Real, contains, power, sum_loss
 
-__all__ = ["Analysis", "StepBound", "chi_density", "frozen_chance"]
+__all__ = ["Analysis", "StepBound", "chi_density", "frozen_chance", "setup_or_reason"]
+
+#: To first order, what each cause adds to the chance of parting.
+Shares: TypeAlias = dict[Cause, Real]
+
+_UNBOUNDED = Accuracy(mpfr("inf"), mpfr(1))
+
+
+def setup_or_reason(walk: Any, machine: Machine) -> Setup | str:
+    """Bind a walk to a machine, or say why nothing can be proved of them."""
+    if not isinstance(walk, BallWalk):
+        return "only the ball walk has a proved bound, and this chain is another"
+    try:
+        return Setup(walk, machine)
+    except FormatOverflowError:
+        return f"the body's coefficients overflow in the membership test ({machine.membership})"
 
 
 def chi_density(n: int, x: Real) -> Real:
@@ -64,7 +85,22 @@ class StepBound:
     normal: Accuracy
     uniform: Accuracy
     cutoff: Real
-    shares: dict[str, Real]
+    shares: Shares
+
+
+def _losses(setup: Setup, normal: Profile, uniform: Profile) -> dict[str, Loss]:
+    """Return what rounding into each row loses. Values that already lie on a row's grid lose nothing."""
+    carrier_bits = max(SINGLE.bits, setup.reference_bits)
+    losses = {name: Loss.of(rule, carrier_bits) for name, rule in setup.rules.items()}
+    for name, profile, sampler in (("Phi", normal, setup.normal), ("U", uniform, setup.uniform)):
+        if losses[name].format is None:
+            error = power(sampler.lost_bits + 3 - carrier_bits)
+            losses[name] = Loss(relative=error, absolute=error)
+        elif contains(losses[name].format, profile.grid):
+            losses[name] = losses[name].without_error()
+    if isinstance(losses["Y"].format, FixedFormat) and contains(losses["Y"].format, losses["W"].format):
+        losses["Y"] = losses["Y"].without_error()
+    return losses
 
 
 class Analysis:
@@ -72,25 +108,31 @@ class Analysis:
 
     Attributes
     ----------
+    n, r, t
+        The dimension, the radius, and the length below which the normals are void.
+    losses, squares
+        The loss of each row, and that of the sum of squares.
+    groups
+        How many groups of a step's normals may each fail.
     parting_weight
         The chance of parting per unit of error in Y, from differing verdicts and from the mirror.
     void
         A bound on the chance that an ideal attempt is void.
+    membership
+        The half-width of the band in which the membership test may be wrong, or None if it may overflow.
     """
 
     def __init__(self, setup: Setup, normal: Profile, uniform: Profile) -> None:
-        self.setup, self.n, self._normal, self._uniform = setup, setup.n, normal, uniform
-        n, walk, bits = setup.n, setup.walk, max(SINGLE.bits, setup.reference_bits)
-        self.r, self.t = mpfr(walk.radius), gmpy2.sqrt(mpfr(n)) / 2
-        self.losses = losses = {name: Loss.of(rule, bits) for name, rule in setup.rules.items()}
-        for name, profile, sampler in (("Phi", normal, setup.normal), ("U", uniform, setup.uniform)):
-            if losses[name].format is None:
-                losses[name] = Loss(*[power(sampler.lost_bits + 3 - bits)] * 2)
-            elif contains(losses[name].format, profile.grid):
-                losses[name] = losses[name].without_error()
-        if isinstance(losses["Y"].format, FixedFormat) and contains(losses["Y"].format, losses["W"].format):
-            losses["Y"] = losses["Y"].without_error()
-        self.squares = sum_loss(n, losses["sum"], losses["R"], setup.pairwise)
+        n, walk = setup.n, setup.walk
+        self.setup = setup
+        self._normal = normal
+        self._uniform = uniform
+        self.n = n
+        self.r = mpfr(walk.radius)
+        self.t = gmpy2.sqrt(mpfr(n)) / 2
+
+        self.losses = _losses(setup, normal, uniform)
+        self.squares = sum_loss(n, self.losses["sum"], self.losses["R"], setup.pairwise)
         self.groups = -(-n // normal.group)
         self.parting_weight = 2 * n / self.r + walk.lipschitz
         # The series of the lower incomplete gamma function is below a geometric one.
@@ -98,12 +140,31 @@ class Analysis:
         self.membership = membership_error(walk.body, setup.machine, walk.extent, 3 * walk.radius)
         # A test in a finite format may have accepted a state outside the body, but by less than r.
         self._outside = self.r if self.membership else 0
+
         # If a constant overflowed, `out_of_range` says so and nothing is proved.
         self._radius_error = self._threshold_error = mpfr(0)
         if not setup.overflows.total():
             threshold = mpq(setup.threshold[0])
             self._radius_error = abs(setup.radius[0] - self.r)
             self._threshold_error = abs(threshold**2 - mpq(n, 4)) / (threshold + self.t)
+
+    @classmethod
+    def of(cls, setup: Setup) -> Analysis:
+        """Analyse a walk with its own samplers. One of unknown law is taken to be perfect, and is an `obstacle`."""
+        perfect = Profile.exact()
+        return cls(setup, profile_of(setup.normal) or perfect, profile_of(setup.uniform) or perfect)
+
+    def obstacle(self) -> str | None:
+        """Say why nothing can be proved, if that is so."""
+        setup = self.setup
+        for sampler in (setup.normal, setup.uniform):
+            if profile_of(sampler) is None:
+                return f"the law of the {sampler.law} sampler, {sampler.name}, is unknown"
+        if self.membership is None:
+            return f"overflow is possible in the membership test ({setup.machine.membership})"
+        if row := self.out_of_range():
+            return f"overflow is possible in {row_with_format(setup, row)}"
+        return None
 
     def out_of_range(self) -> str | None:
         """Name a row that may overflow even when the samplers' values are ordinary, if there is one."""
@@ -115,7 +176,9 @@ class Analysis:
             if not getattr(losses[name].format, "signed", True):
                 return name
         for name in ("U", "W"):
-            if (format := losses[name].format) and format.top_exponent < (0 if isinstance(format, FixedFormat) else 1):
+            format = losses[name].format
+            least_top = 0 if isinstance(format, FixedFormat) else 1
+            if format and format.top_exponent < least_top:
                 return name
         for name in ("S", "W"):
             if self.r > losses[name].largest:
@@ -149,38 +212,62 @@ class Analysis:
         """Return the bound whose samplers' accuracies give about the least ``weight·error + failure`` in a row."""
         gain = weight * (1 if row in ("Phi", "R") else self.r / self.t) + 2 * chi_density(self.n, self.t)
         normal = self._normal.best(gain / math.sqrt(self.groups))
-        shares = {"normal": self.groups * normal.failure, "membership": 2 * self.n / self.r * (self.membership or 0)}
-        rows = self._sphere(normal, shares)
         uniform = self._uniform.at(1.0)
+        shares = {
+            Cause("normal"): self.groups * normal.failure,
+            Cause("membership"): 2 * self.n / self.r * (self.membership or 0),
+        }
+
+        # Each stage adds its own causes to the shares.
+        rows = self._sphere(normal, shares)
         shrink, cutoff = self._shrink(uniform, weight * self.r, shares)
         rows |= self._move(rows["S"], shrink, shares)
         return StepBound({name: rows[name] for name in ROWS}, normal, uniform, cutoff, shares)
 
-    def _sphere(self, normal: Accuracy, shares: dict[str, Real]) -> dict[str, Accuracy]:
+    def whole_run(self, steps: int, lam: float) -> tuple[StepBound, Real]:
+        """Return the bound on one step that suits a run, and the distance that the ``rows`` theorem gives the run."""
+        step = self.bound("Y", max(self.parting_weight, 1 / (mpfr(lam) * steps)))
+        error, failure = step.rows["Y"]
+        # The first step starts from a common state, and so needs no mirror.
+        mirrors = (steps - 1) * error * self.setup.walk.lipschitz if steps > 1 else 0
+        return step, max(error / lam, steps * failure + mirrors)
+
+    def _add_sphere_shares(self, shares: Shares, sampled: Real, overflows: dict[str, Real]) -> None:
+        """Add the causes in rows Φ, R and S, as they are at the shortest length that is not void."""
+        n, r, t = self.n, self.r, self.t
+        phi, root, sphere = (self.losses[name] for name in ("Phi", "R", "S"))
+        scale = self.parting_weight * r
+        sphere_error = self._radius_error + sphere.at(r * t, n) / t + sphere.at(r, n)
+
+        shares |= {Cause("overflow", name): chance for name, chance in overflows.items()}
+        shares[Cause("normal")] += scale * sampled / t
+        shares[Cause("rounding", "Phi")] = scale * phi.at(t, n) / t
+        shares[Cause("rounding", "R")] = scale * (self.squares.at(t * t) / (2 * t) + root.at(t)) / t
+        shares[Cause("rounding", "S")] = self.parting_weight * sphere_error
+        shares[Cause("stall")] = self.void**MAX_ATTEMPTS
+
+    def _sphere(self, normal: Accuracy, shares: Shares) -> dict[str, Accuracy]:
         """Bound rows Φ, R and S. Errors are affine in the ideal length R, which is at least t unless it is void."""
         n, r, t, squares = self.n, self.r, self.t, self.squares
         phi, root, sphere = (self.losses[name] for name in ("Phi", "R", "S"))
-        sampled, overflows = math.sqrt(self.groups) * normal.error, self.overflow_chances(normal.error)
-        scale = self.parting_weight * r
-        shares |= {f"overflow {name}": chance for name, chance in overflows.items()}
-        shares["normal"] += scale * sampled / t
-        shares["rounding Phi"] = scale * phi.at(t, n) / t
-        shares["rounding R"] = scale * (squares.at(t * t) / (2 * t) + root.at(t)) / t
-        shares["rounding S"] = self.parting_weight * (self._radius_error + sphere.at(r * t, n) / t + sphere.at(r, n))
-        shares["stall"] = self.void**MAX_ATTEMPTS
-        unbounded = dict.fromkeys(("Phi", "R", "S"), Accuracy(mpfr("inf"), mpfr(1)))
+        sampled = math.sqrt(self.groups) * normal.error
+        overflows = self.overflow_chances(normal.error)
+        self._add_sphere_shares(shares, sampled, overflows)
+        unbounded = dict.fromkeys(("Phi", "R", "S"), _UNBOUNDED)
 
         # ‖Φ̂ − Φ‖ ≤ drawn.at(R). What follows holds from R = 3t/4 on, where ‖Φ̂‖ is at least `shortest`.
         drawn = Loss(phi.relative, sampled + phi.at(sampled, n))
         shortest = 0.75 * t - drawn.at(0.75 * t)
         if shortest < t / 2 or (spoilt := squares.at(shortest**2) / shortest**2) > 0.75:
             return unbounded
+
         # |R̂ − ‖Φ̂‖| ≤ rooted.at(‖Φ̂‖), and |R̂ − R| ≤ length.at(R).
         halving = (1 + root.relative) / (1 + gmpy2.sqrt(1 - spoilt))
         rooted = Loss(squares.relative * halving + root.relative, squares.absolute / shortest * halving + root.absolute)
         length = Loss(
             drawn.relative + rooted.relative * (1 + drawn.relative), drawn.absolute + rooted.at(drawn.absolute)
         )
+
         # Just one side can call an attempt void only if R is within `band` of t.
         band = (length.at(t) + self._threshold_error) * (1 + _ratio(length.relative, 1))
         if not band <= t / 4:
@@ -188,17 +275,18 @@ class Analysis:
         steepest = min(max(gmpy2.sqrt(mpfr(n - 1)), t - band), t + band)
         attempt = self.groups * normal.failure + 2 * band * chi_density(n, steepest) + sum(overflows.values())
         # A step makes 1/(1 − void) attempts on average, and stalls after the last one allowed.
-        stall = shares["stall"] + frozen_chance(min(self.void + attempt, 1))
+        stall = self.void**MAX_ATTEMPTS + frozen_chance(min(self.void + attempt, 1))
         failure = attempt / (1 - self.void) + stall
 
         # The directions of Φ̂ and Φ differ by at most 2‖Φ̂ − Φ‖/(‖Φ̂‖ + ‖Φ‖): Dunkl and Williams's inequality.
-        turn, shortest = 2 * _ratio(drawn.at(t), 2 * t), t - drawn.at(t)
+        turn = 2 * _ratio(drawn.at(t), 2 * t)
+        shortest = t - drawn.at(t)
         stretch = _ratio(rooted.at(shortest), shortest)
         error = self._radius_error + (r + self._radius_error) * stretch
         error += sphere.at((r + error) * shortest / (1 + stretch), n) * (1 + stretch) / shortest
         error += sphere.at(r + error, n)
         if r + error > sphere.largest:
-            shares["overflow S"] += error <= r
+            shares[Cause("overflow", "S")] += error <= r
             return unbounded
 
         # Relative errors need a largest R. The length exceeds √n + x with probability at most exp(−x²/2).
@@ -210,7 +298,7 @@ class Analysis:
             "S": Accuracy(r * turn + error, failure),
         }
 
-    def _shrink(self, uniform: Accuracy, weight: Real, shares: dict[str, Real]) -> tuple[Accuracy, Real]:
+    def _shrink(self, uniform: Accuracy, weight: Real, shares: Shares) -> tuple[Accuracy, Real]:
         """Bound the error of Û^(1/n) before it is rounded, and return the cutoff on U too."""
         n, loss = self.n, self.losses["U"]
         relative = _ratio(loss.relative, 1)
@@ -231,33 +319,39 @@ class Analysis:
         elif gap < 0.25:
             error, cutoff = above(least(cost, 0.0, float(-gmpy2.log2(gap))))
         else:
-            error, cutoff = mpfr("inf"), mpfr(1)
+            error, cutoff = _UNBOUNDED
         share = self.parting_weight * self.r * min(error, gap if n == 1 else 1) + cutoff
-        shares["uniform" if 2 * uniform.error >= gap else "rounding U"] = share
+        mostly = Cause("uniform") if 2 * uniform.error >= gap else Cause("rounding", "U")
+        shares[mostly] = share
         error += (1 + error) * relative / n if relative else 0
 
         failure = uniform.failure + cutoff
         for name, degree in (("U", 1), ("W", n)):
             # A format that ends just short of 1 overflows when Û, or its root, is in the last cell.
             if (format := self.losses[name].format) and format.top_exponent == 0:
-                shares[f"overflow {name}"] = degree * power(format.least_exponent) + gap + 2 * relative
-                failure += shares[f"overflow {name}"]
+                last_cell = degree * power(format.least_exponent) + gap + 2 * relative
+                shares[Cause("overflow", name)] = last_cell
+                failure += last_cell
         return Accuracy(error, failure), cutoff
 
-    def _move(self, sphere: Accuracy, shrink: Accuracy, shares: dict[str, Real]) -> dict[str, Accuracy]:
+    def _move(self, sphere: Accuracy, shrink: Accuracy, shares: Shares) -> dict[str, Accuracy]:
         """Bound rows W and Y."""
-        n, r, walk, step, position = self.n, self.r, self.setup.walk, self.losses["W"], self.losses["Y"]
-        size = walk.extent + self._outside + r
-        shares["rounding W"] = self.parting_weight * (r * step.at(1) + step.at(r, n))
-        shares["rounding Y"] = self.parting_weight * math.sqrt(n) * position.below(size)
+        n, r = self.n, self.r
+        step, position = self.losses["W"], self.losses["Y"]
+        size = self.setup.walk.extent + self._outside + r
+        shares[Cause("rounding", "W")] = self.parting_weight * (r * step.at(1) + step.at(r, n))
+        shares[Cause("rounding", "Y")] = self.parting_weight * math.sqrt(n) * position.below(size)
+
         # Rounding is monotone and 1 is on any grid fine enough to prove anything, so the factor is at most 1.
         error = sphere.error + r * (shrink.error + step.at(1))
         error += step.at(r + sphere.error, n)
         failure = sphere.failure + shrink.failure
         if not (error <= r and r + sphere.error <= step.largest):
-            shares["overflow W"] = mpfr(error <= r)
-            return dict.fromkeys(("W", "Y"), Accuracy(mpfr("inf"), mpfr(1)))
+            shares[Cause("overflow", "W")] = mpfr(error <= r)
+            return dict.fromkeys(("W", "Y"), _UNBOUNDED)
+
         moved = error + math.sqrt(n) * position.below(size + error)
-        shares["overflow Y"] = mpfr(not self.y_fits(self._outside + r + error))
-        verdict = 2 * n / r * (moved + (self.membership or 0)) + shares["overflow Y"]
+        overflow = mpfr(not self.y_fits(self._outside + r + error))
+        shares[Cause("overflow", "Y")] = overflow
+        verdict = 2 * n / r * (moved + (self.membership or 0)) + overflow
         return {"W": Accuracy(error, failure), "Y": Accuracy(moved, failure + verdict)}

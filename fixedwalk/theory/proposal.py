@@ -114,7 +114,8 @@ class Proposal:
 
     def _short_row(self) -> str | None:
         """Name a row whose range may not hold an ordinary step."""
-        losses, longest = self._analysis.losses, self.radius + self.worst_error
+        losses = self._analysis.losses
+        longest = self.radius + self.worst_error
         if losses["U"].largest < 1 and not isinstance(losses["U"].format, FixedFormat):
             return "U"
         if losses["S"].largest < longest:

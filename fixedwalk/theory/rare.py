@@ -1,12 +1,11 @@
-"""Estimates of how often a sampler's tails and flaws part a coupled pair.
-
-Call `normal_partings` and `uniform_partings` inside `fixedwalk.theory.roundoff.working_context`.
-"""
+"""Estimates of partings that are too rare to count: from overflow, and from the samplers' tails and flaws."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import gmpy2
 import numpy as np
@@ -14,15 +13,16 @@ from gmpy2 import mpfr
 
 from fixedwalk.chains.ball.setup import Setup
 from fixedwalk.chains.ball.walk import BallWalk
-from fixedwalk.chains.machine import Machine
-from fixedwalk.samplers.base import BitSampler, Sampler
+from fixedwalk.chains.machine import Machine, check_machine
+from fixedwalk.samplers.base import BitSampler
 from fixedwalk.samplers.ideal import Exact, Rounded
 from fixedwalk.samplers.normal import Distorted
 from fixedwalk.theory.accuracy import DEEPEST, Profile, normal_tail, profile_of
-from fixedwalk.theory.onestep import Analysis, chi_density
+from fixedwalk.theory.causes import Cause, follows_width
+from fixedwalk.theory.onestep import Analysis, chi_density, setup_or_reason
 from fixedwalk.theory.roundoff import Real, working_context
 
-__all__ = ["fixed_samplers", "follows_width", "normal_partings", "stray_chances", "uniform_partings"]
+__all__ = ["RareFailures", "fixed_samplers", "rare_failures", "stray_chances"]
 
 #: Runs that count partings, or average their chance, see what happens in this share of steps or more.
 _SEEN = 1e-4
@@ -30,9 +30,24 @@ _SEEN = 1e-4
 _VERDICTS = 1.25
 
 
-def follows_width(sampler: Sampler) -> bool:
-    """Tell whether a sampler, as a machine was given it, tends to the ideal law as the machine widens."""
-    return isinstance(sampler, Exact) or (isinstance(sampler, BitSampler) and sampler.bits is None)
+@dataclass(frozen=True)
+class RareFailures:
+    """An estimate of the chance per step of partings that counting would miss.
+
+    Attributes
+    ----------
+    rate, cause
+        The sum of `terms`, and the largest of them in words, or None if there is none.
+    terms
+        The chance by cause.
+    unknown
+        What `rate` leaves out because nothing is known of it, or None.
+    """
+
+    rate: float
+    cause: str | None
+    terms: Mapping[str, float]
+    unknown: str | None = None
 
 
 def fixed_samplers(machine: Machine) -> list[str]:
@@ -45,25 +60,31 @@ def _per_radius(setup: Setup) -> float:
     return _VERDICTS * setup.walk.lipschitz * setup.walk.radius
 
 
-def normal_partings(analysis: Analysis, profile: Profile) -> Real:
+def _normal_partings(analysis: Analysis, profile: Profile) -> Real:
     """Estimate the chance per step that the normal sampler parts a pair: all of a flaw, or else just the far tails."""
     setup, n, t = analysis.setup, analysis.n, analysis.t
-    sampler, sound = setup.normal, follows_width(setup.machine.normal)
+    sampler = setup.normal
+    sound = follows_width(setup.machine.normal)
     # The chance of parting for each unit of error in Φ: it turns the step, and it moves R across the void threshold.
-    turns, voids = _per_radius(setup) * (n - 1) / n**1.5, chi_density(n, t) / (1 - analysis.void)
+    turns = _per_radius(setup) * (n - 1) / n**1.5
+    voids = chi_density(n, t) / (1 - analysis.void)
     gain = turns + voids / math.sqrt(n)
+
     if isinstance(sampler, Distorted):
         # The mean excess beyond a clip is close to 1/(clip + 2/(clip + 1.6)). A scale cancels in S, and shows in voids.
         clip, scale = sampler.clip, mpfr(sampler.scale)
         excess = mpfr(0) if clip is None else n * normal_tail(clip) / (clip + 2 / (clip + 1.6))
         clipped = (turns if (clip or 0) > t else gain) * min(excess, gmpy2.sqrt(excess))
-        return clipped + gain * math.sqrt(n) * abs(sampler.shift) / scale + voids * t * abs(1 - 1 / scale)
+        shifted = gain * math.sqrt(n) * abs(sampler.shift) / scale
+        scaled = voids * t * abs(1 - 1 / scale)
+        return clipped + shifted + scaled
     if isinstance(sampler, Exact | Rounded):
         return mpfr(0) if sound else gain * profile.at(1.0).error * math.sqrt(n / 3)
 
     # Errors that most steps have add in squares, and rarer ones one at a time.
-    groups, common, rare = -(-n // profile.group), mpfr(0), mpfr(0)
-    for error, mass, beyond in _slices(profile, isinstance(sampler, BitSampler)):
+    groups = analysis.groups
+    common = rare = mpfr(0)
+    for error, mass, beyond in _slices(profile, in_cells=isinstance(sampler, BitSampler)):
         if sound and groups * beyond > _SEEN:
             continue
         if groups * beyond > 1:
@@ -80,7 +101,8 @@ def _slices(profile: Profile, in_cells: bool) -> Iterator[tuple[Real, Real, Real
 
     A sampler that works in cells typically errs by half as much as it can, and in its last cell by about 0.6/depth.
     """
-    inner, beyond = profile.at(1.0).error, mpfr(1)
+    inner = profile.at(1.0).error
+    beyond = mpfr(1)
     for depth in np.sqrt(np.arange(1, DEEPEST**2, 0.5)).tolist():
         outer, failure = profile.at(depth)
         error = gmpy2.sqrt(inner * outer)
@@ -92,7 +114,7 @@ def _slices(profile: Profile, in_cells: bool) -> Iterator[tuple[Real, Real, Real
         inner, beyond = outer, failure
 
 
-def uniform_partings(analysis: Analysis, profile: Profile) -> Real:
+def _uniform_partings(analysis: Analysis, profile: Profile) -> Real:
     """Estimate the same for the uniform sampler, from the mean error of U^(1/n)."""
     setup, sampler, n = analysis.setup, analysis.setup.uniform, analysis.n
     if isinstance(sampler, BitSampler | Exact):
@@ -102,9 +124,40 @@ def uniform_partings(analysis: Analysis, profile: Profile) -> Real:
     return mpfr(_per_radius(setup) * float(np.abs(sampler.cdf(points) - points).mean()))
 
 
+def rare_failures(walk: Any, machine: Machine | None = None) -> RareFailures:
+    """Estimate the chance per step of partings that a count at a narrower width would miss.
+
+    They come from overflow, from the far tails of a sampler that widens with the machine, and from the whole error of
+    one that does not. Add the rate to a measured one. It is an estimate and no bound.
+
+    Examples
+    --------
+    >>> import fixedwalk as fw
+    >>> rare = fw.rare_failures(fw.BallWalk(fw.cube(16)), fw.Machine(bits=60, normal="clipped:5"))
+    >>> f"{rare.rate:.0e}", rare.cause
+    ('8e-07', 'the flaw of the normal sampler clipped:5')
+    """
+    if isinstance(setup := setup_or_reason(walk, check_machine(machine)), str):
+        return RareFailures(rate=0.0, cause=None, terms={}, unknown=setup)
+
+    with working_context():
+        analysis = Analysis.of(setup)
+        chances = {Cause("overflow", row): chance for row, chance in analysis.overflow_chances(0).items()}
+        for law, estimate in (("normal", _normal_partings), ("uniform", _uniform_partings)):
+            if profile := profile_of(getattr(setup, law)):
+                chances[Cause(law)] = estimate(analysis, profile)
+        unknown = analysis.obstacle()
+
+    ranked = sorted(chances, key=chances.__getitem__, reverse=True)
+    terms = {cause.in_words(setup): min(chance, 1.0) for cause in ranked if (chance := float(chances[cause]))}
+    rate = min(math.fsum(terms.values()), 1.0)
+    return RareFailures(rate=rate, cause=next(iter(terms), None), terms=terms, unknown=unknown)
+
+
 def stray_chances(walk: BallWalk, machine: Machine, reach: float) -> dict[str, float]:
     """Estimate, for each sampler that more bits do not improve, the chance that it puts a step out of `reach`."""
-    n, chances = walk.dimension, {}
+    n = walk.dimension
+    chances = {}
     with working_context():
         for sampler in (machine.normal, machine.uniform):
             if follows_width(sampler) or (profile := profile_of(sampler)) is None:

@@ -1,4 +1,4 @@
-"""Worst-case errors of roundings, of sums of products, and of a membership test in a finite format.
+"""Worst-case errors of roundings and of sums of products.
 
 Numbers here are gmpy2's, so nothing underflows at any width. Call everything inside `working_context`.
 """
@@ -7,18 +7,15 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import gmpy2
-import numpy as np
 from gmpy2 import mpfr
 
 from fixedwalk.arithmetic.formats import FixedFormat, Format
 from fixedwalk.arithmetic.rounding import Rounding
-from fixedwalk.bodies.base import Body, Bounds, Halfspaces
-from fixedwalk.chains.machine import Machine
 
-__all__ = ["Loss", "Real", "contains", "membership_error", "power", "rounded_up", "sum_loss", "working_context"]
+__all__ = ["MARGIN", "Loss", "Real", "contains", "power", "rounded_up", "sum_loss", "working_context"]
 
 #: A ``gmpy2.mpfr``, or a float on its way to becoming one.
 Real: TypeAlias = Any
@@ -64,12 +61,16 @@ class Loss:
         format = rule.format
         if format is None:
             return cls(mpfr(0) if rule.mode == "exact" else power(-carrier_bits), mpfr(0))
-        nearest = rule.mode.startswith("nearest")
-        fixed = isinstance(format, FixedFormat)
-        short = format.step_exponent(format.top_exponent) + (not getattr(format, "infinities", True))
-        largest = (power(format.top_exponent) - power(short)) * (1 - power(-80))
-        relative = mpfr(0) if fixed else power(1 - format.precision - nearest)
-        absolute = power(format.least_exponent + (format.fraction_bits if rule.flush else -nearest))
+
+        # The range ends one step below a power of two, or two steps if the last code may stand for NaN.
+        shortfall = format.step_exponent(format.top_exponent)
+        if not getattr(format, "infinities", True):
+            shortfall += 1
+        largest = (power(format.top_exponent) - power(shortfall)) * (1 - power(-80))
+
+        halving = 1 if rule.mode.startswith("nearest") else 0
+        relative = mpfr(0) if isinstance(format, FixedFormat) else power(1 - format.precision - halving)
+        absolute = power(format.least_exponent + (format.fraction_bits if rule.flush else -halving))
         return cls(relative, absolute, largest, format, rule.flush)
 
     def at(self, size: Real, count: int = 1) -> Real:
@@ -108,71 +109,3 @@ def sum_loss(count: int, inside: Loss, result: Loss, pairwise: bool) -> Loss:
     relative = gmpy2.expm1(roundings * gmpy2.log1p(inside.relative) + gmpy2.log1p(result.relative))
     absolute = (2 * count - 1 if inside.flushes else count) * inside.absolute * (1 + relative) + result.absolute
     return Loss(relative, absolute, min(inside.largest, result.largest))
-
-
-class _Value(NamedTuple):
-    """An exact quantity of at most `size`, and the error of its computed form."""
-
-    size: Real
-    error: Real
-
-
-class _Test:
-    """Follows errors through the operations of a `FormatJudge`, and notes whether any may overflow."""
-
-    def __init__(self, machine: Machine) -> None:
-        rules = machine.membership_rules()
-        self.loss = Loss.of(rules.result)
-        self._inside = Loss.of(rules.accumulator)
-        self._pairwise = rules.pairwise
-        self.overflows = not all(getattr(loss.format, "signed", True) for loss in (self.loss, self._inside))
-
-    def stored(self, size: Real, error: Real = 0, loss: Loss | None = None) -> _Value:
-        loss = loss or self.loss
-        error += loss.at(size + error)
-        self.overflows |= size + error > loss.largest
-        return _Value(size, error)
-
-    def coefficients(self, norm: Real, count: int) -> _Value:
-        """Return a rounded row of coefficients, measured in the 1-norm."""
-        return _Value(norm, self.loss.relative * norm + count * self.loss.absolute)
-
-    def dot(self, row: _Value, entry: _Value, count: int | None) -> _Value:
-        """Multiply a row by a vector with entries like `entry`. A `count` of None is one plain product."""
-        error = row.error * (entry.size + entry.error) + row.size * entry.error
-        loss = self.loss if count is None else sum_loss(count, self._inside, self.loss, self._pairwise)
-        return self.stored(row.size * entry.size, error, loss)
-
-
-def membership_error(body: Body, machine: Machine, extent: float, overshoot: float) -> Real | None:
-    """Return the half-width of the band about the boundary outside which the machine's test is right.
-
-    Points have coordinates up to `extent`, and lie within `overshoot` of the body. For a polytope the band lies between
-    two copies with every facet moved by that much. None means that the test may overflow.
-    """
-    if machine.membership == "exact" or (shape := body.shape) is None:
-        return mpfr(0)
-    test, n = _Test(machine), body.dimension
-    point = test.stored(mpfr(extent) + overshoot)
-    if isinstance(shape, Bounds):
-        error = 2 * point.error
-    elif isinstance(shape, Halfspaces):
-        sizes, limits = np.abs(shape.A.astype(np.float64)), np.abs([float(b) for b in shape.b])
-        lengths, norms = np.hypot.reduce(sizes, axis=1), sizes.sum(axis=1)
-        test.dot(test.coefficients(mpfr(float(norms.max())), n), point, n)
-        # A facet's error is affine in its 1-norm and its limit, so the shortest row, stretched, bounds all of them.
-        shortest = mpfr(float(lengths.min()))
-        overflows, row = test.overflows, test.coefficients(float((norms / lengths).max()) * shortest, n)
-        error = (test.dot(row, point, n).error + test.loss.at(float((limits / lengths).max()) * shortest)) / shortest
-        test.overflows = overflows
-    else:
-        matrix, reach = np.abs(shape.matrix.astype(np.float64)), body.reach
-        offset = test.stored(mpfr(float(reach.max())) + overshoot, 2 * point.error)
-        if matrix.ndim == 1:
-            image, axis = test.dot(test.coefficients(mpfr(float(matrix.max())), 1), offset, None), reach.max()
-        else:
-            row = test.coefficients(mpfr(float(matrix.sum(axis=1).max())), n)
-            image, axis = test.dot(row, offset, n), np.hypot.reduce(reach)
-        form, level = test.dot(_Value(n * offset.size, n * offset.error), image, n), mpfr(shape.level)
-        error = float(axis) * (form.error + test.loss.at(level)) / level
-    return None if test.overflows else error

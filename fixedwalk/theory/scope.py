@@ -15,6 +15,7 @@ from fixedwalk.bodies.shapes import Box
 from fixedwalk.chains.ball.setup import Setup
 from fixedwalk.samplers.normal import InverseCDF
 from fixedwalk.samplers.uniform import Grid
+from fixedwalk.theory.causes import row_in_words
 from fixedwalk.theory.roundoff import contains
 
 __all__ = ["SIGNED_ROUNDINGS", "WIDEST", "cube_fault", "exact_sum_fault", "machine_fault", "symmetry_fault"]
@@ -59,7 +60,7 @@ def _rule_fault(setup: Setup, row: str) -> str | None:
     rule = setup.rules[row]
     if row == "sum" and rule == EXACT:
         return None
-    place = "the accumulator" if row == "sum" else f"row {row}"
+    place = row_in_words(row)
     if rule.format is None or type(rule.format) not in _FORMAT_SETTINGS:
         return f"{place} is in neither fixed nor floating point"
     if rule.mode not in _MODES:

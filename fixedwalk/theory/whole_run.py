@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from fixedwalk.chains.ball.setup import Setup
 from fixedwalk.samplers.streams import MAX_ATTEMPTS
 from fixedwalk.theory.cells import Figures, chi_below
 from fixedwalk.theory.onestep import chi_density
@@ -20,16 +21,14 @@ from fixedwalk.theory.roundoff import MARGIN, rounded_up, working_context
 from fixedwalk.theory.scope import SIGNED_ROUNDINGS, cube_fault, exact_sum_fault, symmetry_fault
 
 __all__ = [
+    "Coverage",
     "RunBound",
     "Split",
     "Steering",
-    "body_bound",
     "body_terms",
-    "cube_bound",
     "cube_terms",
     "default_steering",
     "evenness_fault",
-    "last_draw_bound",
     "lengths_to_try",
     "make_split",
 ]
@@ -85,7 +84,9 @@ class Steering(NamedTuple):
 
 
 def _void_chance(proposal: Proposal, excess: float) -> float:
-    n, low, high = proposal.n, proposal.threshold - proposal.band, proposal.threshold + excess
+    """Bound the chance that a step's attempts are void on just one side, or may be, up to the length t + `excess`."""
+    n = proposal.n
+    low, high = proposal.threshold - proposal.band, proposal.threshold + excess
     with working_context():
         peak = float(chi_density(n, min(max(math.sqrt(n - 1), low), high)))
     difference = chi_below(n, high) * (1 + _CDF_SLACK) - chi_below(n, low) * (1 - _CDF_SLACK)
@@ -96,14 +97,16 @@ def _void_chance(proposal: Proposal, excess: float) -> float:
 
 def make_split(proposal: Proposal, outer: Figures, low: Figures, excess: float) -> Split:
     """Split at K = `outer`, k = `low` and ρ = t + `excess`, which is at least the band w."""
-    n, cells, length = proposal.n, proposal.cells, proposal.threshold + excess
+    n, cells = proposal.n, proposal.cells
+    length = proposal.threshold + excess
     turn = cells.mean_error(n, outer) / (length * (1 - proposal.void))
     chances = {
         "void": _void_chance(proposal, excess),
         "tail": cells.tail_chance(n, outer, cells.blur(n, outer)),
         "overflow": proposal.overflow,
     }
-    return Split(outer, low, length, proposal.error(length), proposal.radius * (proposal.uniform_step + turn), chances)
+    mean_error = proposal.radius * (proposal.uniform_step + turn)
+    return Split(outer, low, length, error=proposal.error(length), mean_error=mean_error, chances=chances)
 
 
 def _far_chance(proposal: Proposal, split: Split, reach: float, offset: float) -> Figures:
@@ -163,7 +166,8 @@ def cube_terms(proposal: Proposal, steps: float, reach: float, split: Split, ste
 
     n, r, lipschitz = proposal.n, proposal.radius, proposal.setup.walk.lipschitz
     if steering is None:
-        offset, remainders, turning = split.error, 0.0, 0.0
+        offset = split.error
+        remainders = turning = 0.0
         offset_chance = lipschitz * offset
     else:
         share, shortest = steering
@@ -206,62 +210,80 @@ def default_steering(proposal: Proposal, negligible: float) -> Steering:
     return Steering(math.sqrt(betainccinv(0.5, (n - 1) / 2, negligible)), proposal.radius * negligible ** (1 / n))
 
 
-def _least_terms(candidates: Iterator[Terms | None]) -> tuple[float, dict[str, float]]:
+def _least_terms(candidates: Iterable[Terms]) -> tuple[float, dict[str, float]]:
     """Return the least sum over all choices, and its terms."""
-    least, chosen = math.inf, {}
-    for terms in filter(None, candidates):
-        totals = np.nan_to_num(sum(terms.values()), nan=np.inf, posinf=np.inf)
+    least = math.inf
+    chosen: dict[str, float] = {}
+    for terms in candidates:
+        totals = np.fmin(sum(terms.values()), np.inf)  # NaN proves nothing.
         place = np.unravel_index(totals.argmin(), totals.shape)
         if totals[place] < least:
             least = float(totals[place])
-            chosen = {name: float(np.broadcast_to(term, totals.shape)[place]) for name, term in terms.items()}
+            chosen = {name: _entry(term, totals.shape, place) for name, term in terms.items()}
     return least, chosen
 
 
+def _entry(term: Figures, shape: tuple[int, ...], place: tuple[np.intp, ...]) -> float:
+    return float(np.broadcast_to(term, shape)[place] if isinstance(term, np.ndarray) else term)
+
+
+#: Gives a theorem's terms for each of its own choices, from a proposal, the steps, η, a split and a negligible chance.
+_Theorem: TypeAlias = Callable[[Proposal, float, float, Split, float], Iterator[Terms]]
+
+
+def _body_choices(proposal: Proposal, steps: float, reach: float, split: Split, negligible: float) -> Iterator[Terms]:
+    yield body_terms(proposal, steps, reach, split)
+
+
+def _cube_choices(proposal: Proposal, steps: float, reach: float, split: Split, negligible: float) -> Iterator[Terms]:
+    for steering in (None, default_steering(proposal, negligible)):
+        if terms := cube_terms(proposal, steps, reach, split, steering):
+            yield terms
+
+
+#: Theorem 3 holds in any convex body and from any start. Theorem 1 needs a proposal without an `evenness_fault`.
+_THEOREMS: dict[str, _Theorem] = {"body": _body_choices, "cube": _cube_choices}
+
+
 @np.errstate(all="ignore")
-def _search(
-    proposal: Proposal, steps: float, candidates: Callable[[float, float, Split], Iterator[Terms | None]]
-) -> RunBound:
-    """Bisect for the least ε that is at least its own chance of failure. Whatever ε is tried gives a true bound."""
+def _search(theorem: _Theorem, proposal: Proposal, steps: int, lam: float, wanted: float | None = None) -> RunBound:
+    """Bisect for the least ε that is at least its own chance of failure. Whatever ε is tried gives a true bound.
+
+    If a distance is `wanted`, stop once it is settled whether the whole search would reach it.
+    """
+    length = float(min(steps, _MOST_STEPS))
     outer = _COUNTS[proposal.cells.mass * _COUNTS < 0.25][:, None]
     low = np.append(0.0, _COUNTS[proposal.uniform_step * _COUNTS < 1])
     shortest = make_split(proposal, outer, low, proposal.band)
 
-    def choices(epsilon: float) -> Iterator[Terms | None]:
-        negligible = _SHARE * epsilon / steps
+    def choices(epsilon: float) -> Iterator[Terms]:
+        negligible = _SHARE * epsilon / length
         for excess in lengths_to_try(proposal, negligible):
             split = shortest if excess == proposal.band else make_split(proposal, outer, low, excess)
-            yield from candidates(epsilon, negligible, split)
+            yield from theorem(proposal, length, lam * epsilon, split, negligible)
 
     best = RunBound(1.0, {})
-    # Both theorems have a term of at least Tq/2.
-    bottom, top = math.log2(steps * proposal.uniform_step) - 1, 0.0
+    # These are logarithms of ε. Both theorems have a term of at least Tq/2.
+    bottom = math.log2(length * proposal.uniform_step) - 1
+    top = 0.0
     while top - bottom > _RESOLUTION:
+        # Every later ε is above 2**bottom, and no distance is below its own ε.
+        if wanted is not None and (best.distance <= wanted or 2**bottom >= wanted):
+            break
         middle = (bottom + top) / 2
         epsilon = 2**middle
         chance, terms = _least_terms(choices(epsilon))
-        bottom, top = (bottom, middle) if chance <= epsilon else (middle, top)
+        if chance <= epsilon:
+            top = middle
+        else:
+            bottom = middle
         if (distance := rounded_up(max(chance, epsilon))) < best.distance:
             best = RunBound(distance, terms)
     return best
 
 
-def _as_float(steps: int) -> float:
-    return float(min(steps, _MOST_STEPS))
-
-
-def body_bound(proposal: Proposal, steps: int, lam: float) -> RunBound:
-    """Return the best bound of Theorem 3, which holds in any convex body and from any start."""
-    length = _as_float(steps)
-
-    def candidates(epsilon: float, _: float, split: Split) -> Iterator[Terms]:
-        yield body_terms(proposal, length, lam * epsilon, split)
-
-    return _search(proposal, length, candidates)
-
-
 def evenness_fault(proposal: Proposal) -> str | None:
-    """Check what Lemma 3 needs, and with it `cube_bound` and `last_draw_bound`."""
+    """Check what Lemma 3 needs, and with it Theorem 1 and the bound on the last draw."""
     setup = proposal.setup
     fault = cube_fault(setup) or exact_sum_fault(setup) or symmetry_fault(setup)
     if fault is None and (proposal.radius + proposal.worst_error) * (1 + MARGIN) > 1:
@@ -269,19 +291,8 @@ def evenness_fault(proposal: Proposal) -> str | None:
     return fault
 
 
-def cube_bound(proposal: Proposal, steps: int, lam: float) -> RunBound:
-    """Return the best bound of Theorem 1, for a proposal without an `evenness_fault`."""
-    length = _as_float(steps)
-
-    def candidates(epsilon: float, negligible: float, split: Split) -> Iterator[Terms | None]:
-        for steering in (None, default_steering(proposal, negligible)):
-            yield cube_terms(proposal, length, lam * epsilon, split, steering)
-
-    return _search(proposal, length, candidates)
-
-
 @np.errstate(all="ignore")
-def last_draw_bound(proposal: Proposal, steps: int, lam: float) -> float:
+def _last_draw_bound(proposal: Proposal, steps: int, lam: float) -> float:
     """Bound the distance of the last draw from the uniform law, for a proposal without an `evenness_fault`."""
     if steps > _MOST_STEPS:
         return 1.0
@@ -290,3 +301,36 @@ def last_draw_bound(proposal: Proposal, steps: int, lam: float) -> float:
     each_step = max(proposal.overflow, sys.float_info.min) + _bias_chance(proposal)
     chance = _unevenness(proposal) + steps * each_step
     return min(rounded_up(max(to_grid, chance)), 1.0)
+
+
+class Coverage(NamedTuple):
+    """The proposal for each of the ``body`` and ``cube`` theorems that holds, and a failed hypothesis of each other."""
+
+    proposals: dict[str, Proposal]
+    faults: dict[str, str]
+
+    @classmethod
+    def of(cls, setup: Setup, any_start: bool) -> Coverage:
+        """Check both theorems' hypotheses."""
+        proposal = Proposal.of(setup)
+        if isinstance(proposal, str):
+            return cls({}, {"body": proposal, "cube": proposal})
+        fault = "the bound is to hold from any start" if any_start else evenness_fault(proposal)
+        if fault:
+            return cls({"body": proposal}, {"cube": fault})
+        return cls({"body": proposal, "cube": proposal}, {})
+
+    def bounds(self, steps: int, lam: float) -> dict[str, RunBound]:
+        """Return the best bound of each theorem that holds."""
+        return {name: _search(_THEOREMS[name], proposal, steps, lam) for name, proposal in self.proposals.items()}
+
+    def proves(self, epsilon: float, steps: int, lam: float) -> bool:
+        """Tell whether one of `bounds` is within `epsilon`, for a fraction of the work."""
+        return any(
+            _search(_THEOREMS[name], proposal, steps, lam, wanted=epsilon).distance <= epsilon
+            for name, proposal in reversed(self.proposals.items())
+        )
+
+    def last_draw(self, steps: int, lam: float) -> float | None:
+        """Bound the distance of the last draw from the uniform law, if the ``cube`` theorem holds."""
+        return _last_draw_bound(self.proposals["cube"], steps, lam) if "cube" in self.proposals else None

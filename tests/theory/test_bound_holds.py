@@ -18,7 +18,8 @@ from fixedwalk.chains.ball.membership import FormatJudge
 from fixedwalk.samplers.catalog import SAMPLER_NAMES, parse_sampler
 from fixedwalk.samplers.streams import Addresses, Draws, Purpose
 from fixedwalk.theory.accuracy import profile_of
-from fixedwalk.theory.roundoff import membership_error, working_context
+from fixedwalk.theory.membership import membership_error
+from fixedwalk.theory.roundoff import working_context
 
 #: Samplers this good leave the bound with almost no probability to hide behind.
 PERFECT = {"normal": "exact", "uniform": "exact"}

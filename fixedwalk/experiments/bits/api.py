@@ -27,7 +27,8 @@ from fixedwalk.samplers.live import BlackBox
 from fixedwalk.support.checks import Progress, check_choice, check_real
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.results import Result
-from fixedwalk.theory.bound import SamplerBound, proved_bits
+from fixedwalk.theory.bound import SamplerBound
+from fixedwalk.theory.proved_bits import proved_bits
 from fixedwalk.theory.theorem import settling_time
 
 __all__ = ["DEFAULT_EFFORT", "DEFAULT_EPSILON", "RequiredBits", "check_question", "required_bits"]

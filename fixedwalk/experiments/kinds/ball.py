@@ -23,8 +23,7 @@ from fixedwalk.experiments.kinds.base import Kind, Units
 from fixedwalk.samplers.ideal import ideal_twin
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
-from fixedwalk.theory.bound import RareFailures, rare_failures
-from fixedwalk.theory.rare import stray_chances
+from fixedwalk.theory.rare import RareFailures, rare_failures, stray_chances
 
 __all__ = ["BallKind"]
 

@@ -17,7 +17,7 @@ from fixedwalk.chains.names import Variables
 from fixedwalk.chains.operations import Operation
 from fixedwalk.chains.sides import Side
 from fixedwalk.programs.instructions import Line
-from fixedwalk.theory.bound import RareFailures
+from fixedwalk.theory.rare import RareFailures
 
 __all__ = ["Horizon", "Kind", "Stuck", "Units"]
 

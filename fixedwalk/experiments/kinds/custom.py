@@ -31,8 +31,7 @@ from fixedwalk.samplers.base import LAWS
 from fixedwalk.samplers.live import BlackBox
 from fixedwalk.samplers.streams import MAX_STEPS
 from fixedwalk.support.checks import check_count
-from fixedwalk.theory.bound import RareFailures
-from fixedwalk.theory.rare import fixed_samplers
+from fixedwalk.theory.rare import RareFailures, fixed_samplers
 
 __all__ = ["DEFAULT_WARMUP", "CustomKind"]
 
