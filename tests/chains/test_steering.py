@@ -16,7 +16,7 @@ from fixedwalk.chains.engine import Activity
 from fixedwalk.chains.paths import run_paths
 from fixedwalk.distances.confidence import bounded_mean_upper
 from fixedwalk.experiments.bits.extrapolation import extrapolate
-from fixedwalk.experiments.bits.search import NoWidthError, Study
+from fixedwalk.experiments.bits.search import NoWidthError, PathStudy
 from fixedwalk.experiments.bits.widths import pilot
 from fixedwalk.experiments.runs import kind_of
 from fixedwalk.experiments.steered import SteeredPairs
@@ -143,7 +143,7 @@ def test_the_upper_limit_allows_for_entropy_that_no_pair_has_shown():
 )
 def test_an_extrapolated_width_and_its_cost_hold_when_counted(n, steps, chains):
     walk = fw.BallWalk(fw.cube(n))
-    study = Study(kind_of(walk), steps, 0.02, 0.95, chains * steps * n * 2.0, 0, steering="steering")
+    study = PathStudy(kind_of(walk), steps, 0.02, 0.95, chains * steps * n * 2.0, 0, steering="steering")
     bits, evidence = extrapolate(study, fw.Machine().with_width, pilot(study, fw.Machine().with_width))
     counted = fw.couple(walk, fw.Machine(bits=bits), steps=steps, chains=chains, coupling="steering", rng=1)
     print(bits, evidence["steering_cost"], counted.steering, counted.whole_run_upper)
@@ -163,7 +163,7 @@ def test_an_extrapolated_cost_covers_a_row_that_does_not_widen():
     walk, steps, answered = fw.BallWalk(fw.cube(8), radius=0.01), 10_000, 0
     for epsilon, bits in ((0.1, 19), (0.1, 20), (0.03, 20), (0.03, 21)):
         family = fw.Machine(rows={"W": bits, "U": 40}).with_width
-        study = Study(kind_of(walk), steps, epsilon, 0.95, 1e7, 0, steering="steering")
+        study = PathStudy(kind_of(walk), steps, epsilon, 0.95, 1e7, 0, steering="steering")
         try:
             width, evidence = extrapolate(study, family, pilot(study, family))
         except NoWidthError:

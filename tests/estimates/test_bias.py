@@ -295,3 +295,18 @@ def test_the_command_gives_the_verdict_as_its_status(cli, tmp_path):
     table = json.loads(cli(*common, "--rounding", "down", "--json").out)
     assert table["formats"]["float16"]["machine"]["rounding"] == "down"
     assert cli("bits", "--goal", "estimates", *common[1:]).out.split()[1:4] == ["fraction", "bits", "are"]
+
+
+def test_only_the_default_effort_is_exceeded_for_a_verdict(monkeypatch):
+    monkeypatch.setattr("fixedwalk.experiments.bias.question._LEAST_EFFORT", 2e6)
+    monkeypatch.setattr("fixedwalk.experiments.bias.question._USUAL_PAIRS", 1)
+    chain = fw.Chain(lambda x, rng: rng.standard_normal(x.shape) + 0 * x, start=[0.0])
+
+    def judged(**options):
+        # With a live generator the sides are independent, so a verdict takes many pairs.
+        machine = fw.Machine(format="float32", normal=np.random.default_rng(0).standard_normal)
+        return fw.bias(chain, machine, warmup=0, steps=100, tolerance=0.012, rng=0, **options)
+
+    stated, default = judged(effort=2e6), judged()
+    assert (stated.verdict, default.verdict) == ("undecided", "enough")
+    assert stated.pairs < default.pairs <= 8 * stated.pairs

@@ -10,7 +10,7 @@ from scipy import stats
 
 import fixedwalk as fw
 from fixedwalk.experiments.bits.extrapolation import _settled, extrapolate
-from fixedwalk.experiments.bits.search import NoWidthError, Study
+from fixedwalk.experiments.bits.search import NoWidthError, PathStudy
 from fixedwalk.experiments.bits.widths import measure, pilot
 from fixedwalk.experiments.kinds.base import Horizon
 from fixedwalk.experiments.runs import kind_of
@@ -26,7 +26,7 @@ def langevin(x, rng):
 
 
 def study(walk, steps, epsilon, effort, seed=0, confidence=0.95):
-    return Study(kind_of(walk).over(Horizon(steps=steps, work=effort)), steps, epsilon, confidence, effort, seed)
+    return PathStudy(kind_of(walk).over(Horizon(steps=steps, work=effort)), steps, epsilon, confidence, effort, seed)
 
 
 def checked(machine, walk=WALK, steps=32, chains=8000, coupling=None):

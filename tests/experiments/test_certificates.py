@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fixedwalk as fw
-from fixedwalk.experiments.bits.search import NoWidthError, Study
+from fixedwalk.experiments.bits.search import NoWidthError, PathStudy
 from fixedwalk.experiments.bits.widths import confirm, measure
 from fixedwalk.experiments.kinds.base import Horizon
 from fixedwalk.experiments.runs import kind_of
@@ -18,7 +18,7 @@ def ask(chain, machine=FLOAT, **options):
 
 
 def study(chain, steps, epsilon=0.05, effort=3e7):
-    return Study(kind_of(chain).over(Horizon(steps=steps, work=effort)), steps, epsilon, 0.95, effort, 0)
+    return PathStudy(kind_of(chain).over(Horizon(steps=steps, work=effort)), steps, epsilon, 0.95, effort, 0)
 
 
 def enough(found):

@@ -7,14 +7,14 @@ import pytest
 
 import fixedwalk as fw
 from fixedwalk.experiments.bits.lower_bounds import Witnesses, differ
-from fixedwalk.experiments.bits.search import Study
+from fixedwalk.experiments.bits.search import PathStudy
 from fixedwalk.experiments.kinds.base import Horizon
 from fixedwalk.experiments.runs import kind_of
 
 
 def witnesses(walk, steps=100, epsilon=0.01, effort=1e8, seed=0, **options):
     return Witnesses(
-        Study(kind_of(walk).over(Horizon(steps=steps, work=effort)), steps, epsilon, 0.95, effort, seed), **options
+        PathStudy(kind_of(walk).over(Horizon(steps=steps, work=effort)), steps, epsilon, 0.95, effort, seed), **options
     )
 
 
