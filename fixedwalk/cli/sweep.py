@@ -83,7 +83,7 @@ def _walk_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
 def _grid(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Return the grid that the options describe. What is wrong at every point is said before any work."""
     from fixedwalk.bodies.shapes import MAX_DIMENSION
-    from fixedwalk.experiments.bits.api import DEFAULT_EFFORT, DEFAULT_EPSILON, check_question
+    from fixedwalk.experiments.bits.question import DEFAULT_EFFORT, DEFAULT_EPSILON, check_path_question
     from fixedwalk.experiments.runs import kind_of
     from fixedwalk.experiments.sweep.measures import walk_at
 
@@ -95,7 +95,7 @@ def _grid(settings: Mapping[str, Any]) -> dict[str, Any]:
     if question["steps"] is None and question["tau"] is None:
         question["steps"] = "n^2"
     for dimension in dimensions:
-        check_question(dimension, **question)
+        check_path_question(dimension, **question)
 
     walk_settings = _walk_settings(settings)
     machine = shared.machine_from(settings)

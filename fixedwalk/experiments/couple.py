@@ -16,9 +16,17 @@ from fixedwalk.chains.paths import Paths, run_paths
 from fixedwalk.distances.confidence import clopper_pearson_upper
 from fixedwalk.distances.kyfan import KyFan, ky_fan_sorted
 from fixedwalk.experiments.kinds.base import Horizon
-from fixedwalk.experiments.runs import Run, affordable, kind_of, make_job, run_fields, side_work, with_control
+from fixedwalk.experiments.runs import (
+    Run,
+    affordable,
+    kind_of,
+    make_job,
+    nonzero_float,
+    run_fields,
+    side_work,
+    with_control,
+)
 from fixedwalk.experiments.steered import SteeredPairs
-from fixedwalk.experiments.trace import as_float
 from fixedwalk.samplers.streams import MAX_CHAINS, MAX_STEPS
 from fixedwalk.support.checks import Progress, check_count, check_memory, check_real
 from fixedwalk.support.errors import InputError
@@ -207,8 +215,8 @@ def couple(
             rate_upper=clopper_pearson_upper(partings, exposure, confidence),
             exposure=exposure,
             curve={"steps": marks, "parted": np.searchsorted(times, marks, side="right") / count},
-            mean_together=as_float(paths.total.sum() / max(exposure - partings, 1)),
-            max_together=as_float(paths.worst.max()),
+            mean_together=nonzero_float(paths.total.sum() / max(exposure - partings, 1)),
+            max_together=nonzero_float(paths.worst.max()),
             whole_run=whole.estimate,
             whole_run_upper=whole.upper,
             distance=last.estimate,

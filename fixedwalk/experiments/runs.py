@@ -1,12 +1,14 @@
-"""What `trace`, `couple` and `sample` share: their options, their chain, and the judgement that a chain is frozen."""
+"""What the experiments share: their options, seeds and chain, and the judgement that a chain is frozen."""
 
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from fixedwalk.bodies.base import digest_of
 from fixedwalk.chains.ball.walk import BallWalk
 from fixedwalk.chains.blocks import Job
 from fixedwalk.chains.custom.chain import Chain
@@ -15,18 +17,29 @@ from fixedwalk.chains.machine import Machine
 from fixedwalk.chains.paths import run_draws
 from fixedwalk.chains.precision import REFERENCES
 from fixedwalk.experiments.kinds.ball import BallKind
-from fixedwalk.experiments.kinds.base import Kind
+from fixedwalk.experiments.kinds.base import Kind, black_boxes
 from fixedwalk.experiments.kinds.custom import CustomKind
-from fixedwalk.samplers.live import BlackBox
 from fixedwalk.support.checks import Progress, check_choice, check_count, seed_from, shown
 from fixedwalk.support.cores import local_cores
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.results import Result
 
-__all__ = ["Run", "affordable", "kind_of", "make_job", "run_fields", "side_work", "with_control"]
+__all__ = [
+    "Run",
+    "affordable",
+    "derived_seed",
+    "kind_of",
+    "make_job",
+    "nonzero_float",
+    "run_fields",
+    "side_work",
+    "with_control",
+]
 
 #: A run shorter than this that never moved may just have been unlucky, so longer ones up to this decide.
 _PROBE_STEPS = 1024
+#: A run of a default size has at most this much work, in units of `Engine.cost`.
+_DEFAULT_WORK = 1.5e8
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -90,10 +103,20 @@ def make_job(rng: Any, reference: str, workers: int | None, progress: Progress |
     return Job(seed_from(rng), reference, check_count("workers", workers, most=1024), progress)
 
 
+def derived_seed(seed: int, *purpose: object) -> int:
+    """Return an independent seed for one purpose. It has 52 bits, so that it survives any JSON reader."""
+    return int(digest_of([seed, *purpose])[:13], 16)
+
+
+def nonzero_float(distance: Any) -> float:
+    """Convert a distance, which may be a long double, without letting it underflow to zero."""
+    return float(distance) or (math.ulp(0.0) if distance else 0.0)
+
+
 def affordable(usual: int, cost: float, least: int) -> int:
     """Return a default size: the usual one, or a round smaller one if that many items of this cost would be slow."""
     size = usual
-    while size * cost > 1.5e8 and size // 10 >= least:
+    while size * cost > _DEFAULT_WORK and size // 10 >= least:
         size //= 10
     return size
 
@@ -103,15 +126,20 @@ def side_work(cost: float, chains: int, steps: int) -> float:
     return max(4 * steps * chains * cost, 1e8)
 
 
+def _frozen_cause(engine: Engine, job: Job, activity: Activity) -> str | None:
+    """Say why the chain cannot move, if it cannot. A short run that never moved is followed by longer ones."""
+    size = 1
+    while not activity.moves and max(activity.steps, size**2) < _PROBE_STEPS:
+        size *= 2
+        _, activity = run_draws(engine, Job(job.seed), size, size, size)
+    return engine.frozen_cause(activity)
+
+
 def run_fields(
     kind: Kind, engine: Engine, job: Job, activity: Activity, shape: tuple[int, int] | None
 ) -> dict[str, Any]:
     """Return the fields of `Run`. `shape` is (chains, steps) if `activity` is of whole paths."""
-    evidence, side = activity, 1
-    while not evidence.moves and max(evidence.steps, side**2) < _PROBE_STEPS:
-        side *= 2
-        evidence = run_draws(engine, Job(job.seed), side, side, side)[1]
-    cause = engine.frozen_cause(evidence)
+    cause = _frozen_cause(engine, job, activity)
     stuck = kind.stuck(engine, activity, shape, trial=True) if cause is None else None
     notes = [] if stuck is None else [f"The chain is partly stuck: {stuck.words}."]
     return {
@@ -135,7 +163,7 @@ def with_control(measure: Callable[[Machine, bool], Measured], machine: Machine,
 
     `measure` is also told whether it is measuring the control.
     """
-    boxes = {law: box for law in ("normal", "uniform") if isinstance(box := getattr(machine, law), BlackBox)}
+    boxes = black_boxes(machine)
     if not boxes:
         return measure(machine, False)
     tables: dict[str, Any] = {law: box.tabulated() for law, box in boxes.items()}

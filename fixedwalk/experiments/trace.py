@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -19,14 +18,23 @@ from fixedwalk.chains.machine import Machine, check_machine
 from fixedwalk.chains.trials import TrialPlan, Trials, run_trials
 from fixedwalk.distances.kyfan import ky_fan_sorted
 from fixedwalk.experiments.kinds.base import Horizon
-from fixedwalk.experiments.runs import Run, affordable, kind_of, make_job, run_fields, side_work, with_control
+from fixedwalk.experiments.runs import (
+    Run,
+    affordable,
+    kind_of,
+    make_job,
+    nonzero_float,
+    run_fields,
+    side_work,
+    with_control,
+)
 from fixedwalk.files.output import check_writable
 from fixedwalk.samplers.streams import MAX_CHAINS
 from fixedwalk.support.checks import Progress, check_count, check_memory, check_real
 from fixedwalk.support.results import BULK
 from fixedwalk.theory.bound import ProvedBound, proved_bound
 
-__all__ = ["RowErrors", "Trace", "as_float", "trace"]
+__all__ = ["RowErrors", "Trace", "trace"]
 
 
 @dataclass(frozen=True)
@@ -99,11 +107,6 @@ class Trace(Run):
     errors: Mapping[str, NDArray[Any]] = field(metadata=BULK)
 
 
-def as_float(distance: Any) -> float:
-    """Convert a distance, which may be a long double, without letting it underflow to zero."""
-    return float(distance) or (math.ulp(0.0) if distance else 0.0)
-
-
 def _summary(engine: Engine, found: Trials, row: str, confidence: float) -> RowErrors:
     reached = ~np.isnan(found.errors[row])
     ascending = np.sort(found.errors[row][reached])
@@ -117,9 +120,9 @@ def _summary(engine: Engine, found: Trials, row: str, confidence: float) -> RowE
     distances = np.sort(found.errors_in_units[row][reached]) if row in found.errors_in_units else ascending
     delta = ky_fan_sorted(np.asarray(distances, np.float64), lam, confidence)
     return RowErrors(
-        median=as_float(median),
-        p99=as_float(p99),
-        max=as_float(most),
+        median=nonzero_float(median),
+        p99=nonzero_float(p99),
+        max=nonzero_float(most),
         median_steps=steps,
         lam=lam,
         delta=delta.estimate,

@@ -12,7 +12,7 @@ from fixedwalk.report.runs import lam_words, machine_facts, row_label, walk_fact
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from fixedwalk.experiments.bits.api import RequiredBits
+    from fixedwalk.experiments.bits.path import RequiredBits
 
 __all__ = ["ANSWER_COLOURS", "page", "plot", "unit"]
 

@@ -14,8 +14,9 @@ from fixedwalk.distances.mixing import least_mixed
 from fixedwalk.experiments.bias.averages import Length, Runs, take_runs
 from fixedwalk.experiments.bias.columns import Columns
 from fixedwalk.experiments.bias.intervals import Floats
-from fixedwalk.experiments.bias.quantities import FINEST_SPREAD, Quantities
+from fixedwalk.experiments.bias.quantities import Quantities
 from fixedwalk.experiments.bias.question import Question
+from fixedwalk.experiments.bias.scales import FINEST_SPREAD
 from fixedwalk.experiments.kinds.base import Kind, Units
 
 __all__ = ["Pilot", "run_pilot"]

@@ -11,28 +11,20 @@ from numpy.typing import NDArray
 
 from fixedwalk.experiments.bias.columns import Columns
 from fixedwalk.experiments.bias.intervals import Floats
+from fixedwalk.experiments.bias.scales import NOTHING, find_scales
 from fixedwalk.experiments.kinds.base import Units
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.jit import lean_kernel
 
-__all__ = ["FINEST_SPREAD", "MEAN", "SHARES", "SQUARE", "STATISTICS", "Quantities", "Standard"]
+__all__ = ["MEAN", "SHARES", "SQUARE", "STATISTICS", "Quantities", "Standard"]
 
 #: Each column has five statistics: itself, its squared deviation, and whether it is at most each of three points.
 MEAN, SQUARE, STATISTICS = 0, 1, 5
 SHARES = (0.05, 0.5, 0.95)
 
-#: Columns are float64, so a spread below this share of the values that it comes from is taken for rounding noise.
-FINEST_SPREAD = 2.0**-42
-#: The relative change of the states that shows how large those values are.
-_NUDGE = 2.0**-8
 #: A value that holds this share of the draws is an atom. A point keeps this far from one, in standard deviations.
 _ATOM, _CLEARANCE = 0.01, 1 / 32
-#: A value below this share of its scale counts as zero.
-_NOTHING = 2.0**-30
-#: A column that is the same in every run has settled once its spread is this share of its mean step.
-#: It is then taken to tend to zero if it lies within so many spreads of that.
-_SETTLED, _VANISHING = 1 / 16, 4
 #: A mean's scale is at most so many times its spread across runs, however far they all drift together.
 _MOST_DRIFT = 2
 
@@ -60,12 +52,6 @@ def _add_statistics(values: Floats, standard: Standard, sums: Floats) -> None:
                 sums[chain, 4, column] += z <= points[2, column]
 
 
-def _root_mean_square(values: Floats) -> Floats:
-    """Return it for each column, even where squares would leave float64's range."""
-    exponents = np.frexp(np.abs(values).max(axis=0))[1]
-    return np.asarray(np.ldexp(np.sqrt((np.ldexp(values, -exponents) ** 2).mean(axis=0)), exponents))
-
-
 def _points(standardised: Floats) -> Floats:
     """Return each column's points, moved half way to the next value.
 
@@ -82,21 +68,6 @@ def _points(standardised: Floats) -> Floats:
         atom = (np.abs(gaps) <= noise).sum(axis=0) > max(_ATOM * len(ordered), 1)
         points.append(point + np.where(atom, np.maximum(shift, _CLEARANCE), shift))
     return np.array(points)
-
-
-def _responses(columns: Columns, states: Floats, values: Floats, moves: Floats) -> Floats:
-    """Estimate, as (state, column), how the columns would change if each entry of some states moved so far."""
-    few = slice(0, max(2**16 // states[0].size, 1))
-    signs = np.random.default_rng(0).choice([-1.0, 1.0], states[few].shape)
-    nudges = _NUDGE * signs * np.broadcast_to(moves, states.shape)[few]
-    changes = columns.of(states[few] + nudges) - values[few]
-    return np.nan_to_num(changes, posinf=0.0, neginf=0.0).reshape(-1, values.shape[2]) / _NUDGE
-
-
-def _centred(values: Floats) -> Floats:
-    """Subtract the mean along the first axis. Equal values give exactly zero."""
-    offsets = values - values[0]
-    return np.asarray(offsets - (offsets / len(values)).sum(axis=0))
 
 
 class Quantities:
@@ -117,43 +88,14 @@ class Quantities:
 
     def __init__(self, columns: Columns, states: Floats, values: Floats, units: Units) -> None:
         self.columns = columns
-        flat = values.reshape(-1, values.shape[2])
-        centres = flat[0] + (flat / len(flat) - flat[0] / len(flat)).sum(axis=0)
-        spreads = _root_mean_square(flat - centres)
-        across_runs = _root_mean_square(_centred(values).reshape(flat.shape))
+        found = find_scales(columns, states, values, units)
+        self.constant = found.constant
+        self._unvaried = found.unvaried
+        self._only_jumps = found.only_jumps
 
-        # The size of the values from which each column is computed. Whole states are exact, and cannot be nudged.
-        inputs = np.abs(centres)
-        self._unvaried = spreads == 0
-        self._only_jumps = np.ones_like(self._unvaried)
-        if not units.whole:
-            responses = _responses(columns, states, values, states)
-            inputs = _root_mean_square(responses)
-            self._only_jumps = np.median(np.abs(responses), axis=0) == 0
-            self._only_jumps[: columns.coordinates] = False
-        noise = FINEST_SPREAD * np.maximum(inputs, np.abs(centres))
-        self.constant = spreads <= noise
-        random = across_runs > noise
-
-        # A value that cancels to zero is compared at the size of what cancels, unless a nudge only made it jump.
-        inputs = np.where(spreads > 0, inputs, np.minimum(inputs, 1.0))
-        sizes = np.where(np.abs(centres) > _NOTHING * inputs, np.abs(centres), inputs)
-        if units.reported and columns.coordinates:
-            still = np.flatnonzero(~units.moving & (spreads[: columns.coordinates] < _NOTHING * units.spreads))
-            self.constant[still] = True
-            sizes[still] = units.spreads[still]
-        if not units.whole and (schedules := ~random & ~self.constant).any():
-            mean_steps = _root_mean_square(_responses(columns, states, values, units.spreads))
-            settled = schedules & (spreads < _SETTLED * mean_steps)
-            self.constant |= settled
-            vanishes = settled & (np.abs(centres) < _VANISHING * spreads)
-            sizes = np.where(vanishes, mean_steps, sizes)
-        random &= ~self.constant
-        scales = np.where(self.constant, np.where(sizes > 0, sizes, 1.0), spreads)
-
-        standardised = (flat - centres) / scales
-        self.standard = Standard(centres, scales, _points(standardised))
-        self._choose(standardised, random, across_runs / scales)
+        standardised = (values.reshape(-1, values.shape[2]) - found.centres) / found.scales
+        self.standard = Standard(found.centres, found.scales, _points(standardised))
+        self._choose(standardised, found.random, found.across_runs / found.scales)
         self.name = self._names()
 
     def _choose(self, standardised: Floats, random: NDArray[np.bool_], across_runs: Floats) -> None:
@@ -195,7 +137,7 @@ class Quantities:
         with np.errstate(all="ignore"):
             spreads = np.sqrt(ideal[:, SQUARE].mean(axis=0))
             jumps = implemented[:, SQUARE].sum(axis=0) / np.abs(implemented[:, MEAN]).sum(axis=0)
-        seen = self._unvaried & (spreads > np.where(self._only_jumps, 0.0, _NOTHING))
+        seen = self._unvaried & (spreads > np.where(self._only_jumps, 0.0, NOTHING))
         jumped = self._unvaried & self._only_jumps & np.isfinite(jumps) & (jumps > 0)
         deviations = np.where(seen, spreads, jumps / np.sqrt(len(ideal) * steps))
 

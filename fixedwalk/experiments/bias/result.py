@@ -221,17 +221,19 @@ def _measured_fields(found: Judgement, comparison: Comparison, steps: int) -> di
 def asked_fields(study: Study, machine: Machine, notes: list[str]) -> dict[str, Any]:
     """Return the fields of `Asked`."""
     question, length = study.question, study.length
-    short = (
-        f"Steps are slow, so runs were cut to {length.warmup} steps of warmup and {length.steps} more. "
-        "Give warmup and steps to ask about longer ones."
-    )
+    all_notes = list(study.pilot.notes)
+    if question.shortened(length):
+        all_notes.append(
+            f"Steps are slow, so runs were cut to {length.warmup} steps of warmup and {length.steps} more. "
+            "Give warmup and steps to ask about longer ones."
+        )
     return {
         **length._asdict(),
         "tolerance": question.tolerance,
         "confidence": question.confidence,
         "walk": study.kind.engine(machine).describe()["walk"],
         "seed": study.job.seed,
-        "notes": [*study.pilot.notes, *[short] * question.shortened(length), *notes],
+        "notes": [*all_notes, *notes],
     }
 
 

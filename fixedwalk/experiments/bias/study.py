@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fixedwalk.bodies.base import digest_of
 from fixedwalk.chains.ball.starts import NoStartError
 from fixedwalk.chains.blocks import Job
 from fixedwalk.chains.engine import Engine
@@ -25,6 +24,7 @@ from fixedwalk.experiments.bias.quantities import STATISTICS, Quantities
 from fixedwalk.experiments.bias.question import MOST_EFFORT, Question
 from fixedwalk.experiments.bias.rare_draws import Provoked, provoking
 from fixedwalk.experiments.kinds.base import Horizon, Kind, Stuck
+from fixedwalk.experiments.runs import derived_seed
 from fixedwalk.support.checks import check_memory
 from fixedwalk.support.errors import FormatOverflowError, StepError
 
@@ -137,7 +137,7 @@ class Study:
         progress, before = self.job.progress, int(self.work)
         return dataclasses.replace(
             self.job,
-            seed=int(digest_of([self._seed, *purpose])[:13], 16),
+            seed=derived_seed(self._seed, *purpose),
             progress=progress and (lambda done, _: progress(before + done, 0)),
         )
 

@@ -16,7 +16,7 @@ from fixedwalk.chains.machine import Machine
 from fixedwalk.chains.paths import run_draws
 from fixedwalk.distances.confidence import dkw_margin
 from fixedwalk.distances.line import levy
-from fixedwalk.experiments.bits.search import Family, Study, least_width
+from fixedwalk.experiments.bits.search import Family, PathStudy, least_width
 from fixedwalk.support.errors import FormatOverflowError, StepError
 from fixedwalk.theory.harm import proved_harm
 
@@ -102,18 +102,21 @@ class Witnesses:
     """
 
     def __init__(
-        self, study: Study, *, margin: float | None = None, ideal_bits: int = 16, enough: Machine | None = None
+        self, study: PathStudy, *, margin: float | None = None, ideal_bits: int = 16, enough: Machine | None = None
     ) -> None:
-        self._study, self._margin, self._looks, self._grids = study, margin, 0, True
-        self._grids = enough is None or self.by_grid(enough) is None
+        self._study = study
+        self._margin = margin
+        self._looks = 0
+        self._grids_count = enough is None or self._grid_proof(enough) is None
         self._exact = Machine(format="exact", bits=ideal_bits, normal="exact", uniform="exact")
         self._ideal: dict[Any, Floats] = {}
 
     def by_grid(self, machine: Machine) -> Harm | None:
         """Prove, if possible, that no law on the machine's fixed-point grid is within ε of the stationary one."""
+        return self._grid_proof(machine) if self._grids_count else None
+
+    def _grid_proof(self, machine: Machine) -> Harm | None:
         study = self._study
-        if not self._grids:
-            return None
         share = study.kind.covered_share(study.kind.engine(machine).formats["Y"], study.reach)
         words = f"the grid is too coarse: under {math.floor(100 * share) + 1}% of the body is within λε of it"
         return Harm(machine.width, words, "proved") if share < (1 - study.epsilon) * (1 - 1e-9) else None
@@ -170,24 +173,35 @@ class Witnesses:
             draws, activity = self._draws(engine, steps, chains)
         except (FormatOverflowError, StepError):
             return None
+
+        words = self._difference(draws, self._ideal[key], start.astype(np.float64), format)
+        if words is None:
+            return None
+        if not activity.moves and (cause := engine.frozen_cause(activity)):
+            words = f"the chain is frozen, because {cause.partition(';')[0]}"
+        return Harm(machine.width, words, "measured", steps)
+
+    def _difference(self, draws: Floats, ideal_draws: Floats, start: Floats, format: Format | None) -> str | None:
+        """Take one more look. Describe the first function of the draws whose two laws are shown to differ."""
+        study, dimension = self._study, len(start)
         self._looks += 1
-        origin, units = start.astype(np.float64), study.kind.units()
-        scales = np.ones(len(origin)) if units is None else units["Y"]
+        units = study.kind.units()
+        scales = np.ones(dimension) if units is None else units["Y"]
+        epsilon = study.epsilon + (self._margin or 0)
         with np.errstate(all="ignore"):
-            found, ideal = (_statistics(each, origin, format, scales) for each in (draws, self._ideal[key]))
+            found = _statistics(draws, start, format, scales)
+            ideal = _statistics(ideal_draws, start, format, scales)
+
             # Draws and their functions are rounded to float64, which must not pass for harm.
-            sizes = np.abs(self._ideal[key])
-            blur = (
-                4 * len(origin) * float((np.spacing(sizes.max(axis=0, initial=0, where=sizes < np.inf)) / scales).max())
-            )
+            sizes = np.abs(ideal_draws)
+            spacings = np.spacing(sizes.max(axis=0, initial=0, where=sizes < np.inf))
+            blur = 4 * dimension * float((spacings / scales).max())
+
             # The k-th look gets 1/(k(k + 1)) of the error rate, and those parts sum to 1.
             alpha = (1 - study.confidence) / (self._looks * (self._looks + 1)) / len(found)
             for name in found:
-                if differ(found[name], ideal[name], study.reach + blur, study.epsilon + (self._margin or 0), alpha):
-                    words = _words(name, found[name], ideal[name], len(origin), "" if units is None else " spreads")
-                    if not activity.moves and (cause := engine.frozen_cause(activity)):
-                        words = f"the chain is frozen, because {cause.partition(';')[0]}"
-                    return Harm(machine.width, words, "measured", steps)
+                if differ(found[name], ideal[name], study.reach + blur, epsilon, alpha):
+                    return _words(name, found[name], ideal[name], dimension, "" if units is None else " spreads")
         return None
 
     def harm(self, machine: Machine) -> Harm | None:
@@ -196,23 +210,37 @@ class Witnesses:
 
     def greatest(self, family: Family, start: int, most: int) -> Harm | None:
         """Search outwards from `start` for the greatest harmful width up to `most`."""
-        low, high, best = least_width(family), most, None
+        proved = self._greatest_proved(family, most)
+        if proved is None:
+            return self._greatest_measured(family, start, least_width(family), most)
+        return self._greatest_measured(family, proved.bits + 1, proved.bits + 1, most) or proved
+
+    def _greatest_proved(self, family: Family, most: int) -> Harm | None:
+        least = least_width(family)
         # A proof about steps speaks of its own width alone, so every width is tried, from the top.
-        for width in range(high, low - 1, -1):
-            if best := self.by_steps(family(width)):
-                low = start = width + 1
-                break
+        best = next(filter(None, (self.by_steps(family(width)) for width in range(most, least - 1, -1))), None)
         # The grid's proof is free, and holds at every width below one at which it holds.
-        while low <= high and (harm := self.by_grid(family(low))):
-            low, start, best = low + 1, low + 1, harm
-        width, stride, seen = start, 1, set[bool]()
+        width = least if best is None else best.bits + 1
+        while width <= most and (harm := self.by_grid(family(width))):
+            best = harm
+            width += 1
+        return best
+
+    def _greatest_measured(self, family: Family, start: int, low: int, high: int) -> Harm | None:
+        """Take ever longer strides from `start` until one width has shown harm and one has not. Then bisect."""
+        best = None
+        width, stride = start, 1
+        outcomes: set[bool] = set()
         while low <= high:
-            width = (low + high) // 2 if len(seen) == 2 else min(max(width, low), high)
+            width = (low + high) // 2 if len(outcomes) == 2 else min(max(width, low), high)
             harm = self.by_stillness(family(width)) or self.by_draws(family(width))
-            seen.add(harm is None)
+            outcomes.add(harm is not None)
             if harm is None:
-                high, width = width - 1, width - stride
+                high = width - 1
+                width -= stride
             else:
-                low, width, best = width + 1, width + stride, harm
+                best = harm
+                low = width + 1
+                width += stride
             stride *= 2
         return best

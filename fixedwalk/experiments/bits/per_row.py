@@ -11,7 +11,7 @@ from typing import Any
 from fixedwalk.arithmetic.formats import NAMED_FORMATS, FloatFormat
 from fixedwalk.chains.machine import Machine
 from fixedwalk.experiments.bits.lower_bounds import Witnesses
-from fixedwalk.experiments.bits.search import NoWidthError, Study, least_width
+from fixedwalk.experiments.bits.search import NoWidthError, PathStudy, least_width
 from fixedwalk.experiments.bits.widths import Width, confirm, guess, measure, pilot
 from fixedwalk.samplers.base import LAWS
 from fixedwalk.support.results import BULK
@@ -48,6 +48,11 @@ class PerRow:
     formats: Mapping[str, str] | None = None
     machine: Machine | None = dataclasses.field(default=None, metadata=BULK)
 
+    @classmethod
+    def without_widths(cls, cause: str) -> PerRow:
+        """Return the answer of a search that could not begin."""
+        return cls(bits=None, extrapolated=False, cause=cause, alone={}, widest_row=None)
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -70,21 +75,22 @@ def _with_widths(template: Machine, widths: Mapping[str, int]) -> Machine:
     return dataclasses.replace(template.with_width(max(least, *widths.values())), rows=rows, **samplers)
 
 
-def narrow_rows(study: Study, template: Machine, bits: int, extrapolated: bool) -> PerRow:
+def narrow_rows(study: PathStudy, template: Machine, bits: int, extrapolated: bool) -> PerRow:
     """Estimate each part's width alone, given `bits` that suffice for all; then widen them together until confirmed.
 
     The estimates use the study's coupling, which should be the one that gave `bits`.
     """
     rows = [row for row, format in study.kind.engine(template).formats.items() if format and row not in template.rows]
     parts = rows + [f"{x.law} sampler" for x in (template.normal, template.uniform) if x.at_width(bits) != x]
-    least, alone = least_width(template.with_width), {}
     if not parts:
-        return PerRow(None, False, "every row and sampler already has a width of its own", {}, None)
+        return PerRow.without_widths("every row and sampler already has a width of its own")
     whole = pilot(study.part("all"), template.with_width)
 
     def varied(part: str, enough: int, width: int) -> Machine:
         return _with_widths(template, {**dict.fromkeys(parts, max(width, enough + _SPARE_BITS)), part: width})
 
+    least = least_width(template.with_width)
+    alone = {}
     for part in parts:
         try:
             probe = pilot(study.part(part), functools.partial(varied, part, whole.width), whole.width - 2)
@@ -103,7 +109,7 @@ def narrow_rows(study: Study, template: Machine, bits: int, extrapolated: bool) 
     found = measure(study.part("together", steering=None), lambda width: _with_widths(template, widths(width)))
     widest = max(rows, key=alone.__getitem__, default=None)
     if found.bits is None:
-        return PerRow(None, False, found.cause, alone, widest)
+        return PerRow(bits=None, extrapolated=False, cause=found.cause, alone=alone, widest_row=widest)
     chosen = widths(found.bits)
     if sum(chosen.values()) < bits * len(parts):
         extrapolated = found.extrapolated
@@ -111,10 +117,18 @@ def narrow_rows(study: Study, template: Machine, bits: int, extrapolated: bool) 
         chosen = dict.fromkeys(parts, bits)
     machine = _with_widths(template, chosen)
     formats = study.kind.engine(machine).describe()["machine"]["formats"]
-    return PerRow(chosen, extrapolated, None, alone, widest, formats, machine)
+    return PerRow(
+        bits=chosen,
+        extrapolated=extrapolated,
+        cause=None,
+        alone=alone,
+        widest_row=widest,
+        formats=formats,
+        machine=machine,
+    )
 
 
-def judge_formats(study: Study, template: Machine, found: Width, witnesses: Witnesses) -> dict[str, Verdict]:
+def judge_formats(study: PathStudy, template: Machine, found: Width, witnesses: Witnesses) -> dict[str, Verdict]:
     """Judge each named format, given what was `found` for the template's exponent range."""
 
     @functools.cache

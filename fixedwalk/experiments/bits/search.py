@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.formats import FloatFormat
-from fixedwalk.bodies.base import digest_of
 from fixedwalk.chains.ball.starts import NoStartError
 from fixedwalk.chains.blocks import Job
 from fixedwalk.chains.engine import Activity
 from fixedwalk.chains.machine import Machine
 from fixedwalk.chains.paths import run_paths
 from fixedwalk.experiments.kinds.base import Kind
+from fixedwalk.experiments.runs import derived_seed
 from fixedwalk.experiments.steered import SteeredPairs
 from fixedwalk.samplers.base import LAWS
 from fixedwalk.support.checks import Progress
@@ -31,8 +31,8 @@ __all__ = [
     "Family",
     "NoWidthError",
     "OutOfEffortError",
+    "PathStudy",
     "Probe",
-    "Study",
     "approach",
     "least_width",
     "representative",
@@ -123,14 +123,19 @@ class Probe:
 
     def shortfall(self, share: float) -> float:
         """Guess how many more bits, or fewer, would make this share of pairs fail. It only guides the search."""
-        finite, wanted = self.distances[np.isfinite(self.distances)], -math.log1p(-share)
-        by_count = math.log2(self.hazard / wanted)
+        wanted_hazard = -math.log1p(-share)
+        by_count = math.log2(self.hazard / wanted_hazard)
+
+        finite = self.distances[np.isfinite(self.distances)]
         far = np.quantile(finite, 1 - share, method="higher") if len(finite) else 0.0
         by_distance = math.log2(far) - math.log2(self.reach) if far else by_count
+
+        # Where every pair fails, the count says only that many more bits are needed.
         guess = max(by_count, by_distance) if self.failures == self.chains else min(by_count, by_distance)
         if len(finite) == self.chains or not self.partings:
             return guess
-        return max(guess, math.log2(self.partings / self.exposure * self.steps / wanted))
+        by_partings = math.log2(self.partings / self.exposure * self.steps / wanted_hazard)
+        return max(guess, by_partings)
 
     def shortfall_with_cost(self, chance: float, epsilon: float) -> float:
         """Do as `shortfall` for the failures and the cost of steering together, as if both halved with each bit."""
@@ -140,7 +145,7 @@ class Probe:
 
 
 @dataclass
-class Study:
+class PathStudy:
     """One question, with the seeds and the work for answering it. Every run gets fresh randomness."""
 
     kind: Kind
@@ -162,9 +167,9 @@ class Study:
         """λε: the distance within which two states count as the same."""
         return self.kind.lam * self.epsilon
 
-    def part(self, name: str, **changes: Any) -> Study:
+    def part(self, name: str, **changes: Any) -> PathStudy:
         """Return a study with its own effort and seeds, so that asking one question never changes another's answer."""
-        return dataclasses.replace(self, seed=int(digest_of([self.seed, name])[:13], 16), runs=[], **changes)
+        return dataclasses.replace(self, seed=derived_seed(self.seed, name), runs=[], **changes)
 
     def cost(self, machine: Machine, *, coupled: bool = True) -> float:
         """Return the work of one step of one chain."""
@@ -176,7 +181,7 @@ class Study:
         self.all_runs.append(work)
         if self.progress is not None:
             self.progress(int(sum(self.all_runs) - work), 0)
-        return Job(int(digest_of([self.seed, len(self.runs)])[:13], 16), "auto", self.workers)
+        return Job(derived_seed(self.seed, len(self.runs)), "auto", self.workers)
 
     def probe(self, family: Family, width: int, steps: int, chains: int, *, last: bool = False) -> Probe:
         """Run pairs of paths. With `last`, only their last step can fail."""
@@ -191,14 +196,24 @@ class Study:
             paths, activity, _ = run_paths(engine, self.job(work), chains, steps, self.steering)
         except (NoStartError, FormatOverflowError, StepError):
             return Probe.all_failed(width, steps, self.reach, chains)
-        partings, exposure = paths.partings, paths.exposure
-        mean = float(paths.total.sum() / (exposure - partings)) if exposure > partings else math.inf
-        mean = math.inf if math.isnan(mean) else mean
+
+        steps_together = paths.exposure - paths.partings
+        mean = float(paths.total.sum() / steps_together) if steps_together else math.inf
         distances = paths.distances(last=last)
         stuck = self.kind.stuck(engine, activity, (chains, steps), trial=False)
         if stuck is not None:
             distances[:] = np.inf
-        probe = Probe(width, steps, self.reach, distances, partings, exposure, mean, activity, stuck and stuck.words)
+        probe = Probe(
+            width=width,
+            steps=steps,
+            reach=self.reach,
+            distances=distances,
+            partings=paths.partings,
+            exposure=paths.exposure,
+            mean=math.inf if math.isnan(mean) else mean,
+            activity=activity,
+            stuck=stuck and stuck.words,
+        )
         if self.steering is None:
             return probe
         tail = steps * tail_chance(self.kind.walk, family(width))
@@ -219,8 +234,11 @@ def _fixed_parts(family: Family, probe: Probe) -> list[str]:
     parts = fixed_samplers(representative(family, probe.width))
     parts += [f"row {name} in {spec}" for name, spec in machine.rows.items() if spec == wider.rows[name] != "exact"]
     for name in ("accumulator", "membership"):
-        parts += [f"the {name} in {getattr(machine, name)}"] * (getattr(machine, name) not in (None, "exact"))
-    return parts + ["overflow"] * (probe.activity.overflows.total() > 0 or not probe.activity.steps)
+        if getattr(machine, name) not in (None, "exact"):
+            parts.append(f"the {name} in {getattr(machine, name)}")
+    if probe.activity.overflows.total() > 0 or not probe.activity.steps:
+        parts.append("overflow")
+    return parts
 
 
 def stalled_search(family: Family, probe: Probe, symptom: str = "") -> NoWidthError:
@@ -234,7 +252,7 @@ def stalled_search(family: Family, probe: Probe, symptom: str = "") -> NoWidthEr
 
 
 def approach(
-    study: Study, family: Family, start: int, steps: int, chains: Callable[[int], int], *, last: bool = False
+    study: PathStudy, family: Family, start: int, steps: int, chains: Callable[[int], int], *, last: bool = False
 ) -> Probe:
     """Find a width at which some pairs fail and most do not, since other widths can be predicted from there.
 
@@ -260,7 +278,8 @@ def approach(
         if passing is not None and low >= passing.width:
             return passing
         # Where nearly all pairs fail, or none, the guess falls short, so strides grow.
-        stride = max(abs(round(probe.shortfall(_AIM))), 1, 0 if failing and passing else stride * 3 // 2 + 1)
+        least_stride = 1 if failing and passing else stride * 3 // 2 + 1
+        stride = max(abs(round(probe.shortfall(_AIM))), least_stride)
         width += -stride if probe is passing else stride
         if passing is not None and not low <= width < passing.width:
             width = (low + passing.width) // 2

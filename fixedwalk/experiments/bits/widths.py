@@ -18,8 +18,8 @@ from fixedwalk.experiments.bits.search import (
     Family,
     NoWidthError,
     OutOfEffortError,
+    PathStudy,
     Probe,
-    Study,
     approach,
     least_width,
     stalled_search,
@@ -52,7 +52,7 @@ class Width:
     steering: str | None = None
 
 
-def _confirmation_size(study: Study, family: Family, width: int) -> int | None:
+def _confirmation_size(study: PathStudy, family: Family, width: int) -> int | None:
     """Return how many pairs a confirmation has, or None if counting costs too much."""
     fewest = math.ceil(max(_FEWEST, -5 * math.log1p(-study.confidence)) / study.epsilon)
     cost, each_step = study.cost(family(width)), study.effort / study.steps
@@ -66,22 +66,22 @@ def _most_failures(chains: int, epsilon: float, confidence: float) -> int:
     return bisect.bisect(range(chains), epsilon, key=lambda k: clopper_pearson_upper(k, chains, confidence)) - 1
 
 
-def _within_epsilon(study: Study, probe: Probe, confidence: float) -> bool:
+def _within_epsilon(study: PathStudy, probe: Probe, confidence: float) -> bool:
     if probe.steered is not None:
         return probe.steered.chance(study.epsilon, confidence) <= study.epsilon
     return probe.failures <= _most_failures(probe.chains, study.epsilon, confidence)
 
 
-def _passes(study: Study, probe: Probe, confidence: float) -> bool:
+def _passes(study: PathStudy, probe: Probe, confidence: float) -> bool:
     """Judge a confirmation. A machine that never moved does not pass, however near a slow ideal chain stayed."""
     return _within_epsilon(study, probe, confidence) and (probe.activity.moves > 0 or not study.kind.should_move())
 
 
-def _coupling_name(study: Study, machine: Machine) -> str:
+def _coupling_name(study: PathStudy, machine: Machine) -> str:
     return study.steering or study.kind.engine(machine).couplings[0]
 
 
-def _counted(study: Study, family: Family, probe: Probe, confidence: float) -> Width:
+def _counted(study: PathStudy, family: Family, probe: Probe, confidence: float) -> Width:
     """Return the width of a confirmation that passed."""
     if probe.steered is None:
         distance = ky_fan(probe.distances, lam=study.kind.lam, confidence=confidence)
@@ -103,14 +103,14 @@ def _counted(study: Study, family: Family, probe: Probe, confidence: float) -> W
     return Width(probe.width, False, evidence, steering=study.steering)
 
 
-def _hopeless(study: Study, probe: Probe) -> bool:
+def _hopeless(study: PathStudy, probe: Probe) -> bool:
     """Tell whether the pairs so far fail so often that more would hardly pass."""
     chance = probe.failures / probe.chains if probe.steered is None else probe.steered.chance(study.epsilon)
     return chance > study.epsilon
 
 
 def _confirmation(
-    study: Study, family: Family, width: int, chains: int, confidence: float, *, last: bool
+    study: PathStudy, family: Family, width: int, chains: int, confidence: float, *, last: bool
 ) -> tuple[Probe, Width | None]:
     """Run up to so many fresh pairs. Return them, and the width if they confirm it.
 
@@ -131,13 +131,13 @@ def _confirmation(
     return probe, None
 
 
-def _confidences(study: Study) -> Iterator[float]:
+def _confidences(study: PathStudy) -> Iterator[float]:
     """Yield the confidence of one look after another. Their error rates sum to the study's."""
     return (1 - (1 - study.confidence) / 2**look for look in itertools.count(1))
 
 
 def count(
-    study: Study,
+    study: PathStudy,
     family: Family,
     start: int,
     expected: int,
@@ -182,7 +182,7 @@ def count(
     return best
 
 
-def confirm(study: Study, machine: Machine, extrapolated: bool) -> None:
+def confirm(study: PathStudy, machine: Machine, extrapolated: bool) -> None:
     """Run one machine itself, for as long as its width was run. Raise `NoWidthError` unless it does as expected."""
 
     def family(_: int) -> Machine:
@@ -206,17 +206,17 @@ def confirm(study: Study, machine: Machine, extrapolated: bool) -> None:
     raise stalled_search(family, probe)
 
 
-def _pilot_chains(study: Study, machine: Machine, steps: int) -> int:
+def _pilot_chains(study: PathStudy, machine: Machine, steps: int) -> int:
     return int(min(max(study.effort / 40 / (steps * study.cost(machine)), 24), _PILOT_CHAINS))
 
 
-def pilot(study: Study, family: Family, start: int = _PILOT_WIDTH) -> Probe:
+def pilot(study: PathStudy, family: Family, start: int = _PILOT_WIDTH) -> Probe:
     """Find, on short paths, a width at which some pairs fail."""
     steps = min(study.steps, _PILOT_STEPS)
     return approach(study, family, start, steps, lambda width: _pilot_chains(study, family(width), steps))
 
 
-def guess(study: Study, family: Family, probe: Probe) -> int:
+def guess(study: PathStudy, family: Family, probe: Probe) -> int:
     """Predict the whole run's width from a pilot, with no check."""
     width = math.ceil(probe.width + probe.shortfall(study.epsilon) + math.log2(study.steps / probe.steps))
     if study.steering is None:
@@ -228,7 +228,7 @@ def guess(study: Study, family: Family, probe: Probe) -> int:
     return next((bits for bits in widths if tail_chance(study.kind.walk, family(bits)) <= allowed), widths.stop)
 
 
-def _measure_from(study: Study, family: Family, first: Probe, confidences: Iterator[float]) -> Width:
+def _measure_from(study: PathStudy, family: Family, first: Probe, confidences: Iterator[float]) -> Width:
     """Measure under one coupling, from its pilot."""
     expected = max(guess(study, family, first), first.width)
     # Counting needs no help: it sees any failure that is common enough to matter.
@@ -245,7 +245,7 @@ def _measure_from(study: Study, family: Family, first: Probe, confidences: Itera
     return Width(bits, True, {"coupling": _coupling_name(study, family(bits)), **evidence}, steering=study.steering)
 
 
-def measure(study: Study, family: Family) -> Width:
+def measure(study: PathStudy, family: Family) -> Width:
     """Return the least width at which the whole run is shown to be within ε.
 
     The coupling whose pilot promises fewest bits goes first. Another follows only if it promises fewer than were found.

@@ -61,7 +61,8 @@ class LocalErrors:
             visited = given.comparison.implemented.kept.reshape(-1, len(self._spreads))
             with np.errstate(all="ignore"):
                 near = (np.abs(visited - pools[0][0]) < 2.0**20 * self._spreads).all(axis=1)
-            pools += [visited[near]] * bool(near.any())
+            if near.any():
+                pools.append(visited[near])
 
         generator = np.random.default_rng(self._seed)
         picks = [pool[generator.integers(len(pool), size=count // len(pools))] for pool in pools]

@@ -26,7 +26,7 @@ _MORE_FRACTION_BITS = (12, 32)
 
 @dataclass(frozen=True)
 class Part:
-    """One of them.
+    """Something that rounds, and can be widened alone.
 
     Attributes
     ----------
@@ -91,7 +91,7 @@ def _wider_sampler(sampler: Sampler, width: Width) -> Sampler:
 
 
 class Parts:
-    """Those of one chain on one machine.
+    """The parts of one chain on one machine.
 
     Attributes
     ----------
@@ -109,9 +109,12 @@ class Parts:
             *self._lines,
             *self._row_parts(kind),
             *(Part(law, "sampler") for law in LAWS if getattr(machine, law).name != "exact"),
-            *[ACCUMULATOR] * (machine.accumulator != "exact"),
-            *[Part("membership", "membership")] * (machine.membership != "exact"),
         ]
+        if machine.accumulator != "exact":
+            self.all.append(ACCUMULATOR)
+        if machine.membership != "exact":
+            self.all.append(Part("membership", "membership"))
+
         given = [self._usual, *machine.rows.values(), machine.accumulator or "exact"]
         self._narrowest = min(given, key=_bits)
         self._widest = max((spec for spec in given if spec != "exact"), key=_bits, default="exact")

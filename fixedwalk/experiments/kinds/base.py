@@ -17,9 +17,10 @@ from fixedwalk.chains.names import Variables
 from fixedwalk.chains.operations import Operation
 from fixedwalk.chains.sides import Side
 from fixedwalk.programs.instructions import Line
+from fixedwalk.samplers.live import BlackBox
 from fixedwalk.theory.rare import RareFailures
 
-__all__ = ["Horizon", "Kind", "Stuck", "Units"]
+__all__ = ["Horizon", "Kind", "Stuck", "Units", "black_boxes"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +60,12 @@ class Units(NamedTuple):
     #: Whether the entries are integers, and whether draws are just these entries.
     whole: bool
     reported: bool
+
+
+def black_boxes(machine: Machine) -> dict[str, BlackBox]:
+    """Return, by law, those of a machine's samplers that are a user's own generators."""
+    samplers = {"normal": machine.normal, "uniform": machine.uniform}
+    return {law: sampler for law, sampler in samplers.items() if isinstance(sampler, BlackBox)}
 
 
 class Kind(ABC):

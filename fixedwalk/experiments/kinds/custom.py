@@ -25,10 +25,8 @@ from fixedwalk.chains.engine import Activity, Engine
 from fixedwalk.chains.machine import Machine
 from fixedwalk.chains.operations import Operation
 from fixedwalk.chains.sides import Side
-from fixedwalk.experiments.kinds.base import Horizon, Kind, Stuck, Units
+from fixedwalk.experiments.kinds.base import Horizon, Kind, Stuck, Units, black_boxes
 from fixedwalk.programs.instructions import STATE, Line
-from fixedwalk.samplers.base import LAWS
-from fixedwalk.samplers.live import BlackBox
 from fixedwalk.samplers.streams import MAX_STEPS
 from fixedwalk.support.checks import check_count
 from fixedwalk.theory.rare import RareFailures, fixed_samplers
@@ -111,12 +109,13 @@ class CustomKind(Kind):
         return dict.fromkeys(self.engine(machine).formats, max(bits, 3 - machine.width)), [note]
 
     def rare_failures(self, machine: Machine, reach: float) -> RareFailures:
-        unknown = [
-            f"the rare faults of {sampler} cannot be extrapolated for a Chain; "
-            "raise the effort, or let the sampler's width follow the machine's"
-            for sampler in fixed_samplers(machine)
-        ]
-        return RareFailures(0.0, None, {}, next(iter(unknown), None))
+        unknown = None
+        if fixed := fixed_samplers(machine):
+            unknown = (
+                f"the rare faults of {fixed[0]} cannot be extrapolated for a Chain; "
+                "raise the effort, or let the sampler's width follow the machine's"
+            )
+        return RareFailures(0.0, None, {}, unknown)
 
     def from_one_start(self, format: Format | None) -> tuple[CustomKind, NDArray[Any]]:
         return self, self.walk.point
@@ -164,9 +163,8 @@ class CustomKind(Kind):
         stuck = np.zeros_like(still) if shape is None else stuck_in_run(self._ideal, still, *shape)
         if trial:
             # The trial must take no values from a live generator, so a sound sampler stands in for one.
-            machine = engine.machine
-            sound: dict[str, Any] = {law: "exact" for law in LAWS if isinstance(getattr(machine, law), BlackBox)}
-            stand_in = self.engine(dataclasses.replace(machine, **sound))
+            sound: dict[str, Any] = dict.fromkeys(black_boxes(engine.machine), "exact")
+            stand_in = self.engine(dataclasses.replace(engine.machine, **sound))
             stuck = stuck | stuck_in_trial(self._ideal, stand_in, still & ~stuck)
         coordinates = np.flatnonzero(stuck).tolist()
         steps = trial_steps(self._ideal)[-1] if shape is None else shape[1]

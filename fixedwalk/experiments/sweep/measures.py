@@ -18,12 +18,12 @@ from fixedwalk.experiments.bias.api import bias
 from fixedwalk.experiments.bits.api import required_bits
 from fixedwalk.experiments.couple import couple
 from fixedwalk.experiments.formulas import run_length
+from fixedwalk.experiments.kinds.base import black_boxes
 from fixedwalk.experiments.runs import kind_of
 from fixedwalk.experiments.sample import sample
 from fixedwalk.experiments.sweep.growth import attained_deltas
 from fixedwalk.experiments.trace import trace
 from fixedwalk.samplers.catalog import parse_sampler
-from fixedwalk.samplers.live import BlackBox
 from fixedwalk.support.checks import check_count, shown
 from fixedwalk.support.errors import InputError
 
@@ -123,7 +123,7 @@ def _machine_at(settings: Mapping[str, Any]) -> Machine:
     if changes.keys() & {"bits", "format"}:
         changes = {"bits": None, "format": None, **changes}
     machine = dataclasses.replace(check_machine(settings.get("machine")), **changes)
-    if isinstance(machine.normal, BlackBox) or isinstance(machine.uniform, BlackBox):
+    if black_boxes(machine):
         # Another process would get a copy of the generator, so this one must too.
         return copy.deepcopy(machine)
     return machine
