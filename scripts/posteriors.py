@@ -86,7 +86,7 @@ def width(model):
 
 def blame(model):
     found = fw.blame(chain_of(model), fw.Machine(format="bfloat16"), **search(model))
-    yield "bfloat16", f"{str(found).splitlines()[0]} Parts: {', '.join(found.parts) or 'none'}"
+    yield "bfloat16", f"{found.page().answer} Parts: {', '.join(found.parts) or 'none'}"
 
 
 def native_draws(model, format):

@@ -7,7 +7,7 @@ import math
 import numbers
 from collections.abc import Collection, Mapping
 from dataclasses import InitVar, dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from fixedwalk.arithmetic.formats import MAX_BITS, FixedFormat, FloatFormat, Format, HlsFormat, parse_format
 from fixedwalk.arithmetic.modes import OVERFLOW_MODES, ROUNDING_MODES, SUBNORMALS
@@ -26,20 +26,41 @@ from fixedwalk.support.checks import check_choice, check_count, check_flag, show
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.results import frozen
 
-__all__ = ["DEFAULT_BITS", "Machine", "check_machine"]
+__all__ = ["Machine", "check_machine"]
 
-DEFAULT_BITS = 16
+_DEFAULT_BITS = 16
 
 #: `describe` leaves these out unless they are set.
 _OPTIONAL = {"subnormals": "keep", "fused": False, "row_rounding": {}, "row_overflow": {}}
+#: A machine's name lists so many rows with formats of their own, and counts them if there are more.
+_ROWS_NAMED = 2
+#: The settings that take one format.
+_FORMAT_SETTINGS = ("format", "accumulator", "membership")
 
 
-def _format(spec: Any) -> Any:
-    return spec if spec is None or spec == "exact" else parse_format(spec)
+def _check_bits(name: str, bits: Any) -> int:
+    return check_count(name, bits, least=-256, most=MAX_BITS)
 
 
-def _row_format(row: Any, spec: Any) -> Any:
-    return _check_bits(f"rows[{shown(row)}]", spec) if isinstance(spec, numbers.Number | None) else _format(spec)
+def _format(name: str, spec: Any) -> Any:
+    """Parse the setting of this name, which may be None or ``exact``."""
+    if spec is None or spec == "exact":
+        return spec
+    try:
+        return parse_format(spec)
+    except InputError as error:
+        raise InputError(str(error).replace("format=", f"{name}=", 1)) from None
+
+
+def _row_formats(rows: Any) -> Any:
+    """Parse ``rows=``. A number is a count of fraction bits."""
+    if not isinstance(rows, Mapping):
+        raise InputError(f"rows={shown(rows)} is no mapping; give one like {{'R': 'Q16.16'}}.")
+    parsed = {}
+    for row, spec in rows.items():
+        parse = _check_bits if isinstance(spec, numbers.Number | None) else _format
+        parsed[row] = parse(f"rows[{shown(row)}]", spec)
+    return frozen(parsed)
 
 
 def _row_modes(name: str, given: Any, choices: Collection[str]) -> Any:
@@ -53,8 +74,33 @@ def _own_mode(spec: Any) -> str:
     return spec.default_rounding if isinstance(spec, Format) else "nearest-even"
 
 
+def _fixed_point(fraction_bits: int, magnitude: float) -> FixedFormat:
+    """Return the narrowest format that holds a magnitude with its sign, and has at least three bits."""
+    integer_bits = math.frexp(magnitude)[1] + 1
+    return FixedFormat(max(integer_bits, 3 - fraction_bits), fraction_bits)
+
+
+def _spelling(spec: Any, format: Format) -> str:
+    """Return the name by which a text or a NumPy type gave a format. Case and spaces make no other name."""
+    text = "".join(str(getattr(spec, "__name__", spec)).split())
+    return format.name if text.lower() == format.name.lower() else text
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {name: _plain(item) for name, item in value.items()}
+    return value if value is None or isinstance(value, int) else str(value)
+
+
 class _ImpliedMode(str):
     """A rounding mode that the formats implied. As an object of its own, it can be told from an equal one given."""
+
+
+class _Place(NamedTuple):
+    """A setting that takes a format, and for ``rows`` the row."""
+
+    setting: str
+    row: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,32 +154,57 @@ class Machine:
     row_overflow: Mapping[str, str] = field(default_factory=dict, hash=False)
     #: `dataclasses.replace` hands this back with `rounding`, so that new formats can imply another mode.
     _implied: InitVar[str | None] = None
+    #: It hands this back too: the user's name for the format in each place, such as ``e5m10`` for ``float16``.
+    _spellings: InitVar[Mapping[tuple[_Place, Format], str] | None] = None
 
-    def __post_init__(self, _implied: str | None) -> None:
-        format = _format(self.format)
-        if self.bits is not None and format not in (None, "exact"):
-            raise InputError(f"bits={shown(self.bits)} and format={shown(str(format))} both set the width; give one.")
-        bits = DEFAULT_BITS if self.bits is None and format in (None, "exact") else self.bits
-        if not isinstance(self.rows, Mapping):
-            raise InputError(f"rows={shown(self.rows)} is no mapping; give one like {{'R': 'Q16.16'}}.")
-        rows = {row: _row_format(row, spec) for row, spec in self.rows.items()}
+    def __post_init__(self, _implied: str | None, _spellings: Mapping[tuple[_Place, Format], str] | None) -> None:
+        format = _format("format", self.format)
+        needs_bits = format in (None, "exact")
+        if self.bits is not None and not needs_bits:
+            raise InputError(f"bits={shown(self.bits)} and format={shown(self.format)} both set the width; give one.")
+        bits = _DEFAULT_BITS if self.bits is None else self.bits
+        rows = _row_formats(self.rows)
+
+        as_given = self._specs()
         vars(self).update(
-            bits=None if bits is None else _check_bits("bits", bits),
+            bits=_check_bits("bits", bits) if needs_bits else None,
             format=format,
-            rows=frozen(rows),
+            rows=rows,
             random_bits=check_count("random_bits", self.random_bits, most=32),
             normal=parse_sampler(self.normal, "normal"),
             uniform=parse_sampler(self.uniform, "uniform"),
-            accumulator=_format(self.accumulator),
-            membership=_format(self.membership or "exact"),
+            accumulator=_format("accumulator", self.accumulator),
+            membership=_format("membership", self.membership or "exact"),
             fused=check_flag("fused", self.fused),
             row_rounding=_row_modes("row_rounding", self.row_rounding, ROUNDING_MODES),
             row_overflow=_row_modes("row_overflow", self.row_overflow, OVERFLOW_MODES),
         )
+        self._remember_spellings(as_given, _spellings or {})
         if self.rounding is None or self.rounding is _implied:
             implied = self._common_mode()
             vars(self).update(rounding=implied, _implied=implied)
         self._check_modes()
+
+    def _specs(self) -> dict[_Place, Any]:
+        """Return what stands in each place that takes a format."""
+        specs = {_Place(setting): getattr(self, setting) for setting in _FORMAT_SETTINGS}
+        return specs | {_Place("rows", row): spec for row, spec in self.rows.items()}
+
+    def _remember_spellings(self, as_given: Mapping[_Place, Any], earlier: Mapping[tuple[_Place, Format], str]) -> None:
+        spellings = {}
+        for place, format in self._specs().items():
+            if not isinstance(format, Format):
+                continue
+            if isinstance(as_given[place], Format):
+                spellings[place, format] = earlier.get((place, format), format.name)
+            else:
+                spellings[place, format] = _spelling(as_given[place], format)
+        vars(self).update(_spellings=spellings)
+
+    def _given_names(self) -> dict[_Place, str]:
+        """Return the user's name for each format that has another of its own."""
+        spellings = vars(self)["_spellings"].items()
+        return {place: name for (place, format), name in spellings if name != format.name}
 
     def _common_mode(self) -> _ImpliedMode | None:
         """Return the rounding mode of all the formats, or None if they differ: no one mode gives such a machine."""
@@ -182,6 +253,11 @@ class Machine:
         return self.overflow if suits(self.overflow, spec) else None
 
     @property
+    def format_name(self) -> str | None:
+        """The machine's format by the name that it was given, or None if it was given `bits`."""
+        return None if self.format is None else self._given_names().get(_Place("format"), str(self.format))
+
+    @property
     def named_rows(self) -> list[str]:
         """The rows that have a format or a mode of their own."""
         return list({**self.rows, **self.row_rounding, **self.row_overflow})
@@ -207,7 +283,8 @@ class Machine:
         """Return the same machine with another `width`. Rows with formats of their own keep them."""
         if self.bits is not None:
             return dataclasses.replace(self, bits=width)
-        fraction_bits = width - isinstance(self.format, FloatFormat)
+        # A significand counts its hidden bit.
+        fraction_bits = width - 1 if isinstance(self.format, FloatFormat) else width
         return dataclasses.replace(self, format=dataclasses.replace(self.format, fraction_bits=fraction_bits))
 
     def with_formats(self, **changes: Any) -> Machine:
@@ -226,11 +303,13 @@ class Machine:
         def own(settings: Mapping[str, Any], otherwise: Any) -> Any:
             return settings.get(row or "", settings.get(follows or "", otherwise))
 
-        spec, mode = own(self.rows, self._spec_of(None)), self._given_rounding
+        spec = own(self.rows, self._spec_of(None))
         if spec == "exact":
             return UNROUNDED
+        mode = self._given_rounding
         if isinstance(spec, int):
-            spec, mode = FixedFormat(max(math.frexp(magnitude)[1] + 1, 3 - spec), spec), self._usual_rounding
+            spec = _fixed_point(spec, magnitude)
+            mode = self._usual_rounding
         usual = rounding_of_part(spec, mode, self.overflow)
         assert usual.format is not None
 
@@ -266,23 +345,28 @@ class Machine:
         settings = {item.name: getattr(self, item.name) for item in dataclasses.fields(self)}
         settings["normal"], settings["uniform"] = self.samplers
         settings["summation"] = self.summation or "sequential"
-
-        def plain(value: Any) -> Any:
-            if isinstance(value, Mapping):
-                return {name: plain(item) for name, item in value.items()}
-            return value if value is None or isinstance(value, int) else str(value)
-
         unset = [name for name, usual in _OPTIONAL.items() if settings[name] == usual]
-        return {name: plain(value) for name, value in settings.items() if name not in unset}
+        return {name: _plain(value) for name, value in settings.items() if name not in unset}
 
     def describe_rules(self, rules: Mapping[str, Rounding]) -> dict[str, Any]:
-        """Return what a chain's rules add to `describe`: the overflow modes, and each row's where they differ."""
-        rounded = {row: rule for row, rule in rules.items() if rule.format}
-        overflows = sorted({rule.overflow for rule in rounded.values()})
-        settled: dict[str, Any] = {"rounding": str(self._usual_rounding), "overflow": " or ".join(overflows) or None}
+        """Return what a chain's rules add to `describe`: the modes, and the names that reports use."""
+        settled = {"name": self._name(rules), **self._settled_modes(rules)}
         if isinstance(self.accumulator, HlsFormat):
             # Only its name tells of the accumulator's own modes.
             settled["accumulator"] = self.accumulator.name
+        for place, name in self._given_names().items():
+            names = settled.setdefault("given_names", {})
+            if place.row is None:
+                names[place.setting] = name
+            else:
+                names.setdefault("rows", {})[place.row] = name
+        return settled
+
+    def _settled_modes(self, rules: Mapping[str, Rounding]) -> dict[str, Any]:
+        """Return the usual rounding mode, the overflow modes in use, and each row's own where they differ."""
+        rounded = {row: rule for row, rule in rules.items() if rule.format}
+        overflows = sorted({rule.overflow for rule in rounded.values()})
+        settled: dict[str, Any] = {"rounding": str(self._usual_rounding), "overflow": " or ".join(overflows) or None}
         modes = {row: str(rule.mode) for row, rule in rounded.items() if rule.mode != self._usual_rounding}
         if modes or self.row_rounding:
             settled["row_rounding"] = modes
@@ -293,9 +377,25 @@ class Machine:
             settled["row_overflow"] = {row: rounded[row].overflow for row in stated if rounded[row].overflow != usual}
         return settled
 
+    def _name(self, rules: Mapping[str, Rounding]) -> str:
+        """Name the machine as its user would: by its format, and by the rows and samplers that were chosen."""
+        given = self._given_names()
+        chosen = []
+        for row, spec in self.rows.items():
+            format = rules[row].format if isinstance(spec, int) else spec
+            chosen.append(f"{row} in {given.get(_Place('rows', row), format)}")
+        if len(chosen) > _ROWS_NAMED:
+            chosen = [f"{len(chosen)} rows in formats of their own"]
+        if self.accumulator is not None:
+            chosen.append(f"sums in {given.get(_Place('accumulator'), self.accumulator)}")
+        for sampler in (self.normal, self.uniform):
+            if sampler != parse_sampler(getattr(Machine, sampler.law), sampler.law):
+                chosen.append(f"the {sampler.law} sampler {sampler}")
 
-def _check_bits(name: str, bits: Any) -> int:
-    return check_count(name, bits, least=-256, most=MAX_BITS)
+        if self.format is None:
+            return " and ".join([f"fixed point with {self.bits} fraction bits", *chosen])
+        usual = "exact arithmetic" if self.format == "exact" else str(self.format_name)
+        return f"{usual} with {' and '.join(chosen)}" if chosen else usual
 
 
 def check_machine(machine: Any) -> Machine:

@@ -54,7 +54,7 @@ class _FirstMessageOnly(logging.Handler):
 
 
 def _refuse(message: str) -> int:
-    from fixedwalk.report.page import printable
+    from fixedwalk.report.wording import printable
 
     print(f"fixedwalk: {printable(' '.join(message.split()))}", file=sys.stderr)
     return _REFUSED

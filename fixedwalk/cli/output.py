@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
     from fixedwalk.support.results import Result
 
 __all__ = ["emit", "options", "output_options"]
+
+#: A report is laid out for at least so many columns.
+_NARROWEST = 60
 
 Decorated = TypeVar("Decorated", bound=Callable[..., Any])
 
@@ -39,6 +43,14 @@ output_options = options(
 )
 
 
+def _print_for_terminal(result: Result) -> None:
+    from fixedwalk.report.page import WIDTH
+
+    columns = shutil.get_terminal_size().columns
+    for line in result.page().lines(min(max(columns, _NARROWEST), WIDTH)):
+        click.secho(line.text, bold=line.bold or None)
+
+
 def emit(result: Result, as_json: bool, plot: Path | None) -> None:
     """Print a result to standard output, and save its plot if one was asked for."""
     if plot is not None:
@@ -47,8 +59,6 @@ def emit(result: Result, as_json: bool, plot: Path | None) -> None:
     if as_json:
         click.echo(json.dumps(result.to_dict(), indent=2, allow_nan=False))
     elif sys.stdout.isatty():
-        from rich.console import Console
-
-        Console().print(result.page())
+        _print_for_terminal(result)
     else:
         click.echo(str(result))

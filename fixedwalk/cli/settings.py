@@ -67,10 +67,18 @@ machine_options = options(
     click.option("--bits", type=int, help="Fixed point with this many fraction bits.  [default: 16]"),
     click.option("--format", help="In place of --bits: Q8.24, e6m9, bfloat16, float32, exact and so on."),
     click.option("--row", "rows", multiple=True, metavar="ROW=FORMAT", help="The format of a row, or of FILE:LINE."),
-    click.option("--rounding", type=click.Choice(ROUNDING_MODES), help="[default: nearest-even; an HLS type's own]"),
+    click.option(
+        "--rounding",
+        type=click.Choice(ROUNDING_MODES),
+        metavar="MODE",
+        help=f"{', '.join(ROUNDING_MODES)}.  [default: nearest-even, or an HLS type's own]",
+    ),
     click.option("--random-bits", type=int, default=32, help="Bits that stochastic rounding draws."),
     click.option(
-        "--overflow", type=click.Choice(OVERFLOW_MODES), help="[default: saturate; ieee for floats; an HLS type's own]"
+        "--overflow",
+        type=click.Choice(OVERFLOW_MODES),
+        metavar="MODE",
+        help=f"{', '.join(OVERFLOW_MODES)}.  [default: saturate; ieee for floats; an HLS type's own]",
     ),
     click.option("--row-rounding", multiple=True, metavar="ROW=MODE", help="One row's rounding mode."),
     click.option("--row-overflow", multiple=True, metavar="ROW=MODE", help="One row's overflow mode."),

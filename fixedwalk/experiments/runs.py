@@ -54,6 +54,8 @@ class Run(Result):
         ``ok``, or ``frozen`` with the reason why the implemented chain cannot move.
     stuck
         The indices of a `Chain`'s coordinates that never move although the ideal ones do.
+    ideal_fault
+        How the ideal chain itself is broken, if it was run for the units of distances and found so.
     acceptance, move_rate
         The measured shares of implemented steps that were accepted, and that changed the state.
     voids, stalls
@@ -70,6 +72,7 @@ class Run(Result):
     status: str
     cause: str | None
     stuck: tuple[int, ...]
+    ideal_fault: str | None
     acceptance: float
     move_rate: float
     voids: int
@@ -148,6 +151,7 @@ def run_fields(
         "status": "ok" if cause is None else "frozen",
         "cause": cause,
         "stuck": () if stuck is None else stuck.coordinates,
+        "ideal_fault": None if kind.units() is None else kind.ideal_fault(),
         "acceptance": activity.accepted / activity.steps,
         "move_rate": activity.moves / activity.steps,
         "voids": activity.tallies["voids"],

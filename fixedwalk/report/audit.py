@@ -8,33 +8,66 @@ from typing import TYPE_CHECKING
 
 from fixedwalk.audits.result import ChainFitness, Fitness
 from fixedwalk.report.audit_plots import plot
-from fixedwalk.report.page import Page, PageTable, number
+from fixedwalk.report.page import Fact, Page, PageTable
+from fixedwalk.report.wording import at_least, at_most, counted, listed, number, percent
 
 if TYPE_CHECKING:
     from fixedwalk.audits.findings import Finding
     from fixedwalk.audits.result import Audit
 
-__all__ = ["MEANINGS", "findings_notes", "findings_tables", "page", "plot"]
+__all__ = ["findings_notes", "findings_tables", "page", "plot", "verdict_clause"]
 
-MEANINGS = {
-    "clean": "no flaw found at this size",
-    "coarse": "less precise than its type usually is, and no other flaw found",
-    "flawed": "see the findings",
-    "too-little-data": "no flaw found, but give at least 1,000 values",
+#: What each kind of finding says of a source.
+_FAULTS = {
+    "impossible": "some values should never occur",
+    "shape": "the values do not follow the law",
+    "dependence": "the values are not independent",
+}
+_FITNESS_CLAUSES = {
+    "certified": "it is proved good enough for the run",
+    "over-budget": "the proof for the run cannot cover it",
+    "enough": "it is enough for the chain's estimates (measured)",
+    "harmful": "it harms the chain's estimates (measured)",
+    "undecided": "whether it is good enough for the run is undecided",
 }
 _LONG_RECURRENCE = 128
 
 
+def verdict_clause(subject: str, verdict: str, findings: Sequence[Finding], values: str) -> str:
+    """Give the verdict on a source, of which these `values` were tested."""
+    if verdict == "flawed":
+        faults = dict.fromkeys(_FAULTS[finding.kind] for finding in findings if finding.kind in _FAULTS)
+        return f"{subject} is flawed: {listed(list(faults))} (measured on {values})"
+    if verdict == "coarse":
+        return f"{subject} is coarse, with fewer bits than its type usually has, and {values} show no other flaw"
+    if verdict == "clean":
+        return f"{subject} is clean: {values} show no flaw"
+    return f"{subject} cannot be judged from {values}, since it takes at least 1,000"
+
+
+def _answer(result: Audit) -> str:
+    if result.exact:
+        clauses = [f"The law of {result.source} is within {at_most(result.prohorov.upper)} of the ideal one (proved)"]
+        clauses.append(verdict_clause("it", result.verdict, result.findings, counted(result.samples, "draw")))
+    else:
+        clauses = [verdict_clause(result.source, result.verdict, result.findings, counted(result.samples, "value"))]
+    if not result.enough_bits:
+        clauses.append(f"it has fewer than the {result.min_bits:g} effective bits asked for")
+    if result.fitness:
+        clauses.append(_FITNESS_CLAUSES[result.fitness.verdict])
+    return f"{'; '.join(clauses)}."
+
+
 def _distance(result: Audit) -> str:
     limits = result.prohorov
-    if limits.lower == limits.upper and result.exact:
+    if result.exact and limits.lower == limits.upper:
         return f"{number(limits.upper, 6)} (proved)"
     if result.exact:
-        return f"from {number(limits.lower)} to {number(limits.upper)} (proved)"
+        return f"from {at_least(limits.lower)} to {at_most(limits.upper)} (proved)"
+    scale = "" if result.law in ("normal", "uniform") else " on the scale of the law's CDF"
     return (
-        f"at least {number(limits.lower)} ({100 * limits.lower_confidence:.12g}% confidence), "
-        f"at most {number(limits.upper)} ({limits.upper_confidence:.0%}); measured"
-        + ("" if result.law in ("normal", "uniform") else " on the scale of the law's CDF")
+        f"at least {at_least(limits.lower)} ({percent(limits.lower_confidence)} confidence), "
+        f"at most {at_most(limits.upper)} ({percent(limits.upper_confidence)}); measured{scale}"
     )
 
 
@@ -48,15 +81,14 @@ def _bits(result: Audit) -> str | None:
     return f"{confirmed:.1f} ({result.bits_basis})" if result.bits_basis else f"{confirmed:.1f}"
 
 
-def _run(fitness: Fitness | ChainFitness) -> list[tuple[str, str]]:
+def _fitness_facts(fitness: Fitness | ChainFitness) -> list[Fact]:
+    verdict = ("fitness", f"{fitness.verdict}: {fitness.reason}")
     if isinstance(fitness, Fitness):
-        return [("run", f"{fitness.steps:,} steps in {fitness.body}, within {fitness.epsilon:g} of the ideal walk")]
-    found = fitness.bias
-    return (
-        [("runs", f"{found.pairs:,} of the chain, each of {found.steps:,} steps after {found.warmup:,}")]
-        if found
-        else []
-    )
+        run = f"{counted(fitness.steps, 'step')} in {fitness.body}, within {fitness.epsilon:g} of the ideal walk"
+        return [("run", run), verdict]
+    if (found := fitness.bias) is None:
+        return [verdict]
+    return [("runs", f"{found.pairs:,} of the chain, each of {found.steps:,} steps after {found.warmup:,}"), verdict]
 
 
 def findings_notes(findings: Sequence[Finding]) -> list[str]:
@@ -73,8 +105,6 @@ def findings_notes(findings: Sequence[Finding]) -> list[str]:
 
 def _notes(result: Audit) -> list[str]:
     notes = findings_notes(result.findings)
-    if not result.enough_bits:
-        notes.append(f"That is fewer than the {result.min_bits:g} effective bits asked for.")
     if result.stopped:
         notes.append(f"Reading stopped after {result.samples:,} values; --samples sets how many are read.")
     if result.exported_bits:
@@ -103,22 +133,18 @@ def findings_tables(findings: Sequence[Finding]) -> list[PageTable]:
         (finding.kind, finding.message, number(finding.p_value, 1) if finding.p_value > 1e-99 else "<1e-99")
         for finding in findings
     ]
-    return [PageTable(("kind", "finding", "p"), rows, labels=2)] if rows else []
+    return [PageTable(("kind", "finding", "p-value"), rows, labels=2)] if rows else []
 
 
 def page(result: Audit) -> Page:
     """Lay out the verdict, the sizes and the findings."""
-    facts = [
-        ("verdict", f"{result.verdict}: {MEANINGS[result.verdict]}"),
-        ("values", f"{result.samples:,} of type {result.type}"),
-        ("compared with", result.null + (f", on {result.interval}" if result.interval else "")),
-    ]
+    facts: list[Fact] = []
     if result.exact:
         distinct = number(result.exact.distinct_values) if result.exact.distinct_values else "too many"
-        facts[1] = (
-            "enumerated",
-            f"2^{result.exact.input_bits} inputs; {distinct} distinct {result.type} values",
-        )
+        facts.append(("enumerated", f"2^{result.exact.input_bits} inputs; {distinct} distinct {result.type} values"))
+    else:
+        facts.append(("values", f"{result.samples:,} of type {result.type}"))
+    facts.append(("compared with", f"{result.null}, on {result.interval}" if result.interval else result.null))
     if bits := _bits(result):
         facts.append(("effective bits", bits))
     lowest, highest = (number(end, 4 if result.law == "normal" else 8) for end in result.reach)
@@ -127,6 +153,6 @@ def page(result: Audit) -> Page:
         ("Prohorov distance", _distance(result)),
         ("false-alarm budget", f"{result.false_alarm:g}"),
     ]
-    if fitness := result.fitness:
-        facts += [*_run(fitness), ("fitness", f"{fitness.verdict}: {fitness.reason}")]
-    return Page(f"Audit of {result.source}", facts, findings_tables(result.findings), _notes(result))
+    if result.fitness:
+        facts += _fitness_facts(result.fitness)
+    return Page(_answer(result), facts, findings_tables(result.findings), _notes(result))

@@ -9,7 +9,7 @@ import numpy as np
 
 from fixedwalk.audits.laws.standard import NORMAL
 from fixedwalk.report.figures import COLOURS, new_figure
-from fixedwalk.report.page import printable
+from fixedwalk.report.wording import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fixedwalk.report.audit import MEANINGS, findings_notes, findings_tables
+from fixedwalk.report.audit import findings_notes, findings_tables, verdict_clause
 from fixedwalk.report.figures import new_figure
-from fixedwalk.report.page import Page, printable
+from fixedwalk.report.page import Page
+from fixedwalk.report.wording import counted, printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -20,8 +21,9 @@ __all__ = ["page", "plot"]
 
 def page(result: StreamsAudit) -> Page:
     """Lay out the verdict and the findings."""
+    values = f"{counted(result.samples, 'value')} from each of {counted(len(result.names), 'stream')}"
+    answer = verdict_clause(f"The set of streams of {result.source}", result.verdict, result.findings, values)
     facts = [
-        ("verdict", f"{result.verdict}: {MEANINGS[result.verdict]}"),
         ("streams", f"{len(result.names):,}, from {result.names[0]} to {result.names[-1]}"),
         ("values", f"{result.samples:,} of each, of type {result.type}"),
         ("compared with", f"independent streams of the {result.law} law"),
@@ -32,7 +34,7 @@ def page(result: StreamsAudit) -> Page:
         notes.append(f"Left out {result.left_out}, which only numbers the rows.")
     if result.stopped:
         notes.append(f"Reading stopped after {result.samples:,} values of each stream; --samples sets how many.")
-    return Page(f"Audit of the streams of {result.source}", facts, findings_tables(result.findings), notes)
+    return Page(f"{answer}.", facts, findings_tables(result.findings), notes)
 
 
 def plot(result: StreamsAudit) -> Figure:

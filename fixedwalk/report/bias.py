@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fixedwalk.report.figures import COLOURS, new_figure
-from fixedwalk.report.page import Page, PageTable, number, printable
+from fixedwalk.report.page import Fact, Page, PageTable
 from fixedwalk.report.runs import machine_facts, walk_fact
+from fixedwalk.report.wording import counted, number, percent, printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,11 +33,14 @@ def round_count(count: float | None) -> str:
     return f"{int(count // unit) * unit:,}"
 
 
-def asked_facts(result: Asked) -> list[tuple[str, str]]:
+def asked_facts(result: Asked) -> list[Fact]:
     """Describe the runs and the tolerance."""
     return [
-        ("run", f"averages over {result.steps:,} steps, after {result.warmup:,} of warmup; seed {result.seed}"),
-        ("tolerance", f"{result.tolerance:g} standard deviations, at {100 * result.confidence:g}% confidence"),
+        (
+            "run",
+            f"averages over {counted(result.steps, 'step')}, after {result.warmup:,} of warmup; seed {result.seed}",
+        ),
+        ("tolerance", f"{result.tolerance:g} standard deviations, at {percent(result.confidence)} confidence"),
     ]
 
 
@@ -64,22 +68,24 @@ def _table(result: Bias) -> PageTable:
     return PageTable(columns, rows, f"{which} (measured)")
 
 
-def _measured_facts(result: Bias) -> list[tuple[str, str]]:
+def _measured_facts(result: Bias) -> list[Fact]:
     assert result.interval_confidence is not None
     efficiency = f"{number(result.efficiency, 2)} effective draws a step, against {number(result.ideal_efficiency, 2)}"
-    return [
-        ("pairs", f"{result.pairs:,}, with intervals at {100 * result.interval_confidence:.4g}%"),
+    facts: list[Fact] = [
+        ("pairs", f"{result.pairs:,}, with intervals at {percent(result.interval_confidence, 4)}"),
         ("acceptance", f"{number(result.acceptance)}, against {number(result.ideal_acceptance)} on the ideal side"),
         ("efficiency", f"{efficiency}, for the slowest mean"),
-        *([("overflows", f"{result.overflows:,}")] if result.overflows else []),
     ]
+    if result.overflows:
+        facts.append(("overflows", f"{result.overflows:,}"))
+    return facts
 
 
 def _advice(result: Bias) -> list[str]:
     advice = []
     if result.hidden_draws is not None and result.hidden_draws >= 1:
         advice.append(
-            f"Up to at least {round_count(result.hidden_draws)} effective draws, every bias is smaller than the "
+            f"With up to {round_count(result.hidden_draws)} effective draws, every bias is smaller than the "
             "Monte Carlo error."
         )
     if result.verdict == "enough":
@@ -87,7 +93,7 @@ def _advice(result: Bias) -> list[str]:
     if result.more_pairs is not None:
         advice.append(f"About {result.more_pairs:,} more pairs would settle it (estimated); raise the effort.")
     if result.verdict == "harmful":
-        advice.append("blame finds the lines that do it.")
+        advice.append("To find the lines that do the harm, run blame.")
     return advice
 
 

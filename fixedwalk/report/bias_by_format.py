@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from fixedwalk.report.bias import asked_facts, draw_intervals
 from fixedwalk.report.figures import new_figure
-from fixedwalk.report.page import Page, PageTable, listed, number
+from fixedwalk.report.page import Page, PageTable
 from fixedwalk.report.runs import walk_fact
+from fixedwalk.report.wording import listed, number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,13 +24,13 @@ def _sentence(result: BiasByFormat) -> str:
     for verdict in ("enough", "harmful", "undecided"):
         if names := [name for name, found in result.formats.items() if found.verdict == verdict]:
             clauses.append(f"{listed(names)} {'is' if len(names) == 1 else 'are'} {verdict}")
-    return f"{'; '.join(clauses)}."
+    return f"For this chain's estimates, {'; '.join(clauses)} (measured)."
 
 
 def format_table(formats: Mapping[str, Bias]) -> PageTable:
     """Give each format's verdict and its reason."""
     rows = [[name, found.verdict, number(found.acceptance, 2), found.reason] for name, found in formats.items()]
-    return PageTable(["format", "verdict", "accepts", "reason"], rows, "Named formats (measured)", labels=4)
+    return PageTable(["format", "verdict", "acceptance", "reason"], rows, "Named formats (measured)", labels=4)
 
 
 def page(result: BiasByFormat) -> Page:

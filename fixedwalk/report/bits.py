@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
-from fixedwalk.report.bound import THEOREM_WORDS, at_most
+from fixedwalk.report.bound import THEOREM_WORDS
 from fixedwalk.report.figures import COLOURS, new_figure
-from fixedwalk.report.page import Page, PageTable, number
-from fixedwalk.report.runs import lam_words, machine_facts, row_label, walk_fact
+from fixedwalk.report.page import Fact, Page, PageTable
+from fixedwalk.report.runs import lam_words, machine_facts, row_label, walk_fact, walk_name
+from fixedwalk.report.wording import at_most, counted, listed, number, percent
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from fixedwalk.experiments.bits.path import RequiredBits
+    from fixedwalk.experiments.bits.per_row import PerRow
 
-__all__ = ["ANSWER_COLOURS", "page", "plot", "unit"]
+__all__ = ["ANSWER_COLOURS", "page", "plot", "unit", "width_facts"]
 
 ANSWER_COLOURS = {"proved": COLOURS[2], "measured": COLOURS[0], "too_few": COLOURS[1]}
 
@@ -24,8 +27,54 @@ def unit(floating: bool) -> str:
     return "significand bits" if floating else "fraction bits"
 
 
+def width_facts(template: str | None, machine: Mapping[str, Any]) -> list[Fact]:
+    """Name the format that was given, if one was, and describe the machine at the width that was found."""
+    facts = machine_facts(machine)
+    return facts if template is None else [("template", f"{template}, of which only the width varies"), *facts]
+
+
 def _bits(width: int | None) -> str:
     return "none" if width is None else str(width)
+
+
+def _basis(extrapolated: bool) -> str:
+    return "extrapolated" if extrapolated else "measured"
+
+
+def _goal(result: RequiredBits) -> str:
+    within = f"within {result.epsilon:g} of the"
+    if result.tau is None:
+        return f"a run of {counted(result.steps, 'step')} {within} ideal run"
+    return f"a chain that mixes in {counted(result.tau, 'step')} {within} stationary law"
+
+
+def _per_row_clause(rows: PerRow) -> str:
+    if not rows.bits:
+        return "no widths are shown to be enough row by row"
+    least, greatest = min(rows.bits.values()), max(rows.bits.values())
+    widths = str(least) if least == greatest else f"{least} to {greatest}"
+    return f"row by row, {widths} are enough ({_basis(rows.extrapolated)})"
+
+
+def _answer(result: RequiredBits) -> str:
+    """Lead with the least width that is enough, and give the other two."""
+    enough = [(result.proved, "proved"), (result.measured, _basis(result.extrapolated))]
+    widths = sorted(((bits, basis) for bits, basis in enough if bits is not None), key=lambda pair: pair[0])
+    if widths:
+        least, basis = widths[0]
+        parts = [f"{least} {unit(result.floating)} are enough to keep {_goal(result)} ({basis})"]
+    else:
+        parts = [f"No width is shown to be enough to keep {_goal(result)}"]
+
+    others = [f"{bits} are proved enough" for bits, basis in widths[1:] if basis == "proved"]
+    if result.witness is not None:
+        bits = str(result.too_few) if widths else f"{result.too_few} {unit(result.floating)}"
+        others.append(f"{bits} are too few ({result.witness.basis})")
+    if others:
+        parts.append(", and ".join(others))
+    if result.per_row is not None:
+        parts.append(_per_row_clause(result.per_row))
+    return f"{'; '.join(parts)}."
 
 
 def _proved(result: RequiredBits) -> str:
@@ -33,11 +82,10 @@ def _proved(result: RequiredBits) -> str:
         return result.proved_cause or ""
     if result.proved_by != "rows":
         return f"by the {result.proved_by} theorem, for {THEOREM_WORDS[result.proved_by]}"
-    needs = [
-        f"each {law} within {at_most(bound.error)} of ideal"
-        + (f" but for a chance of {at_most(bound.failure)}" if bound.failure else "")
-        for law, bound in result.samplers.items()
-    ]
+    needs = []
+    for law, bound in result.samplers.items():
+        exception = f" but for a chance of {at_most(bound.failure)}" if bound.failure else ""
+        needs.append(f"each {law} within {at_most(bound.error)} of ideal{exception}")
     return f"by the rows theorem, which needs {', and '.join(needs)}"
 
 
@@ -50,18 +98,16 @@ def _measured(result: RequiredBits) -> str:
     if not result.extrapolated:
         return (
             f"{figures['failures']:,} of {figures['chains']:,} fresh pairs failed{steering}; the whole run is within "
-            f"{at_most(figures['distance_upper'])} at {100 * result.confidence:g}% confidence"
+            f"{at_most(figures['distance_upper'])} at {percent(result.confidence)} confidence"
         )
-    fall = figures["fall_per_bit"]
+    fold = 2 ** figures["fall_per_bit"]
     if "fall_from_bits" in figures:
-        decline = (
-            f"falling {2**fall:.2f}-fold for each further bit, as at least it did from {figures['fall_from_bits']}"
-        )
+        decline = f"each further bit is taken to cut that {fold:.2f}-fold, as it did from {figures['fall_from_bits']}"
     else:
-        decline = f"halved for each further bit (partings fell {2**fall:.1f}-fold a bit)"
+        decline = f"each further bit is taken to halve that (partings fell {fold:.1f}-fold a bit)"
     return (
-        f"at most {at_most(figures['rate'])} of steps fail at {figures['rate_bits']} bits, {decline}{steering}, "
-        f"plus one bit; the mean distance at {result.measured} bits agrees"
+        f"at most {at_most(figures['rate'])} of steps fail at {figures['rate_bits']} bits{steering}; {decline}; "
+        f"one bit is added for safety, and the mean distance at {result.measured} bits agrees"
     )
 
 
@@ -73,48 +119,48 @@ def _harm(result: RequiredBits) -> str:
     return f"{harm.words} ({'proved by' if harm.basis == 'proved' else 'measured at'} step {harm.step:,})"
 
 
-def _row_table(result: RequiredBits) -> tuple[list[PageTable], list[str]]:
-    if (rows := result.per_row) is None:
-        return [], []
-    if rows.bits is None or rows.formats is None:
-        return [], [f"No widths for single rows were certified: {rows.cause}."]
-    lines = [
-        [row_label(part), rows.formats.get(part, ""), str(bits), str(rows.alone[part])]
-        for part, bits in rows.bits.items()
-    ]
-    together = f"together ({'extrapolated' if rows.extrapolated else 'measured'})"
-    table = PageTable(
-        ["row", "format", together, "alone (estimated)"], lines, "A width for each row and sampler", labels=2
-    )
-    if rows.widest_row is None:
-        return [table], []
-    level = [row for row in rows.formats if row != rows.widest_row and rows.bits.get(row) == rows.bits[rows.widest_row]]
-    ties = f", level with {' and '.join(map(row_label, level))}" if level else ""
-    return [table], [f"Of the rows, {row_label(rows.widest_row)} needs most{ties}."]
-
-
-def page(result: RequiredBits) -> Page:
-    """Lay the three answers side by side."""
-    run = f"{result.steps:,} steps, within ε = {result.epsilon:g} of the ideal run, all draws at once"
-    if result.tau is not None:
-        run = (
-            f"within ε = {result.epsilon:g} of the stationary law from step {result.steps:,} on, if τ = {result.tau:,}"
-        )
-    scale = lam_words(result.lam, result.spreads)
-    facts = [walk_fact(result.walk), *machine_facts(result.machine), ("goal", f"{run}; {scale}")]
-    answers = [
+def _widths_table(result: RequiredBits) -> PageTable:
+    rows = [
         ["proved", _bits(result.proved), _proved(result)],
-        ["extrapolated" if result.extrapolated else "measured", _bits(result.measured), _measured(result)],
-        *([["last step", _bits(result.last_step), "measured, for the last draw alone"]] if result.last_step else []),
-        ["too few", _bits(result.too_few), _harm(result)],
+        [_basis(result.extrapolated), _bits(result.measured), _measured(result)],
     ]
+    if result.last_step:
+        rows.append(["last step", _bits(result.last_step), "measured, for the last draw alone"])
+    rows.append(["too few", _bits(result.too_few), _harm(result)])
     if result.proved_last_draw is not None:
-        answers.append(["last draw", _bits(result.proved_last_draw), "proved, for that draw against the uniform law"])
-    tables = [PageTable(["", "bits", ""], answers, unit(result.floating).capitalize(), labels=3)]
+        rows.append(["last draw", _bits(result.proved_last_draw), "proved, for that draw against the uniform law"])
+    return PageTable(["", "bits", "evidence"], rows, unit(result.floating).capitalize(), labels=3)
+
+
+def _tables(result: RequiredBits) -> list[PageTable]:
+    tables = [_widths_table(result)]
     if result.formats is not None:
-        lines = [[name, x.verdict, x.basis or "", x.reason] for name, x in result.formats.items()]
-        tables.append(PageTable(["format", "verdict", "basis", ""], lines, "Named formats", labels=4))
-    row_tables, notes = _row_table(result)
+        verdicts = [[name, found.verdict, found.basis or "", found.reason] for name, found in result.formats.items()]
+        tables.append(PageTable(["format", "verdict", "basis", "reason"], verdicts, "Named formats", labels=4))
+    rows = result.per_row
+    if rows is not None and rows.bits is not None and rows.formats is not None:
+        widths = [
+            [row_label(part), rows.formats.get(part, ""), str(bits), str(rows.alone[part])]
+            for part, bits in rows.bits.items()
+        ]
+        columns = ["row", "format", f"together ({_basis(rows.extrapolated)})", "alone (estimated)"]
+        tables.append(PageTable(columns, widths, "A width for each row and sampler", labels=2))
+    return tables
+
+
+def _row_notes(rows: PerRow) -> list[str]:
+    if rows.bits is None or rows.formats is None:
+        return [f"No widths for single rows were certified: {rows.cause}."]
+    if rows.widest_row is None:
+        return []
+    most = rows.bits[rows.widest_row]
+    level = [row_label(row) for row in rows.formats if row != rows.widest_row and rows.bits.get(row) == most]
+    ties = f", level with {listed(level)}" if level else ""
+    return [f"Of the rows, {row_label(rows.widest_row)} needs most{ties}."]
+
+
+def _notes(result: RequiredBits) -> list[str]:
+    notes = [] if result.per_row is None else _row_notes(result.per_row)
     if (by_row := result.integer_bits_by_row) is not None:
         each = ", ".join(f"{row_label(row)} {bits}" for row, bits in by_row.items())
         detail = f" ({each})" if len(set(by_row.values())) > 1 else ""
@@ -123,21 +169,35 @@ def page(result: RequiredBits) -> Page:
         )
     if result.measured is not None:
         notes.append("Between too few and the measured width, neither harm nor safety is shown.")
-    if result.measured is None or any(x.verdict == "undecided" for x in (result.formats or {}).values()):
-        notes.append('Averages need fewer bits than whole paths do: ask bias, or this with goal="estimates".')
+    if result.measured is None or any(found.verdict == "undecided" for found in (result.formats or {}).values()):
+        notes.append('Averages need fewer bits than whole paths do: see bias, or --goal estimates (goal="estimates").')
     if result.tau is not None:
         notes.append("τ is taken on trust. The proof holds from every start; the measurement is from this chain's own.")
-    facts.append(("seed", f"{result.seed}, work {number(float(result.work), 2)}"))
-    return Page("How many bits the run needs", facts, [*tables, *row_tables], [*notes, *result.notes])
+    return [*notes, *result.notes]
+
+
+def page(result: RequiredBits) -> Page:
+    """Lay the three answers side by side."""
+    within = f"within ε = {result.epsilon:g} of the"
+    if result.tau is None:
+        goal = f"{counted(result.steps, 'step')}, {within} ideal run, all draws at once"
+    else:
+        goal = f"{within} stationary law from step {number(result.steps)} on, if τ = {number(result.tau)}"
+    facts = [
+        walk_fact(result.walk),
+        *width_facts(result.template, result.machine),
+        ("goal", f"{goal}; {lam_words(result.lam, result.spreads)}"),
+        ("seed", f"{result.seed}, work {number(float(result.work), 2)}"),
+    ]
+    return Page(_answer(result), facts, _tables(result), _notes(result))
 
 
 def plot(result: RequiredBits) -> Figure:
     """Draw the widths that do harm, that are undecided, and that suffice."""
-    name = result.walk.get("body", result.walk["chain"])
-    figure, (panel,) = new_figure(f"{name}, {result.steps:,} steps, ε = {result.epsilon:g}")
+    figure, (panel,) = new_figure(f"{walk_name(result.walk)}, {result.steps:,} steps, ε = {result.epsilon:g}")
     marks = [
         ("proved enough", result.proved, "proved"),
-        (f"{'extrapolated' if result.extrapolated else 'measured'} enough", result.measured, "measured"),
+        (f"{_basis(result.extrapolated)} enough", result.measured, "measured"),
         ("too few", result.too_few, "too_few"),
     ]
     end = 1.2 * max(width or 8 for _, width, _ in marks) + 2

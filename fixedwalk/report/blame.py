@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import shlex
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fixedwalk.report.bias import asked_facts, draw_intervals
 from fixedwalk.report.figures import COLOURS, new_figure
-from fixedwalk.report.page import Page, listed, printable
+from fixedwalk.report.page import Fact, Page
 from fixedwalk.report.runs import walk_fact
+from fixedwalk.report.snippets import as_call, as_options
+from fixedwalk.report.wording import listed, printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,6 +29,8 @@ _PART_WORDS = {
 _REMEDY_WORDS = {"summation": "pairwise sums", "accumulator": "a wider accumulator"}
 #: The first sentence names so many parts, and the plot shows so many.
 _NAMED, _DRAWN = 4, 12
+#: An empty line among the facts.
+_GAP = ("", "")
 
 
 def _part_words(part: str) -> str:
@@ -46,31 +48,22 @@ def _sentence(result: Blame) -> str:
     return f"{name} becomes enough with a change to {listed(parts)}."
 
 
-def _as_options(settings: Mapping[str, Any]) -> str:
-    words = []
-    for name, value in settings.items():
-        option = f"--{name.replace('_', '-')}"
-        if isinstance(value, Mapping):
-            words += [word for row, spec in value.items() for word in (option.removesuffix("s"), f"{row}={spec}")]
-        else:
-            words += [option] if value is True else [option, str(value)]
-    return shlex.join(words)
-
-
-def _mended_facts(result: Blame) -> list[tuple[str, str]]:
+def _mended_facts(result: Blame) -> list[Fact]:
     assert result.after is not None
     assert result.settings is not None
-    facts = []
+    facts: list[Fact] = []
     for part, cause in result.causes.items():
-        place = f"{cause.line}: " if cause.line not in (None, part) else ""
-        lines = [*([f"{place}{cause.text}"] if cause.text else []), cause.reason]
-        facts += [("", ""), (part, lines[0]), *(("", line) for line in lines[1:])]
-    arguments = ", ".join(f"{name}={value!r}" for name, value in result.settings.items())
+        facts.append(_GAP)
+        if cause.text:
+            place = "" if cause.line in (None, part) else f"{cause.line}: "
+            facts += [(part, place + cause.text), ("", cause.reason)]
+        else:
+            facts.append((part, cause.reason))
     return [
         *facts,
-        ("", ""),
-        ("use", f"Machine({arguments})"),
-        ("or", _as_options(result.settings)),
+        _GAP,
+        ("use", as_call(result.settings)),
+        ("or", as_options(result.settings)),
         ("then", f"{result.after.reason} ({result.after.pairs:,} fresh pairs)"),
     ]
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from fixedwalk.report.figures import COLOURS, new_figure
-from fixedwalk.report.page import Page, number
+from fixedwalk.report.page import Page
+from fixedwalk.report.wording import counted, number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -14,18 +15,34 @@ if TYPE_CHECKING:
 
 __all__ = ["page", "plot"]
 
+#: So many coordinates of the centre are printed.
+_SHOWN = 6
+
+
+def _answer(result: BodyDescription) -> str:
+    kind = "body given by a membership function" if result.kind == "membership function" else result.kind
+    if result.long:
+        kind = f"long, thin {kind}"
+    article = "an" if kind[0] in "aeiou" else "a"
+    return (
+        f"{result.name} is {article} {kind} in {counted(result.dimension, 'dimension')}, which the ball walk crosses "
+        f"in about {number(result.crossing_steps, 2)} accepted steps (estimated)."
+    )
+
 
 def page(result: BodyDescription) -> Page:
     """List what was read, and warn of a body that is flat or long."""
-    lost = result.ambient_dimension - result.dimension
-    shown = ", ".join(f"{value:.6g}" for value in result.center[:6])
+    flat = result.dimension < result.ambient_dimension
+    dimension = number(result.dimension)
+    if flat:
+        dimension += f", in {result.ambient_dimension:,} coordinates"
+    center = [f"{value:.6g}" for value in result.center[:_SHOWN]]
+    if len(result.center) > _SHOWN:
+        center.append("...")
     facts = [
-        (
-            "dimension",
-            number(result.dimension) + (f", in {result.ambient_dimension:,} coordinates" if lost else ""),
-        ),
+        ("dimension", dimension),
         ("inradius", number(result.inradius, 6)),
-        ("centre", f"({shown}{', ...' if len(result.center) > 6 else ''})"),
+        ("centre", f"({', '.join(center)})"),
         ("diameter", f"{number(result.length)} (estimated)"),
         ("grid lies in", result.coordinates),
         ("magnitudes", f"at most {number(result.magnitude)} in those coordinates"),
@@ -36,7 +53,7 @@ def page(result: BodyDescription) -> Page:
     if result.inequalities is not None:
         facts.insert(0, ("rows", f"inequalities {result.inequalities:,}, equalities {result.equalities:,}"))
     notes = list(result.notes)
-    if lost:
+    if flat:
         notes.append("The body is flat. The walk runs in its affine hull; draws come back in your coordinates.")
     if result.long:
         notes.append(
@@ -44,7 +61,7 @@ def page(result: BodyDescription) -> Page:
             "end. A shorter run than the steps to cross sees only part of it. "
             "Pass --round, or use body.rounded()."
         )
-    return Page(f"{result.name}: {result.kind}", facts, notes=notes)
+    return Page(_answer(result), facts, notes=notes)
 
 
 def plot(result: BodyDescription) -> Figure:

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import dataclasses
-import decimal
 import math
 from typing import TYPE_CHECKING
 
 from fixedwalk.report.figures import new_figure
-from fixedwalk.report.page import Page, PageTable, number
+from fixedwalk.report.page import Fact, Page, PageTable
 from fixedwalk.report.runs import machine_facts, row_label, walk_fact
+from fixedwalk.report.wording import at_most, counted, number
 from fixedwalk.theory.bound import ProvedBound
 from fixedwalk.theory.proved_bits import ProvedBits
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["THEOREM_WORDS", "at_most", "bound_line", "page", "plot"]
+__all__ = ["THEOREM_WORDS", "bound_line", "page", "plot"]
 
 #: What each theorem covers.
 THEOREM_WORDS = {
@@ -26,44 +26,43 @@ THEOREM_WORDS = {
 }
 
 
-def at_most(value: float | None) -> str:
-    """Format an upper bound to three digits, rounding up so that it stays one."""
-    if value is None or not 1e-300 < value < math.inf:
-        return "1e-300" if value is not None and 0 < value < 1 else number(value)
-    return number(float(decimal.Context(3, decimal.ROUND_CEILING).create_decimal(repr(float(value)))))
-
-
-def _steps(count: int) -> str:
-    return "one step" if count == 1 else f"{count:,} steps"
+def _distance(bound: ProvedBound) -> str | None:
+    """Give the proved distance, as a power of two if a float cannot hold it; or None if nothing is proved."""
+    if bound.reason is not None or bound.distance is None or bound.log2_distance is None:
+        return None
+    return at_most(bound.distance) if bound.distance > 1e-300 else f"2^{math.ceil(bound.log2_distance)}"
 
 
 def bound_line(bound: ProvedBound) -> str:
     """Say in one line what is proved, or why nothing is."""
-    if bound.reason is not None or bound.distance is None or bound.log2_distance is None:
-        return f"nothing is proved for {_steps(bound.steps)}: {bound.reason}"
-    distance = at_most(bound.distance) if bound.distance > 1e-300 else f"2^{math.ceil(bound.log2_distance)}"
+    steps, distance = counted(bound.steps, "step"), _distance(bound)
+    if distance is None:
+        return f"nothing is proved for {steps}: {bound.reason}"
     return (
-        f"proved within {distance} of the ideal chain over {_steps(bound.steps)} by the {bound.theorem} theorem, "
+        f"proved within {distance} of the ideal chain over {steps} by the {bound.theorem} theorem, "
         f"mostly from {bound.cause}"
     )
 
 
-def _theorems_table(bound: ProvedBound) -> PageTable:
-    rows = [[name, at_most(distance), THEOREM_WORDS[name]] for name, distance in bound.distances.items()]
-    rows += [[name, "none", f"not covered: {fault}"] for name, fault in bound.not_covered.items()]
-    return PageTable(["theorem", "distance", ""], rows, "The whole run, proved", 3)
+def _bound_answer(bound: ProvedBound) -> str:
+    run, distance = f"a run of {counted(bound.steps, 'step')}", _distance(bound)
+    if bound.machine is not None:
+        run += f" in {bound.machine['name']}"
+    if distance is None:
+        return f"Nothing is proved about {run}, which does not show harm."
+    return f"It is proved that {run} stays within {distance} of the ideal run."
 
 
-def _bound_page(bound: ProvedBound) -> Page:
-    facts = []
-    if bound.walk is not None and bound.machine is not None:
-        facts += [walk_fact(bound.walk), *machine_facts(bound.machine), ("λ", number(bound.lam))]
-    facts.append(("bound", bound_line(bound)))
-    if bound.normal is None or bound.uniform is None:
-        return Page("The proved bound", facts)
-    if bound.last_draw is not None:
-        facts.append(("last draw", f"proved within {at_most(bound.last_draw)} of the uniform law"))
-    facts.append(("parting", f"proved at most {at_most(bound.parting)} per step, under the mirror coupling"))
+def _bits_answer(result: ProvedBits) -> str:
+    goal = f"for a run of {counted(result.steps, 'step')} to stay within {number(result.epsilon)} of the ideal run"
+    if result.bits is None:
+        return f"No width is proved enough {goal}, which does not show harm."
+    return f"{result.bits} bits are proved enough {goal}."
+
+
+def _tables(bound: ProvedBound) -> list[PageTable]:
+    theorems = [[name, at_most(distance), THEOREM_WORDS[name]] for name, distance in bound.distances.items()]
+    theorems += [[name, "none", f"not covered: {fault}"] for name, fault in bound.not_covered.items()]
     rows = [
         [row_label(name), number(row.lam), *map(at_most, (row.delta, row.error, row.failure))]
         for name, row in bound.rows.items()
@@ -71,30 +70,40 @@ def _bound_page(bound: ProvedBound) -> Page:
     samplers = [
         [law, sampler.name, *map(at_most, (sampler.error, sampler.failure, sampler.cutoff))]
         for law, sampler in (("normal", bound.normal), ("uniform", bound.uniform))
+        if sampler is not None
     ]
-    tables = [
-        _theorems_table(bound),
-        PageTable(["row", "λ", "δ", "error", "except with"], rows, "One step, proved"),
-        PageTable(
-            ["law", "sampler", "error", "except with", "cutoff"], samplers, "Samplers before rounding, proved", 2
-        ),
+    accuracy = ["error at most", "but for a chance of"]
+    return [
+        PageTable(["theorem", "distance", "holds for"], theorems, "The whole run (proved)", labels=3),
+        PageTable(["row", "scale λ", "distance δ", *accuracy], rows, "One step (proved)"),
+        PageTable(["law", "sampler", *accuracy, "cutoff"], samplers, "Samplers before rounding (proved)", labels=2),
     ]
+
+
+def _bound_page(bound: ProvedBound) -> Page:
+    facts: list[Fact] = []
+    if bound.walk is not None and bound.machine is not None:
+        facts += [walk_fact(bound.walk), *machine_facts(bound.machine), ("scale λ", number(bound.lam))]
+    facts.append(("bound", bound_line(bound)))
+    if bound.normal is None or bound.uniform is None:
+        return Page(_bound_answer(bound), facts)
+
+    if bound.last_draw is not None:
+        facts.append(("last draw", f"proved within {at_most(bound.last_draw)} of the uniform law"))
+    facts.append(("parting", f"proved at most {at_most(bound.parting)} per step, under the mirror coupling"))
     note = "The bound assumes independent, fair input bits. A large one does not show harm."
-    return Page("The proved bound", facts, tables, [note])
+    return Page(_bound_answer(bound), facts, _tables(bound), [note])
 
 
 def page(result: ProvedBound | ProvedBits) -> Page:
     """List what is proved about the run, each row and each sampler."""
     if isinstance(result, ProvedBound):
         return _bound_page(result)
-    inner = _bound_page(result.bound)
-    target = f"{number(result.epsilon)} over {_steps(result.steps)}"
-    answer = (
-        f"none for {target}: {result.reason}" if result.bits is None else f"{result.bits} proved enough for {target}"
-    )
+    bits = f"none: {result.reason}" if result.bits is None else f"{result.bits} proved enough"
     if result.last_draw_bits is not None:
-        answer += f", and {result.last_draw_bits} for the last draw alone"
-    return dataclasses.replace(inner, title="The proved width", facts=[("bits", answer), *inner.facts])
+        bits += f", and {result.last_draw_bits} for the last draw alone"
+    at_that_width = _bound_page(result.bound)
+    return dataclasses.replace(at_that_width, answer=_bits_answer(result), facts=[("bits", bits), *at_that_width.facts])
 
 
 def plot(result: ProvedBound | ProvedBits) -> Figure:

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from fixedwalk.report.figures import COLOURS, new_figure
-from fixedwalk.report.page import Page, PageTable, number
-from fixedwalk.report.theorem import regime_text, tiny
+from fixedwalk.report.page import Fact, Page, PageTable
+from fixedwalk.report.theorem import allowance, regime_text
+from fixedwalk.report.wording import number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,15 +30,18 @@ def _distance(value: float) -> str:
     return number(value, 4) if value >= _NOISE else f"< {_NOISE:g}"
 
 
-def _notes(result: ChainComparison) -> list[str]:
-    wanted = f"ε = {number(result.epsilon)}"
+def _answer(result: ChainComparison) -> str:
+    near = f"within {number(result.epsilon)} of the ideal stationary law"
     if result.guaranteed or result.bound <= result.epsilon:
         start = result.t_epsilon if result.guaranteed else result.bound_from
-        notes = [f"Proved: the perturbed chain is within {wanted} of π from step {start:,} on."]
-    elif result.gap <= result.epsilon:
-        notes = [f"The perturbed chain ends within {wanted} of π, although the theorem cannot show it."]
-    else:
-        notes = [f"The perturbed chain does not settle within {wanted} of π."]
+        return f"Proved: the perturbed chain is {near} from step {number(start)} on."
+    if result.gap <= result.epsilon:
+        return f"The perturbed chain ends {near} (computed), although the theorem cannot show it."
+    return f"The perturbed chain does not settle {near}: it can stay {_distance(result.gap)} away (computed)."
+
+
+def _notes(result: ChainComparison) -> list[str]:
+    notes = []
     if result.discrete_metric and 0 < result.lam <= 1 and not result.guaranteed and result.lipschitz:
         notes.append("On this metric every λ ≤ 1 measures total variation, and λ = 0 gives the best bound.")
     if len(result.closed_classes) > _MOST_ROWS:
@@ -47,62 +51,51 @@ def _notes(result: ChainComparison) -> list[str]:
     return notes
 
 
-def page(result: ChainComparison) -> Page:
-    """List the theorem's constants, the closed classes, and the true distance beside the bound."""
-    how = "exact" if result.exact else "computed"
+def _facts(result: ChainComparison) -> list[Fact]:
+    basis = "exact" if result.exact else "computed"
     metric = "the discrete metric" if result.discrete_metric else "the given metric"
-    allowed = tiny(result.delta_allowed, result.log2_delta_allowed)
+    delta_state = _named(result, [result.delta_state])
+    allowed = allowance(result.delta_allowed, result.log2_delta_allowed)
     size = number(result.bound, 4) if result.exact and result.delta else _distance(result.bound)
-    bound = f"{size} from step {result.bound_from:,} on (proved)"
-    worst = _named(result, [result.worst_start])
-    facts = [
+    bound = f"{size} from step {number(result.bound_from)} on (proved)"
+    worst_start = _named(result, [result.worst_start])
+    return [
         ("states", f"{result.ideal_states:,} ideal, {result.perturbed_states:,} perturbed"),
         ("distance", f"Prohorov with λ = {number(result.lam, 6)}, on {metric}"),
-        (
-            "step error δ",
-            f"{number(float(result.delta), 6)} at state {_named(result, [result.delta_state])} ({how})",
-        ),
-        ("Lipschitz C", f"{number(float(result.lipschitz), 6)} ({how})"),
-        ("threshold time τ", f"{result.tau:,} (computed)"),
+        ("step error δ", f"{number(float(result.delta), 6)} at state {delta_state} ({basis})"),
+        ("Lipschitz C", f"{number(float(result.lipschitz), 6)} ({basis})"),
+        ("threshold time τ", f"{number(result.tau)} (computed)"),
         ("regime", regime_text(result.regime, result.growth)),
-        (
-            "δ allowed",
-            f"{allowed} for ε = {number(result.epsilon)} from step {result.t_epsilon:,} on (proved)",
-        ),
+        ("δ allowed", f"{allowed} for ε = {number(result.epsilon)} from step {number(result.t_epsilon)} on (proved)"),
         ("bound", bound if result.bound < 1 else "none below 1: δ is too large for the theorem"),
-        (
-            "long-run gap",
-            f"{_distance(result.gap)} from state {worst}, a worst start (computed)",
-        ),
+        ("long-run gap", f"{_distance(result.gap)} from state {worst_start}, a worst start (computed)"),
     ]
-    classes = [
-        [
-            _named(result, c.states),
-            number(len(c.states)),
-            number(c.period),
-            _distance(c.gap),
-            _distance(c.stationary_gap),
-        ]
-        for c in result.closed_classes[:_MOST_ROWS]
+
+
+def _classes_table(result: ChainComparison) -> PageTable:
+    rows = []
+    for ending in result.closed_classes[:_MOST_ROWS]:
+        gaps = _distance(ending.gap), _distance(ending.stationary_gap)
+        rows.append([_named(result, ending.states), number(len(ending.states)), number(ending.period), *gaps])
+    columns = ["states", "size", "period", "gap", "gap of time averages"]
+    return PageTable(columns, rows, "Closed classes of the perturbed chain")
+
+
+def _curve_table(result: ChainComparison) -> PageTable:
+    # Counting from the end keeps the last moment.
+    stride = len(result.curve) // _MOST_ROWS + 1
+    moments = reversed(result.curve[::-stride])
+    rows = [
+        [number(moment.time), _distance(moment.distance), _distance(moment.bound), _named(result, [moment.worst_start])]
+        for moment in moments
     ]
-    moments = result.curve[:: -(len(result.curve) // _MOST_ROWS + 1)][::-1]
-    curve = [
-        [number(m.time), _distance(m.distance), _distance(m.bound), _named(result, [m.worst_start])] for m in moments
-    ]
-    tables = [
-        PageTable(
-            ["states", "size", "period", "gap", "gap of time averages"],
-            classes,
-            "Closed classes of the perturbed chain",
-        ),
-        PageTable(
-            ["step", "true (computed)", "bound (proved)", "worst start"],
-            curve,
-            "Distance from the ideal stationary law π",
-            labels=0,
-        ),
-    ]
-    return Page("A finite chain and its perturbed copy", facts, tables, _notes(result))
+    columns = ["step", "true (computed)", "bound (proved)", "worst start"]
+    return PageTable(columns, rows, "Distance from the ideal stationary law", labels=0)
+
+
+def page(result: ChainComparison) -> Page:
+    """List the theorem's constants, the closed classes, and the true distance beside the bound."""
+    return Page(_answer(result), _facts(result), [_classes_table(result), _curve_table(result)], _notes(result))
 
 
 def plot(result: ChainComparison) -> Figure:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fixedwalk.report.figures import new_figure
-from fixedwalk.report.page import Page, PageTable, number
+from fixedwalk.report.page import Page, PageTable
+from fixedwalk.report.wording import counted, number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -36,12 +37,21 @@ def _spelled(values: list[float]) -> str:
     return f"{first}  …" if len(values) > _MOST_SHOWN else first
 
 
+def _answer(result: ChainStep) -> str:
+    count = _count(result)
+    changed = np.reshape(result.x != result.Y, (count, -1))
+    if count > 1:
+        return f"The state changes in {np.count_nonzero(changed.any(axis=1)):,} of these {count:,} steps."
+    if not changed.any():
+        return "The step leaves the state as it was."
+    return f"The step changes {np.count_nonzero(changed):,} of {counted(changed.size, 'coordinate')}."
+
+
 def page(result: ChainStep) -> Page:
     """Lay out the first step."""
-    lines = [[name, _spelled(values)] for name, values in _vectors(result)]
-    count = _count(result)
-    title = "One implemented step" if count == 1 else f"The first of {count:,} implemented steps"
-    return Page(title, [("overflows", number(result.overflows))], [PageTable(["row", "values"], lines, labels=2)])
+    rows = [[name, _spelled(values)] for name, values in _vectors(result)]
+    table = PageTable(["row", "values"], rows, "The first step" if _count(result) > 1 else "", labels=2)
+    return Page(_answer(result), [("overflows", number(result.overflows))], [table])
 
 
 def plot(result: ChainStep) -> Figure:

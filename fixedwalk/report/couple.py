@@ -8,8 +8,9 @@ import numpy as np
 
 from fixedwalk.report.bound import bound_line
 from fixedwalk.report.figures import new_figure
-from fixedwalk.report.page import Page, PageTable, number
+from fixedwalk.report.page import Fact, Page, PageTable
 from fixedwalk.report.runs import lam_words, reference_fact, run_page, run_title
+from fixedwalk.report.wording import at_most, counted, number, percent
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,22 +20,38 @@ if TYPE_CHECKING:
 __all__ = ["page", "plot"]
 
 
+def _finding(result: Coupling) -> str:
+    parted = sum(result.parted.values())
+    runs = f"{parted:,} of {counted(result.chains, 'run')} of {counted(result.steps, 'step')}"
+    parting = f"{runs} parted from the ideal chain"
+    if result.whole_run_upper >= 1:
+        return f"{parting}, which gives no bound on the distance between them and does not show harm (measured)"
+    distance = f"the distance between whole runs is at most {at_most(result.whole_run_upper)}"
+    return f"{parting}, and {distance} (measured, at {percent(result.confidence)} confidence)"
+
+
 def _bounds(result: Coupling, title: str) -> PageTable:
     rows = [
-        ["first partings a step", number(result.rate), number(result.rate_upper)],
-        ["share of pairs that ever parted", number(result.parted_share), number(result.parted_upper)],
-        ["distance over the whole run", number(result.whole_run), number(result.whole_run_upper)],
-        [f"distance at step {result.steps:,} alone", number(result.distance), number(result.distance_upper)],
+        ["chance of parting in a step", number(result.rate), at_most(result.rate_upper)],
+        ["share of pairs that ever parted", number(result.parted_share), at_most(result.parted_upper)],
+        ["distance over the whole run", number(result.whole_run), at_most(result.whole_run_upper)],
+        [f"distance at step {result.steps:,} alone", number(result.distance), at_most(result.distance_upper)],
     ]
-    return PageTable(["", "measured", f"upper limit ({100 * result.confidence:g}%)"], rows, title)
+    return PageTable(["", "measured", f"upper limit ({percent(result.confidence)})"], rows, title)
 
 
-def page(result: Coupling) -> Page:
-    """Lay out partings, their growth and the distance bounds."""
+def _partings_by_step(result: Coupling) -> PageTable:
+    marks = sorted({max(result.steps // part, 1) for part in (64, 16, 4, 2, 1)})
+    times = result.parted_at[result.parted_at > 0]
+    shares = [np.count_nonzero(times <= mark) / result.chains for mark in marks]
+    return PageTable(["by step", *map(number, marks)], [["share parted", *map(number, shares)]])
+
+
+def _facts(result: Coupling) -> list[Fact]:
+    pairs = f"{counted(result.chains, 'pair')} of {counted(result.steps, 'step')}"
     causes = ", ".join(f"{cause} {count:,}" for cause, count in result.parted.items() if count) or "none"
-    scale = lam_words(result.lam, result.spreads)
     facts = [
-        ("run", f"{result.chains:,} pairs of {result.steps:,} steps, {result.coupling} coupling, {scale}"),
+        ("run", f"{pairs}, {result.coupling} coupling, {lam_words(result.lam, result.spreads)}"),
         reference_fact(result),
         ("partings", causes),
         ("together", f"mean distance {number(result.mean_together)}, greatest {number(result.max_together)}"),
@@ -42,22 +59,26 @@ def page(result: Coupling) -> Page:
     if (cost := result.steering) is not None:
         turns = f"{number(cost.turns)} for the turns (measured, upper limit {number(cost.turns_upper)})"
         facts.append(("steering", f"the distances include {number(cost.tail)} for the normal's tails, and {turns}"))
-    looser = result.bound.reason is None and (result.coupling, result.bound.theorem) != ("mirror", "rows")
-    facts.append(("bound", bound_line(result.bound) + "; this coupling's own figures may exceed that" * looser))
+
+    bound = bound_line(result.bound)
+    # Only the rows theorem is about a coupling that can be run, which is the mirror.
+    if result.bound.reason is None and (result.coupling, result.bound.theorem) != ("mirror", "rows"):
+        bound += "; this coupling's own figures may exceed that"
+    return [*facts, ("bound", bound)]
+
+
+def page(result: Coupling) -> Page:
+    """Lead with the partings and the bound that they give, and lay out their growth."""
     tables = [_bounds(result, "")]
     if result.control is not None:
         tables.append(_bounds(result.control, "Control: a table from a perfect generator"))
     if result.parted_share:
-        marks = sorted({max(result.steps >> shift, 1) for shift in (6, 4, 2, 1, 0)})
-        shares = [
-            number(np.count_nonzero((result.parted_at > 0) & (result.parted_at <= t)) / result.chains) for t in marks
-        ]
-        tables.append(PageTable(["by step", *map(number, marks)], [["share parted", *shares]]))
-    note = (
-        "The distances bound from above the Prohorov distance to the ideal chain after as many steps, not to its "
-        "stationary law. A large one does not show harm."
-    )
-    return run_page(result, "Whole paths, implemented against ideal", facts, tables, [note])
+        tables.append(_partings_by_step(result))
+    notes = [
+        "Each distance is only an upper bound on the Prohorov distance. A large one does not show harm.",
+        "It compares with the ideal chain after as many steps, not with the stationary law.",
+    ]
+    return run_page(result, _finding(result), _facts(result), tables, notes)
 
 
 def plot(result: Coupling) -> Figure:
@@ -65,7 +86,7 @@ def plot(result: Coupling) -> Figure:
     figure, (growth, ends) = new_figure(f"{result.coupling.capitalize()} coupling: {run_title(result)}", columns=2)
     steps, shares = result.curve["steps"], result.curve["parted"]
     growth.plot(steps[shares > 0], shares[shares > 0], "o-", markersize=3, label="measured")
-    growth.plot(result.steps, result.parted_upper, "v", label=f"upper limit ({100 * result.confidence:g}%)")
+    growth.plot(result.steps, result.parted_upper, "v", label=f"upper limit ({percent(result.confidence)})")
     if result.rate:
         growth.plot(steps, -np.expm1(-result.rate * steps), "--", color="grey", label="at a constant rate")
     growth.set(

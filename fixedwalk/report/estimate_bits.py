@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from fixedwalk.report.bias import asked_facts, draw_intervals
 from fixedwalk.report.bias_by_format import format_table
-from fixedwalk.report.bits import unit
+from fixedwalk.report.bits import unit, width_facts
 from fixedwalk.report.figures import new_figure
 from fixedwalk.report.page import Page, PageTable
-from fixedwalk.report.runs import machine_facts, walk_fact
+from fixedwalk.report.runs import walk_fact
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,7 +23,7 @@ def _sentence(result: EstimateBits) -> str:
     if result.measured is None:
         return f"No width is shown to be enough for the estimates: {result.measured_cause}."
     harm = "" if result.too_few is None else f", and {result.too_few} are too few"
-    return f"{result.measured} {unit(result.floating)} are enough for the estimates{harm}."
+    return f"{result.measured} {unit(result.floating)} are enough for the estimates{harm} (measured)."
 
 
 def page(result: EstimateBits) -> Page:
@@ -32,13 +32,13 @@ def page(result: EstimateBits) -> Page:
     rows = [
         [label, str(bits), f"{found.reason} ({found.pairs:,} fresh pairs)"] for label, bits, found in answers if found
     ]
-    tables = [PageTable(["", "bits", ""], rows, unit(result.floating).capitalize(), labels=3)] if rows else []
+    tables = [PageTable(["", "bits", "evidence"], rows, unit(result.floating).capitalize(), labels=3)] if rows else []
     if result.formats is not None:
         tables.append(format_table(result.formats))
     notes = []
     if result.integer_bits is not None:
         notes.append(f"The machine had {result.integer_bits} integer bits too, the sign among them.")
-    facts = [walk_fact(result.walk), *machine_facts(result.machine), *asked_facts(result)]
+    facts = [walk_fact(result.walk), *width_facts(result.template, result.machine), *asked_facts(result)]
     return Page(_sentence(result), facts, tables, [*notes, *result.notes])
 
 

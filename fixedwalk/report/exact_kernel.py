@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.report.figures import COLOURS, new_figure
-from fixedwalk.report.page import Page, number
+from fixedwalk.report.page import Page
 from fixedwalk.report.runs import machine_facts, walk_fact
+from fixedwalk.report.wording import number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -26,10 +27,23 @@ def _point(values: NDArray[np.float64], noise: float = 0.0) -> str:
     return ", ".join(number(float(x) if abs(x) > noise else 0.0) for x in values)
 
 
-def _findings(kernel: ExactKernel) -> list[str]:
+def _distance(kernel: ExactKernel) -> str:
+    return number(kernel.total_variation if kernel.total_variation > _NOISE else 0.0)
+
+
+def _finding(kernel: ExactKernel) -> str:
     if kernel.frozen:
-        cause = "every attempt is void" if not len(kernel.moves) else "every move is rejected or rounds to nothing"
-        return [f"The chain is frozen, because {cause}."]
+        cause = "every move is rejected or rounds to nothing" if len(kernel.moves) else "every attempt is void"
+        return f"the chain is frozen, because {cause}"
+    distance = f"at a distance of {_distance(kernel)} from the uniform law on the grid (computed)"
+    if kernel.classes > 1:
+        return f"the walk's long-run law depends on its start, and from this one it lies {distance}"
+    return f"the walk's long-run law lies {distance}"
+
+
+def _notes(kernel: ExactKernel) -> list[str]:
+    if kernel.frozen:
+        return []
     notes = []
     if kernel.frozen_bits and (bits := min(kernel.frozen_bits)):
         notes.append(f"The lowest {'bit' if bits == 1 else f'{bits} bits'} of each coordinate can never change.")
@@ -45,7 +59,6 @@ def _findings(kernel: ExactKernel) -> list[str]:
 def page(kernel: ExactKernel) -> Page:
     """List the chain's structure, and how its stationary law differs from the uniform one."""
     noise = _NOISE * float(np.ptp(kernel.states))
-    distance = kernel.total_variation if kernel.total_variation > _NOISE else 0.0
     classes = "one closed class" if kernel.classes == 1 else f"{kernel.classes:,} closed classes"
     facts = [
         walk_fact(kernel.walk),
@@ -55,10 +68,10 @@ def page(kernel: ExactKernel) -> Page:
         ("void", f"{number(kernel.void)} of attempts"),
         ("long run", f"from {_point(kernel.start)}, on {kernel.reached:,} of the states"),
         ("tilt", f"{_point(kernel.tilt, noise)}: its mean, less that of the uniform law on the grid"),
-        ("distance", f"{number(distance)} from that uniform law, in total variation"),
+        ("distance", f"{_distance(kernel)} from that uniform law, in total variation"),
     ]
-    notes = [*_findings(kernel), "Every figure is computed from all inputs and all states. Nothing is sampled."]
-    return Page("The exact kernel" + ": FROZEN" * kernel.frozen, facts, notes=notes)
+    notes = [*_notes(kernel), "Every figure is computed from all inputs and all states. Nothing is sampled."]
+    return Page(f"In {kernel.machine['name']}, {_finding(kernel)}.", facts, notes=notes)
 
 
 def _draw(figure: Figure, axes: Any, points: NDArray[np.float64], heights: NDArray[np.float64], label: str) -> None:
@@ -78,8 +91,8 @@ def _draw(figure: Figure, axes: Any, points: NDArray[np.float64], heights: NDArr
 
 def plot(kernel: ExactKernel) -> Figure:
     """Draw the stationary law and the law of a proposed move."""
-    title = f"The exact kernel: {kernel.walk['body']}, {kernel.machine['formats']['Y']}, {kernel.machine['rounding']}"
-    figure, (law, moves) = new_figure(title + ", FROZEN" * kernel.frozen, columns=2)
+    title = f"The exact kernel: {kernel.walk['body']}, {kernel.machine['name']}, {kernel.machine['rounding']}"
+    figure, (law, moves) = new_figure(f"{title}, FROZEN" if kernel.frozen else title, columns=2)
     _draw(figure, law, kernel.states, kernel.density, "probability, with uniform as 1")
     if kernel.states.shape[1] == 1:
         law.axhline(1, color=COLOURS[1], linewidth=1)

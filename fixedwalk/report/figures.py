@@ -6,7 +6,7 @@ import io
 import textwrap
 from typing import TYPE_CHECKING, Any
 
-from fixedwalk.report.page import printable
+from fixedwalk.report.wording import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -11,8 +11,9 @@ import numpy as np
 
 from fixedwalk.report.bits import ANSWER_COLOURS, unit
 from fixedwalk.report.figures import new_figure
-from fixedwalk.report.page import Page, PageTable, number
-from fixedwalk.report.runs import row_label
+from fixedwalk.report.page import Fact, Page, PageTable
+from fixedwalk.report.runs import own_modes, row_label
+from fixedwalk.report.wording import counted, number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from fixedwalk.experiments.sweep.growth import GrowthFit
     from fixedwalk.experiments.sweep.result import Sweep
 
-__all__ = ["page", "plot"]
+__all__ = ["finding", "page", "plot"]
 
 Points = Sequence[Mapping[str, Any]]
 
@@ -48,6 +49,21 @@ def _title(result: Sweep) -> str:
     return "Bits against the dimension" if result.fit is None else _VERDICT_WORDS[result.fit.verdict]
 
 
+def finding(result: Sweep) -> str:
+    """Say how the measured widths grow, as a clause."""
+    known = [point for point in result.successes if point["measured"] is not None]
+    dimensions = counted(len({point["dimension"] for point in known}), "dimension")
+    if result.fit is None:
+        return f"A width was found in {dimensions}, which is too few to tell how bits grow"
+    basis = f"estimated from {dimensions}"
+    if extrapolated := sum(bool(point["extrapolated"]) for point in known):
+        basis += f", with {counted(extrapolated, 'width')} extrapolated"
+    growth = _VERDICT_WORDS[result.fit.verdict]
+    if result.fit.verdict == "logarithmic":
+        growth += f": {result.fit.slope:.1f} more each time the dimension n doubles"
+    return f"{growth} ({basis})"
+
+
 def _subject(result: Sweep) -> str:
     """Say what the sweep held fixed."""
     point = result.successes[0]
@@ -70,12 +86,13 @@ def _machine_line(points: Points) -> str:
         return min(names) if len(names) == 1 else re.sub(r"[0-9]+", "*", min(names))
 
     first = points[0]
+
+    def by_row(setting: str) -> dict[str, str]:
+        prefix = f"machine.{setting}."
+        return {key.removeprefix(prefix): mode for key, mode in first.items() if key.startswith(prefix) and mode}
+
     modes = [f"rounding {common('rounding')}"]
-    for setting, verb in (("machine.row_rounding.", "rounds"), ("machine.row_overflow.", "overflows by")):
-        given = {key.removeprefix(setting): mode for key, mode in first.items() if key.startswith(setting) and mode}
-        modes += [f"{row_label(row)} {verb} {mode}" for row, mode in given.items()]
-    if first.get("machine.subnormals") == "flush":
-        modes.append("subnormals flushed")
+    modes += own_modes(by_row("row_rounding"), by_row("row_overflow"), first.get("machine.subnormals"))
     fused = ", fused products" if first.get("machine.fused") else ""
 
     return (
@@ -96,7 +113,7 @@ def _widths_table(points: Points) -> PageTable:
         before = [number(point[name]) for name in ("dimension", "steps", "too_few", "measured")]
         after = [number(point[name]) for name in ("proved", "integer_bits")]
         rows.append([*before, "" if point["measured"] is None else basis, *after])
-    columns = ["n", "steps", "too few", "measured", "", "proved", "integer bits"]
+    columns = ["n", "steps", "too few", "measured", "how", "proved", "integer bits"]
     return PageTable(columns, rows, unit(points[0]["floating"]).capitalize(), labels=0)
 
 
@@ -120,19 +137,19 @@ def _scaling_notes(result: Sweep) -> list[str]:
     rows = ", ".join(f"{row_label(row)} {ratio:.2f}δ" for row, ratio in scaling.greatest.items())
     verdict = "holds" if scaling.holds else "FAILS: the attained δ grows with n"
     return [
-        f"The paper's scaling {verdict}. With exact arithmetic and the samplers at δ/n and δ², for δ = "
-        f"1/{1 / scaling.delta:g}, the most that each row attains at any n is {rows} (measured)."
+        f"The paper's scaling of the samplers {verdict}. Arithmetic was exact, the samplers' errors were δ/n and δ², "
+        f"and δ was 1/{1 / scaling.delta:g}. The rows' greatest distances at any n were {rows} (measured)."
     ]
 
 
-def page(result: Sweep, facts: Sequence[tuple[str, str]], notes: Sequence[str]) -> Page:
-    """Lay out the widths and their fits, with the facts and notes that every sweep has."""
+def page(result: Sweep, answer: str, facts: Sequence[Fact], notes: Sequence[str]) -> Page:
+    """Lay out the widths and their fits, with the answer, facts and notes that every sweep has."""
     points = result.successes
     tables = [_widths_table(points)]
     if fits := _fits(result):
         tables.append(_fits_table(fits))
     facts = [("run", _subject(result)), ("machine", _machine_line(points)), *facts]
-    return Page(_title(result), facts, tables, [*_scaling_notes(result), *notes])
+    return Page(answer, facts, tables, [*_scaling_notes(result), *notes])
 
 
 def _draw_answer(panel: Any, points: Points, answer: str, fit: GrowthFit | None) -> _Label | None:

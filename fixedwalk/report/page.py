@@ -1,41 +1,48 @@
-"""One layout for every report, in a terminal and in a notebook. Users' text always stays text."""
+"""The one form of every report, in a terminal and in a notebook. Users' text always stays text."""
 
 from __future__ import annotations
 
 import html
-import io
-import math
-import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
 
-from rich import box
-from rich.console import Console, Group, RenderableType
-from rich.table import Table as RichTable
-from rich.text import Text
+from rich.cells import cell_len
 
-__all__ = ["Page", "PageTable", "listed", "number", "printable"]
+from fixedwalk.report.layout import Column, padded, table_lines, wrapped, wrapped_code
+from fixedwalk.report.wording import printable
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+__all__ = ["WIDTH", "Code", "Fact", "Line", "Page", "PageTable"]
 
-
-def printable(text: str) -> str:
-    """Spell out control characters, which a terminal would otherwise obey."""
-    return _CONTROL.sub(lambda match: repr(match.group())[1:-1], text)
-
-
-def listed(names: Sequence[str]) -> str:
-    """Join some names as a sentence would."""
-    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
+#: No printed line is wider.
+WIDTH = 100
+#: A fact's label that is wider than this gets a line of its own.
+_WIDEST_LABEL = 24
 
 
-def number(value: float | None, digits: int = 3) -> str:
-    """Format a figure for a table: whole counts in full, the rest to `digits` significant digits."""
-    if value is None or value != value:
-        return "-"
-    if isinstance(value, int):
-        return f"{value:,}"
-    return f"{float(value):.{digits}g}" if math.isfinite(value) else "∞" if value > 0 else "-∞"
+@dataclass(frozen=True)
+class Code:
+    """Text to be copied and run. It is broken only between its `words`, and a broken line ends with `line_end`.
+
+    A word may hold line breaks of its own, after which nothing is indented.
+    """
+
+    words: Sequence[str]
+    line_end: str = ""
+
+    def __str__(self) -> str:
+        return " ".join(self.words)
+
+
+#: A label, and what is said under it.
+Fact: TypeAlias = tuple[str, str | Code]
+
+
+class Line(NamedTuple):
+    """One printed line, and whether a terminal shows it in bold."""
+
+    text: str
+    bold: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,47 +57,79 @@ class PageTable:
 
 @dataclass(frozen=True)
 class Page:
-    """A title, labelled facts, tables, and closing sentences."""
+    """A report: its answer, then labelled facts, tables, and closing sentences.
 
-    title: str
-    facts: Sequence[tuple[str, str]] = ()
+    The answer is one sentence that needs no symbols. It claims no more than the result shows, and says whether that
+    is proved, measured or extrapolated. If the chain is frozen or stuck, or nothing is decided, it says that first.
+    """
+
+    answer: str
+    facts: Sequence[Fact] = ()
     tables: Sequence[PageTable] = ()
     notes: Sequence[str] = ()
 
-    def __rich__(self) -> Group:
-        facts = RichTable.grid(padding=(0, 2))
-        facts.add_column(style="dim", no_wrap=True)
-        facts.add_column(overflow="fold")
-        for fact in self.facts:
-            facts.add_row(*(Text(printable(part)) for part in fact))
-        parts: list[RenderableType] = [Text(printable(self.title), style="bold"), facts]
-        for table in self.tables:
-            drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-            for index, name in enumerate(table.columns):
-                heading = Text(printable(name))
-                drawn.add_column(heading, justify="left" if index < table.labels else "right", overflow="fold")
-            for row in table.rows:
-                drawn.add_row(*(Text(printable(cell)) for cell in row))
-            parts += [Text(), *([Text(printable(table.title), style="bold")] if table.title else []), drawn]
-        if self.notes:
-            parts += [Text(), *(Text(printable(note)) for note in self.notes)]
-        return Group(*parts)
+    def __post_init__(self) -> None:
+        assert self.answer.endswith("."), "a report leads with a sentence, not a title"
 
-    def text(self, width: int = 110) -> str:
+    def lines(self, width: int = WIDTH) -> list[Line]:
+        """Lay the report out, with an empty line between its parts."""
+        parts = [
+            _paragraph(self.answer, width, bold=True),
+            [Line(text.rstrip()) for text in _fact_lines(self.facts, width)],
+            *(_table_lines(table, width) for table in self.tables),
+            [line for note in self.notes for line in _paragraph(note, width)],
+        ]
+        spaced = [line for part in parts if part for line in (Line(""), *part)]
+        return spaced[1:]
+
+    def text(self, width: int = WIDTH) -> str:
         """Render as plain text."""
-        file = io.StringIO()
-        Console(file=file, width=width, color_system=None, force_jupyter=False).print(self)
-        return "\n".join(line.rstrip() for line in file.getvalue().splitlines())
+        return "\n".join(line.text for line in self.lines(width))
 
     def html(self) -> str:
         """Render for a notebook."""
-
-        def line(tag: str, cells: Sequence[str]) -> str:
-            return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
-
-        parts = [f"<p><b>{html.escape(self.title)}</b></p>"]
-        parts += ["<table>", *(line("td", fact) for fact in self.facts), "</table>"]
+        parts = [f"<p><b>{html.escape(self.answer)}</b></p>"]
+        parts += ["<table>", *(_html_row("td", fact) for fact in self.facts), "</table>"]
         for table in self.tables:
-            parts += [f"<table><caption>{html.escape(table.title)}</caption>", line("th", table.columns)]
-            parts += [*(line("td", row) for row in table.rows), "</table>"]
-        return "".join([*parts, *(f"<p>{html.escape(note)}</p>" for note in self.notes)])
+            parts += [f"<table><caption>{html.escape(table.title)}</caption>", _html_row("th", table.columns)]
+            parts += [*(_html_row("td", row) for row in table.rows), "</table>"]
+        parts += [f"<p>{html.escape(note)}</p>" for note in self.notes]
+        return "".join(parts)
+
+
+def _paragraph(text: str, width: int, *, bold: bool = False) -> list[Line]:
+    return [Line(line, bold) for line in wrapped(printable(text), width)]
+
+
+def _fact_lines(facts: Sequence[Fact], width: int) -> Iterator[str]:
+    labels = [printable(label) for label, _ in facts]
+    label_width = max((size for size in map(cell_len, labels) if size <= _WIDEST_LABEL), default=0)
+    indent = label_width + 2
+    for label, (_, value) in zip(labels, facts, strict=True):
+        if cell_len(label) > label_width:
+            yield from wrapped(label, width)
+            margin = ""
+        else:
+            margin = label
+        if isinstance(value, Code):
+            lines = wrapped_code(value.words, value.line_end, width - indent)
+        else:
+            lines = wrapped(printable(value), width - indent)
+        for line in lines:
+            yield from (padded(margin, indent) + line).split("\n")
+            margin = ""
+
+
+def _table_lines(table: PageTable, width: int) -> list[Line]:
+    if not table.columns:
+        return []
+    columns = [
+        Column(printable(heading), [printable(row[place]) for row in table.rows], left=place < table.labels)
+        for place, heading in enumerate(table.columns)
+    ]
+    title = _paragraph(table.title, width, bold=True) if table.title else []
+    return [*title, *map(Line, table_lines(columns, width))]
+
+
+def _html_row(tag: str, cells: Sequence[str | Code]) -> str:
+    return "<tr>" + "".join(f"<{tag}>{html.escape(str(cell))}</{tag}>" for cell in cells) + "</tr>"

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from fixedwalk.report.figures import new_figure
-from fixedwalk.report.page import Page, PageTable, number
+from fixedwalk.report.page import Page, PageTable
+from fixedwalk.report.wording import at_least, listed, number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,28 +20,35 @@ def _rate(family: Family) -> str:
     return f"2^({family.slope:.2f}τ)" if family.exponential else f"τ^{family.slope:.2f}"
 
 
+def _answer(result: Regimes) -> str:
+    clauses = []
+    for name, family in result.families.items():
+        longer = "with each further step of it" if family.exponential else "when it doubles"
+        clauses.append(f"{2**-family.slope:.2g}-fold {longer} in the {name} regime")
+    return f"The step error that does harm falls as the mixing time grows: {listed(clauses)} (computed)."
+
+
+def _table(name: str, family: Family) -> PageTable:
+    columns = ["size", "τ", "C", "δ", "gap", "harmful δ (computed)", "allowed δ (proved)"]
+    rows = []
+    for member in family.members:
+        figures = member.size, member.tau, member.lipschitz, member.delta, member.gap, member.delta_harmful
+        rows.append([*map(number, figures), at_least(member.delta_allowed)])
+    return PageTable(columns, rows, f"{name.capitalize()}: the harmful δ falls like {_rate(family)}", labels=0)
+
+
 def page(result: Regimes) -> Page:
     """Give one table for each regime."""
-    columns = ["m", "τ", "C", "δ", "gap", "harmful δ (computed)", "allowed δ (proved)"]
-    tables = [
-        PageTable(
-            columns,
-            [
-                [number(x) for x in (m.size, m.tau, m.lipschitz, m.delta, m.gap, m.delta_harmful, m.delta_allowed)]
-                for m in family.members
-            ],
-            f"{name.capitalize()}: the harmful δ falls like {_rate(family)}",
-            labels=0,
-        )
-        for name, family in result.families.items()
-    ]
+    facts = [("harm", f"the long-run law moves by ε = {number(result.epsilon)}")]
+    tables = [_table(name, family) for name, family in result.families.items()]
     notes = [
-        "δ is the counterexample's step error, and the gap its long-run distance from the ideal law.",
+        "Each line is a counterexample, with its threshold time τ, Lipschitz constant C and step error δ.",
+        "The gap is its long-run distance from the ideal law.",
         "The harmful δ is that of the same perturbation, thinned until the gap is ε.",
         "Up to the allowed δ, no perturbation does that much harm.",
         "Rates are between the two largest sizes. A smaller ε needs more sizes to show the limiting ones.",
     ]
-    return Page("How the tolerable step error falls with τ", [("ε", number(result.epsilon))], tables, notes)
+    return Page(_answer(result), facts, tables, notes)
 
 
 def plot(result: Regimes) -> Figure:

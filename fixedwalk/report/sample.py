@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fixedwalk.report.figures import new_figure
-from fixedwalk.report.page import Page, PageTable, number, printable
+from fixedwalk.report.page import Page, PageTable
 from fixedwalk.report.runs import run_page, run_title
+from fixedwalk.report.wording import counted, number, percent, printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -20,22 +22,38 @@ __all__ = ["page", "plot"]
 _SHOWN = 6
 
 
+def _finding(result: Sample) -> str:
+    draws = counted(result.chains * result.draws.shape[1], "draw")
+    if result.unmixed:
+        return f"the run gave {draws} but has not mixed, so averages of them are not to be trusted (estimated)"
+    return f"the run gave {draws}, and the chain moved in {percent(result.move_rate, 3)} of its steps (measured)"
+
+
+def _summary(values: NDArray[Any]) -> list[str]:
+    """Give the mean, the deviation and the range of one coordinate."""
+    first = values.flat[0]
+    with np.errstate(all="ignore"):
+        # Differences keep their digits where the body is far from the origin.
+        offsets = (values - first).astype(np.float64)
+        figures = float(first) + offsets.mean(), offsets.std(), values.min(), values.max()
+    return [number(float(figure), 4) for figure in figures]
+
+
+def _table(result: Sample) -> PageTable:
+    draws = result.draws.reshape(*result.draws.shape[:2], -1)
+    dimension = draws.shape[2]
+    rows = [[label, *_summary(draws[:, :, place])] for place, label in enumerate(result.labels[:_SHOWN])]
+    which = "Draws" if dimension <= _SHOWN else f"The first {_SHOWN} of {dimension:,} coordinates"
+    return PageTable(["coordinate", "mean", "deviation", "least", "greatest"], rows, f"{which} (measured)")
+
+
 def page(result: Sample) -> Page:
     """Lay out the run and its first few coordinates."""
-    draws = result.draws.reshape(*result.draws.shape[:2], -1)
-    chains, length, dimension = draws.shape
-    rows, labels = [], result.labels
-    for i in range(min(dimension, _SHOWN)):
-        values = draws[:, :, i]
-        with np.errstate(all="ignore"):
-            # Differences keep their digits where the body is far from the origin.
-            offsets = (values - values.flat[0]).astype(np.float64)
-            figures = float(values.flat[0]) + offsets.mean(), offsets.std(), values.min(), values.max()
-        rows.append([labels[i], *(number(float(x), 4) for x in figures)])
-    title = "Draws (measured)" if dimension <= _SHOWN else f"The first {_SHOWN} of {dimension:,} coordinates (measured)"
-    facts = [("run", f"{chains:,} × {result.steps:,} steps, thinned by {result.thin:,} to {chains * length:,} draws")]
-    table = PageTable(["coordinate", "mean", "deviation", "least", "greatest"], rows, title)
-    return run_page(result, "The implemented chain", facts, [table], [])
+    run = f"{counted(result.chains, 'chain')} of {counted(result.steps, 'step')}"
+    if result.thin > 1:
+        run += f", keeping one state in {result.thin:,}"
+    note = "Nothing here compares the draws with ideal ones; bias does that."
+    return run_page(result, _finding(result), [("run", run)], [_table(result)], [note])
 
 
 def plot(result: Sample) -> Figure:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from fixedwalk.report import growth
 from fixedwalk.report.figures import COLOURS, new_figure
-from fixedwalk.report.page import Page, PageTable, number
+from fixedwalk.report.page import Fact, Page, PageTable
+from fixedwalk.report.wording import counted, listed, number
 from fixedwalk.support.version import __version__
 
 if TYPE_CHECKING:
@@ -26,6 +28,13 @@ _HEADLINES = {
     "sample": ("acceptance", "move_rate", "overflows", "status"),
     "bits": ("measured", "extrapolated", "proved", "too_few"),
     "growth": ("measured", "extrapolated", "proved", "too_few"),
+}
+#: What the first of those columns is called in a sentence.
+_COLUMN_WORDS = {
+    "rows.Y.delta": "the distance of one step from the ideal one",
+    "whole_run": "the upper bound on the whole run's distance",
+    "acceptance": "the acceptance rate",
+    "measured": "the width shown to be enough",
 }
 _MAX_ROWS = 60
 _MAX_COLUMNS = 6
@@ -49,12 +58,21 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
+def _is_built_in(result: Sweep) -> bool:
+    """Tell whether the measure is one of ours. A user's function may share the name of one."""
+    return result.measure in _HEADLINES and {*_HEADLINES[result.measure]} <= {*result.columns}
+
+
 def _measured_columns(result: Sweep) -> list[str]:
-    """Return the measured columns worth showing. A user's function may share a built-in measure's name."""
-    headlines = _HEADLINES.get(result.measure, ())
-    if headlines and all(name in result.columns for name in headlines):
-        return list(headlines)
+    """Return the measured columns worth showing."""
+    if _is_built_in(result):
+        return list(_HEADLINES[result.measure])
     return [name for name in result.columns if name not in (*result.settings, "rng", "error")][:_MAX_COLUMNS]
+
+
+def _columns_of_numbers(result: Sweep) -> list[str]:
+    points = result.successes
+    return [name for name in _measured_columns(result) if any(_is_number(point[name]) for point in points)]
 
 
 def _where(result: Sweep, point: Mapping[str, Any]) -> str:
@@ -72,11 +90,11 @@ def _unfinished(result: Sweep) -> str:
     return f" of {result.planned:,} (unfinished)" if len(result) < result.planned else ""
 
 
-def _facts(result: Sweep) -> list[tuple[str, str]]:
+def _facts(result: Sweep) -> list[Fact]:
     points = f"{len(result):,}{_unfinished(result)}"
     if failed := len(result.failures):
         points += f", of which {failed:,} failed"
-    facts = [("points", points), ("seed", str(result.seed))]
+    facts: list[Fact] = [("measure", result.measure), ("points", points), ("seed", str(result.seed))]
     if result.version != __version__:
         facts.append(("made by", f"fixedwalk {result.version}"))
     return facts
@@ -92,12 +110,66 @@ def _notes(result: Sweep) -> list[str]:
     return [*_first_few(unsettled), *_first_few(failed)]
 
 
+def _range_of(result: Sweep, column: str) -> str:
+    """Say between which values a column of numbers lies."""
+    values = [point[column] for point in result.successes if _is_number(point[column])]
+    least, greatest = number(min(values)), number(max(values))
+    extent = f"is {least}" if least == greatest else f"runs from {least} to {greatest}"
+    clause = f"{_COLUMN_WORDS.get(column, column) if _is_built_in(result) else column} {extent}"
+    if _is_built_in(result):
+        extrapolated = any(point.get("extrapolated") for point in result.successes)
+        clause += " (measured, and in part extrapolated)" if extrapolated else " (measured)"
+    if missing := len(result.successes) - len(values):
+        clause += f", and has no value at {missing:,} of them"
+    return clause
+
+
+def _finding(result: Sweep) -> str:
+    """Say what the points that did not fail show, as a clause."""
+    points = result.successes
+    if result.shows_growth:
+        return growth.finding(result)
+    over = f"Over {counted(len(points), 'point')},"
+    if not _is_built_in(result):
+        columns = _columns_of_numbers(result)
+    elif result.measure == "bias":
+        verdicts = Counter(point["verdict"] for point in points)
+        tally = [f"{verdict} at {count:,}" for verdict, count in verdicts.most_common()]
+        return f"{over} the machine is {listed(tally)} (measured)"
+    else:
+        # No other column stands in for a built-in measure's own.
+        columns = [name for name in _columns_of_numbers(result) if name == _HEADLINES[result.measure][0]]
+    if not columns:
+        return f"{over} the sweep gives no figure to sum up"
+    return f"{over} {_range_of(result, columns[0])}"
+
+
+def _answer(result: Sweep) -> str:
+    """Lead with whatever is missing or frozen, and then say what the rest shows."""
+    warnings = []
+    if result.planned is None:
+        warnings.append("the sweep is perhaps unfinished")
+    elif len(result) < result.planned:
+        warnings.append("the sweep is unfinished")
+    if result.failures:
+        warnings.append(f"{len(result.failures):,} of {counted(len(result), 'point')} failed")
+    if _is_built_in(result) and (frozen := sum(point.get("status") == "frozen" for point in result.points)):
+        warnings.append(f"the chain is frozen at {counted(frozen, 'point')}")
+
+    clauses = [listed(warnings)] if warnings else []
+    if result.successes or not warnings:
+        finding = _finding(result)
+        clauses.append(finding[0].lower() + finding[1:])
+    sentence = "; ".join(clauses)
+    return f"{sentence[0].upper()}{sentence[1:]}."
+
+
 def page(result: Sweep) -> Page:
     """Lay out the points, and how bits grow if the sweep was about that."""
     facts = _facts(result)
     notes = _notes(result)
     if result.shows_growth:
-        return growth.page(result, facts, notes)
+        return growth.page(result, _answer(result), facts, notes)
 
     settings = result.varied or list(result.settings)[:1]
     measured = _measured_columns(result)
@@ -108,7 +180,7 @@ def page(result: Sweep) -> Page:
     ]
     if len(result) > _MAX_ROWS or len(names) < len(result.columns) - 2:
         notes.append(f"This is part of the records; all {len(result.columns)} columns are in .records and .to_csv().")
-    return Page(f"Sweep of {result.measure}", facts, [PageTable(names, rows, labels=len(result.varied))], notes)
+    return Page(_answer(result), facts, [PageTable(names, rows, labels=len(result.varied))], notes)
 
 
 def _lines(result: Sweep, x: str, y: str, places: Mapping[Any, float]) -> dict[str, list[tuple[float, float]]]:
@@ -161,8 +233,7 @@ def plot(result: Sweep) -> Figure:
         return growth.plot(result, footnote)
 
     figure, (panel,) = new_figure(f"Sweep of {result.measure}{footnote}")
-    points = result.successes
-    drawable = [name for name in _measured_columns(result) if any(_is_number(point[name]) for point in points)]
+    drawable = _columns_of_numbers(result)
     if drawable and result.settings:
         _draw_lines(panel, result, drawable[0])
     else:

@@ -7,18 +7,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fixedwalk.report.figures import new_figure
-from fixedwalk.report.page import Page, number
+from fixedwalk.report.page import Page
+from fixedwalk.report.wording import at_least, at_most, number
 from fixedwalk.theory.theorem import MAX_TAU, Guarantee, theorem
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["page", "plot", "regime_text", "tiny"]
+__all__ = ["allowance", "page", "plot", "regime_text"]
 
 
-def tiny(value: float, log2: float) -> str:
-    """Format a number that may have underflowed, given its logarithm too."""
-    return number(value) if value > 1e-300 or log2 == -np.inf else f"2^{log2:.6g}"
+def allowance(delta: float, log2_delta: float) -> str:
+    """Format a step error that is allowed, by its logarithm if it has underflowed."""
+    return at_least(delta) if delta > 1e-300 or log2_delta == -np.inf else f"2^{log2_delta:.6g}"
 
 
 def regime_text(regime: str, growth: float) -> str:
@@ -28,28 +29,29 @@ def regime_text(regime: str, growth: float) -> str:
     return f"{regime}: λC = {number(growth, 4)}"
 
 
-def page(result: Guarantee) -> Page:
-    """List the assumptions and the guarantee."""
-    delta = tiny(result.delta, result.log2_delta)
+def _answer(result: Guarantee) -> str:
     if result.epsilon >= 1:
-        verdict = "The theorem guarantees nothing for a δ this large. That does not show harm."
-    elif result.t_epsilon is None:
-        verdict = "Proved: with no step error, the chain tends to the stationary law."
-    else:
-        verdict = (
-            f"Proved: if every step is within {delta} of the ideal one, the chain is within "
-            f"{number(result.epsilon)} of the stationary law from step {result.t_epsilon:,} on."
-        )
+        return "The theorem guarantees nothing for a step error this large, which does not show harm."
+    if result.t_epsilon is None:
+        return "Proved: with no step error, the chain tends to the stationary law."
+    return (
+        f"Proved: if every step is within {allowance(result.delta, result.log2_delta)} of the ideal one, the chain is "
+        f"within {at_most(result.epsilon)} of the stationary law from step {number(result.t_epsilon)} on."
+    )
+
+
+def page(result: Guarantee) -> Page:
+    """Lead with the guarantee, and list its assumptions."""
     facts = [
-        ("λ", number(result.lam, 6)),
-        ("C", number(result.lipschitz, 6)),
-        ("τ", number(result.tau)),
+        ("scale λ", number(result.lam, 6)),
+        ("Lipschitz C", number(result.lipschitz, 6)),
+        ("threshold time τ", number(result.tau)),
         ("regime", regime_text(result.regime, result.growth)),
-        ("δ", delta),
-        ("ε", number(result.epsilon)),
-        ("t_ε", number(result.t_epsilon)),
+        ("step error δ", allowance(result.delta, result.log2_delta)),
+        ("distance ε", at_most(result.epsilon)),
+        ("from step", number(result.t_epsilon)),
     ]
-    return Page("The perturbation theorem", facts, notes=[verdict])
+    return Page(_answer(result), facts)
 
 
 def plot(result: Guarantee) -> Figure:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Mapping
 from decimal import Context, Decimal
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fixedwalk.report.bound import at_most, bound_line
+from fixedwalk.report.bound import bound_line
 from fixedwalk.report.figures import new_figure
-from fixedwalk.report.page import Page, PageTable, number
+from fixedwalk.report.page import Page, PageTable
 from fixedwalk.report.runs import reference_fact, row_label, run_page, run_title
+from fixedwalk.report.wording import at_most, counted, number, percent
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,57 +23,79 @@ if TYPE_CHECKING:
 
 __all__ = ["page", "plot"]
 
+#: The most digits of one value that a trial shows.
+_MOST_DIGITS = 40
+
+
+def _finding(result: Trace) -> str:
+    """Give the error of the new state, which is the last row."""
+    errors, trials = result.rows["Y"], counted(result.trials, "trial")
+    if not math.isfinite(errors.median):
+        return f"one step's error is not finite in any of {trials} (measured)"
+    sizes = f"one step's error has a median of {number(errors.median)} and a 99th percentile of {number(errors.p99)}"
+    if errors.infinite:
+        return f"{sizes}, leaving out {errors.infinite:,} of {trials} in which it counts as infinite (measured)"
+    return f"{sizes} (measured in {trials})"
+
 
 def _errors(result: Trace, title: str) -> PageTable:
     proved = result.bound.rows
-    columns = ["row", "median", "in steps", "99%", "max", "λ", "δ", f"δ ≤ ({100 * result.confidence:g}%)"]
-    rows = [
-        [
-            row_label(name),
-            *map(number, (x.median, x.median_steps, x.p99, x.max, x.lam, x.delta, x.delta_upper)),
-            *([at_most(proved[name].delta)] if proved else []),
-        ]
-        for name, x in result.rows.items()
-    ]
-    return PageTable([*columns, *(["δ ≤ (proved)"] if proved else [])], rows, title)
+    columns = ["row", "median", "in grid steps", "99%", "max", "scale λ", "distance δ"]
+    columns.append(f"δ ≤ ({percent(result.confidence)})")
+    if proved:
+        columns.append("δ ≤ (proved)")
+
+    rows = []
+    for name, row in result.rows.items():
+        figures = row.median, row.median_steps, row.p99, row.max, row.lam, row.delta, row.delta_upper
+        cells = [row_label(name), *map(number, figures)]
+        if proved:
+            cells.append(at_most(proved[name].delta))
+        rows.append(cells)
+    return PageTable(columns, rows, title)
+
+
+def _compared(ideal: Decimal, implemented: Decimal) -> list[str]:
+    """Spell two values with the digits in which they agree and a few more, and then their difference."""
+    difference = Context(prec=3, traps=[]).subtract(implemented, ideal)
+    agreed = ideal.adjusted() - difference.adjusted() if difference and difference.is_finite() else 0
+    digits = min(max(agreed + 4, 8), _MOST_DIGITS)
+    return [f"{ideal:.{digits}g}", f"{implemented:.{digits}g}", f"{difference:.2e}" if difference else "0"]
 
 
 def _trial(shown: Mapping[str, Any]) -> PageTable:
     rows = []
     for name, sides in shown["rows"].items():
-        for i, texts in enumerate(itertools.zip_longest(sides["ideal"], sides["implemented"])):
-            ideal, implemented = map(Decimal, texts)
-            difference = Context(prec=3, traps=[]).subtract(implemented, ideal)
-            # Show the digits in which the two agree, and a few more.
-            agreed = ideal.adjusted() - difference.adjusted() if difference and difference.is_finite() else 0
-            digits = min(max(agreed + 4, 8), 40)
-            label = row_label(name) + (f"[{i + 1}]" if len(sides["ideal"]) > 1 else "")
-            rows.append(
-                [label, f"{ideal:.{digits}g}", f"{implemented:.{digits}g}", f"{difference:.2e}" if difference else "0"]
-            )
+        pairs = list(itertools.zip_longest(sides["ideal"], sides["implemented"], fillvalue="NaN"))
+        for place, (ideal, implemented) in enumerate(pairs, 1):
+            label = row_label(name) if len(pairs) == 1 else f"{row_label(name)}[{place}]"
+            rows.append([label, *_compared(Decimal(ideal), Decimal(implemented))])
     return PageTable(["row", "ideal", "implemented", "difference"], rows, f"Trial {shown['trial']:,}")
 
 
+def _notes(result: Trace) -> list[str]:
+    notes = ["Row Y is the new state. A row's error exceeds λ·δ in at most a share δ of the trials."]
+    if result.spreads is not None:
+        notes.append("Errors are in the chain's own units. For δ, each entry is divided by its spread in an ideal run.")
+    if any(row.infinite for row in result.rows.values()):
+        notes.append("Trials that are infinitely far apart count in δ, and not in the median, 99% or max.")
+    return notes
+
+
 def page(result: Trace) -> Page:
-    """Lay the error table out."""
+    """Lead with the error of the new state, and lay the error table out."""
     failures = ", ".join(f"{cause} {count:,}" for cause, count in result.failures.items()) or "none"
-    facts = [
-        reference_fact(result),
-        ("failures", f"{failures}, in {result.trials:,} trials"),
-        *([] if result.warmup is None else [("warm-up", f"{result.warmup:,} implemented steps before each trial")]),
-    ]
+    facts = [reference_fact(result), ("failures", f"{failures}, in {counted(result.trials, 'trial')}")]
+    if result.warmup is not None:
+        facts.append(("warmup", f"{counted(result.warmup, 'implemented step')} before each trial"))
     facts.append(("bound", bound_line(result.bound)))
+
     tables = [_errors(result, "Error of each row (measured)")]
     if result.control is not None:
         tables.append(_errors(result.control, "Control: a table from a perfect generator (measured)"))
     if result.shown is not None:
         tables.append(_trial(result.shown))
-    notes = ["δ is the least level at which the error exceeds λδ in at most a share δ of trials."]
-    if result.spreads is not None:
-        notes.append("Errors are in the chain's own units. For δ, each entry is divided by its spread in an ideal run.")
-    if any(row.infinite for row in result.rows.values()):
-        notes.append("Trials that are infinitely far apart count in δ, and not in the median, 99% or max.")
-    return run_page(result, "One step, implemented against ideal", facts, tables, notes)
+    return run_page(result, _finding(result), facts, tables, _notes(result))
 
 
 def plot(result: Trace) -> Figure:

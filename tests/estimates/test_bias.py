@@ -211,7 +211,7 @@ def test_the_least_width_is_where_the_closed_form_puts_it():
     found = fw.required_bits(chain, template, goal="estimates", tolerance=0.015, **QUICK)
     assert (found.too_few, found.measured) == (6, 7)
     assert found.evidence.machine["formats"]["Y"] == f"Q{found.integer_bits}.7"
-    assert str(found).startswith("7 fraction bits are enough for the estimates, and 6 are too few.")
+    assert str(found).startswith("7 fraction bits are enough for the estimates, and 6 are too few (measured).")
     assert found.plot().axes
 
 

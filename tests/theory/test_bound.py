@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 
 import fixedwalk as fw
 from fixedwalk.arithmetic.modes import ROUNDING_MODES
-from fixedwalk.report.bound import at_most, bound_line
+from fixedwalk.report.bound import bound_line
+from fixedwalk.report.wording import at_most
 from fixedwalk.samplers.catalog import SAMPLER_NAMES
 from fixedwalk.samplers.normal import InverseCDF
 

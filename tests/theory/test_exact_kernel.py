@@ -140,7 +140,7 @@ def test_a_frozen_chain(machine, cause):
     kernel = fw.exact_kernel(LINE, fw.Machine(**machine))
     assert kernel.frozen
     assert (kernel.fractions() == np.eye(kernel.size)).all()
-    assert cause in repr(kernel)
+    assert cause in kernel.page().answer
     assert "FROZEN" in kernel.plot().get_suptitle()
 
 

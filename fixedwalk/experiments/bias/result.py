@@ -19,7 +19,7 @@ from fixedwalk.experiments.bias.reasons import reason_for, worst_quantity
 from fixedwalk.experiments.bias.study import Judgement, Study
 from fixedwalk.support.results import BULK, Result
 
-__all__ = ["Asked", "Bias", "BiasByFormat", "Quantity", "asked_fields", "bias_of", "machine_name"]
+__all__ = ["Asked", "Bias", "BiasByFormat", "Quantity", "asked_fields", "bias_of"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,16 +146,6 @@ def _hidden_draws(bias: float) -> float:
     return 0.0 if math.isnan(bias) else 1 / bias / bias
 
 
-def machine_name(machine: Machine, settled: Mapping[str, Any]) -> str:
-    """Name a machine as its user would: by its format, and by the rows that have another."""
-    usual = f"fixed point with {machine.bits} fraction bits" if machine.format is None else str(machine.format)
-    others = [f"{row} in {settled['formats'][row]}" for row in machine.rows]
-    if len(others) > 2:
-        others = [f"{len(others)} rows in formats of their own"]
-    given = [f"the {x.law} sampler {x}" for x in (machine.normal, machine.uniform) if x != getattr(Machine(), x.law)]
-    return " with ".join([usual, *filter(None, [" and ".join([*others, *given])])])
-
-
 def _quantities(comparison: Comparison) -> dict[str, Quantity]:
     quantities, bias, variance = comparison.quantities, comparison.bias, comparison.variance
     factors, offsets = quantities.in_users_units()
@@ -250,7 +240,7 @@ def bias_of(study: Study, found: Judgement) -> Bias:
         **asked_fields(study, engine.machine, notes),
         verdict=found.verdict,
         reason=reason,
-        name=machine_name(engine.machine, settled),
+        name=settled["name"],
         machine=settled,
         **measured,
     )

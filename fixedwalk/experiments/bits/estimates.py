@@ -38,6 +38,8 @@ class EstimateBits(Asked):
         For fixed point, the bits before the point that the measured machine had, the sign among them.
     formats
         For floating point, a `Bias` for each named format.
+    template
+        The format whose width was varied, by the name that it was given; or None for ``bits=``.
     machine
         The settings at the measured width, or else the template's.
     """
@@ -52,6 +54,7 @@ class EstimateBits(Asked):
     measured_cause: str | None
     integer_bits: int | None
     floating: bool
+    template: str | None
     machine: Mapping[str, Any]
     evidence: Bias | None
     witness: Bias | None
@@ -163,6 +166,7 @@ def bits_for_estimates(study: Study, template: Machine, *, brief: bool) -> Estim
         witness=witness,
         integer_bits=max(fixed) if fixed and measured is not None else None,
         floating=floating,
+        template=template.format_name,
         machine=engine.describe()["machine"],
         formats=judge_formats(study.fresh("formats"), template) if floating and not brief else None,
     )

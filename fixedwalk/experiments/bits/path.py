@@ -61,6 +61,8 @@ class RequiredBits(Result):
         For floating point, a verdict on each named format.
     per_row
         A width for each row and sampler, if asked for.
+    template
+        The format whose width was varied, by the name that it was given; or None for ``bits=``.
     machine
         The settings at the lesser of the measured and proved widths, or else the template's.
     work
@@ -93,6 +95,7 @@ class RequiredBits(Result):
     formats: Mapping[str, Verdict] | None
     per_row: PerRow | None
     floating: bool
+    template: str | None
     walk: Mapping[str, Any]
     machine: Mapping[str, Any]
     seed: int
@@ -203,6 +206,7 @@ def bits_for_path(
         formats=verdicts,
         per_row=rows,
         floating=floating,
+        template=given.format_name,
         **kind.engine(settled).describe(),
         seed=job.seed,
         effort=question.effort,
