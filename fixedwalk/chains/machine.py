@@ -221,20 +221,32 @@ class Machine:
             partial_sums_in(self.summation)
         if self.overflow is not None:
             check_choice("overflow", self.overflow, OVERFLOW_MODES)
-            if (spec := self._misfit(self.overflow)) is not None:
-                make_rounding(spec, overflow=self.overflow)
+            self._check_overflow_suits(self.overflow)
         # These raise if a mode contradicts the name of the machine's format, or does not suit its row's.
         if isinstance(self.format, Format):
             make_rounding(self.format, self._given_rounding, self.overflow_for(self.format))
         for row in self.row_overflow:
             self.rounding_of(row, 1.0)
 
-    def _misfit(self, overflow: str | None) -> Format | None:
-        """Return a format that an overflow mode does not suit, if it suits no row at all."""
-        specs = [spec for spec in (self.format, *self.rows.values()) if spec != "exact"]
-        if not specs or any(suits(overflow, spec) for spec in specs):
-            return None
-        return specs[0] if isinstance(specs[0], Format) else FixedFormat(8, 8)
+    def _rounded_specs(self) -> list[Any]:
+        """Return the formats, and the counts of bits, of the machine and of its rows."""
+        return [spec for spec in (self._spec_of(None), *self.rows.values()) if spec != "exact"]
+
+    def _suits_some_row(self, overflow: str | None) -> bool:
+        specs = self._rounded_specs()
+        return not specs or any(suits(overflow, spec) for spec in specs)
+
+    def _check_overflow_suits(self, overflow: str) -> None:
+        if self._suits_some_row(overflow):
+            return
+        spec = self._rounded_specs()[0]
+        if isinstance(spec, Format):
+            # This raises, and says which modes the format has.
+            make_rounding(spec, overflow=overflow)
+        raise InputError(
+            f"overflow={shown(overflow)} needs floating point, and {spec} fraction bits are fixed point; "
+            "choose saturate, wrap or raise."
+        )
 
     @property
     def _usual_rounding(self) -> Any:
@@ -290,7 +302,7 @@ class Machine:
     def with_formats(self, **changes: Any) -> Machine:
         """Return the machine with other settings, and without the overflow modes that its new formats cannot have."""
         bare = dataclasses.replace(self, **changes, overflow=None, row_overflow={})
-        overflow = None if bare._misfit(self.overflow) else self.overflow
+        overflow = self.overflow if bare._suits_some_row(self.overflow) else None
         row_overflow = {row: mode for row, mode in self.row_overflow.items() if suits(mode, bare._spec_of(row))}
         return dataclasses.replace(bare, overflow=overflow, row_overflow=row_overflow)
 

@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from fixedwalk.cli import sections
+from fixedwalk.cli import settings as shared
 from fixedwalk.cli.output import emit, output_options
 from fixedwalk.cli.output_files import writable
-from fixedwalk.cli.settings import COUNT
+from fixedwalk.cli.sections import output_option, question_option
 from fixedwalk.support.checks import Progress
 from fixedwalk.support.errors import InputError
 
@@ -23,6 +25,10 @@ if TYPE_CHECKING:
 __all__ = ["command"]
 
 _OF_ONE_STREAM = ("input_bits", "min_bits", "export", "chain", "body", "steps", "epsilon")
+
+_source_option = sections.section("The source")
+_streams_option = sections.section("Many streams")
+_fitness_option = sections.section("Is it good enough for a run")
 
 
 def _export_target(context: click.Context, parameter: click.Parameter, text: str | None) -> Path | str | None:
@@ -52,42 +58,46 @@ def _audit_streams(sources: tuple[str, ...], options: dict[str, Any], progress: 
     return audit_streams(list(sources) if len(sources) > 1 else sources[0], progress=progress, **options)
 
 
-@click.command("audit", short_help="Test a random number generator: what is wrong, and how wrong.")
+@sections.command(
+    "audit",
+    summary="What is wrong with a random number generator, and how wrong?",
+    examples=["values.npy --law normal", "box-muller:12 --body cube:16 --steps 1e4"],
+)
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
-@click.option(
+@_source_option(
     "--law",
     help="normal, uniform, or a law of SciPy's: 'gamma(2.5, scale=3)', 'randint(1, 7)'; or 'weights(1, 2, 1)'.  "
     "[default: uniform for integers, otherwise normal]",
 )
-@click.option("--interval", help="Which ends of the law may come, such as '(0,1]'.  [default: [0,1) for uniform]")
-@click.option("--dtype", help="Type of raw binary: float32, uint64, bfloat16, ... Big-endian: '>float32'.")
-@click.option("--range-bits", type=int, help="Bits that each integer holds, such as 31 for C's rand().")
-@click.option("--fraction-bits", type=int, help="Read integers as fixed-point codes.")
-@click.option("--column", help="A table's column, by name or number from 1; 'all' reads row by row.")
-@click.option("--by", type=click.Choice(["columns", "rows"]), help="Audit a table's columns, or rows, as streams.")
-@click.option(
+@_source_option("--interval", help="Which ends of the law may come, such as '(0,1]'.  [default: [0,1) for uniform]")
+@_source_option("--dtype", help="Type of raw binary: float32, uint64, bfloat16, ... Big-endian: '>float32'.")
+@_source_option("--range-bits", type=int, help="Bits that each integer holds, such as 31 for C's rand().")
+@_source_option("--fraction-bits", type=int, help="Read integers as fixed-point codes.")
+@_source_option("--column", help="A table's column, by name or number from 1; 'all' reads row by row.")
+@_streams_option("--by", type=click.Choice(["columns", "rows"]), help="Audit a table's columns, or rows, as streams.")
+@_streams_option(
     "--seeds",
     type=_seeds,
     metavar="N|A..B",
     help="Audit the streams that a function gives for these seeds, or N from 0.",
 )
-@click.option("--samples", type=COUNT, help="The most values to read from a source, such as 1e8.")
-@click.option("--input-bits", type=int, help="Exact mode: enumerate a function of this many bits.")
-@click.option("--false-alarm", type=float, default=1e-4, help="Chance of any finding in a healthy source.")
-@click.option("--min-bits", type=float, help="Exit with status 1 below this many effective bits.")
-@click.option(
+@_source_option("--samples", type=shared.COUNT, help="The most values to read from a source, such as 1e8.")
+@_source_option("--input-bits", type=int, help="Exact mode: enumerate a function of this many bits.")
+@question_option("--false-alarm", type=float, default=1e-4, help="Chance of any finding in a healthy source.")
+@question_option("--min-bits", type=float, help="Exit with status 1 below this many effective bits.")
+@output_option(
     "--export",
     metavar="FILE",
     callback=_export_target,
     help="Write the bits that are really there; - is standard output.",
 )
-@click.option(
+@_fitness_option(
     "--chain", metavar="SPEC", help="Judge fitness by running FILE.py:NAME, mala:N or the like on the source."
 )
-@click.option("--body", metavar="SPEC", help="Judge fitness for a ball walk in cube:N, ball:N, simplex:N or a file.")
-@click.option("--steps", type=COUNT, help="The steps of that chain or walk.")
-@click.option("--epsilon", type=float, help="Its allowed distance from the ideal walk.  [default: 0.01]")
-@click.option("--seed", "rng", type=int, default=0, help="Seeds the audit's own draws.")
+@_fitness_option("--body", metavar="SPEC", help="Judge fitness for a ball walk in cube:N, ball:N, simplex:N or a file.")
+@_fitness_option("--steps", type=shared.COUNT, help="The steps of that chain or walk.")
+@_fitness_option("--epsilon", type=float, help="The walk's allowed distance from the ideal one.  [default: 0.01]")
+@click.option("--seed", "rng", type=shared.SEED, metavar="N", default=0, help="Seeds the audit's own draws.")
 @output_options
 def command(sources: tuple[str, ...], as_json: bool, plot: Path | None, **options: Any) -> int:
     """Test a random number generator: what is wrong, how wrong, and whether it matters.

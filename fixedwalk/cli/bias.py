@@ -8,8 +8,10 @@ from typing import Any
 
 import click
 
+from fixedwalk.cli import sections
 from fixedwalk.cli import settings as shared
-from fixedwalk.cli.output import emit, options, output_options
+from fixedwalk.cli.output import emit, output_options
+from fixedwalk.cli.sections import options, question_option
 from fixedwalk.report.progress import progress_bar
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
@@ -19,24 +21,24 @@ __all__ = ["command", "estimate_options", "estimates_from", "question_from", "qu
 
 #: What a question about estimates has that one about paths lacks.
 estimate_options = options(
-    click.option("--warmup", type=shared.COUNT, help="Steps before the averages begin.  [default: 100]"),
-    click.option("--tolerance", type=float, help="The bias allowed, in standard deviations.  [default: 0.05]"),
-    click.option(
+    question_option("--warmup", type=shared.COUNT, help="Steps before the averages begin.  [default: 100]"),
+    question_option("--tolerance", type=float, help="The bias allowed, in standard deviations.  [default: 0.05]"),
+    question_option(
         "--quantity",
         "quantities",
         multiple=True,
         metavar="FILE.py:NAME",
         help="A function of the draws to average too. It may be given several times.",
     ),
-    click.option("--no-coordinates", is_flag=True, help="Judge only those functions."),
+    question_option("--no-coordinates", is_flag=True, help="Judge only the functions of --quantity."),
 )
 
 question_options = options(
-    click.option("--steps", metavar="LENGTH", help="Steps to average over, like 1e4 or n^2.  [default: 200]"),
+    question_option("--steps", metavar="LENGTH", help="Steps to average over, like 1e4 or n^2.  [default: 200]"),
     estimate_options,
-    click.option("--confidence", type=float, default=0.95),
-    click.option("--effort", type=shared.COUNT, help="The work allowed for a verdict.  [default: 2e9 to 1e11]"),
-    click.option("--chains", type=shared.COUNT, help="Take just so many pairs of runs.  [default: until decided]"),
+    question_option("--confidence", type=float, default=0.95, help="How sure a verdict must be."),
+    question_option("--effort", type=shared.COUNT, help="The work allowed for a verdict.  [default: 2e9 to 1e11]"),
+    question_option("--chains", type=shared.COUNT, help="Take just so many pairs of runs.  [default: until decided]"),
     shared.reference_option,
     shared.seed_option,
     click.option("--workers", type=int, help="Threads. They do not change the result.  [default: all cores]"),
@@ -51,6 +53,8 @@ def estimates_from(settings: Mapping[str, Any]) -> dict[str, Any]:
         if name in quantities:
             raise InputError(f"--quantity names {shown(name)} twice; give each function a name of its own.")
         quantities[name] = load_object(spec)
+        if not callable(quantities[name]):
+            raise InputError(f"--quantity {spec} is no function; name one that takes draws and returns numbers.")
     given = {
         "warmup": settings["warmup"],
         "tolerance": settings["tolerance"],
@@ -68,7 +72,11 @@ def question_from(settings: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-@click.command("bias")
+@sections.command(
+    "bias",
+    summary="Is this format enough for a chain's estimates?",
+    examples=["--chain model.py:chain", "--chain mala:8 --format bfloat16"],
+)
 @shared.walk_options
 @shared.machine_options
 @question_options

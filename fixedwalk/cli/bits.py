@@ -7,9 +7,11 @@ from typing import Any
 
 import click
 
+from fixedwalk.cli import sections
 from fixedwalk.cli import settings as shared
 from fixedwalk.cli.bias import estimate_options, estimates_from
-from fixedwalk.cli.output import emit, options, output_options
+from fixedwalk.cli.output import emit, output_options
+from fixedwalk.cli.sections import options, question_option
 from fixedwalk.report.progress import progress_bar
 
 __all__ = ["QUESTION", "command", "question_options"]
@@ -18,29 +20,38 @@ __all__ = ["QUESTION", "command", "question_options"]
 QUESTION = ("steps", "tau", "epsilon", "confidence", "effort")
 
 question_options = options(
-    click.option(
-        "--tau", metavar="LENGTH", help="In place of --steps, the threshold time: compare with the stationary law."
+    question_option(
+        "--tau",
+        metavar="LENGTH",
+        help="In place of --steps, the threshold time, in which the chain mixes. The run is then compared with "
+        "the stationary law.",
     ),
-    click.option("--epsilon", type=float, help="The Prohorov distance allowed.  [default: 0.01]"),
-    click.option("--confidence", type=float, default=0.95),
-    click.option("--effort", type=shared.COUNT, help="The work for each answer, in coordinate steps.  [default: 1e9]"),
+    question_option("--epsilon", type=float, help="The distance allowed from the ideal run.  [default: 0.01]"),
+    question_option("--confidence", type=float, default=0.95, help="How sure a measured width must be."),
+    question_option(
+        "--effort", type=shared.COUNT, help="The work for each answer, in coordinate steps.  [default: 1e9]"
+    ),
     shared.seed_option,
 )
 
 
-@click.command("bits")
+@sections.command(
+    "bits",
+    summary="How many bits does a run need?",
+    examples=["--body cube:8 --steps 100", "--chain mala:8 --goal estimates"],
+)
 @shared.walk_options
 @shared.machine_options
-@click.option(
+@question_option(
     "--goal",
     type=click.Choice(["path", "estimates"]),
     default="path",
     help="Keep whole paths right, or only averages. The defaults for averages are those of bias.",
 )
-@click.option("--steps", metavar="LENGTH", help="The run's length, like 1e6 or 10*n^2.  [default: 1000]")
+@question_option("--steps", metavar="LENGTH", help="The run's length, like 1e6 or 10*n^2.  [default: 1000]")
 @question_options
 @estimate_options
-@click.option("--per-row", is_flag=True, help="Also find a width for each row and sampler.")
+@question_option("--per-row", is_flag=True, help="Also find a width for each row and sampler.")
 @click.option(
     "--workers", type=int, help="Threads. They do not change the result.  [default: all cores, or 1 with --chain]"
 )
@@ -48,7 +59,8 @@ question_options = options(
 def command(as_json: bool, plot: Path | None, seed: int, **settings: Any) -> None:
     """Find how many bits a run needs: proved, measured, and too few.
 
-    The machine is a template, of which only the width varies.
+    The machine is a template, of which only the width varies. --warmup, --tolerance, --quantity and
+    --no-coordinates are for --goal estimates.
     """
     from fixedwalk.experiments.bits.api import required_bits
     from fixedwalk.support.cores import local_cores

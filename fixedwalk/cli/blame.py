@@ -5,8 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-import click
-
+from fixedwalk.cli import sections
 from fixedwalk.cli import settings as shared
 from fixedwalk.cli.bias import question_from, question_options
 from fixedwalk.cli.output import emit, output_options
@@ -15,7 +14,11 @@ from fixedwalk.report.progress import progress_bar
 __all__ = ["command"]
 
 
-@click.command("blame")
+@sections.command(
+    "blame",
+    summary="Which lines spoil the estimates, and what machine mends them?",
+    examples=["--chain model.py:chain --format bfloat16"],
+)
 @shared.walk_options
 @shared.machine_options
 @question_options

@@ -6,15 +6,22 @@ from pathlib import Path
 
 import click
 
+from fixedwalk.cli import sections
 from fixedwalk.cli.output import emit, output_options
 
 __all__ = ["command"]
 
+_body_option = sections.section("The body")
 
-@click.command("body")
+
+@sections.command(
+    "body",
+    summary="What shape is this body, and how long does it take to cross?",
+    examples=["simplex:8", "polytope.ine --round"],
+)
 @click.argument("spec", default="cube:16")
-@click.option("--rhs", metavar="FILE", help="The file that holds b, if SPEC holds A alone.")
-@click.option("--round", "rounded", is_flag=True, help="Describe the body after an affine rounding.")
+@_body_option("--rhs", metavar="FILE", help="The file that holds b, if SPEC holds A alone.")
+@_body_option("--round", "rounded", is_flag=True, help="Describe the body after an affine rounding.")
 @output_options
 def command(spec: str, rhs: str | None, rounded: bool, as_json: bool, plot: Path | None) -> None:
     """Describe a body: its dimension, its inradius and the steps to cross it.

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import click
 
+from fixedwalk.cli import sections
 from fixedwalk.cli.output import emit, output_options
+from fixedwalk.cli.sections import chain_option, question_option
 
 __all__ = ["command"]
 
@@ -18,15 +20,19 @@ def _indices(text: str) -> list[int]:
         raise click.BadParameter("give whole numbers with commas between them, such as 0,2,4.") from None
 
 
-@click.command("chain")
+@sections.command(
+    "chain",
+    summary="How far does a perturbed finite chain end from the ideal one?",
+    examples=["P.csv Q.csv", "P.csv --bits 8"],
+)
 @click.argument("ideal", metavar="P")
 @click.argument("perturbed", metavar="[Q]", required=False)
-@click.option("--distances", metavar="FILE", help="The metric on P's states.  [default: 1 between any two]")
-@click.option("--lambda", "lam", default=1.0, help="The distance that weighs as much as a probability of 1.")
-@click.option("--epsilon", default=0.01, help="The distance from P's stationary law that is wanted.")
-@click.option("--states", type=_indices, metavar="0,2,4", help="Which of P's states Q has, counting from 0.")
-@click.option("--bits", type=int, help="In place of Q: round P to this many fraction bits.")
-@click.option(
+@chain_option("--distances", metavar="FILE", help="The metric on P's states.  [default: 1 between any two]")
+@question_option("--lambda", "lam", default=1.0, help="The distance that weighs as much as a probability of 1.")
+@question_option("--epsilon", default=0.01, help="The distance from P's stationary law that is wanted.")
+@chain_option("--states", type=_indices, metavar="0,2,4", help="Which of P's states Q has, counting from 0.")
+@chain_option("--bits", type=int, help="In place of Q: round P to this many fraction bits.")
+@chain_option(
     "--method",
     type=click.Choice(["nearest", "cumulative"]),
     default="nearest",

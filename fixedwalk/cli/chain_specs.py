@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from fixedwalk.chains.custom import library
 from fixedwalk.chains.custom.chain import Chain
 from fixedwalk.chains.custom.jax.api import from_numpyro
 from fixedwalk.chains.custom.jax.step import LoweredStep
-from fixedwalk.support.checks import check_count, shown
+from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.importing import load_object
 
@@ -20,6 +21,7 @@ __all__ = ["chain_from"]
 
 _IN_BODIES = {"hit-and-run": library.hit_and_run, "coordinate-hit-and-run": library.coordinate_hit_and_run}
 _ON_NORMALS = ("random-walk-metropolis", "mala", "unadjusted-langevin")
+_MOST_DIMENSIONS = 10**6
 
 
 def _log_density(x: Any) -> Any:
@@ -33,6 +35,12 @@ def _on_normals(name: str, n: int) -> Chain:
     if name == "mala":
         return library.mala(_log_density, np.negative, np.zeros(n), step_size=1.65**2 / 2 / n ** (1 / 3))
     return library.unadjusted_langevin(np.negative, np.zeros(n), step_size=0.1)
+
+
+def _dimension(spec: str, text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}", text) or not 1 <= int(text) <= _MOST_DIMENSIONS:
+        raise InputError(f"--chain {shown(spec)} has no dimension; give a whole number from 1 to {_MOST_DIMENSIONS:,}.")
+    return int(text)
 
 
 def _loaded(spec: str) -> Chain:
@@ -54,15 +62,18 @@ def chain_from(spec: str, start: Any) -> Chain:
         return _IN_BODIES[name](read_body(target or "cube:16"), start=start or "center")
     # A user's module may share a shipped chain's name.
     if name in _ON_NORMALS and not target.isidentifier():
-        dimension = int(target) if target.isdecimal() else target or 16
-        chain = _on_normals(name, check_count("the dimension in --chain", dimension, most=10**6))
+        chain = _on_normals(name, _dimension(spec, target or "16"))
+    elif not target and spec.endswith(".py"):
+        raise InputError(f"--chain {spec} names a file but no chain in it; write it like {spec}:chain.")
     elif not target:
         shipped = ", ".join([*_ON_NORMALS, *_IN_BODIES])
         raise InputError(f"--chain {shown(spec)} is unknown; write FILE.py:NAME, or choose from {shipped}.")
     else:
         chain = _loaded(spec)
-    if start is None:
-        return chain
+    return chain if start is None else _started_at(chain, start)
+
+
+def _started_at(chain: Chain, start: Any) -> Chain:
     if isinstance(chain.step, LoweredStep):
         raise InputError(f"--start does not suit {chain.name}, whose state is JAX's; give it another state in Python.")
     if isinstance(start, str) or len(start) not in (1, chain.dimension):

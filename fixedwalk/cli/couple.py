@@ -7,24 +7,34 @@ from typing import Any
 
 import click
 
+from fixedwalk.cli import sections
 from fixedwalk.cli import settings as shared
 from fixedwalk.cli.output import output_options
+from fixedwalk.cli.sections import question_option
 from fixedwalk.report.progress import progress_bar
 
 __all__ = ["command"]
 
 
-@click.command("couple")
+@sections.command(
+    "couple", summary="Do whole paths stay with the ideal ones?", examples=["--bits 14 --steps 200 --chains 500"]
+)
 @shared.walk_options
 @shared.machine_options
-@click.option("--steps", type=shared.COUNT, help="Steps in a path.  [default: 1000, or fewer if they are slow]")
-@click.option("--chains", type=shared.COUNT, help="Pairs of paths.  [default: 1000, or fewer if they are slow]")
-@click.option(
+@question_option("--steps", type=shared.COUNT, help="Steps in a path.  [default: 1000, or fewer if they are slow]")
+@question_option("--chains", type=shared.COUNT, help="Pairs of paths.  [default: 1000, or fewer if they are slow]")
+@question_option(
     "--coupling",
     type=click.Choice(["mirror", "synchronous", "steering", "own"]),
-    help="[default: mirror; with --chain, its own if it has one, or else synchronous]",
+    metavar="KIND",
+    help="mirror, synchronous, steering or own.  [default: mirror; a chain's own, or else synchronous]",
 )
-@click.option("--lambda", "lam", type=float, help="The parameter of the distances.  [default: the chain's own]")
+@question_option(
+    "--lambda",
+    "lam",
+    type=float,
+    help="The error that weighs as much as a probability of 1.  [default: the chain's own]",
+)
 @shared.reference_option
 @shared.run_options
 @output_options

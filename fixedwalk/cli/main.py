@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import io
+import itertools
 import logging
 import os
 import sys
@@ -13,7 +14,9 @@ from collections.abc import Sequence
 
 import click
 
+from fixedwalk.cli.keywords import in_options
 from fixedwalk.cli.output_files import output_files
+from fixedwalk.report.wording import printable
 from fixedwalk.support.errors import FixedwalkError
 from fixedwalk.support.version import __version__
 
@@ -27,6 +30,13 @@ _CRASHED = 70  # EX_SOFTWARE of sysexits.h
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
 
+_CONTEXT = {"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 100}
+
+
+def _command(name: str) -> click.Command:
+    command: click.Command = importlib.import_module(f"fixedwalk.cli.{name}").command
+    return command
+
 
 class _LazyCommands(click.Group):
     """Imports a command's module only when it is asked for."""
@@ -35,16 +45,16 @@ class _LazyCommands(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
-            return None
-        command: click.Command = importlib.import_module(f"fixedwalk.cli.{cmd_name}").command
-        return command
+        return _command(cmd_name) if cmd_name in _COMMANDS else None
 
 
-@click.group(cls=_LazyCommands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.group(cls=_LazyCommands, context_settings=_CONTEXT)
 @click.version_option(__version__, prog_name="fixedwalk")
 def _group() -> None:
-    """Find how many bits, and how good a random number generator, a Markov chain needs."""
+    """Find how many bits, and how good a random number generator, a Markov chain needs.
+
+    Each command has its own --help, with examples.
+    """
 
 
 class _FirstMessageOnly(logging.Handler):
@@ -54,8 +64,6 @@ class _FirstMessageOnly(logging.Handler):
 
 
 def _refuse(message: str) -> int:
-    from fixedwalk.report.wording import printable
-
     print(f"fixedwalk: {printable(' '.join(message.split()))}", file=sys.stderr)
     return _REFUSED
 
@@ -78,6 +86,15 @@ def _invoke(arguments: list[str]) -> int:
             return _PIPE_CLOSED
 
 
+def _usage_message(error: click.ClickException) -> str:
+    """Finish click's sentence, and point to the help of the command that was called."""
+    message = error.format_message()
+    if not message.endswith((".", "?", "?)")):
+        message += "."
+    context = error.ctx if isinstance(error, click.UsageError) else None
+    return f"{message} See {context.command_path} --help." if context else f"{message} See --help."
+
+
 def _invoke_or_explain(arguments: list[str]) -> int:
     try:
         return _invoke(arguments)
@@ -87,9 +104,10 @@ def _invoke_or_explain(arguments: list[str]) -> int:
         print(error.format_message())
         return 0
     except click.ClickException as error:
-        return _refuse(f"{error.format_message()} See --help.")
+        return _refuse(_usage_message(error))
     except FixedwalkError as error:
-        return _refuse(str(error))
+        name, *rest = itertools.dropwhile(lambda word: word not in _COMMANDS, arguments)
+        return _refuse(in_options(str(error), _command(name), rest))
     except MemoryError:
         return _refuse("out of memory; ask for a smaller run.")
     except OSError as error:

@@ -5,41 +5,32 @@ from __future__ import annotations
 import json
 import shutil
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING
 
 import click
 
 from fixedwalk.cli.output_files import writable
+from fixedwalk.cli.sections import options, output_option
 from fixedwalk.files.output import whole_file
 
 if TYPE_CHECKING:
     from fixedwalk.support.results import Result
 
-__all__ = ["emit", "options", "output_options"]
+__all__ = ["emit", "output_options"]
 
 #: A report is laid out for at least so many columns.
 _NARROWEST = 60
 
-Decorated = TypeVar("Decorated", bound=Callable[..., Any])
-
-
-def options(*decorators: Callable[[Any], Any]) -> Callable[[Decorated], Decorated]:
-    """Combine click decorators into one, in the order that ``--help`` lists them."""
-
-    def apply(command: Decorated) -> Decorated:
-        for decorator in reversed(decorators):
-            command = decorator(command)
-        return command
-
-    return apply
-
-
 #: Adds ``as_json`` and ``plot`` to a command.
 output_options = options(
-    click.option("--json", "as_json", is_flag=True, help="Print strict JSON in place of tables."),
-    click.option("--plot", metavar="FILE", callback=writable(".png", ".svg", ".pdf"), help="Also draw the result."),
+    output_option("--json", "as_json", is_flag=True, help="Print strict JSON in place of tables."),
+    output_option(
+        "--plot",
+        metavar="FILE",
+        callback=writable(".png", ".svg", ".pdf"),
+        help="Also draw the result, as .png, .svg or .pdf.",
+    ),
 )
 
 

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from pathlib import Path
 
-import click
-
+from fixedwalk.cli import sections
 from fixedwalk.cli.output import emit, output_options
+from fixedwalk.cli.sections import question_option
 
 __all__ = ["command"]
 
 
-@click.command("regimes")
-@click.option("--epsilon", default=0.1, help="How far the limit must move to count as harmed: 0.01 to 0.12.")
-@click.option("--sizes", default=5, help="How many chains of each family to take, from 2 to 7.")
+@sections.command(
+    "regimes",
+    summary="How fast does the tolerable step error fall with the mixing time?",
+    examples=["--plot regimes.png"],
+)
+@question_option("--epsilon", default=0.1, help="How far the limit must move to count as harmed: 0.01 to 0.12.")
+@question_option("--sizes", default=5, help="How many chains of each family to take, from 2 to 7.")
 @output_options
 def command(epsilon: float, sizes: int, as_json: bool, plot: Path | None) -> None:
     """Show how the tolerable step error falls with the mixing time.

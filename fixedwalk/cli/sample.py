@@ -5,23 +5,27 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-import click
-
+from fixedwalk.cli import sections
 from fixedwalk.cli import settings as shared
 from fixedwalk.cli.output import output_options
 from fixedwalk.cli.output_files import writable
+from fixedwalk.cli.sections import output_option, question_option
 from fixedwalk.report.progress import progress_bar
 
 __all__ = ["command"]
 
 
-@click.command("sample")
+@sections.command(
+    "sample",
+    summary="What does the chain draw on this machine, bit for bit?",
+    examples=["--body ball:3 --format float16 --steps 1e5 --out draws.csv"],
+)
 @shared.walk_options
 @shared.machine_options
-@click.option("--steps", type=shared.COUNT, help="Steps in a chain.  [default: 10000, or fewer if they are slow]")
-@click.option("--chains", type=shared.COUNT, default=1)
-@click.option("--thin", type=shared.COUNT, default=1, help="Keep one state in so many.")
-@click.option("--out", metavar="FILE", callback=writable(".npy", ".csv"), help="Save the draws, as .npy or .csv.")
+@question_option("--steps", type=shared.COUNT, help="Steps in a chain.  [default: 10000, or fewer if they are slow]")
+@question_option("--chains", type=shared.COUNT, default=1, help="Independent chains.")
+@question_option("--thin", type=shared.COUNT, default=1, help="Keep one state in so many.")
+@output_option("--out", metavar="FILE", callback=writable(".npy", ".csv"), help="Save the draws, as .npy or .csv.")
 @shared.run_options
 @output_options
 def command(as_json: bool, plot: Path | None, seed: int, out: Path | None, **settings: Any) -> None:

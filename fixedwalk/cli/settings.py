@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from fixedwalk.arithmetic.modes import OVERFLOW_MODES, ROUNDING_MODES, SUBNORMALS
-from fixedwalk.cli.output import emit, options
+from fixedwalk.cli.output import emit
+from fixedwalk.cli.sections import chain_option, machine_option, options
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.importing import load_object
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "COUNT",
+    "SEED",
     "emit_run",
     "machine_from",
     "machine_options",
@@ -47,65 +49,105 @@ class _WholeNumber(click.types.IntParamType):
         return int(number)
 
 
+class _Bits(click.types.IntParamType):
+    """A count of fraction bits, which a newcomer may take for the place of a format."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        if str(value)[:1].isalpha():
+            self.fail(f"{shown(value)} is no count of bits; give a format's name to --format.", param, ctx)
+        return int(super().convert(value, param, ctx))
+
+
 COUNT = _WholeNumber()
+SEED = click.IntRange(min=0)
+
+#: The options that `Machine` takes as they are.
+_PASSED_ON = (
+    "bits",
+    "format",
+    "rounding",
+    "random_bits",
+    "overflow",
+    "subnormals",
+    "accumulator",
+    "summation",
+    "fused",
+    "membership",
+)
 
 walk_options = options(
-    click.option(
+    chain_option(
         "--chain",
         metavar="SPEC",
-        help="In place of the ball walk: FILE.py:NAME; random-walk-metropolis[:N], mala[:N] or unadjusted-langevin[:N] "
-        "on N standard normals; hit-and-run[:BODY] or coordinate-hit-and-run[:BODY].",
+        help="Your own chain, as FILE.py:NAME. Or random-walk-metropolis[:N], mala[:N] or unadjusted-langevin[:N] on N "
+        "standard normals. Or hit-and-run[:BODY] or coordinate-hit-and-run[:BODY].  [default: the ball walk]",
     ),
-    click.option("--body", metavar="SPEC", help="cube:N, ball:N, simplex:N or a file.  [default: cube:16]"),
-    click.option("--rhs", metavar="FILE", help="The b of Ax <= b, if the body's file holds only A."),
-    click.option("--round", "round_body", is_flag=True, help="Walk in coordinates that make a long body round."),
-    click.option("--radius", type=float, help="The radius of a step.  [default: inradius/sqrt(n)]"),
-    click.option("--start", help="spread, center, or a point such as 0.5,0,0.  [default: spread, or a chain's own]"),
+    chain_option(
+        "--body", metavar="SPEC", help="The ball walk's body: cube:N, ball:N, simplex:N or a file.  [default: cube:16]"
+    ),
+    chain_option("--rhs", metavar="FILE", help="The b of Ax <= b, if the body's file holds only A."),
+    chain_option("--round", "round_body", is_flag=True, help="Walk in coordinates that make a long body round."),
+    chain_option("--radius", type=float, help="The radius of a step.  [default: inradius/sqrt(n)]"),
+    chain_option(
+        "--start",
+        metavar="POINT",
+        help="spread, center, or a point such as 0.5,0,0.  [default: spread, or a chain's own]",
+    ),
 )
 
 machine_options = options(
-    click.option("--bits", type=int, help="Fixed point with this many fraction bits.  [default: 16]"),
-    click.option("--format", help="In place of --bits: Q8.24, e6m9, bfloat16, float32, exact and so on."),
-    click.option("--row", "rows", multiple=True, metavar="ROW=FORMAT", help="The format of a row, or of FILE:LINE."),
-    click.option(
+    machine_option("--bits", type=_Bits(), help="Fixed point with this many fraction bits.  [default: 16]"),
+    machine_option(
+        "--format", metavar="FORMAT", help="In place of --bits: Q8.24, e6m9, bfloat16, float32, exact and so on."
+    ),
+    machine_option(
+        "--row",
+        "rows",
+        multiple=True,
+        metavar="ROW=FORMAT",
+        help="Another format for one row, or for the line FILE.py:LINE. It may be given several times.",
+    ),
+    machine_option(
         "--rounding",
         type=click.Choice(ROUNDING_MODES),
         metavar="MODE",
         help=f"{', '.join(ROUNDING_MODES)}.  [default: nearest-even, or an HLS type's own]",
     ),
-    click.option("--random-bits", type=int, default=32, help="Bits that stochastic rounding draws."),
-    click.option(
+    machine_option("--random-bits", type=int, default=32, help="Bits that stochastic rounding draws."),
+    machine_option(
         "--overflow",
         type=click.Choice(OVERFLOW_MODES),
         metavar="MODE",
         help=f"{', '.join(OVERFLOW_MODES)}.  [default: saturate; ieee for floats; an HLS type's own]",
     ),
-    click.option("--row-rounding", multiple=True, metavar="ROW=MODE", help="One row's rounding mode."),
-    click.option("--row-overflow", multiple=True, metavar="ROW=MODE", help="One row's overflow mode."),
-    click.option("--subnormals", type=click.Choice(SUBNORMALS), default="keep", help="flush turns them into zeros."),
-    click.option("--accumulator", metavar="FORMAT", help="The format inside sums, or exact."),
-    click.option(
+    machine_option("--row-rounding", multiple=True, metavar="ROW=MODE", help="One row's rounding mode."),
+    machine_option("--row-overflow", multiple=True, metavar="ROW=MODE", help="One row's overflow mode."),
+    machine_option(
+        "--subnormals", type=click.Choice(SUBNORMALS), default="keep", help="flush turns subnormal numbers into zeros."
+    ),
+    machine_option("--accumulator", metavar="FORMAT", help="The format inside sums, or exact."),
+    machine_option(
         "--summation", metavar="ORDER", help="sequential, pairwise or interleaved:K.  [default: the chain's own]"
     ),
-    click.option("--fused", is_flag=True, help="Fuse the products of dot products into their additions."),
-    click.option("--membership", default="exact", metavar="FORMAT", help="The format of the membership test."),
-    click.option(
+    machine_option("--fused", is_flag=True, help="Fuse the products of dot products into their additions."),
+    machine_option("--membership", default="exact", metavar="FORMAT", help="The format of the membership test."),
+    machine_option(
         "--normal",
         default="inverse-cdf",
         metavar="SAMPLER",
-        help="inverse-cdf[:BITS], box-muller[:BITS], rounded[:BITS], sum[:TERMS], table[:BITS], clipped[:LIMIT], "
-        "shifted[:BY], scaled[:BY], exact, file:PATH or MODULE:FUNCTION.",
+        help="The source of normals: inverse-cdf[:BITS], box-muller[:BITS], rounded[:BITS], sum[:TERMS], "
+        "table[:BITS], clipped[:LIMIT], shifted[:BY], scaled[:BY], exact, file:PATH or MODULE:FUNCTION.",
     ),
-    click.option(
+    machine_option(
         "--uniform",
         default="grid",
         metavar="SAMPLER",
-        help="grid[:BITS], midpoints[:BITS], rounded[:BITS], modulo[:MODULUS,BITS], tilted[:BY], exact, file:PATH "
-        "or MODULE:FUNCTION.",
+        help="The source of uniforms: grid[:BITS], midpoints[:BITS], rounded[:BITS], modulo[:MODULUS,BITS], "
+        "tilted[:BY], exact, file:PATH or MODULE:FUNCTION.",
     ),
 )
 
-seed_option = click.option("--seed", type=click.IntRange(min=0), default=0, help="The same seed gives the same result.")
+seed_option = click.option("--seed", type=SEED, metavar="N", default=0, help="The same seed gives the same result.")
 
 run_options = options(
     seed_option,
@@ -116,22 +158,17 @@ reference_option = click.option(
     "--reference",
     type=click.Choice(["auto", "mpmath"]),
     default="auto",
-    help="auto replays some steps in mpmath; mpmath takes them all there.",
+    help="The ideal side's arithmetic. auto checks some steps in mpmath, and mpmath takes them all there.",
 )
 
 
 def walk_from(settings: Mapping[str, Any]) -> Any:
     """Build the walk that `walk_options` describe."""
     start = _start_from(settings["start"])
-    if settings.get("chain") is not None:
+    if settings["chain"] is not None:
         from fixedwalk.cli.chain_specs import chain_from
 
-        for name, key in (("body", "body"), ("radius", "radius"), ("rhs", "rhs"), ("round", "round_body")):
-            if settings[key] is not None and settings[key] is not False:
-                raise InputError(
-                    f"--{name} is for the ball walk, which --chain replaces; give one or the other, "
-                    "or a body like --chain hit-and-run:cube:8."
-                )
+        _refuse_ball_options(settings)
         return chain_from(settings["chain"], start)
 
     from fixedwalk.bodies.files import read_body
@@ -141,6 +178,17 @@ def walk_from(settings: Mapping[str, Any]) -> Any:
     if settings["round_body"]:
         body = body.rounded()
     return BallWalk(body, radius=settings["radius"], start=start or "spread")
+
+
+def _refuse_ball_options(settings: Mapping[str, Any]) -> None:
+    given = [f"--{name}" for name in ("body", "radius", "rhs") if settings[name] is not None]
+    if settings["round_body"]:
+        given.append("--round")
+    if given:
+        raise InputError(
+            f"{given[0]} is for the ball walk, which --chain replaces; give one or the other, "
+            "or a body like --chain hit-and-run:cube:8."
+        )
 
 
 def _start_from(text: str | None) -> Any:
@@ -162,7 +210,7 @@ def _by_row(option: str, texts: Iterable[str], example: str) -> dict[str, Any]:
         if not equals:
             what = "format" if option == "row" else "mode"
             raise InputError(f"--{option} {shown(text)} has no {what}; write it like {example}.")
-        is_bits = spec.removeprefix("-").isdecimal()
+        is_bits = option == "row" and spec.removeprefix("-").isdecimal()
         found["Phi" if name in ("Φ", "phi") else name] = int(spec) if is_bits else spec
     return found
 
@@ -171,15 +219,18 @@ def machine_from(settings: Mapping[str, Any]) -> Machine:
     """Build the machine that `machine_options` describe."""
     from fixedwalk.chains.machine import Machine
 
-    names = ["bits", "format", "rounding", "random_bits", "overflow", "subnormals"]
-    names += ["accumulator", "summation", "fused", "membership"]
+    if (settings["format"] or "").isdecimal():
+        raise InputError(
+            f"--format {settings['format']} is no format; "
+            "give a name such as float16, or give a count of fraction bits to --bits."
+        )
     samplers = {law: _sampler_from(settings[law], law) for law in ("normal", "uniform")}
     return Machine(
         rows=_by_row("row", settings["rows"], "R=Q16.16 or R=20"),
         row_rounding=_by_row("row-rounding", settings["row_rounding"], "Y=stochastic"),
         row_overflow=_by_row("row-overflow", settings["row_overflow"], "Y=wrap"),
         **samplers,
-        **{name: settings[name] for name in names},
+        **{name: settings[name] for name in _PASSED_ON},
     )
 
 

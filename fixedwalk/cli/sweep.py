@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
+from fixedwalk.cli import sections
 from fixedwalk.cli import settings as shared
 from fixedwalk.cli.bits import QUESTION, question_options
 from fixedwalk.cli.output import emit, output_options
 from fixedwalk.cli.output_files import writable
+from fixedwalk.cli.sections import chain_option, output_option, question_option
 from fixedwalk.report.progress import progress_bar
-from fixedwalk.support.checks import check_count, check_real, shown
+from fixedwalk.support.checks import check_real, shown
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.importing import load_object
 
@@ -35,8 +37,10 @@ def _dimensions(text: str, most: int) -> list[int]:
         match = re.fullmatch(r"([0-9]{1,18})(?:\.\.([0-9]{1,18}))?", part)
         if match is None:
             raise InputError(f"--dims {shown(text)} is no list of dimensions; write one like 2,4,8 or 2..1024.")
-        first = check_count("dimension", int(match[1]), most=most)
-        last = check_count("dimension", int(match[2] or first), least=first, most=most)
+        first = int(match[1])
+        last = int(match[2] or first)
+        if not 1 <= first <= last <= most:
+            raise InputError(f"--dims {part} is not allowed; give dimensions from 1 to {most:,}, the lesser first.")
         doublings = (last // first).bit_length()
         found.update(first << k for k in range(doublings))
         found.add(last)
@@ -135,21 +139,23 @@ def _read(context: click.Context, path: str) -> Sweep:
     return read_sweep(path)
 
 
-@click.command("sweep")
-@click.option("--body", metavar="FAMILY", help="cube, ball or simplex.  [default: cube]")
-@click.option(
+@sections.command(
+    "sweep", summary="How do the bits needed grow with the dimension?", examples=["--dims 2..64 --plot bits.png"]
+)
+@chain_option("--body", metavar="FAMILY", help="cube, ball or simplex.  [default: cube]")
+@chain_option(
     "--chain", metavar="SPEC", help="A shipped chain, or FILE.py:NAME, a function from a dimension to a chain."
 )
-@click.option("--dims", default="2..1024", help="Dimensions, like 2,4,8. A..B doubles from A to B.")
-@click.option("--radius", type=float, help="The radius of a step.  [default: inradius/sqrt(n)]")
-@click.option("--start", type=click.Choice(["spread", "center"]), help="[default: spread]")
+@chain_option("--dims", default="2..1024", help="Dimensions, like 2,4,8. A..B doubles from A to B.")
+@chain_option("--radius", type=float, help="The radius of a step.  [default: inradius/sqrt(n)]")
+@chain_option("--start", type=click.Choice(["spread", "center"]), help="Where the walks begin.  [default: spread]")
 @shared.machine_options
-@click.option("--steps", metavar="LENGTH", help="The run's length, like 1e6 or 10*n^2.  [default: n^2]")
+@question_option("--steps", metavar="LENGTH", help="The run's length, like 1e6 or 10*n^2.  [default: n^2]")
 @question_options
-@click.option("--out", metavar="FILE.jsonl", help="Record each point as it finishes. The same command resumes.")
-@click.option("--force-resume", is_flag=True, help="Keep the records in --out although code or data has changed.")
-@click.option("--read", metavar="FILE", help="Run nothing, and report on a stored sweep, finished or not.")
-@click.option("--csv", metavar="FILE", callback=writable(), help="Also write the records as CSV.")
+@output_option("--out", metavar="FILE.jsonl", help="Record each point as it finishes. The same command resumes.")
+@output_option("--force-resume", is_flag=True, help="Keep the records in --out although code or data has changed.")
+@output_option("--read", metavar="FILE", help="Run nothing, and report on a stored sweep, finished or not.")
+@output_option("--csv", metavar="FILE", callback=writable(), help="Also write the records as CSV.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @click.option("--workers", type=int, help="Local processes. They do not change the result.  [default: all cores]")
 @output_options

@@ -5,28 +5,32 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-import click
-
+from fixedwalk.cli import sections
 from fixedwalk.cli import settings as shared
 from fixedwalk.cli.output import output_options
 from fixedwalk.cli.output_files import writable
+from fixedwalk.cli.sections import output_option, question_option
 from fixedwalk.report.progress import progress_bar
 
 __all__ = ["command"]
 
 
-@click.command("trace")
+@sections.command(
+    "trace",
+    summary="How large is the error of one step, row by row?",
+    examples=["--body cube:16 --bits 16", "--chain mala:8 --format float16 --dump trials.npz"],
+)
 @shared.walk_options
 @shared.machine_options
-@click.option("--trials", type=shared.COUNT, help="Independent steps.  [default: 100000, or fewer if they are slow]")
-@click.option("--warmup", type=shared.COUNT, help="With --chain, the steps before each trial.  [default: 100]")
-@click.option(
+@question_option("--trials", type=shared.COUNT, help="Independent steps.  [default: 100000, or fewer if they are slow]")
+@question_option("--warmup", type=shared.COUNT, help="With --chain, the steps before each trial.  [default: 100]")
+@output_option(
     "--dump",
     metavar="FILE",
     callback=writable(".npz", ".hex"),
     help="Save every trial's inputs and rows: FILE.npz for NumPy, or FILE.hex for $readmemh.",
 )
-@click.option("--show", type=int, metavar="K", help="Print trial K, counted from 0, in full.")
+@output_option("--show", type=int, metavar="K", help="Print trial K, counted from 0, in full.")
 @shared.reference_option
 @shared.run_options
 @output_options

@@ -125,7 +125,7 @@ def test_few_bits_alone_are_coarse(values, test, bits):
 def test_the_advice_for_dice_works(cli, tmp_path):
     np.save(path := tmp_path / "dice.npy", rng().integers(1, 7, 3000))
     refusal = cli("audit", str(path))
-    assert refusal.status == 2 and 'law="randint(1, 7)"' in refusal.err and "range_bits" not in refusal.err
+    assert refusal.status == 2 and "--law 'randint(1, 7)'" in refusal.err and "range-bits" not in refusal.err
     status, out, _ = cli("audit", str(path), "--law", "randint(1, 7)", "--json", "--plot", str(tmp_path / "a.png"))
     assert (status, json.loads(out)["verdict"], json.loads(out)["law"]) == (0, "clean", "randint(1, 7)")
 

@@ -308,7 +308,7 @@ def test_frames_and_dictionaries_keep_their_names():
     ("line", "words"),
     [
         ("a.npy --by rows", "give two axes"),
-        ("a.npy short.npy", "give samples=100"),
+        ("a.npy short.npy", "give --samples 100"),
         ("a.npy narrow.npy", "give all the streams as one type"),
         ("a.npy missing.npy", "cannot read missing.npy"),
         ("a.npy a.npy --min-bits 3", "--min-bits is for one stream"),

@@ -298,7 +298,7 @@ def test_the_command_line_runs_a_chain_from_a_file(cli, tmp_path):
         (("--chain", f"{spec}:chain", "--body", "cube:16"), "--body is for the ball walk"),
         (("--chain", "mala", "--radius", "0"), "--radius is for the ball walk"),
         (("--chain", "mala:4", "--start", "1,2"), "give one number, or 4"),
-        (("--chain", "mala:0"), "the dimension in --chain"),
+        (("--chain", "mala:0"), "--chain 'mala:0' has no dimension"),
         (("--chain", "gibbs"), "choose from random-walk-metropolis"),
     ]:
         status, out, err = cli("sample", *arguments)
