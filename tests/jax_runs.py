@@ -13,8 +13,7 @@ from numpyro.infer import MCMC, NUTS
 import fixedwalk as fw
 from fixedwalk.arithmetic.carriers.base import approximate
 from fixedwalk.arithmetic.carriers.compiled import SINGLE
-from fixedwalk.chains.custom.pilot import EXACT_SAMPLERS
-from fixedwalk.chains.custom.stepper import Rules, Stepper
+from fixedwalk.chains.custom.stepper import EXACT_SAMPLERS, Rules, Stepper
 
 #: The target of the BlackJAX samplers: a normal law with these moments.
 MEAN = np.array([1.0, -0.5, 0.25])

@@ -6,6 +6,7 @@ import fixedwalk as fw
 from fixedwalk.arithmetic.carriers.base import approximate
 from fixedwalk.arithmetic.carriers.compiled import SINGLE
 from fixedwalk.chains.custom.numpy.front_end import NumpyFrontEnd
+from fixedwalk.chains.custom.numpy.mistakes import UsersFunction
 from fixedwalk.programs.course import Course
 from fixedwalk.programs.instructions import Rounds
 from fixedwalk.programs.ledger import Wishes
@@ -28,7 +29,7 @@ def target_of(machine, carrier, ideal):
 def stretch(step, start, machine=None, *, steps=1, chains=1, seed=0, batched=False, carrier=SINGLE, ideal=False):
     """Return all that a run gives. The machine is float64 by default."""
     start = np.asarray(start, float)
-    program = Program(NumpyFrontEnd(step, start.shape, batched=batched))
+    program = Program(NumpyFrontEnd(UsersFunction(step, start, batched)))
     target = target_of(machine or fw.Machine(format="float64"), carrier, ideal)
     states = np.tile(target.constant(start.ravel(), "Y", Rounds.TO_NEAREST)[0], (chains, 1))
     return Runner(program, target, Wishes(events=True)).advance(Course(seed, np.arange(chains), 0, steps), states)

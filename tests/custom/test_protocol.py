@@ -183,12 +183,12 @@ REFUSED = [
     (lambda x, rng: x + np.arange(len(x))[:, None], "mixes chains"),
     (lambda x, rng: x / len(x), "mixes chains"),
     (endless, "its loop is taken never to end"),
-    (lambda x, rng: x @ np.ones((3, 3)), "ValueError: the shapes"),
+    (lambda x, rng: x @ np.ones((3, 3)), "ValueError: matmul: .*size 3 is different from 4"),
     (lambda x, rng: x + {}["scale"], "KeyError: 'scale'"),
     (lambda x, rng: fw.row("Y", x), "'Y' is taken"),
     (lambda x, rng: fw.root(x, 0.5), "degree=0.5"),
     (lambda x, rng: None, "returned None"),
-    (lambda x, rng: x[:, 0], r"returned shape \(1,\)"),
+    (lambda x, rng: x[:, 0], r"returned shape \(chains,\)"),
     (lambda x: x, "takes 1 positional argument"),
 ]
 

@@ -107,8 +107,8 @@ def test_a_stuck_coordinate_is_named_and_fails_the_assertion(lam):
     chain = langevin([0.0, 2460000.5], [1.0, 0.001], lam=lam)
     for run in (fw.sample(chain, FLOAT, steps=100, rng=0), fw.trace(chain, FLOAT, trials=10, warmup=3, rng=0)):
         assert (run.status, run.stuck) == ("ok", (1,))
-        assert "coordinate 2 never moves" in run.notes[0]
-    with pytest.raises(AssertionError, match="coordinate 2 never moves"):
+        assert "x[1] never moves" in run.notes[0]
+    with pytest.raises(AssertionError, match=r"x\[1\] never moves"):
         fw.testing.assert_stays_close(chain, FLOAT, epsilon=0.1, steps=10)
     with pytest.raises(AssertionError, match="frozen"):
         fw.testing.assert_stays_close(langevin(2460000.5, 0.001, lam=lam), FLOAT, epsilon=0.1, steps=10)

@@ -93,7 +93,7 @@ def test_a_machine_with_a_stuck_coordinate_is_never_enough(lam):
     found = ask(chain)
     assert enough(found) == ["float64"]
     assert found.formats["float32"].verdict == "harmful"
-    assert "coordinate 1 never moves" in found.formats["float32"].reason
+    assert "x[0] never moves" in found.formats["float32"].reason
     draws = fw.sample(chain, FLOAT.with_width(found.measured), steps=STEPS, chains=500, rng=0).draws
     assert len(np.unique(draws[..., 0])) > 1
 
@@ -191,7 +191,7 @@ def counting(s, rng):
 def test_a_state_that_still_grows_gets_no_width_and_no_integer_bits(machine):
     found = ask(fw.Chain(counting, [0.0, 0.0]), machine, steps=10**6, brief=True)
     assert (found.measured, found.integer_bits) == (None, None)
-    assert "range of coordinate 2 is still growing" in found.measured_cause
+    assert "range of x[1] is still growing" in found.measured_cause
 
 
 def test_a_growing_state_that_was_seen_to_the_end_gets_integer_bits_that_hold_it():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -10,12 +10,34 @@ import numpy as np
 
 from fixedwalk.arithmetic.api import operand
 from fixedwalk.arithmetic.carriers.base import Array, approximate
-from fixedwalk.chains.names import check_coverage, check_names
+from fixedwalk.chains.custom.jax.step import LoweredStep
+from fixedwalk.chains.custom.numpy.mistakes import sentence_of
+from fixedwalk.chains.custom.numpy.source_lines import line_of, line_of_error
+from fixedwalk.chains.names import check_coverage, check_names, coordinate_names, variables_of
 from fixedwalk.support.checks import check_real, shown
-from fixedwalk.support.errors import InputError
+from fixedwalk.support.errors import FixedwalkError, InputError
 from fixedwalk.support.results import frozen
 
 __all__ = ["Chain"]
+
+
+def _check_function(name: str, function: Any, arguments: str) -> None:
+    if not callable(function):
+        raise InputError(f"{name}={shown(function)} is no function; give one like {name}({arguments}).")
+
+
+def _checked_start(given: Any, *, least_axes: int) -> Array:
+    """Return a start as an array of real numbers, or of integers if it was given so."""
+    if isinstance(given, Mapping):
+        raise InputError(
+            f"start={shown(given)} is no array; put all variables into one, and name them as in "
+            "names={'mu': (), 'theta': 8}."
+        )
+    start = np.array(operand("start", given), ndmin=least_axes)
+    if not start.size:
+        raise InputError(f"start has shape {start.shape}; give one point, such as np.zeros(8), for all chains.")
+    dtype = np.asarray(given).dtype
+    return start.astype(dtype) if dtype.kind in "biu" and start.dtype != object else start
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,25 +100,56 @@ class Chain:
     names: Any = None
 
     def __post_init__(self) -> None:
-        for name, call in (("step", "x, rng"), ("coupling", "x, x_hat, rng"), ("output", "draws")):
-            function = getattr(self, name)
-            if not callable(function) and (function is not None or name == "step"):
-                raise InputError(f"{name}={shown(function)} is no function; give one like {name}({call}).")
+        _check_function("step", self.step, "x, rng")
+        if self.coupling is not None:
+            _check_function("coupling", self.coupling, "x, x_hat, rng")
+        if self.output is not None:
+            _check_function("output", self.output, "draws")
         if not isinstance(self.batched, bool):
             raise InputError(f"batched={shown(self.batched)} is not allowed; give True or False.")
-        start = np.array(operand("start", self.start), ndmin=self.batched)
-        if not start.size:
-            raise InputError(f"start has shape {start.shape}; give one point, such as np.zeros(8), for all chains.")
-        if not np.isfinite(approximate(start)).all():
-            raise InputError(f"start={shown(self.start)} is not finite; give a point such as np.zeros(8).")
-        if (given := np.asarray(self.start)).dtype.kind in "biu" and start.dtype != object:
-            start = start.astype(given.dtype)
+
+        start = _checked_start(self.start, least_axes=int(self.batched))
         name = getattr(self.step, "__name__", type(self.step).__name__) if self.name is None else str(self.name)
         lam = None if self.lam is None else check_real("lam", self.lam, above=0)
         names = None if self.names is None else check_names(self.names)
         if names is not None and self.output is None:
             check_coverage(names, start.size)
         vars(self).update(start=frozen(start), name=name, lam=lam, names=names)
+
+        values = approximate(start).ravel()
+        if not np.isfinite(values).all():
+            place = int(np.isfinite(values).argmin())
+            raise InputError(
+                f"start is not finite: {self.coordinate_name(place)} is {values[place]}; give a point where the chain "
+                "can begin."
+            )
+
+    def coordinate_name(self, index: int) -> str:
+        """Return what messages call an entry of the flattened state: its own name, or one such as ``x[0]``."""
+        if isinstance(self.step, LoweredStep):
+            return self.step.coordinate_names[index]
+        if self.output is None:
+            return coordinate_names(variables_of(self.names, self.start.shape or (1,)))[index]
+        # The names, given or not, are those of the outputs.
+        return f"the state's {coordinate_names({'x': self.start.shape})[index]}"
+
+    def reported(self, states: Array) -> Array:
+        """Return the draws for states whose last axes are those of the start."""
+        if self.output is None:
+            return states
+        leading = states.shape[: -max(self.start.ndim, 1)]
+        line = line_of(self.output)
+        shape = ", ".join(map(str, states.shape[len(leading) :]))
+        remedy = f"output is given draws of shape (chains, draws, {shape}), and must keep their first two axes"
+        try:
+            draws = np.asarray(self.output(states))
+        except (FixedwalkError, MemoryError):
+            raise
+        except Exception as error:
+            raise InputError(f"{line_of_error(error, line)}: {sentence_of(error)}; {remedy}.") from error
+        if draws.shape[: len(leading)] != leading:
+            raise InputError(f"{line}: the result has lost the axis of the chains or of the draws; {remedy}.")
+        return draws
 
     @property
     def dimension(self) -> int:

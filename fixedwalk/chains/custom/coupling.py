@@ -16,9 +16,8 @@ from fixedwalk.arithmetic.carriers.compiled import SINGLE
 from fixedwalk.arithmetic.formats import FixedFormat
 from fixedwalk.chains.blocks import Block
 from fixedwalk.chains.custom.binding import Binding
-from fixedwalk.chains.custom.observation import Floats
 from fixedwalk.chains.custom.step import SingleSteps
-from fixedwalk.chains.custom.stepper import Stepper, Stretch, known_causes, padded_to, partings
+from fixedwalk.chains.custom.stepper import Floats, Stepper, Stretch, known_causes, padded_to, partings
 from fixedwalk.chains.engine import (
     Activity,
     CoupledSteps,

@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-
 from fixedwalk.arithmetic.carriers.base import Array, Carrier, approximate
 from fixedwalk.arithmetic.formats import Format
 from fixedwalk.arithmetic.rounding import UNROUNDED
@@ -103,8 +101,7 @@ class ChainEngine(Engine):
     def to_user(self, draws: Array) -> Array:
         chain, dtype = self.binding.chain, self.binding.survey.dtype
         states = draws.reshape(*draws.shape[:-1], *(chain.start.shape or (1,)))
-        states = states if dtype.kind == "f" else states.astype(dtype)
-        return states if chain.output is None else np.asarray(chain.output(states))
+        return chain.reported(states if dtype.kind == "f" else states.astype(dtype))
 
     @property
     def whole_state(self) -> bool:

@@ -18,8 +18,9 @@ from fixedwalk.arithmetic.carriers.compiled import DOUBLE, SINGLE
 from fixedwalk.arithmetic.carriers.gmp import WideCarrier
 from fixedwalk.chains.custom.chain import Chain
 from fixedwalk.chains.custom.cost import step_cost
-from fixedwalk.chains.custom.observation import Floats, Observation, Spread, spread_of
+from fixedwalk.chains.custom.observation import Observation, Spread, spread_of
 from fixedwalk.chains.custom.pilot import Survey, undefined_line
+from fixedwalk.chains.custom.stepper import Floats
 from fixedwalk.chains.precision import GUARD_BITS
 from fixedwalk.distances.confidence import clopper_pearson_lower
 from fixedwalk.programs.instructions import STATE
@@ -102,7 +103,7 @@ class IdealRun:
     """
 
     def __init__(self, chain: Chain, survey: Survey, steps: int, *, rows: bool = False) -> None:
-        self._chain = chain
+        self.chain = chain
         self._survey = survey
         self.steps = steps
         with np.errstate(all="ignore"):
@@ -148,28 +149,26 @@ class IdealRun:
     def fault(self) -> str | None:
         """Say how the ideal chain itself is broken, if it is."""
         if (loss := self.first.loss) is not None:
-            line = undefined_line(self._chain, self._survey, loss.state, loss.chain, range(loss.step, loss.step + 1))
+            line = undefined_line(self.chain, self._survey, loss.state, loss.chain, range(loss.step, loss.step + 1))
             return f"the ideal chain itself is not finite after step {loss.step + 1:,}: {line}"
         if not self.moved().any():
-            line = undefined_line(
-                self._chain, self._survey, approximate(self._chain.point), 0, range(min(self.steps, 8))
-            )
+            line = undefined_line(self.chain, self._survey, approximate(self.chain.point), 0, range(min(self.steps, 8)))
             chains = len(self.first.first_moves)
             return f"the ideal chain itself is stuck: none of {chains} runs of {self.steps:,} steps moved, and {line}"
         return None
 
     def unsettled(self) -> str | None:
         """Name a coordinate whose range still grows, or whose spread still shrinks, at the end of the run."""
-        unseen = np.ones(self._chain.dimension, bool)
+        unseen = np.ones(self.chain.dimension, bool)
         for run in self._runs[:2]:
             early, late = _extents(run.carrier, run.early), _extents(run.carrier, run.late)
             growing = unseen & (late.range > _GROWING * early.range)
             shrinking = unseen & (early.spread > _GROWING * late.spread)
             when = f"after {self.steps:,} ideal steps"
             if growing.any():
-                return f"the range of coordinate {growing.argmax() + 1} is still growing {when}"
+                return f"the range of {self.chain.coordinate_name(int(growing.argmax()))} is still growing {when}"
             if shrinking.any():
-                return f"the spread of coordinate {shrinking.argmax() + 1} is still shrinking {when}"
+                return f"the spread of {self.chain.coordinate_name(int(shrinking.argmax()))} is still shrinking {when}"
             # The double-word run has few chains, so it is asked only about what float64 could not see.
             unseen = late.spread == 0
         return None

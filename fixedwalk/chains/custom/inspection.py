@@ -6,7 +6,7 @@ import numpy as np
 
 from fixedwalk.arithmetic.carriers.base import approximate
 from fixedwalk.chains.custom.engine import ChainEngine
-from fixedwalk.chains.custom.observation import Floats
+from fixedwalk.chains.custom.stepper import Floats
 from fixedwalk.chains.operations import Operation
 from fixedwalk.programs.course import Course
 from fixedwalk.programs.instructions import Instruction, Op

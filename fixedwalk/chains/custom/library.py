@@ -15,6 +15,8 @@ import numpy as np
 from fixedwalk.chains.custom.chain import Chain
 from fixedwalk.chains.custom.chords import Chords
 from fixedwalk.chains.custom.numpy.helpers import row, rows
+from fixedwalk.chains.custom.numpy.mistakes import shape_words
+from fixedwalk.chains.custom.numpy.source_lines import line_of
 from fixedwalk.support.checks import check_real, shown
 from fixedwalk.support.errors import InputError
 
@@ -24,7 +26,7 @@ Function = Callable[[Any], Any]
 
 
 def _in_row(name: str, function: Function, axes: int) -> Function:
-    """Return a user's function, computed in a row of its own and recorded there."""
+    """Return a user's function, computed in a row of its own and recorded there. It keeps so many `axes` of x."""
     if not callable(function):
         raise InputError(f"{name}={shown(function)} is no function; give one of x, which is (chains, dimension).")
 
@@ -32,10 +34,19 @@ def _in_row(name: str, function: Function, axes: int) -> Function:
         with rows(name):
             value = function(x)
         if np.shape(value) != x.shape[:axes]:
-            raise InputError(f"{name} gave shape {np.shape(value)} for x of shape {x.shape}; give {x.shape[:axes]}.")
+            raise InputError(f"{line_of(function)}: {name} {_wrong_shape(value, x, axes)}.")
         return row(name, value)
 
     return computed
+
+
+def _wrong_shape(value: Any, x: Any, axes: int) -> str:
+    shape = np.shape(value)
+    has_chains = shape[:1] == x.shape[:1]
+    found = "None" if value is None else f"shape {shape_words(shape[has_chains:], batched=has_chains)}"
+    wanted = shape_words(x.shape[1:axes], batched=True)
+    example = ", as by a sum with axis=1" if axes == 1 else ""
+    return f"gave {found} for x of shape {shape_words(x.shape[1:], batched=True)}; return shape {wanted}{example}"
 
 
 def _metropolis(x: Any, proposal: Any, log_ratio: Any, rng: Any) -> Any:

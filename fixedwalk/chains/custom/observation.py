@@ -6,17 +6,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.carriers.base import Array, Carrier, approximate
 from fixedwalk.chains.custom.chain import Chain
-from fixedwalk.chains.custom.pilot import EXACT_SAMPLERS, PILOT_SEED, PILOT_STEPS, Survey
-from fixedwalk.chains.custom.stepper import Stepper
+from fixedwalk.chains.custom.pilot import PILOT_SEED, PILOT_STEPS, Survey
+from fixedwalk.chains.custom.stepper import EXACT_SAMPLERS, Floats, Stepper
 from fixedwalk.chains.precision import GUARD_BITS
 
-__all__ = ["Floats", "Loss", "Observation", "Spread", "differences", "spread_of"]
-
-Floats = NDArray[np.float64]
+__all__ = ["Loss", "Observation", "Spread", "differences", "spread_of"]
 
 #: The most numbers in one stretch of steps.
 _ENTRIES = 2**20

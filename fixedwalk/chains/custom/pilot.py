@@ -7,7 +7,7 @@ import hashlib
 import math
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,12 +15,17 @@ import numpy as np
 
 from fixedwalk.arithmetic.carriers.base import Array
 from fixedwalk.arithmetic.carriers.compiled import SINGLE
+from fixedwalk.chains.custom.agreement import check_agreement
 from fixedwalk.chains.custom.chain import Chain
 from fixedwalk.chains.custom.jax.step import LoweredStep
 from fixedwalk.chains.custom.numpy.arrays import REAL
-from fixedwalk.chains.custom.numpy.front_end import NumpyFrontEnd, line_of
+from fixedwalk.chains.custom.numpy.flags import PathCheck
+from fixedwalk.chains.custom.numpy.front_end import NumpyFrontEnd
 from fixedwalk.chains.custom.numpy.independence import check_chains_are_separate
+from fixedwalk.chains.custom.numpy.mistakes import UsersFunction
+from fixedwalk.chains.custom.numpy.source_lines import line_of
 from fixedwalk.chains.custom.numpy.tracer import RealStateError
+from fixedwalk.chains.custom.stepper import EXACT_SAMPLERS
 from fixedwalk.programs.course import Course
 from fixedwalk.programs.flow.linker import FlowLinker
 from fixedwalk.programs.flow.program import FlowTree
@@ -29,16 +34,13 @@ from fixedwalk.programs.ledger import Wishes
 from fixedwalk.programs.program import Program
 from fixedwalk.programs.runner import Runner
 from fixedwalk.programs.target import Target
-from fixedwalk.samplers.base import LAWS
-from fixedwalk.samplers.ideal import Exact
-from fixedwalk.support.errors import InputError
+from fixedwalk.support.errors import InputError, StepError
 
-__all__ = ["EXACT_SAMPLERS", "PILOT_SEED", "PILOT_STEPS", "Survey", "survey_of", "undefined_line"]
+__all__ = ["PILOT_SEED", "PILOT_STEPS", "Survey", "survey_of", "undefined_line"]
 
 PILOT_STEPS = 128
 #: The pilot has its own seed, so that a chain's formats are the same in every run.
 PILOT_SEED = 0x5EED
-EXACT_SAMPLERS = {law: Exact(law) for law in LAWS}
 
 _IDEAL = Target(SINGLE, EXACT_SAMPLERS)
 _STRETCH = 16
@@ -163,7 +165,7 @@ def _surveyed(chain: Chain, dtype: np.dtype[Any]) -> Survey:
         survey = Survey(chain.step.program(), dtype, summation="pairwise")
         _measure_cost(chain, survey.program, chains=1, steps=1)
     else:
-        survey = Survey(Program(_front_end(chain, chain.step, dtype)), dtype)
+        survey = Survey(_numpy_program(_step_of(chain, dtype)), dtype)
     program = survey.program
     work = program.tree.usual_cost()[0] + 1
     chains = min(max(math.floor(2**18 / work), 2), 32 if program.straight else 8)
@@ -183,15 +185,19 @@ def _surveyed(chain: Chain, dtype: np.dtype[Any]) -> Survey:
     return survey
 
 
-def _front_end(chain: Chain, function: Callable[..., Any], dtype: np.dtype[Any]) -> NumpyFrontEnd:
-    guided = function is not chain.step
-    return NumpyFrontEnd(function, chain.start.shape, dtype, batched=chain.batched, guided=guided)
+def _step_of(chain: Chain, dtype: np.dtype[Any]) -> UsersFunction:
+    return UsersFunction(chain.step, SINGLE.array(chain.start).astype(dtype), chain.batched)
+
+
+def _numpy_program(function: UsersFunction) -> Program:
+    front_end = NumpyFrontEnd(function)
+    program = Program(front_end)
+    front_end.after_flag = PathCheck(program)
+    return program
 
 
 def _fresh_survey(chain: Chain) -> Survey:
-    """Survey a chain with an integer state if its start holds integers and its step keeps them, and else a real one."""
-    if isinstance(chain.step, LoweredStep):
-        return _surveyed(chain, chain.start.dtype)
+    """Survey a NumPy step with an integer state if its start holds integers and it keeps them, and else a real one."""
     as_integers = None
     if chain.start.dtype.kind in "biu":
         try:
@@ -206,17 +212,34 @@ def _fresh_survey(chain: Chain) -> Survey:
     raise as_integers
 
 
+def _checked_survey(chain: Chain) -> Survey:
+    """Survey a NumPy step, and hold it to what it does on plain NumPy."""
+    try:
+        survey = _fresh_survey(chain)
+    except StepError:
+        # A step that is meant for one chain may have picked a coordinate along the axis of the chains.
+        _step_of(chain, REAL).check_not_for_one_chain()
+        raise
+    step = _step_of(chain, survey.dtype)
+    if chain.batched:
+        check_chains_are_separate(chain.step, step.start)
+    check_agreement(chain, step, survey.work)
+    return survey
+
+
 _KNOWN: weakref.WeakKeyDictionary[Chain, Survey] = weakref.WeakKeyDictionary()
 
 
 def survey_of(chain: Chain) -> Survey:
     """Check a chain and run its pilot, unless that was done before and its step is still the same program."""
     survey = _KNOWN.get(chain)
-    lowered = isinstance(chain.step, LoweredStep)
-    if survey is None or not (lowered or survey.program.renewed(_front_end(chain, chain.step, survey.dtype))):
-        survey = _fresh_survey(chain)
-        if chain.batched and not lowered:
-            check_chains_are_separate(chain.step, SINGLE.array(chain.start).astype(survey.dtype))
-        _KNOWN[chain] = survey
-    coupling = None if chain.coupling is None else Program(_front_end(chain, chain.coupling, survey.dtype))
-    return dataclasses.replace(survey, coupling=coupling)
+    if isinstance(chain.step, LoweredStep):
+        survey = survey or _surveyed(chain, chain.start.dtype)
+    elif survey is None or not survey.program.renewed(NumpyFrontEnd(_step_of(chain, survey.dtype))):
+        survey = _checked_survey(chain)
+    _KNOWN[chain] = survey
+
+    if chain.coupling is None:
+        return survey
+    coupling = dataclasses.replace(_step_of(chain, survey.dtype), function=chain.coupling, guided=True)
+    return dataclasses.replace(survey, coupling=_numpy_program(coupling))

@@ -17,8 +17,8 @@ from fixedwalk.chains.blocks import Block
 from fixedwalk.chains.custom.binding import Binding
 from fixedwalk.chains.custom.chain import Chain
 from fixedwalk.chains.custom.numpy.front_end import NumpyFrontEnd
-from fixedwalk.chains.custom.pilot import EXACT_SAMPLERS, survey_of
-from fixedwalk.chains.custom.stepper import Stepper, Stretch
+from fixedwalk.chains.custom.pilot import survey_of
+from fixedwalk.chains.custom.stepper import EXACT_SAMPLERS, Stepper, Stretch
 from fixedwalk.chains.engine import Drawn
 from fixedwalk.chains.machine import Machine
 from fixedwalk.chains.step_inputs import given_values, given_words, one_line_each

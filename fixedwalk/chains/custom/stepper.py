@@ -20,9 +20,14 @@ from fixedwalk.programs.ledger import Event, Wishes
 from fixedwalk.programs.program import Program
 from fixedwalk.programs.runner import Outcome, Runner
 from fixedwalk.programs.target import Target
-from fixedwalk.samplers.base import Sampler
+from fixedwalk.samplers.base import LAWS, Sampler
+from fixedwalk.samplers.ideal import Exact
 
-__all__ = ["Rules", "Stepper", "Stretch", "known_causes", "padded_to", "partings"]
+__all__ = ["EXACT_SAMPLERS", "Floats", "Rules", "Stepper", "Stretch", "known_causes", "padded_to", "partings"]
+
+Floats = NDArray[np.float64]
+
+EXACT_SAMPLERS = {law: Exact(law) for law in LAWS}
 
 _NEVER = np.iinfo(np.int32).max
 

@@ -12,12 +12,14 @@ from fixedwalk.chains.custom.ideal_run import IdealRun
 from fixedwalk.chains.custom.pilot import PILOT_SEED
 from fixedwalk.chains.engine import Engine
 from fixedwalk.chains.paths import run_draws
+from fixedwalk.programs.instructions import STATE
 
 __all__ = ["stuck_in_run", "stuck_in_trial", "stuck_words", "trial_steps"]
 
 #: The chance that a machine which moves as often as the ideal chain is said to have a stuck coordinate.
 _FALSE_ALARM = 1e-4
 _TRIAL_CHAINS = 256
+_MOST_NAMED = 8
 
 
 def stuck_in_run(ideal: IdealRun, still: NDArray[np.bool_], chains: int, steps: int) -> NDArray[np.bool_]:
@@ -49,15 +51,16 @@ def stuck_in_trial(ideal: IdealRun, engine: Engine, still: NDArray[np.bool_]) ->
 
 
 def stuck_words(ideal: IdealRun, engine: Engine, stuck: list[int]) -> str:
-    """Name the stuck coordinates, counted from 1, as a clause."""
-    first, format = stuck[0], engine.formats["Y"]
-    words = (
-        f"coordinate {first + 1} never moves, although the ideal one moves by about {ideal.mean_move[first]:.2g} a step"
-    )
-    if format is not None:
+    """Name the stuck coordinates, as a clause."""
+    first, *others = stuck
+    name = ideal.chain.coordinate_name
+    words = f"{name(first)} never moves, although the ideal one moves by about {ideal.mean_move[first]:.2g} a step"
+    if (format := engine.formats[STATE]) is not None:
         exponent = format.step_exponent(math.frexp(ideal.first.later[0].size[first])[1])
         words += f" (the grid step of {format} there is {math.ldexp(1.0, min(exponent, 1023)):.2g})"
-    if others := [str(i + 1) for i in stuck[1:]]:
-        more = f" and {len(others) - 8:,} more" if len(others) > 8 else ""
-        words += f", and nor {'do coordinates' if len(others) > 1 else 'does coordinate'} {', '.join(others[:8])}{more}"
+    if others:
+        verb = "do" if len(others) > 1 else "does"
+        words += f", and nor {verb} {', '.join(map(name, others[:_MOST_NAMED]))}"
+    if len(others) > _MOST_NAMED:
+        words += f" and {len(others) - _MOST_NAMED:,} more"
     return words

@@ -78,15 +78,15 @@ def _trusted_runs(sides: Sequence[Side], job: Job, length: Length, units: Units)
     return side, runs
 
 
-def _blind_spot(states: Floats, units: Units) -> str | None:
+def _blind_spot(kind: Kind, states: Floats, units: Units) -> str | None:
     sizes = np.abs(states).max(axis=(0, 1))
     unseen = np.flatnonzero(units.moving & (units.spreads <= 4 * FINEST_SPREAD * sizes))
     if not len(unseen):
         return None
-    first = unseen[0]
+    first = int(unseen[0])
     return (
-        f"entry {first} of the state varies by {units.spreads[first]:.2g} around {sizes[first]:.2g}, which averages "
-        "in float64 cannot show; subtract its centre"
+        f"{kind.coordinate_name(first)} varies by {units.spreads[first]:.2g} around {sizes[first]:.2g}, "
+        "which averages in float64 cannot show; subtract its centre"
     )
 
 
@@ -116,6 +116,6 @@ def run_pilot(kind: Kind, engine: Engine, job: Job, length: Length, question: Qu
         least_bits=side.carrier.bits,
         states=states,
         quantities=quantities,
-        blind_spot=_blind_spot(states, units),
+        blind_spot=_blind_spot(kind, states, units),
         notes=tuple(notes),
     )

@@ -17,6 +17,7 @@ from fixedwalk.chains.paths import run_draws
 from fixedwalk.distances.confidence import dkw_margin
 from fixedwalk.distances.line import levy
 from fixedwalk.experiments.bits.search import Family, PathStudy, least_width
+from fixedwalk.experiments.kinds.base import Kind
 from fixedwalk.support.errors import FormatOverflowError, StepError
 from fixedwalk.theory.harm import proved_harm
 
@@ -61,19 +62,22 @@ def differ(first: Floats, second: Floats, reach: float, epsilon: float, alpha: f
     return level < 1 and levy(first, second, lam=reach / level) > level
 
 
-def _statistics(draws: Floats, start: Floats, format: Format | None, units: Floats) -> dict[str, Floats]:
-    """Return functions of the draws that are 1-Lipschitz in `units`, by name, with the most telling first."""
+def _statistics(draws: Floats, start: Floats, format: Format | None, units: Floats) -> dict[str | int, Floats]:
+    """Return functions of the draws that are 1-Lipschitz in `units`, by name or coordinate, the most telling first."""
     n, scaled = draws.shape[1], draws / units
-    found = {"mean": scaled.sum(axis=1) / math.sqrt(n), "spread": np.linalg.norm((draws - start) / units, axis=1)}
+    found: dict[str | int, Floats] = {
+        "mean": scaled.sum(axis=1) / math.sqrt(n),
+        "spread": np.linalg.norm((draws - start) / units, axis=1),
+    }
     for i in np.unique(np.linspace(0, n - 1, _COORDINATES).astype(int)):
-        found[f"coordinate {i + 1}"] = scaled[:, i]
+        found[int(i)] = scaled[:, i]
     if format is not None and format.fits_float64:
         nearest = quantize(np.nan_to_num(draws), format, overflow="saturate")
         found["grid"] = np.linalg.norm((draws - nearest) / units, axis=1)
     return {name: np.where(np.isfinite(values), values, np.finfo(float).max) for name, values in found.items()}
 
 
-def _words(name: str, implemented: Floats, ideal: Floats, n: int, unit: str) -> str:
+def _words(kind: Kind, name: str | int, implemented: Floats, ideal: Floats, n: int, unit: str) -> str:
     if (lost := np.mean(implemented == np.finfo(float).max)) > 0:
         return f"{lost:.0%} of chains end on values that are not finite"
     found, right = float(implemented.mean()), float(ideal.mean())
@@ -81,9 +85,14 @@ def _words(name: str, implemented: Floats, ideal: Floats, n: int, unit: str) -> 
         return f"the grid is too coarse: ideal draws lie about {right:.2g}{unit} from its nearest point"
     if name == "spread":
         return f"chains end {found:.3g}{unit} from their start on average, where ideal ones end {right:.3g} from it"
-    what, scale = ("the coordinates' average", math.sqrt(n)) if name == "mean" else (name, 1.0)
+    if isinstance(name, int):
+        what, scale = kind.coordinate_name(name), 1.0
+        mean = f"the mean of {what}"
+    else:
+        what, scale = "the coordinates' average", math.sqrt(n)
+        mean = "the mean"
     if abs(found - right) * 2 >= abs(implemented.std() - ideal.std()):
-        return f"the mean{'' if name == 'mean' else f' of {name}'} has drifted by {(found - right) / scale:.2g}{unit}"
+        return f"{mean} has drifted by {(found - right) / scale:.2g}{unit}"
     return f"{what} has a standard deviation of {implemented.std() / scale:.3g}{unit}, not {ideal.std() / scale:.3g}"
 
 
@@ -201,7 +210,8 @@ class Witnesses:
             alpha = (1 - study.confidence) / (self._looks * (self._looks + 1)) / len(found)
             for name in found:
                 if differ(found[name], ideal[name], study.reach + blur, epsilon, alpha):
-                    return _words(name, found[name], ideal[name], dimension, "" if units is None else " spreads")
+                    unit = "" if units is None else " spreads"
+                    return _words(study.kind, name, found[name], ideal[name], dimension, unit)
         return None
 
     def harm(self, machine: Machine) -> Harm | None:

@@ -153,10 +153,7 @@ class Diagnosis:
         moves = np.nan_to_num(np.nansum(changes, axis=0) / (changes > 0).sum(axis=0), nan=np.inf)
         worst = int(np.argmax(steps / np.minimum(moves, units.spreads)))
 
-        name = f"entry {worst} of the state"
-        quantities = self._study.pilot.quantities
-        if units.reported and quantities is not None and quantities.columns.coordinates:
-            name = quantities.columns.names[worst]
+        name = kind.coordinate_name(worst)
         where = f"{name} is about {sizes[worst]:.3g}, where the grid step is {steps[worst]:.2g}"
         if moves[worst] < steps[worst]:
             return Sign("absorption", f"a step is under one ulp: {where}, and it moves by about {moves[worst]:.2g}")

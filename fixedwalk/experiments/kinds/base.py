@@ -85,6 +85,10 @@ class Kind(ABC):
     #: The variables in a draw, if the user named them.
     names: Variables | None = None
 
+    def coordinate_name(self, index: int) -> str:
+        """Return what messages call an entry of the flattened state."""
+        return f"x[{index}]" if self.state_units().reported else f"the state's x[{index}]"
+
     @abstractmethod
     def engine(self, machine: Machine) -> Engine:
         """Bind the chain to a machine."""

@@ -76,6 +76,9 @@ class CustomKind(Kind):
     def _seen_whole(self) -> bool:
         return self._ideal.steps == self._horizon.steps
 
+    def coordinate_name(self, index: int) -> str:
+        return self.walk.coordinate_name(index)
+
     def engine(self, machine: Machine) -> ChainEngine:
         return ChainEngine(self.walk, self._survey, machine, self._ideal if self._scaled else None)
 

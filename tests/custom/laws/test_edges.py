@@ -12,6 +12,7 @@ import fixedwalk as fw
 from fixedwalk.arithmetic.carriers.compiled import DOUBLE, SINGLE
 from fixedwalk.arithmetic.carriers.gmp import WideCarrier
 from fixedwalk.chains.custom.numpy.front_end import NumpyFrontEnd
+from fixedwalk.chains.custom.numpy.mistakes import UsersFunction
 from fixedwalk.programs.course import Course
 from fixedwalk.programs.ledger import Wishes
 from fixedwalk.programs.program import Program
@@ -173,14 +174,14 @@ def test_most_laws_make_no_decision():
         places = rng.choice(2, 2, p=p) + rng.choice(2, 2, False, p) + rng.permutation(2) + rng.geometric(p)
         return rng.gamma(9.5, p) + rng.standard_t(p) + rng.wald(p, 1) + rng.beta(1, 3) + counts + places
 
-    assert Program(NumpyFrontEnd(step, (2,), batched=False)).straight
+    assert Program(NumpyFrontEnd(UsersFunction(step, np.zeros(2), batched=False))).straight
 
 
 def test_a_hundred_draws_by_rejection_take_one_path():
     def step(x, rng):
         return sum(rng.gamma(0.01 + 0 * x) + rng.poisson(0.25 + 0 * x) for _ in range(50))
 
-    program = Program(NumpyFrontEnd(step, (), batched=False))
+    program = Program(NumpyFrontEnd(UsersFunction(step, np.zeros(()), batched=False)))
     runner = Runner(program, target_of(fw.Machine(format="float16"), SINGLE, ideal=False), Wishes())
     runner.advance(Course(0, np.arange(1), 0, 1), np.zeros((1, 1)))
     one_step = program.traced

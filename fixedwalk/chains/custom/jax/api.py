@@ -5,11 +5,11 @@ from __future__ import annotations
 import importlib.util
 import inspect
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from fixedwalk.chains.custom.chain import Chain
-from fixedwalk.chains.custom.numpy.front_end import line_of
+from fixedwalk.chains.custom.numpy.source_lines import line_of
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
 
@@ -51,7 +51,7 @@ def from_jax(
     state
         The state at which every chain starts: any pytree of arrays.
     position
-        What a draw reports: a function of the state, or the name of its attribute. By default it is
+        What a draw reports: a function of the state, or the name of its attribute or key. By default it is
         ``state.position``, or the whole state if it has none. The paths of its leaves name the coordinates.
     refresh
         ``refresh(state)`` computes again what a state has cached, such as the log density at its position. Each side
@@ -76,7 +76,7 @@ def from_jax(
     if not callable(step):
         raise InputError(f"step={shown(step)} is no function; give one like step(key, state), such as kernel.step.")
     if isinstance(position, str):
-        position = operator.attrgetter(position)
+        position = operator.itemgetter(position) if isinstance(state, Mapping) else operator.attrgetter(position)
     for option, function in (("position", position), ("refresh", refresh)):
         if function is not None and not callable(function):
             raise InputError(f"{option}={shown(function)} is no function; give one like {option}(state).")

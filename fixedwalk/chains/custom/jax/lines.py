@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import jax
 
 from fixedwalk.chains.custom.jax.internals import frames_of, line_number, scopes_of
-from fixedwalk.chains.custom.numpy.front_end import LIBRARIES
+from fixedwalk.chains.custom.numpy.source_lines import LIBRARIES
 from fixedwalk.programs.instructions import Line
 
 __all__ = ["Place", "place_of", "scope_for"]

@@ -14,8 +14,9 @@ from numpyro.primitives import Messenger
 
 from fixedwalk.chains.custom.chain import Chain
 from fixedwalk.chains.custom.jax.lines import scope_for
-from fixedwalk.chains.custom.jax.states import chain_of, explained
-from fixedwalk.chains.custom.numpy.front_end import line_of
+from fixedwalk.chains.custom.jax.mistakes import explained
+from fixedwalk.chains.custom.jax.states import chain_of
+from fixedwalk.chains.custom.numpy.source_lines import line_of
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
 

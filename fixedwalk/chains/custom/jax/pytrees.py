@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import re
+import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,11 +14,14 @@ from numpy.typing import NDArray
 
 from fixedwalk.chains.custom.jax.values import UnsupportedError, from_array, held_as
 from fixedwalk.chains.custom.numpy.arrays import REAL
+from fixedwalk.chains.names import coordinate_names
 from fixedwalk.programs.instructions import Line
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
 
 __all__ = ["check_start", "draw_names", "is_raw_key", "leaf_name", "next_state", "start_of", "with_typed_keys"]
+
+_MOST_CHARACTERS = 120
 
 
 def leaf_name(path: Any) -> str:
@@ -37,27 +42,40 @@ def start_of(path: Any, leaf: Any) -> NDArray[Any]:
 def check_start(path: Any, start: NDArray[Any]) -> None:
     """Refuse a start that the state vector cannot hold."""
     if start.dtype == REAL and not np.isfinite(start).all():
-        raise InputError(f"{leaf_name(path)}={shown(start.tolist())} is not finite; start the chain where it is.")
+        place = int(np.isfinite(start).argmin())
+        name = coordinate_names({leaf_name(path): start.shape})[place]
+        raise InputError(f"{name}={start.flat[place]} is not finite; give a state where the chain can begin.")
     if start.dtype != REAL and (np.abs(start) > 2**52).any():
         raise InputError(f"{leaf_name(path)} has an integer beyond 2**52; keep it smaller.")
 
 
-def next_state(result: Any, state: Any, line: Line) -> list[Any]:
+def _outline(tree: Any) -> str:
+    """Write a pytree with each leaf's type and shape, such as ``{'mu': float32[3]}``."""
+
+    def kind(leaf: Any) -> str:
+        return jax.typeof(leaf).str_short() if isinstance(leaf, jax.Array | np.ndarray) else type(leaf).__name__
+
+    kinds = iter(map(kind, jax.tree.leaves(tree)))
+    pattern = str(jax.tree.structure(tree)).removeprefix("PyTreeDef(").removesuffix(")")
+    return textwrap.shorten(re.sub(r"\*", lambda _: next(kinds, "*"), pattern), _MOST_CHARACTERS, placeholder=" ...")
+
+
+def next_state(result: Any, state: Any, line: Line, subject: str = "the step") -> list[Any]:
     """Return the leaves of the state that a step has returned, with or without its information."""
     structure = jax.tree.structure(state)
     if jax.tree.structure(result) != structure and isinstance(result, tuple) and len(result) == 2:
         result = result[0]
     if jax.tree.structure(result) != structure:
         raise InputError(
-            f"{line}: the step returned {shown(jax.tree.structure(result))} for a state of {shown(structure)}; "
+            f"{line}: {subject} returned {_outline(result)} for a state of {_outline(state)}; "
             "return the next state, or that and its information."
         )
     for (path, old), new in zip(jax.tree.leaves_with_path(state), jax.tree.leaves(result), strict=True):
         before, after = jax.typeof(old), jax.typeof(new)
         if before.shape != after.shape or held_as(before.dtype) != held_as(after.dtype):
             raise InputError(
-                f"{line}: the step turns {leaf_name(path)} from {before.str_short()} into {after.str_short()}; "
-                "start it with the shape and the kind of number that the step returns."
+                f"{line}: {subject} turns {leaf_name(path)} from {before.str_short()} into {after.str_short()}; "
+                "return the shape and the kind of number with which it starts, or start it with those."
             )
     return list(jax.tree.leaves(result))
 

@@ -8,9 +8,7 @@ That holds for a raw key too, which shows itself by being drawn from.
 
 from __future__ import annotations
 
-import contextlib
-import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -24,6 +22,7 @@ import fixedwalk.chains.custom.jax.shapes  # noqa: F401  (these register their r
 from fixedwalk.chains.custom.chain import Chain
 from fixedwalk.chains.custom.jax.control import variables_for
 from fixedwalk.chains.custom.jax.lowering import Lowering
+from fixedwalk.chains.custom.jax.mistakes import explained, traced_step
 from fixedwalk.chains.custom.jax.pytrees import (
     check_start,
     draw_names,
@@ -38,26 +37,13 @@ from fixedwalk.chains.custom.jax.shared_draws import shared_draws
 from fixedwalk.chains.custom.jax.step import ComputedDraws, LoweredStep, SelectedDraws
 from fixedwalk.chains.custom.jax.values import Value, cells_of, is_key, is_known
 from fixedwalk.chains.custom.numpy.arrays import INTEGER, REAL, Traced
-from fixedwalk.chains.custom.numpy.front_end import LIBRARIES, line_of
+from fixedwalk.chains.custom.numpy.source_lines import line_of
+from fixedwalk.chains.names import Variables, coordinate_names
 from fixedwalk.programs.flow.tidying import Needs, tidied
 from fixedwalk.programs.instructions import ENTRY_BITS, STATE, Cells, Instruction, Line, Op, Rounds, values_of
-from fixedwalk.support.errors import FixedwalkError, InputError
+from fixedwalk.support.errors import InputError
 
-__all__ = ["chain_of", "explained"]
-
-
-@contextlib.contextmanager
-def explained(line: Line, advice: str) -> Iterator[None]:
-    """Turn what goes wrong while JAX traces the user's code into one line."""
-    try:
-        yield
-    except (FixedwalkError, MemoryError):
-        raise
-    except Exception as error:
-        theirs = [x for x in traceback.extract_tb(error.__traceback__) if not x.filename.startswith((*LIBRARIES, "<"))]
-        place = Line(theirs[-1].filename, theirs[-1].lineno or 0) if theirs else line
-        text = (str(error).strip().splitlines() or [""])[0].rstrip(".")
-        raise InputError(f"{place}: {type(error).__name__}: {text}; {advice}.") from error
+__all__ = ["chain_of"]
 
 
 class _Layout(NamedTuple):
@@ -70,6 +56,17 @@ class _Layout(NamedTuple):
     keys: list[int]
     #: The line of the step itself.
     line: Line
+
+    def start_vector(self) -> NDArray[Any]:
+        """Return the state vector at the start, or refuse a start that it cannot hold."""
+        for k in self.leaves:
+            check_start(self.paths[k], self.starts[k])
+        return np.concatenate([self.starts[k].ravel() for k in self.leaves])
+
+    def whole_coordinates(self) -> tuple[int, ...]:
+        """Return the places in the state vector that hold integers."""
+        is_whole = [np.full(self.starts[k].size, self.starts[k].dtype != REAL) for k in self.leaves]
+        return tuple(np.flatnonzero(np.concatenate(is_whole)).tolist())
 
 
 class _Lowered(NamedTuple):
@@ -121,6 +118,10 @@ class _Lowered(NamedTuple):
             if instruction.op == Op.REFUSE and instruction.result in self.lowering.certain_refusals:
                 raise InputError(f"{instruction.line}: {instruction.detail}")
         return instructions
+
+    def as_step(self, leaves: Sequence[int]) -> list[Instruction]:
+        """Do as `finished` with the new values of some leaves."""
+        return self.finished([self.results[k] for k in leaves])
 
     def _stored(self, value: Value) -> Cells:
         builder, cells = self.lowering.builder, cells_of(value).ravel()
@@ -196,6 +197,15 @@ def _reported_leaves(reporting: Any, layout: _Layout) -> list[int]:
     return leaves
 
 
+def _state_names(layout: _Layout, output: Any, names: Variables) -> tuple[str, ...]:
+    """Name each coordinate of the state vector as a draw does if it reports it, and otherwise by its leaf."""
+    found = coordinate_names({leaf_name(layout.paths[k]): layout.starts[k].shape for k in layout.leaves})
+    if isinstance(output, SelectedDraws):
+        for coordinate, name in zip(output.coordinates, coordinate_names(names), strict=True):
+            found[coordinate] = name
+    return tuple(found)
+
+
 def chain_of(
     step: Callable[[Any, Any], Any],
     state: Any,
@@ -208,14 +218,14 @@ def chain_of(
     """Trace and lower the functions that `from_jax` takes."""
     paths = [path for path, _ in jax.tree.leaves_with_path(state)]
     starts = list(map(start_of, paths, jax.tree.leaves(state)))
-    with explained(line, "a step takes a key and a state, and must run under jax.jit"):
-        key = jax.random.key(0, impl="threefry2x32")
-        stepping = jax.make_jaxpr(lambda key, state: next_state(step(key, state), state, line))(key, state)
-    with explained(line, "position and refresh take a state, and must run under jax.jit"):
+    stepping = traced_step(step, state, line)
+    with explained(line, "position takes a state, and must run under jax.jit"):
         reporting, draw = jax.make_jaxpr(position, return_shape=True)(state)
-        refreshing = None
-        if refresh is not None:
-            refreshing = jax.make_jaxpr(lambda state: next_state(refresh(state), state, line_of(refresh)))(state)
+    refreshing = None
+    if refresh is not None:
+        with explained(line, "refresh takes a state, and must run under jax.jit"):
+            own_line = line_of(refresh)
+            refreshing = jax.make_jaxpr(lambda state: next_state(refresh(state), state, own_line, "refresh"))(state)
 
     kinds = stepping.in_avals[1:]
     filled = [k for k, start in enumerate(starts) if start.size]
@@ -233,19 +243,14 @@ def chain_of(
             "draw the same numbers; use the key that the step is given."
         )
 
-    leaves = layout.leaves
-    for k in leaves:
-        check_start(paths[k], starts[k])
-    start = np.concatenate([starts[k].ravel() for k in leaves])
-    is_whole = np.concatenate([np.full(starts[k].size, starts[k].dtype != REAL) for k in leaves])
-    whole_coordinates = tuple(np.flatnonzero(is_whole).tolist())
-
+    start = layout.start_vector()
+    whole_coordinates = layout.whole_coordinates()
     opening = None
     if refreshing is not None:
-        refreshed = _lowered(refreshing, layout)
-        opening = LoweredStep(
-            tuple(refreshed.finished([refreshed.results[k] for k in leaves])), whole_coordinates, line
-        )
-    instructions = with_rows(lowered.finished([lowered.results[k] for k in leaves]), lowered.lowering.places)
-    lowered_step = LoweredStep(tuple(instructions), whole_coordinates, line, opening)
-    return Chain(lowered_step, start, name=name, output=_output(reporting, layout), names=draw_names(draw))
+        opening = LoweredStep(tuple(_lowered(refreshing, layout).as_step(layout.leaves)), whole_coordinates, line)
+    instructions = with_rows(lowered.as_step(layout.leaves), lowered.lowering.places)
+    output = _output(reporting, layout)
+    names = draw_names(draw)
+    state_names = _state_names(layout, output, names)
+    lowered_step = LoweredStep(tuple(instructions), whole_coordinates, line, opening, state_names)
+    return Chain(lowered_step, start, name=name, output=output, names=names)

@@ -10,14 +10,13 @@ from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.carriers.base import Array, approximate
 from fixedwalk.arithmetic.carriers.compiled import SINGLE
+from fixedwalk.chains.custom.stepper import EXACT_SAMPLERS
 from fixedwalk.programs.course import Course
 from fixedwalk.programs.flow.program import FlowProgram
 from fixedwalk.programs.instructions import Instruction, Line
 from fixedwalk.programs.ledger import Wishes
 from fixedwalk.programs.runner import Runner
 from fixedwalk.programs.target import Target
-from fixedwalk.samplers.base import LAWS
-from fixedwalk.samplers.ideal import Exact
 from fixedwalk.support.checks import seed_from
 
 __all__ = ["ComputedDraws", "LoweredStep", "SelectedDraws"]
@@ -32,6 +31,8 @@ class LoweredStep:
     line: Line
     #: See `Program.opening`.
     opening: LoweredStep | None = None
+    #: What messages call each coordinate.
+    coordinate_names: tuple[str, ...] = ()
 
     def program(self) -> FlowProgram:
         """Return it as a new program."""
@@ -41,7 +42,7 @@ class LoweredStep:
 
     def __call__(self, x: Any, rng: Any) -> NDArray[np.float64]:
         """Take one ideal step in float64 from each of some states, (chain, coordinate)."""
-        runner = Runner(self.program(), Target(SINGLE, {law: Exact(law) for law in LAWS}), Wishes())
+        runner = Runner(self.program(), Target(SINGLE, EXACT_SAMPLERS), Wishes())
         return runner.advance(Course(seed_from(rng), np.arange(len(x)), 0, 1), np.asarray(x, float)).last
 
     def __repr__(self) -> str:

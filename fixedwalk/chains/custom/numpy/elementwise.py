@@ -26,6 +26,7 @@ from fixedwalk.chains.custom.numpy.dispatch import depends_on_run
 from fixedwalk.chains.custom.numpy.protocol import IMPLEMENTATIONS, implements
 from fixedwalk.chains.custom.numpy.tracer import current_tracer, unsupported
 from fixedwalk.programs.instructions import Op, Rounds
+from fixedwalk.support.errors import InputError
 
 __all__ = ["arithmetic", "cast", "compare", "exactly", "function", "noted", "require", "root", "where"]
 
@@ -86,7 +87,7 @@ def require(truths: Any, message: str) -> None:
     if depends_on_run(truths):
         current_tracer().builder.check(integer_cells(truths), message)
     elif not np.all(truths):
-        raise ValueError(message)
+        raise InputError(message)
 
 
 # Integers

@@ -16,10 +16,17 @@ from fixedwalk.chains.custom.numpy.protocol import Function
 from fixedwalk.chains.custom.numpy.python_numbers import as_python
 from fixedwalk.chains.custom.numpy.tracer import current_tracer, refusal, unsupported
 
-__all__ = ["LAWS", "SimulatedGenerator", "affine", "draw_shape", "law"]
+__all__ = ["LAWS", "OTHER_NAMES", "SimulatedGenerator", "affine", "draw_shape", "law"]
 
 #: The other methods of NumPy's Generator, by name. Each takes the generator first.
 LAWS: dict[str, Callable[..., Any]] = {}
+#: The Generator's methods for those functions of np.random and random that have other names.
+OTHER_NAMES = {
+    "randn": "standard_normal",
+    **dict.fromkeys(("rand", "random_sample", "ranf"), "random"),
+    **dict.fromkeys(("randint", "randrange", "random_integers"), "integers"),
+    **dict.fromkeys(("gauss", "normalvariate"), "normal"),
+}
 
 #: Fair bits are reduced modulo the number of values, which favours some by at most this many parts in 2**64.
 _MOST_VALUES = 2**32

@@ -13,7 +13,7 @@ from fixedwalk.arithmetic.rounding import Rounding
 from fixedwalk.chains.custom.numpy import elementwise
 from fixedwalk.chains.custom.numpy.arrays import Link, Traced, is_real, real_cells
 from fixedwalk.chains.custom.numpy.dispatch import as_array, call, depends_on_run
-from fixedwalk.chains.custom.numpy.protocol import HOOKS, implements
+from fixedwalk.chains.custom.numpy.protocol import HOOKS, Simulated, implements
 from fixedwalk.chains.custom.numpy.selections import ELEMENTWISE, Selected
 from fixedwalk.chains.custom.numpy.stand_ins import Data
 from fixedwalk.chains.custom.numpy.tracer import TRACER, current_tracer
@@ -25,6 +25,8 @@ __all__ = ["data", "fma", "root", "row", "rows"]
 
 
 def _check_name(name: Any) -> None:
+    if isinstance(name, Simulated | np.ndarray):
+        raise InputError("an array is no name for a row; give the name first, as in fw.row('drift', value).")
     if not isinstance(name, str) or not name:
         raise InputError(f"{shown(name)} is no name for a row; give one like 'drift'.")
 
@@ -145,7 +147,10 @@ def data(array: Any) -> Any:
 
 def _quantize(value: Any, rule: Rounding) -> Any:
     """Round on both sides, as part of the algorithm. The machine then stores the result as it would a constant."""
-    rounded = current_tracer().builder.quantize(real_cells(as_array(value), Rounds.NEVER), rule)
+    tracer = current_tracer()
+    # On plain NumPy, stochastic rounding has random words of its own.
+    tracer.open_ended |= rule.stochastic
+    rounded = tracer.builder.quantize(real_cells(as_array(value), Rounds.NEVER), rule)
     return elementwise.arithmetic(Op.CONVERT, Traced(rounded), rounds=Rounds.TO_NEAREST)
 
 

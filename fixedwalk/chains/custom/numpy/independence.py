@@ -15,9 +15,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fixedwalk.chains.custom.numpy.front_end import LIBRARIES, line_of
+from fixedwalk.chains.custom.numpy.mistakes import shape_words
+from fixedwalk.chains.custom.numpy.plain_runs import unlike_count
+from fixedwalk.chains.custom.numpy.source_lines import LIBRARIES, line_of, line_of_error
 from fixedwalk.programs.instructions import Line
-from fixedwalk.programs.program import MOST_TURNS
+from fixedwalk.programs.program import MOST_TURNS, TRACING
 from fixedwalk.support.errors import InputError
 
 __all__ = ["check_chains_are_separate"]
@@ -129,7 +131,7 @@ def _line(step: Callable[..., Any], one: _Run, other: _Run) -> Line:
 
 
 def _interacting_runs(step: Callable[..., Any], start: NDArray[Any]) -> tuple[_Run, _Run] | None:
-    chains = next(count for count in range(3, 99, 2) if count not in start.shape)
+    chains = unlike_count(start.shape, 3)
     states = np.repeat(start[None], chains, axis=0)
     for seed in range(_ROUNDS):
         chain = -(seed % 2)
@@ -151,16 +153,49 @@ def _interacting_runs(step: Callable[..., Any], start: NDArray[Any]) -> tuple[_R
     return None
 
 
-def check_chains_are_separate(step: Callable[..., Any], start: NDArray[Any]) -> None:
-    """Refuse a batched step in which a chain depends on the others, or on their number."""
-    runs = None
-    # A step that fails on several chains at once has only one meaning, which is that for one.
-    with np.errstate(all="ignore"), contextlib.suppress(Exception):
+def _mixing_line(step: Callable[..., Any], start: NDArray[Any]) -> Line | None:
+    """Return the line at which a chain first depends on the others, if the step is shown to have one."""
+    runs = line = None
+    with contextlib.suppress(Exception):
         runs = _interacting_runs(step, start)
         line = None if runs is None else _line(step, *runs)
-    if runs is not None:
-        raise InputError(
-            f"{line}: this mixes chains, of which the first axis of x has one each; work along the other axes. If "
-            "the step takes one chain's state, give Chain batched=False. If chains must interact, make the ensemble "
-            "one state."
-        )
+    return None if runs is None else line or line_of(step)
+
+
+def _ambiguous_line(step: Callable[..., Any], start: NDArray[Any]) -> Line | None:
+    """Return the line at which a step fails on several chains, if it is another step on one chain's state.
+
+    ``x + rng.normal(size=len(x))`` is such a step: in a batch of one, all its coordinates get the same draw.
+    """
+    try:
+        _Run(np.repeat(start[None], unlike_count(start.shape, 3), axis=0), 0).take(step)
+        return None
+    except Exception as error:
+        line = line_of_error(error, line_of(step))
+    with contextlib.suppress(Exception):
+        for seed in range(_ROUNDS):
+            alone = _Run(start, seed).take(step)
+            in_batch = _Run(start[None], seed).take(step)[0]
+            if _differ(start, alone, in_batch):
+                return line
+    return None
+
+
+def check_chains_are_separate(step: Callable[..., Any], start: NDArray[Any]) -> None:
+    """Refuse a batched step in which a chain depends on the others or on their number, or that is meant for one.
+
+    Any other step that fails on several chains at once has only one meaning, which is that for one.
+    """
+    shape = shape_words(start.shape, batched=True)
+    with TRACING, np.errstate(all="ignore"):
+        if (line := _mixing_line(step, start)) is not None:
+            raise InputError(
+                f"{line}: this mixes chains, which lie along the first axis of x, of shape {shape}; work along the "
+                "other axes. If the step takes one chain's state, give Chain batched=False. If chains must interact, "
+                "make the ensemble one state."
+            )
+        if (line := _ambiguous_line(step, start)) is not None:
+            raise InputError(
+                f"{line}: this fails on x of shape {shape}, where len(x) is the number of chains; if the step takes "
+                "one chain's state, give Chain batched=False, and otherwise make it run on several chains."
+            )

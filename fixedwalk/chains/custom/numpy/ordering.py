@@ -16,7 +16,7 @@ from fixedwalk.chains.custom.numpy.formulas import holds, is_nan, only_where, st
 from fixedwalk.chains.custom.numpy.indexing import get
 from fixedwalk.chains.custom.numpy.protocol import implements
 from fixedwalk.chains.custom.numpy.reductions import lined_up
-from fixedwalk.chains.custom.numpy.tracer import unsupported
+from fixedwalk.chains.custom.numpy.tracer import current_tracer, unsupported
 
 __all__ = ["insertion_places"]
 
@@ -68,6 +68,8 @@ def _sort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None
 @implements(np.argsort)
 def _argsort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Any:
     """Equal entries keep their order, whatever `kind` is."""
+    if not (stable or kind in ("stable", "mergesort")):
+        current_tracer().open_ended = True
     keys = _along_last(a, axis)
     count = keys.shape[-1]
     places = stored(np.broadcast_to(np.arange(count), keys.shape))
@@ -83,6 +85,8 @@ def _argsort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = N
 
 @implements(np.partition)
 def _partition(a: Any, kth: Any, axis: int | None = -1, kind: Any = None) -> Any:
+    """NumPy leaves the order within each part open, and here it is sorted."""
+    current_tracer().open_ended = True
     return _sort(a, axis)
 
 
@@ -115,7 +119,6 @@ def insertion_places(table: Any, values: Any, side: str) -> Any:
     unsettled = len(table)
     while unsettled:
         stride = (unsettled + 1) // 2
-
         places = places + goes_before(get(table, places + (stride - 1))) * stride
         unsettled //= 2
     return places

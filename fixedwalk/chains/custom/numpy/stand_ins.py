@@ -16,12 +16,13 @@ import numpy as np
 from fixedwalk.chains.custom.numpy.arrays import Traced, assignable
 from fixedwalk.chains.custom.numpy.dispatch import as_array, call, depends_on_run
 from fixedwalk.chains.custom.numpy.elementwise import cast
-from fixedwalk.chains.custom.numpy.generator import SimulatedGenerator
+from fixedwalk.chains.custom.numpy.generator import OTHER_NAMES, SimulatedGenerator
 from fixedwalk.chains.custom.numpy.indexing import get
 from fixedwalk.chains.custom.numpy.protocol import Simulated
 from fixedwalk.chains.custom.numpy.python_numbers import as_numpy, as_python
 from fixedwalk.chains.custom.numpy.rearrangements import joined
 from fixedwalk.chains.custom.numpy.tracer import TRACER, refusal, unsupported
+from fixedwalk.support.errors import InputError
 
 __all__ = ["BUILTINS", "BY_CLASS", "BY_NAME", "CACHED", "Data", "stand_in"]
 
@@ -46,7 +47,6 @@ _SIZED = frozenset[Any]((np.zeros, np.ones, np.empty, np.eye, np.identity, np.ar
 _CASTS = (float, np.float64, np.float32, np.float16, np.int64, np.int32)
 _MODULES = ("numpy", "numpy.linalg", "numpy.random", "math", "random", "scipy")
 _MODULES_OF_SCIPY = ("scipy.special", "scipy.linalg", "scipy.stats")
-_FOREIGN_RANDOMNESS = "draws that do not come from rng are not simulated; take all randomness from the step's rng."
 
 
 def _method(function: Any) -> Any:
@@ -226,13 +226,20 @@ def _if_simulated(original: Callable[..., Any], simulated: Callable[..., Any]) -
     return either
 
 
+def _foreign_randomness(name: str) -> InputError:
+    """Return the refusal of a function of np.random or random."""
+    method = OTHER_NAMES.get(name, name)
+    example = f", as in rng.{method}(...)" if hasattr(np.random.Generator, method) else ""
+    return refusal(f"draws that do not come from rng are not simulated; take all randomness from rng{example}.")
+
+
 def _refusing(original: Callable[..., Any], *, unless_seeded: bool) -> Callable[..., Any]:
     @functools.wraps(original)
     def refuse(*args: Any, **kwargs: Any) -> Any:
         if unless_seeded and args and isinstance(args[0], SimulatedGenerator):
             return args[0]
         if TRACER.get() is not None and not (unless_seeded and (args or kwargs)):
-            raise refusal(_FOREIGN_RANDOMNESS)
+            raise _foreign_randomness(original.__name__)
         return original(*args, **kwargs)
 
     return refuse

@@ -7,15 +7,16 @@ that has changed any of it is refused.
 from __future__ import annotations
 
 import array
+import builtins
 import contextlib
 import functools
 import random
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,12 +24,15 @@ from fixedwalk.chains.custom.numpy.arrays import Traced
 from fixedwalk.chains.custom.numpy.protocol import Simulated
 from fixedwalk.chains.custom.numpy.stand_ins import BUILTINS, CACHED, stand_in
 
-__all__ = ["Surroundings"]
+__all__ = ["Changes", "Surroundings"]
 
 #: A longer list or dictionary is taken for data, and a larger array is not watched for changes.
 _MOST_ITEMS, _MOST_ENTRIES = 1000, 2**14
-_LIBRARIES = frozenset({*sys.stdlib_module_names, "numpy", "scipy", "fixedwalk", "pandas", "matplotlib", "numba"})
+_LIBRARIES = frozenset(
+    {*sys.stdlib_module_names, "numpy", "scipy", "fixedwalk", "pandas", "matplotlib", "numba", "jax", "jaxlib"}
+)
 _ABSENT = object()
+_FLAGS = (int, float, str, np.generic, Simulated)
 
 
 @dataclass(frozen=True)
@@ -96,6 +100,52 @@ def _fingerprint(value: Any) -> Any:
     return None
 
 
+def _is_unset(value: Any) -> bool:
+    return value is None or value is _ABSENT
+
+
+def _differs(now: Any, before: Any) -> bool:
+    if now is before:
+        return False
+    return isinstance(now, Simulated) or type(now) not in (int, float, bool, str) or bool(now != before)
+
+
+class _Swap(NamedTuple):
+    """A place, what it held, and what the step finds there."""
+
+    slot: _Slot
+    original: Any
+    replacement: Any
+
+    @classmethod
+    def made(cls, slot: _Slot) -> _Swap:
+        """Put a place's stand-in there, if it has one."""
+        original = slot.read()
+        replacement = stand_in(BUILTINS.get(slot.name, original) if original is _ABSENT else original)
+        if replacement is not original:
+            slot.write(replacement)
+        return cls(slot, original, replacement)
+
+    def rebound(self) -> bool:
+        """Tell whether the step has put another value there. It may fill a place that was not set, as a cache does."""
+        return not _is_unset(self.original) and _differs(self.slot.read(), self.replacement)
+
+    def undo(self) -> None:
+        """Put the original back in the place of a stand-in, or of a simulated value."""
+        if self.replacement is not self.original or (isinstance(self.slot.read(), Simulated) and self.rebound()):
+            self.slot.write(self.original)
+
+
+@dataclass
+class Changes:
+    """What a step has done to its surroundings."""
+
+    #: The names of all that it has changed, and so remembers.
+    names: list[str] = field(default_factory=list)
+    #: Whether it has first set a number, a text or a simulated value. That may be a cache, or it may be memory.
+    set_flag: bool = False
+
+
 class Surroundings:
     """The places that a function can reach."""
 
@@ -105,7 +155,8 @@ class Surroundings:
 
     def _search(self) -> None:
         self._slots: dict[tuple[int, Any], _Slot] = {}
-        self._seen: dict[int, Any] = {}
+        # Stand-ins among the built-in names themselves would reach the code that does the tracing.
+        self._seen: dict[int, Any] = {id(vars(builtins)): vars(builtins)}
         #: The values that can be changed in place, with their names.
         self._watched: list[tuple[str, Any]] = []
         #: The dictionaries in which a step could make new places.
@@ -183,37 +234,32 @@ class Surroundings:
                     self._waiting.append((f"{base.__name__}.{key}", value, frozenset()))
 
     @contextlib.contextmanager
-    def standing_in(self) -> Iterator[list[str]]:
-        """Put the stand-ins in place for a block. The list then gets the names of all that the block has changed."""
-        entries, changed = [], list[str]()
-        sizes, filled = [*map(len, self._tables)], False
+    def standing_in(self) -> Iterator[Changes]:
+        """Put the stand-ins in place for a block. What it yields is filled in when the block has ended."""
+        changes = Changes()
+        swaps = []
+        table_sizes = self._table_sizes()
         fingerprints = [_fingerprint(value) for _, value in self._watched]
         try:
             for slot in self._slots.values():
-                original = slot.read()
-                replacement = stand_in(BUILTINS.get(slot.name, original) if original is _ABSENT else original)
-                entries.append((slot, original, replacement))
-                if replacement is not original:
-                    slot.write(replacement)
-            yield changed
+                swaps.append(_Swap.made(slot))
+            yield changes
         finally:
             for (name, value), fingerprint in zip(self._watched, fingerprints, strict=True):
                 if _fingerprint(value) != fingerprint:
-                    changed.append(name)
-            for slot, original, replacement in entries:
-                # What is filled in on first use, as a cache is, was None or absent.
-                rebound = original is not None and original is not _ABSENT and _differs(slot.read(), replacement)
-                filled |= original is None and slot.read() is not None
-                if rebound:
-                    changed.append(slot.name)
-                if replacement is not original or (isinstance(slot.read(), Simulated) and rebound):
-                    slot.write(original)
-            if filled or sizes != [*map(len, self._tables)]:
-                # What the step has set up, such as a counter, is watched from now on.
-                self._search()
+                    changes.names.append(name)
+            changes.names += [swap.slot.name for swap in swaps if swap.rebound()]
+            filled = any(swap.original is None and swap.slot.read() is not None for swap in swaps)
+            for swap in swaps:
+                swap.undo()
+            if filled or table_sizes != self._table_sizes():
+                changes.set_flag = self._search_again(swaps)
 
+    def _table_sizes(self) -> list[int]:
+        return [len(table) for table in self._tables]
 
-def _differs(now: Any, before: Any) -> bool:
-    if now is before:
-        return False
-    return isinstance(now, Simulated) or type(now) not in (int, float, bool, str) or bool(now != before)
+    def _search_again(self, swaps: list[_Swap]) -> bool:
+        """Watch what the step has set up, such as a counter, from now on. Tell whether any of it may be a flag."""
+        were_set = {key for key, swap in zip(self._slots, swaps, strict=False) if not _is_unset(swap.original)}
+        self._search()
+        return any(isinstance(slot.read(), _FLAGS) for key, slot in self._slots.items() if key not in were_set)

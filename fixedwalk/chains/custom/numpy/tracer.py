@@ -78,6 +78,8 @@ class Tracer:
         self.interruption: BaseException | None = None
         #: How many refusals or decisions have followed one that should have ended the step.
         self.retries = 0
+        #: Whether the step has done something to which plain NumPy may rightly give another result, as in sorting ties.
+        self.open_ended = False
         self._arrays: list[weakref.ref[Any]] = []
         self._literals = Arena(np.int64)
 

@@ -101,7 +101,7 @@ def _weighted_distinct(rng: SimulatedGenerator, p: Any, k: int) -> Any:
     keys = where(possible, keys, exactly(math.inf))
     # The order of those that are not chosen must not part a pair.
     chosen = compare("less_equal", keys, np.sort(keys)[k - 1])
-    return np.argsort(where(chosen, keys, exactly(math.inf)))[:k]
+    return np.argsort(where(chosen, keys, exactly(math.inf)), stable=True)[:k]
 
 
 def _places(rng: SimulatedGenerator, n: Any, p: Any, shape: tuple[int, ...], *, replace: bool) -> Any:

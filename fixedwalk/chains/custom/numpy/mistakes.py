@@ -1,0 +1,213 @@
+"""Putting what went wrong in a user's step into one line, in the user's own shapes.
+
+A batched step is traced as a batch of one chain, and on arrays of cells. So the errors of a trace may show shapes that
+the user never made. The step is therefore run again on plain NumPy, and the error is reported as it arises there.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import re
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fixedwalk.chains.custom.numpy.arrays import shape_of
+from fixedwalk.chains.custom.numpy.dispatch import as_array
+from fixedwalk.chains.custom.numpy.generator import OTHER_NAMES
+from fixedwalk.chains.custom.numpy.plain_runs import TooLongError, call_plainly, unlike_count
+from fixedwalk.chains.custom.numpy.protocol import Simulated
+from fixedwalk.chains.custom.numpy.source_lines import is_shipped, line_of, line_of_error
+from fixedwalk.programs.instructions import Line
+from fixedwalk.support.errors import FixedwalkError, InputError
+
+__all__ = ["UsersFunction", "as_state", "result_words", "sentence_of", "shape_words"]
+
+#: A run on plain NumPy takes so many steps to come to a fault, with at least so many chains.
+_PLAIN_STEPS, _PLAIN_CHAINS = 32, 7
+_PANDAS = " pandas cannot hold simulated values, so take its data with .to_numpy()."
+_IN_JAX = ("JAX is given a simulated value", "for a step in JAX, use fw.from_jax")
+_RETURN = "return the next state, shaped like x"
+#: For a fault that plain NumPy did not come to, so that only the trace's words are known.
+_AXIS_OF_ONE = " An axis of length 1 may be that of the chains."
+
+
+def as_state(result: Any) -> Any:
+    """Return what a step returned as one array, or None if it is no array of numbers."""
+    if not isinstance(result, Simulated | np.ndarray | np.generic | list | tuple | float | int):
+        return None
+    try:
+        return as_array(result)
+    except (ValueError, TypeError):
+        return None
+
+
+def shape_words(shape: tuple[int, ...], *, batched: bool) -> str:
+    """Write the shape of one chain's array, and if it is `batched` that of all chains', such as ``(chains, 8)``."""
+    return str(("chains", *shape) if batched else shape).replace("'", "")
+
+
+def sentence_of(error: BaseException) -> str:
+    """Return an error's type and text, on one line."""
+    text = " ".join(str(error).split()).rstrip(".")
+    return f"{type(error).__name__}: {text}"
+
+
+def _passed_through(package: str, error: BaseException) -> bool:
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__))
+    return any(f"-packages{os.sep}{package}{os.sep}" in file for file in files)
+
+
+def _numbers_in(text: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\b\d+\b", text)))
+
+
+def _naming_chains(text: str, chains: int, other_sizes: tuple[int, ...]) -> str:
+    """Write ``chains`` for their number, wherever that is the length of an axis."""
+    text = re.sub(rf"(?<=[(,])( ?){chains}(?=[,)])", r"\1chains", text)
+    # A number as large as theirs may be made from it, as the size of a flattened array is.
+    made = [number for number in _numbers_in(text) if number >= chains and number not in other_sizes]
+    return f"{text} (with {chains} chains)" if made else text
+
+
+def result_words(result: Any) -> str:
+    """Describe what a function returned by its shape, or else by its kind."""
+    state = as_state(result)
+    if state is not None:
+        return f"shape {shape_of(state)}"
+    if isinstance(result, tuple | list):
+        return f"a {type(result).__name__} of {len(result)} parts"
+    return "None" if result is None else f"a value of type {type(result).__name__}"
+
+
+class _Fault(NamedTuple):
+    """What went wrong and where. It has its own `remedy`, or else none is known."""
+
+    line: Line
+    words: str
+    remedy: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class UsersFunction:
+    """A step, or with `guided` a coupling, and one chain's state at the `start`, which has the type of all states."""
+
+    function: Callable[..., Any]
+    start: NDArray[Any]
+    batched: bool
+    guided: bool = False
+
+    @property
+    def line(self) -> Line:
+        """Where the function is defined."""
+        return line_of(self.function)
+
+    @property
+    def subject(self) -> str:
+        """What messages call the function."""
+        return "the coupling" if self.guided else "the step"
+
+    @property
+    def _x_shape(self) -> str:
+        return shape_words(self.start.shape, batched=self.batched)
+
+    def has_mask(self, result: Any) -> bool:
+        """Tell whether a result is a coupling's next states together with the pairs that it parted."""
+        return self.guided and type(result) is tuple and len(result) == 2
+
+    def _wrong_result(self, found: str) -> _Fault:
+        return _Fault(self.line, f"{self.subject} returned {found} for x of shape {self._x_shape}", _RETURN)
+
+    def _raised(self, error: BaseException, words: str) -> _Fault:
+        of_rng = isinstance(error, AttributeError) and isinstance(error.obj, np.random.Generator)
+        name = OTHER_NAMES.get(error.name) if of_rng else None  # type: ignore[attr-defined]
+        remedy = None if name is None else f"rng is a NumPy Generator, so write rng.{name}"
+        return _Fault(line_of_error(error, self.line), words, remedy)
+
+    def _plain_fault(self, other_sizes: tuple[int, ...] = (), least_chains: int = _PLAIN_CHAINS) -> _Fault | None:
+        """Take some steps on plain NumPy, and return the first fault. The number of chains is no other size."""
+        other_sizes = (*self.start.shape, *other_sizes)
+        chains = unlike_count(other_sizes, least_chains)
+        states = np.repeat(self.start[None], chains, axis=0) if self.batched else self.start
+        rng = np.random.default_rng(0)
+
+        def named(text: str) -> str:
+            return _naming_chains(text, chains, other_sizes) if self.batched else text
+
+        for _ in range(_PLAIN_STEPS):
+            try:
+                with np.errstate(all="ignore"):
+                    result = call_plainly(self.function, [states] * (1 + self.guided), rng)
+                    result = result[0] if self.has_mask(result) else result
+                    if type(result).__module__.startswith("jax"):
+                        return _Fault(self.line, *_IN_JAX)
+                    if as_state(result) is None or np.shape(result) != states.shape:
+                        return self._wrong_result(named(result_words(result)))
+                    states = np.asarray(result).astype(self.start.dtype)
+            except TooLongError:
+                break
+            except FixedwalkError as error:
+                return _Fault(line_of_error(error, self.line), str(error))
+            except Exception as error:
+                return self._raised(error, named(sentence_of(error)))
+        return None
+
+    def _other_reading(self) -> str:
+        """Return a sentence on ``batched=`` if the function runs on plain NumPy with the other setting."""
+        if is_shipped(self.line) or dataclasses.replace(self, batched=not self.batched)._plain_fault() is not None:
+            return ""
+        if self.batched:
+            return " It runs on one chain's state; if that is meant, give Chain batched=False."
+        return " It runs on the states of several chains; if that is meant, leave out batched=False."
+
+    def _message(self, fault: _Fault) -> str:
+        if is_shipped(fault.line) and fault.remedy is None and fault.words.endswith("."):
+            # A shipped chain has named the user's function and its line.
+            return fault.words
+        if is_shipped(self.line):
+            calling = f"the function is given x of shape {self._x_shape}"
+        else:
+            call = "coupling(x, x_hat, rng)" if self.guided else "step(x, rng)"
+            calling = f"in {call}, x has shape {self._x_shape}"
+        return f"{fault.line}: {fault.words.rstrip('.')}; {fault.remedy or calling}."
+
+    def error_for(self, error: BaseException) -> FixedwalkError:
+        """Return the error to report for one that a trace raised."""
+        line = line_of_error(error, self.line)
+        if _passed_through("jax", error):
+            return InputError(self._message(_Fault(line, *_IN_JAX)))
+
+        # NumPy replaces some errors raised while it converts an object.
+        ours = next((x for x in (error, error.__cause__) if isinstance(x, FixedwalkError)), None)
+        if ours is not None:
+            hint = _PANDAS if _passed_through("pandas", error) else ""
+            return type(ours)(f"{ours}{hint}" if is_shipped(line) else f"{line}: {ours}{hint}")
+
+        plain = self._plain_fault(_numbers_in(str(error)))
+        # An index or a shape that fails for one chain may serve for several, and lead to a fault further on.
+        of_shapes = self.batched and isinstance(error, IndexError | ValueError)
+        if plain is not None and (plain.line == line or of_shapes):
+            return InputError(self._message(plain) + self._other_reading())
+        hint = _AXIS_OF_ONE if of_shapes and 1 in _numbers_in(str(error)) else ""
+        return InputError(self._message(self._raised(error, sentence_of(error))) + hint)
+
+    def error_for_result(self, found: str) -> InputError:
+        """Return the error for a traced result that is no next state, given its `result_words`."""
+        plain = self._plain_fault(_numbers_in(found))
+        hint = "" if plain is None else self._other_reading()
+        if plain is not None and plain.remedy == _RETURN:
+            return InputError(self._message(plain) + hint)
+        if self.batched and 1 in _numbers_in(found):
+            hint += _AXIS_OF_ONE
+        return InputError(self._message(self._wrong_result(found)) + hint)
+
+    def check_not_for_one_chain(self) -> None:
+        """Refuse a batched function that fails on a batch of one, yet runs on one chain's state."""
+        fault = self._plain_fault(least_chains=1) if self.batched else None
+        if fault is not None and (hint := self._other_reading()):
+            raise InputError(f"{fault.line}: this fails on x of shape {self._x_shape}.{hint}")
