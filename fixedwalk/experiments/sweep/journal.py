@@ -143,7 +143,7 @@ def read_journal(file: IO[bytes], path: Path) -> JournalContents:
     file.seek(0)
     opening = file.read(len(codecs.BOM_UTF8 + _OPENING)).removeprefix(codecs.BOM_UTF8)
     if not _OPENING.startswith(opening[: len(_OPENING)]):
-        raise InputError(f"{path} exists and is not a sweep's file; give another name.")
+        raise InputError(f"{path} is not a sweep's file; give one that a sweep wrote, or a new name to write to.")
 
     file.seek(0)
     contents = JournalContents()
