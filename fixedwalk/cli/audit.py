@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fixedwalk.cli import sections
+from fixedwalk.cli import commands
 from fixedwalk.cli import settings as shared
+from fixedwalk.cli.commands import output_option, question_option
 from fixedwalk.cli.output import emit, output_options
 from fixedwalk.cli.output_files import writable
-from fixedwalk.cli.sections import output_option, question_option
 from fixedwalk.support.checks import Progress
 from fixedwalk.support.errors import InputError
 
@@ -26,9 +26,9 @@ __all__ = ["command"]
 
 _OF_ONE_STREAM = ("input_bits", "min_bits", "export", "chain", "body", "steps", "epsilon")
 
-_source_option = sections.section("The source")
-_streams_option = sections.section("Many streams")
-_fitness_option = sections.section("Is it good enough for a run")
+_source_option = commands.section("The source")
+_streams_option = commands.section("Many streams")
+_fitness_option = commands.section("Is it good enough for a run")
 
 
 def _export_target(context: click.Context, parameter: click.Parameter, text: str | None) -> Path | str | None:
@@ -58,8 +58,9 @@ def _audit_streams(sources: tuple[str, ...], options: dict[str, Any], progress: 
     return audit_streams(list(sources) if len(sources) > 1 else sources[0], progress=progress, **options)
 
 
-@sections.command(
+@commands.command(
     "audit",
+    module="fixedwalk.audits.api",
     summary="What is wrong with a random number generator, and how wrong?",
     examples=["values.npy --law normal", "box-muller:12 --body cube:16 --steps 1e4"],
 )

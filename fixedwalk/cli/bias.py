@@ -8,10 +8,10 @@ from typing import Any
 
 import click
 
-from fixedwalk.cli import sections
+from fixedwalk.cli import commands
 from fixedwalk.cli import settings as shared
+from fixedwalk.cli.commands import options, question_option
 from fixedwalk.cli.output import emit, output_options
-from fixedwalk.cli.sections import options, question_option
 from fixedwalk.report.progress import progress_bar
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
@@ -72,8 +72,9 @@ def question_from(settings: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-@sections.command(
+@commands.command(
     "bias",
+    module="fixedwalk.experiments.bias.api",
     summary="Is this format enough for a chain's estimates?",
     examples=["--chain model.py:chain", "--chain mala:8 --format bfloat16"],
 )

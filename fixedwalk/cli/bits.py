@@ -7,11 +7,11 @@ from typing import Any
 
 import click
 
-from fixedwalk.cli import sections
+from fixedwalk.cli import commands
 from fixedwalk.cli import settings as shared
 from fixedwalk.cli.bias import estimate_options, estimates_from
+from fixedwalk.cli.commands import options, question_option
 from fixedwalk.cli.output import emit, output_options
-from fixedwalk.cli.sections import options, question_option
 from fixedwalk.report.progress import progress_bar
 
 __all__ = ["QUESTION", "command", "question_options"]
@@ -35,8 +35,9 @@ question_options = options(
 )
 
 
-@sections.command(
+@commands.command(
     "bits",
+    module="fixedwalk.experiments.bits.api",
     summary="How many bits does a run need?",
     examples=["--body cube:8 --steps 100", "--chain mala:8 --goal estimates"],
 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from fixedwalk.cli import sections
+from fixedwalk.cli import commands
 from fixedwalk.cli import settings as shared
 from fixedwalk.cli.bias import question_from, question_options
 from fixedwalk.cli.output import emit, output_options
@@ -14,8 +14,9 @@ from fixedwalk.report.progress import progress_bar
 __all__ = ["command"]
 
 
-@sections.command(
+@commands.command(
     "blame",
+    module="fixedwalk.experiments.blame.api",
     summary="Which lines spoil the estimates, and what machine mends them?",
     examples=["--chain model.py:chain --format bfloat16"],
 )

@@ -6,16 +6,17 @@ from pathlib import Path
 
 import click
 
-from fixedwalk.cli import sections
+from fixedwalk.cli import commands
 from fixedwalk.cli.output import emit, output_options
 
 __all__ = ["command"]
 
-_body_option = sections.section("The body")
+_body_option = commands.section("The body")
 
 
-@sections.command(
+@commands.command(
     "body",
+    module="fixedwalk.bodies.description",
     summary="What shape is this body, and how long does it take to cross?",
     examples=["simplex:8", "polytope.ine --round"],
 )

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
-from fixedwalk.cli import sections
+from fixedwalk.cli import commands
+from fixedwalk.cli.commands import chain_option, question_option
 from fixedwalk.cli.output import emit, output_options
-from fixedwalk.cli.sections import chain_option, question_option
 
 __all__ = ["command"]
 
@@ -20,8 +20,9 @@ def _indices(text: str) -> list[int]:
         raise click.BadParameter("give whole numbers with commas between them, such as 0,2,4.") from None
 
 
-@sections.command(
+@commands.command(
     "chain",
+    module="fixedwalk.theory.compare",
     summary="How far does a perturbed finite chain end from the ideal one?",
     examples=["P.csv Q.csv", "P.csv --bits 8"],
 )

@@ -7,17 +7,20 @@ from typing import Any
 
 import click
 
-from fixedwalk.cli import sections
+from fixedwalk.cli import commands
 from fixedwalk.cli import settings as shared
+from fixedwalk.cli.commands import question_option
 from fixedwalk.cli.output import output_options
-from fixedwalk.cli.sections import question_option
 from fixedwalk.report.progress import progress_bar
 
 __all__ = ["command"]
 
 
-@sections.command(
-    "couple", summary="Do whole paths stay with the ideal ones?", examples=["--bits 14 --steps 200 --chains 500"]
+@commands.command(
+    "couple",
+    module="fixedwalk.experiments.couple",
+    summary="Do whole paths stay with the ideal ones?",
+    examples=["--bits 14 --steps 200 --chains 500"],
 )
 @shared.walk_options
 @shared.machine_options

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import importlib
 import io
 import itertools
@@ -130,6 +131,10 @@ def run(arguments: Sequence[str] | None = None) -> int:
             traceback.print_exc()
             print("fixedwalk: the command crashed, and gives no verdict.", file=sys.stderr)
         return _CRASHED
+    finally:
+        # A caller in Python goes on running, so its objects must be collected again.
+        if arguments is not None:
+            gc.unfreeze()
 
 
 def main() -> None:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from fixedwalk.cli.commands import options, output_option
 from fixedwalk.cli.output_files import writable
-from fixedwalk.cli.sections import options, output_option
 from fixedwalk.files.output import whole_file
 
 if TYPE_CHECKING:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from fixedwalk.cli import sections
+from fixedwalk.cli import commands
+from fixedwalk.cli.commands import question_option
 from fixedwalk.cli.output import emit, output_options
-from fixedwalk.cli.sections import question_option
 
 __all__ = ["command"]
 
 
-@sections.command(
+@commands.command(
     "regimes",
+    module="fixedwalk.theory.regimes",
     summary="How fast does the tolerable step error fall with the mixing time?",
     examples=["--plot regimes.png"],
 )

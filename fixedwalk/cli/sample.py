@@ -5,18 +5,19 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from fixedwalk.cli import sections
+from fixedwalk.cli import commands
 from fixedwalk.cli import settings as shared
+from fixedwalk.cli.commands import output_option, question_option
 from fixedwalk.cli.output import output_options
 from fixedwalk.cli.output_files import writable
-from fixedwalk.cli.sections import output_option, question_option
 from fixedwalk.report.progress import progress_bar
 
 __all__ = ["command"]
 
 
-@sections.command(
+@commands.command(
     "sample",
+    module="fixedwalk.experiments.sample",
     summary="What does the chain draw on this machine, bit for bit?",
     examples=["--body ball:3 --format float16 --steps 1e5 --out draws.csv"],
 )

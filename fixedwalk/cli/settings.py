@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from fixedwalk.arithmetic.modes import OVERFLOW_MODES, ROUNDING_MODES, SUBNORMALS
+from fixedwalk.cli.commands import chain_option, machine_option, options
 from fixedwalk.cli.output import emit
-from fixedwalk.cli.sections import chain_option, machine_option, options
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.importing import load_object

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from fixedwalk.cli import sections
+from fixedwalk.cli import commands
 from fixedwalk.cli import settings as shared
 from fixedwalk.cli.bits import QUESTION, question_options
+from fixedwalk.cli.commands import chain_option, output_option, question_option
 from fixedwalk.cli.output import emit, output_options
 from fixedwalk.cli.output_files import writable
-from fixedwalk.cli.sections import chain_option, output_option, question_option
 from fixedwalk.report.progress import progress_bar
 from fixedwalk.support.checks import check_real, shown
 from fixedwalk.support.errors import InputError
@@ -139,8 +139,11 @@ def _read(context: click.Context, path: str) -> Sweep:
     return read_sweep(path)
 
 
-@sections.command(
-    "sweep", summary="How do the bits needed grow with the dimension?", examples=["--dims 2..64 --plot bits.png"]
+@commands.command(
+    "sweep",
+    module="fixedwalk.experiments.sweep.api",
+    summary="How do the bits needed grow with the dimension?",
+    examples=["--dims 2..64 --plot bits.png"],
 )
 @chain_option("--body", metavar="FAMILY", help="cube, ball or simplex.  [default: cube]")
 @chain_option(

@@ -5,18 +5,19 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from fixedwalk.cli import sections
+from fixedwalk.cli import commands
 from fixedwalk.cli import settings as shared
+from fixedwalk.cli.commands import output_option, question_option
 from fixedwalk.cli.output import output_options
 from fixedwalk.cli.output_files import writable
-from fixedwalk.cli.sections import output_option, question_option
 from fixedwalk.report.progress import progress_bar
 
 __all__ = ["command"]
 
 
-@sections.command(
+@commands.command(
     "trace",
+    module="fixedwalk.experiments.trace",
     summary="How large is the error of one step, row by row?",
     examples=["--body cube:16 --bits 16", "--chain mala:8 --format float16 --dump trials.npz"],
 )

@@ -129,3 +129,11 @@ def test_ctrl_c_ends_a_command_and_leaves_no_file(line, tmp_path):
     finally:
         process.kill()
     assert (process.returncode, "Traceback" in err, list(tmp_path.iterdir())) == (130, False, [])
+
+
+def test_a_file_that_a_users_code_left_open_is_written_at_exit(tmp_path):
+    lines = ["import numpy", "log = open('log.txt', 'w')", "def draw(count):", "    log.write('called')"]
+    (tmp_path / "mine.py").write_text("\n".join([*lines, "    return numpy.random.default_rng(0).normal(size=count)"]))
+    command = [*COMMAND, "audit", "mine.py:draw", "--samples", "100"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    assert (tmp_path / "log.txt").read_text().startswith("called")

@@ -1,8 +1,10 @@
-"""Commands whose ``--help`` lists their options in sections."""
+"""What all commands are made of: options in sections, a ``--help`` with examples, and a late import."""
 
 from __future__ import annotations
 
 import functools
+import gc
+import importlib
 import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
@@ -31,6 +33,14 @@ class _Option(click.Option):
 
 
 class _Command(click.Command):
+    def __init__(self, *args: Any, module: str, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._module = module
+
+    def invoke(self, ctx: click.Context) -> Any:
+        _import_for_good(self._module)
+        return super().invoke(ctx)
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Refuse a stray argument, and suggest the option for it if it looks like a user's chain."""
         ctx.allow_extra_args = True
@@ -55,6 +65,20 @@ class _Command(click.Command):
         formatter.write(f"\nExamples:\n{self.epilog}\n")
 
 
+def _import_for_good(module: str) -> None:
+    """Import a module, and hide what exists so far from the garbage collector.
+
+    Searching the objects of NumPy, SciPy and Numba for cycles, as they load and again at exit, would be a quarter of a
+    short run. A user's code is loaded later, so its objects are still collected, and its files closed.
+    """
+    gc.disable()
+    try:
+        importlib.import_module(module)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _entry(usage: str, text: str, width: int) -> str:
     """Set an option beside its help. click would break names such as ``nearest-even`` at their hyphens."""
     first = f"  {usage}  ".ljust(_INDENT)
@@ -63,10 +87,15 @@ def _entry(usage: str, text: str, width: int) -> str:
     )
 
 
-def command(name: str, *, summary: str, examples: Sequence[str]) -> Callable[[Callable[..., Any]], click.Command]:
-    """Make a command. `summary` is its line in the list of commands, and each example is the arguments of a call."""
+def command(
+    name: str, *, module: str, summary: str, examples: Sequence[str]
+) -> Callable[[Callable[..., Any]], click.Command]:
+    """Make a command whose work is in `module`, which is imported only once the options are read.
+
+    `summary` is its line in the list of commands, and each example is the arguments of a call.
+    """
     epilog = "\n".join(f"  fixedwalk {name} {arguments}".rstrip() for arguments in examples)
-    return click.command(name, cls=_Command, short_help=summary, epilog=epilog)
+    return click.command(name, cls=_Command, module=module, short_help=summary, epilog=epilog)
 
 
 def section(title: str) -> _OptionMaker:
