@@ -5,71 +5,27 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import IO, TYPE_CHECKING, Any
 
-import numpy as np
-
-from fixedwalk.audits.causes import cause_first
-from fixedwalk.audits.exact import MAX_INPUT_BITS, Enumeration, enumerate_law, on_arrays
-from fixedwalk.audits.findings import Finding, percent
+from fixedwalk.audits.exact import MAX_INPUT_BITS, audit_exactly
 from fixedwalk.audits.laws.parsing import parse_law
 from fixedwalk.audits.laws.standard import NORMAL, Law
-from fixedwalk.audits.reading import Reading
-from fixedwalk.audits.result import Audit, ChainFitness, ExactLaw
-from fixedwalk.audits.run import Settings, run_audit, verdict_of
-from fixedwalk.audits.screen import Interval, contract
-from fixedwalk.audits.sources import DEFAULT_SAMPLES, Source, load_function, name_of, open_source, parse_dtype
+from fixedwalk.audits.result import Audit
+from fixedwalk.audits.run import run_audit
+from fixedwalk.audits.settings import checked_settings
+from fixedwalk.audits.sources.functions import load_function, name_of
+from fixedwalk.audits.sources.opening import open_source
+from fixedwalk.audits.sources.samplers import built_in_sampler, draws_of
 from fixedwalk.files.output import whole_file
-from fixedwalk.support.checks import Progress, check_count, check_real, seed_from, shown
+from fixedwalk.support.checks import Progress, check_count, shown
 from fixedwalk.support.errors import InputError
 
 if TYPE_CHECKING:
     from fixedwalk.audits.fitness import IntendedRun
     from fixedwalk.samplers.base import Sampler
 
-__all__ = ["MAX_SAMPLES", "audit", "checked_settings"]
-
-#: Counts stay exact in float64, and the audit's own arithmetic stays out of sight, up to here.
-MAX_SAMPLES = 10**12
-_SAMPLER_BITS = 24
-
-
-def _optional_count(name: str, value: Any, least: int, most: int) -> int | None:
-    return None if value is None else check_count(name, value, least=least, most=most)
-
-
-def checked_settings(
-    law: Any,
-    *,
-    interval: Any,
-    dtype: Any,
-    range_bits: Any,
-    fraction_bits: Any,
-    samples: Any,
-    false_alarm: Any,
-    rng: Any,
-    progress: Progress | None,
-    min_bits: Any = None,
-) -> Settings:
-    """Check the arguments that `audit` and `audit_streams` share."""
-    if dtype is not None:
-        parse_dtype(dtype)
-    if range_bits is not None and fraction_bits is not None:
-        raise InputError("range_bits and fraction_bits both say how to scale integers; give one of them.")
-    return Settings(
-        law=None if law is None else parse_law(law),
-        interval=interval,
-        dtype=dtype,
-        range_bits=_optional_count("range_bits", range_bits, 1, 64),
-        fraction_bits=_optional_count("fraction_bits", fraction_bits, 0, 48),
-        samples=_optional_count("samples", samples, 1, MAX_SAMPLES),
-        false_alarm=check_real("false_alarm", false_alarm, above=1e-12, below=0.5, closed=True),
-        min_bits=None if min_bits is None else check_real("min_bits", min_bits, above=0),
-        seed=seed_from(rng),
-        progress=progress,
-    )
+__all__ = ["audit"]
 
 
 @contextlib.contextmanager
@@ -86,82 +42,7 @@ def _export_file(export: Any, source: Any) -> Iterator[IO[bytes] | None]:
         yield file
 
 
-def _our_sampler(source: Any, wanted: Law | None) -> Sampler | None:
-    """Return the sampler of ours that `source` is or names. One without a width gets 24 bits."""
-    named = isinstance(source, str) and source != "-" and not os.path.exists(source)
-    if not named and not hasattr(source, "at_width"):
-        return None
-    from fixedwalk.samplers.catalog import SAMPLER_NAMES, parse_sampler
-
-    law = wanted.name if wanted else None
-    word = source.partition(":")[0] if named else ""
-    laws = [each for each in SAMPLER_NAMES if word in SAMPLER_NAMES[each] or word == "file"]
-    if wanted and not wanted.standard and (laws or not named):
-        raise InputError(f"the built-in samplers are normal or uniform, not {wanted}; leave out law.")
-    if not named:
-        return parse_sampler(source, law or source.law).at_width(_SAMPLER_BITS)
-    if laws:
-        return parse_sampler(source, law or laws[0]).at_width(_SAMPLER_BITS)
-    if re.fullmatch(r"[\w-]*", source):
-        known = ", ".join(dict.fromkeys(name for names in SAMPLER_NAMES.values() for name in names))
-        raise InputError(f"source={shown(source)} is no file; give a path, -, module:function, or one of {known}.")
-    return None
-
-
-def _drawing(sampler: Sampler, seed: int) -> Callable[[int], Any]:
-    done = 0
-
-    def draw(size: int) -> Any:
-        nonlocal done
-        done += size
-        return sampler.draw(size, rng=seed, start=done - size)
-
-    return draw
-
-
-def _ends_findings(law: Enumeration, interval: Interval | None, bits: int) -> list[Finding]:
-    ends = [end for end in interval.excluded if law.at_ends[end]] if interval else []
-    if not interval or not ends:
-        return []
-    inputs = sum(law.at_ends[end] for end in ends)
-    return [interval.finding(ends, f"from {inputs:,} of its 2^{bits} inputs", inputs / 2**bits)]
-
-
-def _exact(function: Any, name: str, bits: int, settings: Settings) -> Audit:
-    """Enumerate a function. The verdict is that of an ordinary audit of it, fed fair bits."""
-    if not callable(function):
-        raise InputError(f"input_bits needs a function of that many bits, not {name}; give module:function.")
-    if settings.law and not settings.law.standard:
-        raise InputError(f"input_bits is for normal and uniform values, not {settings.law}; leave it out to sample.")
-    apply = on_arrays(function, name, bits)
-    rng = np.random.default_rng(settings.seed)
-    inputs = iter(lambda: (rng.integers(2**bits, size=1 << 17),), None)
-    source = Source(name, "array", (apply(codes) for (codes,) in inputs), usual=DEFAULT_SAMPLES)
-    sampled, reading = run_audit(source, settings)
-    law = enumerate_law(apply, bits, reading, settings.progress)
-    findings = [finding for finding in sampled.findings if finding.test not in ("impossible", "ends")]
-    findings += _ends_findings(law, contract(settings.interval, reading), bits)
-    if law.first_impossible:
-        share, (code, value) = law.impossible / 2**bits, law.first_impossible
-        message = f"impossible values from {law.impossible:,} inputs ({percent(share)}): {code:,} gives {value:g}"
-        findings.append(Finding("impossible", message, 0.0, share))
-    return dataclasses.replace(
-        sampled,
-        verdict=verdict_of(findings, sampled.samples),
-        findings=tuple(cause_first(findings, sampled.samples)),
-        p_value=min([sampled.p_value, *(finding.p_value for finding in findings)]),
-        effective_bits=law.effective_bits,
-        confirmed_bits=law.effective_bits,
-        bits_basis="proved" if law.values is not None else "estimated from a share of the values",
-        prohorov=law.prohorov,
-        reach=law.reach,
-        stopped=False,
-        exact=ExactLaw(bits, None if law.values is None else law.values.size, law.impossible),
-        table=None if law.values is None or law.counts is None else (law.values, law.counts),
-    )
-
-
-def _purpose(chain: Any, body: Any, steps: Any, epsilon: Any, law: Law | None) -> IntendedRun | None:
+def _intended_run(chain: Any, body: Any, steps: Any, epsilon: Any, law: Law | None) -> IntendedRun | None:
     """Check the arguments that ask about fitness, and return the ball walk's run if they describe one."""
     if all(argument is None for argument in (chain, body, steps, epsilon)):
         return None
@@ -170,26 +51,23 @@ def _purpose(chain: Any, body: Any, steps: Any, epsilon: Any, law: Law | None) -
             f"a chain draws no {law} values from its machine; ask about fitness for normal or uniform ones."
         )
     if chain is None:
-        from fixedwalk.audits.fitness import parse_purpose
+        from fixedwalk.audits.fitness import checked_run
 
-        return parse_purpose(body, steps, epsilon)
+        return checked_run(body, steps, epsilon)
     if body is not None or epsilon is not None:
         raise InputError("body and epsilon ask for a proof about the ball walk, and chain for a measurement; give one.")
     from fixedwalk.experiments.runs import kind_of
 
-    kind_of(chain)
+    kind_of(chain)  # This refuses what is no chain before the long audit begins.
     return None
 
 
-def _chain_fitness(
-    result: Audit, source: Any, reading: Reading, known: Sampler | None, chain: Any, steps: Any, settings: Settings
-) -> ChainFitness:
-    from fixedwalk.audits.chain_fitness import LiveFeed, judge_for_chain
+def _with_walk_fitness(result: Audit, run: IntendedRun | None, known: Sampler | None) -> Audit:
+    if run is None:
+        return result
+    from fixedwalk.audits.fitness import judge_fitness
 
-    if known is not None:
-        return judge_for_chain(result, known, chain, steps, settings)
-    with open_source(source, reading.own.law, settings.dtype, None, MAX_SAMPLES, result.source) as opened:
-        return judge_for_chain(result, LiveFeed(opened, reading), chain, steps, settings)
+    return dataclasses.replace(result, fitness=judge_fitness(result, run, known))
 
 
 def audit(
@@ -264,6 +142,7 @@ def audit(
 
     Examples
     --------
+    >>> import numpy as np
     >>> x = np.random.default_rng(1).standard_normal(100_000)
     >>> audit(x.astype("float16"), law="normal").verdict
     'clean'
@@ -282,36 +161,36 @@ def audit(
         rng=rng,
         progress=progress,
     )
-    input_bits = _optional_count("input_bits", input_bits, 1, MAX_INPUT_BITS)
-    purpose = _purpose(chain, body, steps, epsilon, settings.law)
+    if input_bits is not None:
+        input_bits = check_count("input_bits", input_bits, most=MAX_INPUT_BITS)
+    run = _intended_run(chain, body, steps, epsilon, settings.law)
+
     name = source if isinstance(source, str) else None
-    if (sampler := _our_sampler(source, settings.law)) is not None:
-        source, name = _drawing(sampler, settings.seed), sampler.name
+    if (sampler := built_in_sampler(source, settings.law)) is not None:
+        source, name = draws_of(sampler, settings.seed), sampler.name
         settings = dataclasses.replace(settings, law=parse_law(sampler.law))
-        if input_bits is not None:
-            raise InputError(f"the law of {name} is known already; leave out input_bits.")
     elif name and (function := load_function(name)) is not None:
         source = function
+
     if input_bits is not None:
+        if sampler is not None:
+            raise InputError(f"the law of {name} is known already; leave out input_bits.")
         if any(argument is not None for argument in (export, column, chain)):
             raise InputError("export, column and chain are for streams, not for input_bits; leave them out.")
-        result = _exact(source, name or name_of(source), input_bits, settings)
-    else:
-        with (
-            _export_file(export, source) as file,
-            open_source(source, settings.law or NORMAL, dtype, column, settings.samples, name) as opened,
-        ):
-            if chain is not None and (opened.form != "array" or not opened.usual):
-                raise InputError(f"a chain would use up {opened.name}; give the generator itself, as a function.")
-            result, reading = run_audit(opened, settings, file)
-        if chain is not None:
-            fitness = _chain_fitness(result, source, reading, sampler, chain, steps, settings)
-            return dataclasses.replace(result, fitness=fitness)
-    if purpose is None:
-        return result
+        result = audit_exactly(source, name or name_of(source), input_bits, settings)
+        is_known = result.exact and result.table and not result.exact.impossible_inputs
+        return _with_walk_fitness(result, run, result.sampler if run and is_known else None)
 
-    from fixedwalk.audits.fitness import judge_fitness
+    opening = open_source(source, settings.law or NORMAL, dtype=dtype, column=column, limit=settings.samples, name=name)
+    with _export_file(export, source) as file, opening as opened:
+        if chain is not None and (opened.form != "array" or not opened.usual):
+            raise InputError(f"a chain would use up {opened.name}; give the generator itself, as a function.")
+        result, reading = run_audit(opened, settings, file)
+    if chain is None:
+        return _with_walk_fitness(result, run, sampler)
 
-    if result.exact and result.table and not result.exact.impossible_inputs:
-        sampler = result.sampler
-    return dataclasses.replace(result, fitness=judge_fitness(result, purpose, sampler))
+    from fixedwalk.audits.chain_fitness import judge_for_chain, live_feed
+
+    feeding = live_feed(source, result.source, reading, dtype) if sampler is None else contextlib.nullcontext(sampler)
+    with feeding as generator:
+        return dataclasses.replace(result, fitness=judge_for_chain(result, generator, chain, steps, settings))

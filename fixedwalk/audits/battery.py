@@ -16,6 +16,7 @@ from fixedwalk.audits.laws.standard import UNIFORM
 from fixedwalk.audits.locality import WindowEvidence
 from fixedwalk.audits.nulls import Null
 from fixedwalk.audits.planes import planes
+from fixedwalk.audits.repeats import Repeats, least_bits
 from fixedwalk.audits.rivals import Rivals
 from fixedwalk.audits.shape import Shape
 from fixedwalk.audits.ties import count_ties, near_ties
@@ -43,6 +44,35 @@ def _bits_of_uniforms(null: Null) -> Bits:
     return Bits(_LEADING_BITS, f"of the leading {_LEADING_BITS} bits of the values{scale}, ", integers=False)
 
 
+def _piece_size(head_size: int) -> int:
+    """Return how many values are tallied at a time. A short stream is cut into up to 16 pieces of 500 or more."""
+    if head_size >= HEAD:
+        return _PIECE
+    pieces = min(max(head_size // 500, 1), 16)
+    return -(-head_size // pieces)
+
+
+def _normal_pairs(u: Floats, bits: int) -> Iterator[Finding]:
+    """Test the uniforms from which pairs of normals may have been made. The values have `bits` real bits."""
+    polar, disc = structure.polar_views(u[: 2 * HEAD])
+    if bits >= 50:
+        for name, view in (("radii", polar[::2]), ("angles", polar[1::2]), ("disc coordinates", disc)):
+            inputs = structure.input_bits(view, f"{name} of pairs")
+            yield inputs
+            if inputs.p_value < _CLEAR:
+                bits = min(bits, int(inputs.size))
+
+    name = "radii and angles of pairs"
+    yield from structure.tuples(polar, name, (2, 4))
+    yield from structure.birthdays(polar, bits - 2, name, (2, 4))
+    yield from structure.birthdays(disc, bits - 2, "disc coordinates of pairs", (2,))
+    yield from structure.recurrences(polar, name)
+    yield from planes(polar, bits - 2, name)
+    # A stream may start in the middle of a pair.
+    shifted, _ = structure.polar_views(u[1:4097])
+    yield from planes(shifted, bits - 2, name)
+
+
 class Battery:
     """All the statistical tests of one stream.
 
@@ -65,10 +95,10 @@ class Battery:
         self._head_size = head.size
         self._rng = rng
         null = self.null
-        self.piece = _PIECE if head.size >= HEAD else -(-head.size // min(max(head.size // 500, 1), 16))
+        self.piece = _piece_size(head.size)
         self.shape = Shape(null, min(head.size.bit_length() - 2, 16))
         self.correlations = dependence.Correlations(self.piece)
-        self._repeats = dependence.Repeats(dependence.least_bits(null, head))
+        self._repeats = Repeats(least_bits(null, head))
         self._words = words
         self._bits = Bits(words.width) if words else _bits_of_uniforms(null)
         self._low_bits = Bits(null.law.fair_low_bits if isinstance(null.law, Discrete) else 0)
@@ -77,7 +107,10 @@ class Battery:
         self._window_evidence = WindowEvidence()
         size = _WINDOW if head.size >= HEAD else head.size
         self._x, self._u = np.empty(size), np.empty(size)
-        self.count = self._filled = self._untested = self._windows = 0
+        #: How many values the current window holds, and how many the one before held if it was not tested.
+        self._filled = self._untested = 0
+        self._windows = 0
+        self.count = 0
 
     @property
     def null(self) -> Null:
@@ -87,16 +120,31 @@ class Battery:
     def add(self, x: Floats, stored: Any = None) -> Floats:
         """Take at most `piece` more values, and return their uniforms. Integers also come as they were `stored`."""
         if self._filled + x.size > self._x.size:
-            if self._windows % 16 == 0:
-                self._test(0, self._filled, self.count)
-            self._untested = self._filled if self._windows % 16 else 0
-            self._filled, self._windows = 0, self._windows + 1
+            self._next_window()
         if self.count >= self._head_size:
             self._rivals.add(x)
         u = self.null.uniforms(x, self._rng)
         self.shape.add(x, u)
         self.correlations.add(u)
         self._repeats.add(self.null.keys(x))
+        self._add_bits(x, u, stored)
+
+        span = slice(self._filled, self._filled + x.size)
+        self._x[span], self._u[span] = x, u
+        self._filled += x.size
+        self.count += x.size
+        return u
+
+    def _next_window(self) -> None:
+        if self._windows % 16 == 0:
+            self._test(0, self._filled, self.count)
+            self._untested = 0
+        else:
+            self._untested = self._filled
+        self._filled = 0
+        self._windows += 1
+
+    def _add_bits(self, x: Floats, u: Floats, stored: Any) -> None:
         close = self._bits.next_is_close()
         if self._words:
             self._bits.add(self._words.of(stored), close)
@@ -104,11 +152,6 @@ class Battery:
             self._bits.add((u * 2.0**self._bits.width).astype(np.int64).view(np.uint64), close)
         if self._low_bits.width and self.count < HEAD:
             self._low_bits.add(x[np.abs(x) < _LARGEST_COUNT].astype(np.int64).view(np.uint64), close=True)
-        span = slice(self._filled, self._filled + x.size)
-        self._x[span], self._u[span] = x, u
-        self._filled += x.size
-        self.count += x.size
-        return u
 
     def finish(self) -> list[Finding]:
         """Return each test's strongest evidence, with p-values that share one budget."""
@@ -141,7 +184,8 @@ class Battery:
     def _resolution(self, x: Floats, u: Floats) -> Iterator[Finding]:
         """Test how fine the values are, and lower `_real_bits` if they are coarser than the null."""
         null = self.null
-        bits, excess = null.clear_bits, 1.0 if null.law.standard else null.tie_tolerance
+        bits = null.clear_bits
+        excess = 1.0 if null.law.standard else null.tie_tolerance
         # The counts of a tabled law's values say all that its ties could.
         if isinstance(null.law, Tabled):
             excess = 1.0
@@ -149,11 +193,14 @@ class Battery:
             ties = count_ties(null, x, self._rng)
             yield from ties.evidence(x)
             if ties.p_many < _CLEAR:
-                bits, excess = min(bits, max(int(ties.bits) - 2, 1)), 2 * ties.excess
+                bits = min(bits, max(int(ties.bits) - 2, 1))
+                excess = 2 * ties.excess
                 self.shape.grain = max(self.shape.grain, 2.0**-ties.bits)
             elif bits >= 50:
-                yield (spacings := structure.spacings(u))
-                bits = bits if spacings.p_value > _CLEAR else int(spacings.size) - 4
+                spacings = structure.spacings(u)
+                yield spacings
+                if spacings.p_value <= _CLEAR:
+                    bits = int(spacings.size) - 4
         yield from near_ties(null, x, excess)
         self._real_bits = min(self._real_bits, bits)
 
@@ -175,17 +222,4 @@ class Battery:
         yield from structure.recurrences(u, "values")
         yield from planes(u, bits, "values")
         if self.null.law.gaussian:
-            polar, disc = structure.polar_views(u[: 2 * HEAD])
-            if bits >= 50:
-                views = {"radii": polar[::2], "angles": polar[1::2], "disc coordinates": disc}
-                for name, view in views.items():
-                    yield (inputs := structure.input_bits(view, f"{name} of pairs"))
-                    bits = min(bits, int(inputs.size)) if inputs.p_value < _CLEAR else bits
-            name = "radii and angles of pairs"
-            yield from structure.tuples(polar, name, (2, 4))
-            yield from structure.birthdays(polar, bits - 2, name, (2, 4))
-            yield from structure.birthdays(disc, bits - 2, "disc coordinates of pairs", (2,))
-            yield from structure.recurrences(polar, name)
-            yield from planes(polar, bits - 2, name)
-            # A stream may start in the middle of a pair.
-            yield from planes(structure.polar_views(u[1:4097])[0], bits - 2, name)
+            yield from _normal_pairs(u, bits)

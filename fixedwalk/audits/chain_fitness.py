@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 from fixedwalk.audits.findings import Floats
 from fixedwalk.audits.reading import Reading
 from fixedwalk.audits.result import Audit, ChainFitness
-from fixedwalk.audits.run import Settings
-from fixedwalk.audits.sources import Source, Stream
+from fixedwalk.audits.settings import MAX_SAMPLES, Settings
+from fixedwalk.audits.sources.base import Source, Stream
+from fixedwalk.audits.sources.opening import open_source
 from fixedwalk.chains.machine import Machine
 from fixedwalk.experiments.bias.api import bias
 from fixedwalk.samplers.base import Sampler
 from fixedwalk.support.errors import InputError
 
-__all__ = ["LiveFeed", "judge_for_chain"]
+__all__ = ["judge_for_chain", "live_feed"]
 
 
 class LiveFeed:
@@ -29,6 +32,13 @@ class LiveFeed:
     def __call__(self, count: int) -> Floats:
         self.given += count
         return self._reading.decode(self._stream.take(count))
+
+
+@contextlib.contextmanager
+def live_feed(source: Any, name: str, reading: Reading, dtype: Any) -> Iterator[LiveFeed]:
+    """Open an audited generator again, to go on from where the audit left it."""
+    with open_source(source, reading.own.law, dtype=dtype, column=None, limit=MAX_SAMPLES, name=name) as opened:
+        yield LiveFeed(opened, reading)
 
 
 def judge_for_chain(

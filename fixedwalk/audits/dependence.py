@@ -1,4 +1,4 @@
-"""Tests of dependence along the stream: correlation, periods, batches, and repeated blocks.
+"""Tests of dependence along the stream: correlation, periods, positions in a buffer, and batches.
 
 Values and their squares enter by rank. Both ranks are uniform on (−½, ½), hence sub-Gaussian with
 their own variance, which makes the bounds here hold at every sample size.
@@ -6,10 +6,9 @@ their own variance, which makes the bounds here hold at every sample size.
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import fft
@@ -17,29 +16,14 @@ from scipy import fft
 from fixedwalk.audits import pvalues
 from fixedwalk.audits.findings import Finding, Floats, Timeline, strongest
 from fixedwalk.audits.locality import Part, strongest_part
-from fixedwalk.audits.nulls import Null
 from fixedwalk.audits.shape import splits
 
-__all__ = [
-    "RANK_VARIANCE",
-    "Correlations",
-    "Repeats",
-    "after_extremes",
-    "batches",
-    "far_correlations",
-    "hashed_runs",
-    "least_bits",
-    "positions",
-    "ranks_of",
-    "run_length",
-    "scrambled",
-]
+__all__ = ["RANK_VARIANCE", "Correlations", "after_extremes", "batches", "far_correlations", "positions", "ranks_of"]
 
 RANK_VARIANCE = 1 / 12
 _NAMES = ("values", "squares")
 #: Small numbers and the Mersenne Twister's 624, round decimal numbers, and powers of two.
 _BUFFERS = (7 * 624, 30_000, 2**16)
-_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 def ranks_of(u: Floats) -> Any:
@@ -52,15 +36,23 @@ def ranks_of(u: Floats) -> Any:
     return ranks
 
 
-def _strongest_lag(test: str, name: str, sums: Floats, squares: float, count: int, first: int) -> Finding:
-    """Judge sums of products at lags from `first` on. Short lags get more of the budget."""
+def _correlation(test: str, name: str, lag: int, size: float, p_value: float) -> Finding:
+    return Finding(test, f"{name} at lag {lag:,} have a rank correlation of {size:.2g}", p_value, size)
+
+
+def _lag_p_values(sums: Floats, squares: float, count: int) -> Floats:
+    """Judge sums of `count` products whose earlier factors have this sum of `squares`. Short lags get more budget."""
     order = np.arange(1.0, sums.size + 1)
     weights = 0.5 / (order * (order + 1)) + 0.5 / sums.size
-    p_values = pvalues.martingale(sums, squares * RANK_VARIANCE, count * RANK_VARIANCE**2) / weights
+    return np.asarray(pvalues.martingale(sums, squares * RANK_VARIANCE, count * RANK_VARIANCE**2) / weights)
+
+
+def _strongest_lag(name: str, sums: Floats, squares: float, count: int) -> Finding:
+    """Return the strongest evidence in sums of products at lags from 1 on."""
+    p_values = _lag_p_values(sums, squares, count)
     best = int(np.argmin(p_values) if p_values.min() > 0 else np.argmax(np.abs(sums)))
     size = float(sums[best]) / (count * RANK_VARIANCE)
-    message = f"{name} at lag {first + best:,} have a rank correlation of {size:.2g}"
-    return Finding(test, message, float(p_values[best]), size)
+    return _correlation("correlation", name, best + 1, size, float(p_values[best]))
 
 
 class Correlations:
@@ -99,7 +91,7 @@ class Correlations:
             ("values and later squares", cross, values),
             ("squares and later values", np.roll(cross[::-1], 1), squares),
         ):
-            yield _strongest_lag("correlation", name, sums[1 : self.lags + 1], earlier[0], count, 1)
+            yield _strongest_lag(name, sums[1 : self.lags + 1], earlier[0], count)
 
     def evidence(self) -> Iterator[Finding]:
         """Test the whole stream. Its parts together get one try more."""
@@ -113,53 +105,76 @@ class Correlations:
             yield strongest_part(parts, strongest(whole))
 
 
+def _far_lag(name: str, sums: Floats, count: int, first: int) -> Finding:
+    """Judge the sums of products of `count` ranks, by lag, from lag `first` on."""
+    lag = first + int(np.argmax(np.abs(sums[first:count])))
+    p_value = float(_lag_p_values(sums[lag : lag + 1], sums[0], count)[0])
+    size = float(sums[lag]) / ((count - lag) * RANK_VARIANCE)
+    return _correlation("far-correlation", name, lag, size, p_value).among(count)
+
+
+def _wave_variances(count: int, length: int) -> Floats:
+    """Bound the variance of `count` ranks along a wave, for each frequency but 0 of a transform of this length."""
+    # The squared cosines add up to at most n/2 plus half of a Dirichlet kernel.
+    steps = np.arange(1, length // 2 + 1)
+    kernel = 1 / np.maximum(np.abs(np.sin(2 * np.pi / length * steps, dtype=np.float32)), 1e-30)
+    variances: Floats = RANK_VARIANCE * (count + np.minimum(kernel, count)) / 2
+    variances[-1] = RANK_VARIANCE * count
+    return variances
+
+
 def far_correlations(u: Floats, first: int) -> Iterator[Finding]:
     """Look at every lag from `first` on, and every period, that fits in `u`."""
     length = fft.next_fast_len(2 * u.size, real=True)
+    variances = _wave_variances(u.size, length)
     for name, ranks in zip(_NAMES, ranks_of(u), strict=True):
         power = np.abs(fft.rfft(ranks, length)) ** 2
-        sums = fft.irfft(power, length)
-        first = min(first, u.size - 1)
-        lag = first + int(np.argmax(np.abs(sums[first : u.size])))
-        finding = _strongest_lag("far-correlation", name, sums[lag : lag + 1], sums[0], u.size, lag)
-        size = float(sums[lag]) / ((u.size - lag) * RANK_VARIANCE)
-        message = f"{name} at lag {lag:,} have a rank correlation of {size:.2g}"
-        yield dataclasses.replace(finding, message=message, size=size).among(u.size)
-        # The squared cosines add up to at most n/2 plus half of a Dirichlet kernel.
-        steps = np.arange(1, power.size)
-        kernel = 1 / np.maximum(np.abs(np.sin(2 * np.pi / length * steps, dtype=np.float32)), 1e-30)
-        variances = RANK_VARIANCE * (u.size + np.minimum(kernel, u.size)) / 2
-        variances[-1] = RANK_VARIANCE * u.size
+        yield _far_lag(name, fft.irfft(power, length), u.size, min(first, u.size - 1))
+
         best = int(np.argmax(power[1:] / variances))
         amplitude = math.sqrt(power[best + 1])
         size = 2 * amplitude / (u.size * math.sqrt(RANK_VARIANCE))
         message = f"{name} rise and fall with period {length / (best + 1):,.6g}, by {size:.2g} of their spread"
-        yield Finding("period", message, pvalues.circle_walk(amplitude, variances[best]) * steps.size, size)
+        yield Finding("period", message, pvalues.circle_walk(amplitude, variances[best]) * variances.size, size)
+
+
+class _Position(NamedTuple):
+    """The position in buffers of one length whose mean rank is the furthest out. `kind` indexes `_NAMES`."""
+
+    p_value: float
+    size: float
+    kind: int
+    at: int
+    length: int
+
+
+def _oddest_position(sums: Floats, total: int, length: int) -> _Position:
+    """Fold the sums by position of `total` ranks to a shorter buffer, and judge them."""
+    count = total // length
+    means = sums.reshape(2, -1, length).sum(axis=1) / (count * math.sqrt(RANK_VARIANCE))
+    kind, at = divmod(int(np.abs(means).argmax()), length)
+    size = float(means[kind, at])
+    return _Position(4 * length * math.exp(-count * size**2 / 2), size, kind, at, length)
 
 
 def positions(u: Floats) -> Iterator[Finding]:
     """Test each position within buffers of the usual lengths, which are the divisors of `_BUFFERS`."""
     for buffer in _BUFFERS:
-        rows = u.size // buffer
-        if rows < 16:
+        total = u.size // buffer * buffer
+        if total < 16 * buffer:
             continue
-        sums, step = np.zeros((2, buffer)), max(65536 // buffer, 1) * buffer
-        for start in range(0, rows * buffer, step):
-            sums += ranks_of(u[start : min(start + step, rows * buffer)]).reshape(2, -1, buffer).sum(axis=1)
-        lengths = np.flatnonzero(buffer % np.arange(2, buffer + 1) == 0) + 2
-        tries = []
-        for length in lengths.tolist():
-            count = rows * buffer // length
-            means = sums.reshape(2, -1, length).sum(axis=1) / (count * math.sqrt(RANK_VARIANCE))
-            kind, at = divmod(int(np.abs(means).argmax()), length)
-            size = float(means[kind, at])
-            tries.append((4 * length * math.exp(-count * size**2 / 2), size, kind, at, length))
-        p_value, size, kind, at, length = min(tries)
+        sums = np.zeros((2, buffer))
+        step = max(65536 // buffer, 1) * buffer
+        for start in range(0, total, step):
+            sums += ranks_of(u[start : min(start + step, total)]).reshape(2, -1, buffer).sum(axis=1)
+
+        divisors = np.flatnonzero(buffer % np.arange(2, buffer + 1) == 0) + 2
+        odd = min(_oddest_position(sums, total, length) for length in divisors.tolist())
         message = (
-            f"{_NAMES[kind]} at position {at + 1:,} of every {length:,} are too "
-            f"{'high' if size > 0 else 'low'}, by {abs(size):.2g} of their spread"
+            f"{_NAMES[odd.kind]} at position {odd.at + 1:,} of every {odd.length:,} are too "
+            f"{'high' if odd.size > 0 else 'low'}, by {abs(odd.size):.2g} of their spread"
         )
-        yield Finding("position", message, p_value * len(tries), size)
+        yield Finding("position", message, odd.p_value * divisors.size, odd.size)
 
 
 def batches(u: Floats) -> Iterator[Finding]:
@@ -180,7 +195,8 @@ def batches(u: Floats) -> Iterator[Finding]:
             p_value = 2 * min(pvalues.squares_high(total, sums.size), pvalues.squares_low(total, sums.size))
             message = f"sums of {length:,} {name} in a row have {ratio:.3g} times the variance that they should"
             yield Finding("batches", message, p_value, ratio)
-            sums, length = sums[: sums.size // 10 * 10].reshape(-1, 10).sum(axis=1), length * 10
+            sums = sums[: sums.size // 10 * 10].reshape(-1, 10).sum(axis=1)
+            length *= 10
 
 
 def after_extremes(u: Floats) -> Iterator[Finding]:
@@ -201,92 +217,3 @@ def after_extremes(u: Floats) -> Iterator[Finding]:
                         f"{lag} after one of the {name}est 1/{2**depth:,} of values, the law is off by about {size:.0%}"
                     )
                     yield Finding("after-extremes", message, pvalues.squares_high(total, 15), size)
-
-
-def scrambled(words: Any) -> Any:
-    """Map 64-bit words one to one, so that every bit of a word reaches the top of its image."""
-    mixed = words >> np.uint64(32)
-    mixed ^= words
-    mixed *= _ODD
-    return mixed
-
-
-def least_bits(null: Null, head: Floats) -> float:
-    """Return minus log₂ of the largest mass of a value. A source that is coarser than the null has fewer."""
-    commonest = int(np.unique(head, return_counts=True)[1].max())
-    seen = math.log2(head.size / commonest) if commonest > 8 else 1.5 * math.log2(head.size)
-    return min(null.least_bits, seen)
-
-
-def run_length(bits: float) -> int:
-    """Return how many values carry 96 bits, if none is likelier than 2^-`bits`. It is a power of two, up to 1,024."""
-    return max(1 << math.ceil(math.log2(96 / max(bits, 0.1))), 2)
-
-
-def hashed_runs(keys: Floats, run: int) -> tuple[Any, Any]:
-    """Hash every run of values, and its first half. The two make 128 bits together."""
-    halves, length = keys.view(np.uint64), 1
-    while 2 * length < run:
-        halves, length = scrambled(scrambled(halves[:-length]) + halves[length:]), 2 * length
-    return scrambled(scrambled(halves[:-length]) + halves[length:]), halves[:-length]
-
-
-class Repeats:
-    """Finds a run of values that occurs twice, anywhere in the stream, in bounded memory.
-
-    Runs are kept or dropped by their content, so both copies of a repeated run are treated alike.
-    No value may be likelier than 2^-`bits`.
-    """
-
-    _CAPACITY = 1 << 19
-
-    def __init__(self, bits: float) -> None:
-        self._bits = bits
-        self._run = run_length(bits)
-        self._carried = np.empty(0)
-        self._kept: list[Any] = []
-        self._size = self._count = self._level = 0
-        self._found: tuple[int, int, float] | None = None
-
-    def add(self, keys: Floats) -> None:
-        """Take the next values."""
-        start = self._count - self._carried.size
-        self._count += keys.size
-        if self._found:
-            return
-        keys = np.concatenate([self._carried, keys])
-        self._carried = keys[1 - self._run :]
-        if keys.size < self._run:
-            return
-        hashes, halves = hashed_runs(keys, self._run)
-        at = np.flatnonzero(hashes <= np.uint64((2**64 - 1) >> self._level))
-        self._kept.append(np.array([hashes[at], halves[at], (at + start).astype(np.uint64)]))
-        self._size += at.size
-        if self._size > self._CAPACITY:
-            kept = self._search()
-            self._level += 1
-            self._kept = [kept.compress(kept[0] <= np.uint64((2**64 - 1) >> self._level), axis=1)]
-            self._size = self._kept[0].shape[1]
-
-    def _search(self) -> Any:
-        kept = np.concatenate(self._kept, axis=1)
-        ordered = np.sort(kept[0])
-        if np.any(ordered[1:] == ordered[:-1]):
-            hashes, halves, places = kept[:, np.argsort(kept[0], kind="stable")]
-            twice = np.flatnonzero((hashes[1:] == hashes[:-1]) & (halves[1:] == halves[:-1]))
-            if twice.size:
-                first = twice[np.argmin(places[twice + 1])]
-                self._found = int(places[first]), int(places[first + 1]), twice.size * 2.0**self._level
-        return kept
-
-    def evidence(self) -> Iterator[Finding]:
-        """Report the first repeat that was kept."""
-        if self._kept and not self._found:
-            self._search()
-        if self._found:
-            first, second, runs = self._found
-            message = (
-                f"the stream repeats itself after {second - first:,} values: the run at value {first + 1:,} "
-                f"returns at {second + 1:,}, one of at least {max(runs / 2, 1):,.0f} such"
-            )
-            yield Finding("repeats", message, self._count**2 * 2.0 ** (-self._bits * self._run), second - first)

@@ -22,7 +22,7 @@ from fixedwalk.support.checks import check_count, check_real
 from fixedwalk.support.errors import InputError
 from fixedwalk.theory.bound import proved_bound
 
-__all__ = ["IntendedRun", "judge_fitness", "parse_purpose"]
+__all__ = ["IntendedRun", "checked_run", "judge_fitness"]
 
 #: A perfect source's upper limit on the distance is about this over √M.
 _CERTIFIED_AT = {"normal": 2.6, "uniform": 1.7}
@@ -56,7 +56,7 @@ class IntendedRun:
         return 2.0 ** (-(first - 1) / _FINENESS) if first > steps.start else 1.0
 
 
-def parse_purpose(body: Any, steps: Any, epsilon: Any) -> IntendedRun:
+def checked_run(body: Any, steps: Any, epsilon: Any) -> IntendedRun:
     """Check the arguments of `audit` that describe a run."""
     if body is None or steps is None:
         raise InputError("fitness for a run needs both body and steps; give one like body=cube:16 and steps=10000.")
@@ -67,19 +67,17 @@ def parse_purpose(body: Any, steps: Any, epsilon: Any) -> IntendedRun:
     return IntendedRun(body, steps, epsilon)
 
 
-def judge_fitness(result: Audit, purpose: IntendedRun, known: Sampler | None) -> Fitness:
+def judge_fitness(result: Audit, run: IntendedRun, known: Sampler | None) -> Fitness:
     """Judge an audited source, whose law is that of `known` if that is given."""
-    law, epsilon = result.law, purpose.epsilon
+    law, epsilon = result.law, run.epsilon
     # The proof spends its budget on errors in all values, or on rare failures among a run's draws.
     # A law further away than both allow cannot be certified.
-    error = purpose.allowed_error(law)
-    failure = epsilon / (purpose.steps * (purpose.walk.dimension if law == "normal" else 1))
+    error = run.allowed_error(law)
+    failure = epsilon / (run.steps * (run.walk.dimension if law == "normal" else 1))
     budget = max(error, failure)
-    fitness = functools.partial(
-        Fitness, body=purpose.walk.body.name, steps=purpose.steps, epsilon=epsilon, budget=budget
-    )
+    fitness = functools.partial(Fitness, body=run.walk.body.name, steps=run.steps, epsilon=epsilon, budget=budget)
     if known is not None:
-        bound = purpose.bound(known)
+        bound = run.bound(known)
         verdict, relation = ("certified", "within") if bound <= epsilon else ("over-budget", "more than")
         return fitness(verdict, f"the proved bound on the run's distance is {bound:.3g}, {relation} {epsilon:g}", bound)
     if result.prohorov.lower > budget:

@@ -19,7 +19,8 @@ from fixedwalk.audits.laws.continuous import Continuous
 from fixedwalk.audits.laws.discrete import Discrete
 from fixedwalk.audits.laws.standard import NORMAL, UNIFORM, Law
 from fixedwalk.audits.nulls import Floating, Null
-from fixedwalk.audits.sources import Source, parse_dtype
+from fixedwalk.audits.sources.arrays import parse_dtype
+from fixedwalk.audits.sources.base import Source
 from fixedwalk.support.errors import InputError
 
 __all__ = ["Reading", "choose_reading"]
@@ -62,7 +63,8 @@ def _words(head: Any, low: int, count: int) -> Words:
     return Words(width, low, wider=count > 2**width, lost=lost)
 
 
-def _floats(stored: Any, name: str) -> Floats:
+def _floats(stored: Any, name: str = "") -> Floats:
+    """Convert to float64. If the type's `name` is bfloat16, the values may be stored as their bits."""
     if name == "bfloat16" and stored.dtype.name != name and stored.dtype.kind != "f":
         codes = stored.view(np.uint16) if stored.dtype.kind == "V" else stored
         stored = (codes.astype(np.uint32) << 16).view(np.float32)
@@ -102,14 +104,11 @@ def _check_raw_type(source: Source, head: Any, name: str, law: Law, misfit: floa
 
 
 def _check_law(source: Source, law: Law, x: Floats) -> None:
+    """Refuse uniform values that were said to be normal, and the other way round."""
     other = UNIFORM if law is NORMAL else NORMAL
-    x = x[:_GLANCE]
-    if (
-        law.standard
-        and x.size >= 30
-        and _misfit(other, x) < min(0.25, 0.1 + 2 / math.sqrt(x.size))
-        and _misfit(law, x) > 0.4
-    ):
+    if not law.standard or x.size < 30:
+        return
+    if _misfit(other, x) < min(0.25, 0.1 + 2 / math.sqrt(x.size)) and _misfit(law, x) > 0.4:
         raise InputError(
             f"{source.name} looks {other}, not {law}: it runs from {np.nanmin(x):.3g} to {np.nanmax(x):.3g}; "
             f"give law={other}."
@@ -141,7 +140,9 @@ def _range_remedy(size: int, lowest: int, highest: int, used: int, width: int | 
     return f'give their law, such as law="randint({ends})" for equally likely ones, without the upper end'
 
 
-def _uniform_integers(source: Source, head: Any, name: str, width: int | None, bits: int | None) -> Reading:
+def _uniform_integers(source: Source, head: Any, name: str, bits: int | None) -> Reading:
+    """Read integers that hold `bits` fair bits as points of [0, 1). Only the leading 53 fit a float64."""
+    width = None if name == "integers" else 8 * np.dtype(name).itemsize
     if bits is None:
         bits = _infer_range(source, head, width)
     if bits > (width or 64):
@@ -152,13 +153,15 @@ def _uniform_integers(source: Source, head: Any, name: str, width: int | None, b
 
     def decode(stored: Any) -> Floats:
         kept = np.floor(stored / 2.0**dropped) if stored.dtype.kind == "f" else stored >> dropped
-        x = (_floats(kept, "") + (offset >> dropped)) * 2.0 ** (dropped - bits)
+        x = (_floats(kept) + (offset >> dropped)) * 2.0 ** (dropped - bits)
         # The range's own size would pass for a uniform rounded up to 1.
         x[x == 1] = 1 + 2.0**-52
         return x
 
-    outside = 1 - float(np.mean(UNIFORM.possible(x := decode(head[:_GLANCE]))))
-    if outside > 0.2 or (x.size >= 100 and not offset and 0 < x.max() < 0.5 and x.min() < x.max() and bits != width):
+    x = decode(head[:_GLANCE])
+    outside = 1 - float(np.mean(UNIFORM.possible(x)))
+    top_bit_unused = x.size >= 100 and not offset and 0 < x.max() < 0.5 and x.min() < x.max()
+    if outside > 0.2 or (top_bit_unused and bits != width):
         raise InputError(
             f"range_bits={bits} does not fit {source.name}, whose values run from {int(head.min()):,} to "
             f"{int(head.max()):,}{f' ({percent(outside)} are outside)' if outside else ''}; "
@@ -184,9 +187,9 @@ def _declared(source: Source, head: Any, law: Law, name: str) -> Reading:
     from fixedwalk.arithmetic.api import quantize
 
     def decode(stored: Any) -> Floats:
-        return np.asarray(quantize(_floats(stored, ""), name), np.float64)
+        return np.asarray(quantize(_floats(stored), name), np.float64)
 
-    x = _floats(head[:_GLANCE], "")
+    x = _floats(head[:_GLANCE])
     if source.form != "text" and not np.array_equal(decode(x), x, equal_nan=True):
         raise InputError(f"dtype={name} cannot hold the {head.dtype.name} values of {source.name}; leave it out.")
     return Reading(name, _null(float_null(law, name)), decode)
@@ -203,7 +206,7 @@ def _float_reading(source: Source, head: Any, law: Law, name: str, stated: str |
 
     def decode(stored: Any) -> Floats:
         with np.errstate(over="ignore"):
-            return _floats(stored.astype(cast or "float64"), "")
+            return _floats(stored.astype(cast or "float64"))
 
     return Reading(
         f"text of {cast}" if cast else "text",
@@ -213,54 +216,81 @@ def _float_reading(source: Source, head: Any, law: Law, name: str, stated: str |
     )
 
 
-def choose_reading(
-    source: Source, head: Any, law: Law | None, dtype: Any, range_bits: int | None, fraction_bits: int | None
-) -> Reading:
-    """Decide from a source's first values how to read it. A `law` of None follows from the type."""
-    stated = None if dtype is None else parse_dtype(dtype)[1]
-    name = "integers" if head.dtype == object else head.dtype.name
+def _type_name(source: Source, head: Any, stated: str | None) -> str:
+    """Name the type in which the values came."""
     if stated == "bfloat16" and head.dtype.itemsize == 2 and head.dtype.kind != "f":
-        name = stated
-    elif head.dtype.kind == "V" and name not in NAMED_FORMATS:
+        return stated
+    name = "integers" if head.dtype == object else str(head.dtype.name)
+    if head.dtype.kind == "V" and name not in NAMED_FORMATS:
         raise InputError(f"{source.name} holds 2-byte values of a type that NumPy lacks; give dtype=bfloat16.")
-    whole = name not in NAMED_FORMATS and head.dtype.kind in "iuO"
-    scaling = "range_bits" if range_bits else "fraction_bits" if fraction_bits is not None else None
-    if isinstance(law, Discrete):
-        return _discrete(source, head, law, name, scaling)
-    if range_bits and law and not law.standard:
-        raise InputError(f"range_bits is for uniform integers, not the law {law}; leave it out.")
-    if name == "float64" and stated not in NAMED_FORMATS and (scaling or source.form == "text"):
-        # Text has no types. Small whole numbers are integers only if the caller says so.
-        largest = np.abs(head).max()
-        too_large = (law is None or law.standard) and largest > (40 if law is NORMAL else 1)
-        meant = scaling or stated is not None or too_large
-        if whole := bool(meant and np.isfinite(largest) and np.array_equal(head, np.rint(head))):
-            name = "integers"
-    if not whole:
-        if scaling or (stated and stated not in NAMED_FORMATS and stated != name):
-            given = scaling or f"dtype={stated}"
-            raise InputError(f"{given} is for integers, and {source.name} holds other numbers; leave it out.")
-        law = law or NORMAL
-        reading = _float_reading(source, head, law, name, stated)
-        x = reading.decode(head[:_GLANCE])
-        _check_law(source, law, x)
-        _check_raw_type(source, head, name, law, _misfit(law, x))
-        return reading
-    if stated in NAMED_FORMATS:
-        raise InputError(f"dtype={stated} does not fit {source.name}, which holds integers; leave it out.")
-    law = law or (UNIFORM if fraction_bits is None else NORMAL)
-    if fraction_bits is not None:
-        step = 2.0**-fraction_bits
-        own = _null(usual_lattice(law, 2**fraction_bits))
-        return Reading(f"{name} times 2^-{fraction_bits}", own, lambda stored: _floats(stored, "") * step)
+    return name
+
+
+def _stand_for_integers(head: Floats, law: Law | None, declared: bool) -> bool:
+    """Tell whether floats are integers. Small whole numbers are so only if the caller has `declared` it."""
+    largest = np.abs(head).max()
+    too_large = (law is None or law.standard) and largest > (40 if law is NORMAL else 1)
+    return bool((declared or too_large) and np.isfinite(largest) and np.array_equal(head, np.rint(head)))
+
+
+def _checked_floats(source: Source, head: Any, law: Law, name: str, stated: str | None) -> Reading:
+    reading = _float_reading(source, head, law, name, stated)
+    x = reading.decode(head[:_GLANCE])
+    _check_law(source, law, x)
+    _check_raw_type(source, head, name, law, _misfit(law, x))
+    return reading
+
+
+def _fixed_point(law: Law, name: str, fraction_bits: int) -> Reading:
+    step = 2.0**-fraction_bits
+    own = _null(usual_lattice(law, 2**fraction_bits))
+    return Reading(f"{name} times 2^-{fraction_bits}", own, lambda stored: _floats(stored) * step)
+
+
+def _check_plain_integers(source: Source, head: Any, name: str, law: Law) -> None:
     if source.form == "raw":
         # Random integers can be any bytes, but floats' bytes have a look of their own.
-        _check_raw_type(source, head, name, law, 1.0)
+        _check_raw_type(source, head, name, law, misfit=1.0)
     if law is not UNIFORM:
         raise InputError(
             f"{source.name} holds integers, which are not {law} as they stand; give law=uniform, a discrete law "
             'such as "randint(1, 7)", or fraction_bits if they are fixed-point codes.'
         )
-    name = stated or name
-    width = None if name == "integers" else 8 * np.dtype(name).itemsize
-    return _uniform_integers(source, head, name, width, range_bits)
+
+
+def choose_reading(
+    source: Source, head: Any, law: Law | None, dtype: Any, range_bits: int | None, fraction_bits: int | None
+) -> Reading:
+    """Decide from a source's first values how to read it. A `law` of None follows from the type."""
+    stated = None if dtype is None else parse_dtype(dtype).name
+    name = _type_name(source, head, stated)
+    # The option, if any, that says how to scale integers.
+    scaling = None
+    if range_bits:
+        scaling = "range_bits"
+    elif fraction_bits is not None:
+        scaling = "fraction_bits"
+
+    if isinstance(law, Discrete):
+        return _discrete(source, head, law, name, scaling)
+    if range_bits and law and not law.standard:
+        raise InputError(f"range_bits is for uniform integers, not the law {law}; leave it out.")
+
+    whole = name not in NAMED_FORMATS and head.dtype.kind in "iuO"
+    # Text has no types, so its integers arrive as float64.
+    type_unknown = name == "float64" and stated not in NAMED_FORMATS and (scaling or source.form == "text")
+    if type_unknown and _stand_for_integers(head, law, declared=bool(scaling or stated)):
+        whole, name = True, "integers"
+
+    if not whole:
+        if scaling or (stated and stated not in NAMED_FORMATS and stated != name):
+            given = scaling or f"dtype={stated}"
+            raise InputError(f"{given} is for integers, and {source.name} holds other numbers; leave it out.")
+        return _checked_floats(source, head, law or NORMAL, name, stated)
+
+    if stated in NAMED_FORMATS:
+        raise InputError(f"dtype={stated} does not fit {source.name}, which holds integers; leave it out.")
+    if fraction_bits is not None:
+        return _fixed_point(law or NORMAL, name, fraction_bits)
+    _check_plain_integers(source, head, name, law or UNIFORM)
+    return _uniform_integers(source, head, stated or name, range_bits)

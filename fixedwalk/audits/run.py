@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -18,14 +17,14 @@ from fixedwalk.audits.fitting import NullChoice, binary_digits, fit_null, usual_
 from fixedwalk.audits.laws.discrete import Discrete
 from fixedwalk.audits.laws.standard import UNIFORM, Law
 from fixedwalk.audits.nulls import Null
-from fixedwalk.audits.reading import Reading, choose_reading
+from fixedwalk.audits.reading import Reading
 from fixedwalk.audits.result import Audit, Curves
 from fixedwalk.audits.screen import Screen, contract
-from fixedwalk.audits.sources import Source, Stream
-from fixedwalk.support.checks import Progress
+from fixedwalk.audits.settings import Settings
+from fixedwalk.audits.sources.base import Source, Stream
 from fixedwalk.support.errors import InputError
 
-__all__ = ["Settings", "audit_randomness", "run_audit", "verdict_of"]
+__all__ = ["audit_randomness", "run_audit", "verdict_of"]
 
 #: Tests start at the first size, and "clean" needs the second.
 _TESTABLE, _ENOUGH = 100, 1000
@@ -41,26 +40,6 @@ _HARMLESS = ("lattice", "rounding", "impossible", "ends")
 _FROM_TIES = ("ties", "spacings", "inputs")
 
 
-@dataclass(frozen=True)
-class Settings:
-    """The checked arguments of `audit`."""
-
-    law: Law | None
-    interval: str | None
-    dtype: Any
-    range_bits: int | None
-    fraction_bits: int | None
-    samples: int | None
-    false_alarm: float
-    min_bits: float | None
-    seed: int
-    progress: Progress | None
-
-    def reading(self, source: Source, stored: Any) -> Reading:
-        """Decide from a source's first values how to read it."""
-        return choose_reading(source, stored, self.law, self.dtype, self.range_bits, self.fraction_bits)
-
-
 def audit_randomness(seed: int) -> np.random.Generator:
     """Return the audit's own generator."""
     return np.random.default_rng([_SALT, seed])
@@ -72,6 +51,7 @@ def _unexplained(findings: list[Finding], nulls: Sequence[Null], head: Floats, c
     causes = [finding for finding in findings if finding.kind != "dependence"]
     if not ordered or all(finding.test in _HARMLESS for finding in causes):
         return findings
+
     shuffled = rng.permutation(head)
     control = Battery(nulls, shuffled, rng)
     for start in range(0, head.size, control.piece):
@@ -79,7 +59,8 @@ def _unexplained(findings: list[Finding], nulls: Sequence[Null], head: Floats, c
     explained = ordered & {finding.test for finding in control.finish() if finding.p_value < 0.05}
     # The control is shorter than a long stream, so it may miss a faint echo of a strong fault of shape.
     shape = min((finding.p_value for finding in causes if finding.kind == "shape"), default=1.0)
-    echoes = {f.test for f in findings if f.test in _NEED_SHAPE and shape < f.p_value and count > head.size}
+    fainter = {finding.test for finding in findings if shape < finding.p_value}
+    echoes = fainter & set(_NEED_SHAPE) if count > head.size else set()
     if "repeats" in ordered - explained:
         echoes |= set(_FROM_TIES)
     return [finding for finding in findings if finding.test not in explained | echoes]
@@ -89,7 +70,9 @@ def verdict_of(findings: Sequence[Finding], count: int) -> str:
     """Return the verdict on `count` values with these findings."""
     if any(finding.kind != "resolution" for finding in findings):
         return "flawed"
-    return "coarse" if findings else "clean" if count >= _ENOUGH else "too-little-data"
+    if findings:
+        return "coarse"
+    return "clean" if count >= _ENOUGH else "too-little-data"
 
 
 def _lattice_findings(choice: NullChoice, null: Null, reading: Reading) -> list[Finding]:
@@ -128,7 +111,16 @@ def _curves(battery: Battery, head: Floats, pieces: list[Floats]) -> Curves:
     small = np.flatnonzero(u[:-1] < min(4000 / u.size, 1))[:8000]
     widths = np.bincount(binary_digits(head[:20_000])[0], minlength=54).astype(np.float64)
     strip = np.array([u[small], u[small + 1]])
-    return Curves(*battery.shape.histograms(), battery.correlations.correlogram(), u[:5000].copy(), strip, widths)
+    counts, tail_masses, tail_counts = battery.shape.histograms()
+    return Curves(
+        counts=counts,
+        tail_masses=tail_masses,
+        tail_counts=tail_counts,
+        correlations=battery.correlations.correlogram(),
+        uniforms=u[:5000].copy(),
+        strip=strip,
+        widths=widths,
+    )
 
 
 def _pieces(stored: Any, stream: Stream, size: int) -> Iterator[Any]:
@@ -158,12 +150,107 @@ class _Distance:
         return sampled_limits(self._histogram, null, head, reach if self._direct else UNIFORM.support, false_alarm)
 
 
-def _exporter(export: IO[bytes], source: Source, reading: Reading, battery: Battery | None, head: Floats) -> Exporter:
-    if isinstance(reading.own.law, Discrete):
-        raise InputError(f"values of {reading.own.law} are no whole bits; leave out export, or give range_bits.")
-    if battery is None:
-        raise InputError(f"{source.name} has too few different values to export; leave out export.")
-    return Exporter(export, reading, battery.null, head)
+class _Pass:
+    """Everything that is tallied along a stream. Its first values, as they were `stored`, settle the tests."""
+
+    def __init__(self, source: Source, settings: Settings, reading: Reading, stored: Any) -> None:
+        own = reading.own
+        self._source = source
+        self._settings = settings
+        self._reading = reading
+        self._interval = contract(settings.interval, reading)
+        self._rng = audit_randomness(settings.seed)
+        self._stored_count = stored.size
+
+        decoded = reading.decode(stored)
+        self._head = decoded[own.possible(decoded)]
+        self._constant = _constant_findings(self._head, own)
+        self._choice = NullChoice((own,), usual_bits(own))
+        #: This stays None if the stream starts with nothing to test.
+        self.battery: Battery | None = None
+        if self._head.size >= _TESTABLE and not self._constant:
+            self._choice = fit_null(own, self._head, whole_range=reading.range_bits is not None)
+            self.battery = Battery(self._choice.nulls, self._head, self._rng, reading.words)
+
+        self._screen = Screen(reading, self._interval)
+        self._distance = _Distance(own.law, stored.size)
+        self._exporter: Exporter | None = None
+        self._first_uniforms: list[Floats] = []
+
+    @property
+    def seen(self) -> int:
+        """How many values have been added."""
+        return self._screen.seen
+
+    def export_to(self, file: IO[bytes]) -> None:
+        """Write the bits of the values that are added from now on."""
+        law = self._reading.own.law
+        if isinstance(law, Discrete):
+            raise InputError(f"values of {law} are no whole bits; leave out export, or give range_bits.")
+        if self.battery is None:
+            raise InputError(f"{self._source.name} has too few different values to export; leave out export.")
+        self._exporter = Exporter(file, self._reading, self.battery.null, self._head)
+
+    def add(self, stored: Any) -> None:
+        """Take the next piece of the stream."""
+        own = self._reading.own
+        decoded = self._reading.decode(stored)
+        x = self._screen.keep(decoded)
+        if not x.size:
+            u = x
+        elif self.battery is None:
+            u = own.uniforms(x, self._rng)
+        else:
+            kept = stored if x.size == stored.size else stored[own.possible(decoded)]
+            u = self.battery.add(x, kept)
+            if self.seen <= self._stored_count:
+                self._first_uniforms.append(u)
+            if self._exporter:
+                self._exporter.add(kept, x, u)
+        self._distance.add(decoded, u)
+
+    def result(self, *, stopped: bool) -> Audit:
+        """Finish the tests, and reach a verdict."""
+        settings, battery, head = self._settings, self.battery, self._head
+        law = self._reading.own.law
+        null = battery.null if battery else self._reading.own
+
+        evidence = [*self._screen.findings(), *self._constant, *_lattice_findings(self._choice, null, self._reading)]
+        evidence += battery.finish() if battery else []
+        findings = [finding for finding in evidence if finding.p_value <= settings.false_alarm]
+        findings = _unexplained(findings, self._choice.nulls, head, self.seen, self._rng)
+        findings = cause_first(findings, self.seen)
+
+        if battery:
+            resolution = _resolution(null, findings, self.seen)
+        else:
+            bits = 0.0 if self._constant else None
+            resolution = _Resolution(effective_bits=bits, basis="", confirmed_bits=bits)
+        reach = (self._screen.lowest, self._screen.highest)
+        return Audit(
+            verdict=verdict_of(findings, self.seen),
+            findings=tuple(findings),
+            effective_bits=resolution.effective_bits,
+            bits_basis=resolution.basis,
+            confirmed_bits=resolution.confirmed_bits,
+            usual_bits=self._choice.usual_bits,
+            prohorov=self._distance.limits(null, head, reach, settings.false_alarm),
+            reach=reach,
+            p_value=min([1.0, *(float(finding.p_value) for finding in evidence)]),
+            source=self._source.name,
+            law=law.name,
+            interval=str(self._interval) if self._interval else None,
+            type=self._reading.type,
+            null=f"the {law} law" + ("" if isinstance(law, Discrete) else f" rounded to {null}"),
+            grid_step=null.width_at(float(law.quantile(0.75))),
+            samples=self.seen,
+            stopped=stopped,
+            false_alarm=settings.false_alarm,
+            seed=settings.seed,
+            min_bits=settings.min_bits,
+            exported_bits=self._exporter.bits if self._exporter else None,
+            curves=_curves(battery, head, self._first_uniforms) if battery else None,
+        )
 
 
 def run_audit(
@@ -176,69 +263,18 @@ def run_audit(
     if not stored.size:
         raise InputError(f"{source.name} is empty; give at least {_ENOUGH:,} values.")
     reading = reading or settings.reading(source, stored)
-    own, law = reading.own, reading.own.law
-    interval = contract(settings.interval, reading)
-    head = reading.decode(stored)
-    head = head[own.possible(head)]
-    rng = audit_randomness(settings.seed)
-    constant = _constant_findings(head, own)
+
+    tallies = _Pass(source, settings, reading, stored)
+    if export:
+        tallies.export_to(export)
 
     # A stream that starts with nothing to test is read no further.
-    testable = head.size >= _TESTABLE and not constant
-    if testable:
-        choice = fit_null(own, head, whole_range=reading.range_bits is not None)
-    else:
-        choice = NullChoice((own,), usual_bits(own))
-    battery = Battery(choice.nulls, head, rng, reading.words) if testable else None
-    exporter = _exporter(export, source, reading, battery, head) if export else None
-    screen, distance, first_uniforms = Screen(reading, interval), _Distance(law, stored.size), []
-    for part in _pieces(stored, stream, battery.piece) if battery else [stored]:
-        decoded = reading.decode(part)
-        x = u = screen.keep(decoded)
-        if x.size and battery:
-            part = part if x.size == part.size else part[own.possible(decoded)]
-            u = battery.add(x, part)
-            if screen.seen <= stored.size:
-                first_uniforms.append(u)
-            if exporter:
-                exporter.add(part, x, u)
-        elif x.size:
-            u = own.uniforms(x, rng)
-        distance.add(decoded, u)
+    pieces = _pieces(stored, stream, tallies.battery.piece) if tallies.battery else [stored]
+    expected = min(filter(None, (limit, source.total)), default=0)
+    for piece in pieces:
+        tallies.add(piece)
         if settings.progress:
-            settings.progress(screen.seen, min(filter(None, (limit, source.total)), default=0))
+            settings.progress(tallies.seen, expected)
 
-    null = battery.null if battery else own
-    evidence = [*screen.findings(), *constant, *_lattice_findings(choice, null, reading)]
-    evidence += battery.finish() if battery else []
-    findings = [finding for finding in evidence if finding.p_value <= settings.false_alarm]
-    findings = cause_first(_unexplained(findings, choice.nulls, head, screen.seen, rng), screen.seen)
-    untested = 0.0 if constant else None
-    resolution = _resolution(null, findings, screen.seen) if battery else _Resolution(untested, "", untested)
-    reach = (screen.lowest, screen.highest)
-    cut_short = screen.seen == limit or (screen.seen == HEAD and not testable)
-    result = Audit(
-        verdict=verdict_of(findings, screen.seen),
-        findings=tuple(findings),
-        effective_bits=resolution.effective_bits,
-        bits_basis=resolution.basis,
-        confirmed_bits=resolution.confirmed_bits,
-        usual_bits=choice.usual_bits,
-        prohorov=distance.limits(null, head, reach, settings.false_alarm),
-        reach=reach,
-        p_value=min([1.0, *(float(finding.p_value) for finding in evidence)]),
-        source=source.name,
-        law=law.name,
-        interval=str(interval) if interval else None,
-        type=reading.type,
-        null=f"the {law} law" + ("" if isinstance(law, Discrete) else f" rounded to {null}"),
-        grid_step=null.width_at(float(law.quantile(0.75))),
-        samples=screen.seen,
-        stopped=cut_short and screen.seen != source.total,
-        false_alarm=settings.false_alarm,
-        seed=settings.seed,
-        min_bits=settings.min_bits,
-        exported_bits=exporter.bits if exporter else None,
-        curves=_curves(battery, head, first_uniforms) if battery else None,
-    )
-    return result, reading
+    cut_short = tallies.seen == limit or (tallies.seen == HEAD and not tallies.battery)
+    return tallies.result(stopped=cut_short and tallies.seen != source.total), reading

@@ -8,7 +8,7 @@ import pytest
 from scipy.special import ndtri
 
 from fixedwalk.audits.api import audit
-from fixedwalk.audits.exact import enumerate_law
+from fixedwalk.audits.enumeration import enumerate_law
 from fixedwalk.audits.fitting import float_null
 from fixedwalk.audits.laws.standard import UNIFORM
 from fixedwalk.audits.reading import Reading
@@ -57,10 +57,11 @@ def test_batches_merge_to_the_same_law_and_too_many_values_give_an_enclosure():
         return (k * 40503 % 2**20 >> 4) / 2**16
 
     merged = enumerate_law(scattered, 20, reading, None, most=2**17)
-    assert np.array_equal(merged.values, np.arange(2**16) / 2**16) and set(merged.counts) == {16}
+    values, counts = merged.table
+    assert np.array_equal(values, np.arange(2**16) / 2**16) and set(counts) == {16}
     assert merged.prohorov.upper == pytest.approx(2**-17)
     enclosed = enumerate_law(scattered, 20, reading, None, most=2**15)
-    assert enclosed.values is None and enclosed.effective_bits == pytest.approx(16)
+    assert enclosed.table is None and enclosed.effective_bits == pytest.approx(16)
     assert 2**-17 - 1e-6 < enclosed.prohorov.lower <= 2**-17 <= enclosed.prohorov.upper < 2**-17 + 1e-6
 
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from fixedwalk.audits.api import checked_settings
 from fixedwalk.audits.findings import STREAM_TESTS
 from fixedwalk.audits.result import Audit
-from fixedwalk.audits.run import Settings, run_audit, verdict_of
+from fixedwalk.audits.run import run_audit, verdict_of
+from fixedwalk.audits.settings import Settings, checked_settings
 from fixedwalk.audits.streams.bundle import Bundle
 from fixedwalk.audits.streams.copies import equal_streams, shifted_copies
 from fixedwalk.audits.streams.gather import gather

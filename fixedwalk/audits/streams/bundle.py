@@ -15,9 +15,10 @@ from fixedwalk.audits.dependence import RANK_VARIANCE, ranks_of
 from fixedwalk.audits.findings import Floats
 from fixedwalk.audits.fitting import fit_null
 from fixedwalk.audits.rivals import Rivals
-from fixedwalk.audits.run import Settings, audit_randomness
+from fixedwalk.audits.run import audit_randomness
 from fixedwalk.audits.screen import Screen, contract
-from fixedwalk.audits.sources import Source
+from fixedwalk.audits.settings import Settings
+from fixedwalk.audits.sources.base import Source
 from fixedwalk.audits.streams.gather import Gathered
 from fixedwalk.audits.streams.result import StreamFinding
 

@@ -10,22 +10,24 @@ from typing import Any
 
 import numpy as np
 
-from fixedwalk.audits.dependence import hashed_runs, least_bits, run_length
 from fixedwalk.audits.findings import Floats
+from fixedwalk.audits.repeats import kept_runs, least_bits, run_length, same_as_next
 from fixedwalk.audits.streams.bundle import Bundle
 from fixedwalk.audits.streams.result import StreamFinding
 
 __all__ = ["equal_streams", "shifted_copies"]
 
-#: About this many runs are kept. They are chosen by their content, so both copies of a run are treated alike.
+#: About this many runs are kept.
 _KEPT_RUNS = 1 << 21
 
 
 def equal_streams(bundle: Bundle, streams: Any, level: float) -> Iterator[StreamFinding]:
     """Find groups of streams that agree in every value."""
     p_value = math.comb(streams.size, 2) * 2.0 ** (-bundle.length * bundle.null.least_bits)
+    if p_value > level:
+        return
     groups = defaultdict(list)
-    for stream in streams.tolist() if p_value <= level else []:
+    for stream in streams.tolist():
         groups[hashlib.sha256((bundle.values(stream) + 0.0).data).digest()].append(stream)
     for group in groups.values():
         if len(group) > 1:
@@ -43,21 +45,18 @@ def _keys(bundle: Bundle, stream: int) -> Floats:
 
 def _shared_runs(bundle: Bundle, streams: Any, run: int) -> Any:
     """Return the two streams, the shift and the first place of runs that two streams share, a row for each."""
-    limit = np.uint64((2**64 - 1) // max(streams.size * bundle.length // _KEPT_RUNS, 1))
-    kept = []
-    for stream in streams.tolist():
-        hashes, halves = hashed_runs(_keys(bundle, stream), run)
-        at = np.flatnonzero(hashes <= limit)
-        kept.append(np.array([hashes[at], halves[at], (at + stream * bundle.length).astype(np.uint64)]))
-    table = np.concatenate(kept, axis=1)
-    ordered = np.sort(table[0])
-    table = table[:, np.isin(table[0], ordered[1:][ordered[1:] == ordered[:-1]])]
+    one_in = max(streams.size * bundle.length // _KEPT_RUNS, 1)
+    kept = [
+        kept_runs(_keys(bundle, stream), run, one_in=one_in, start=stream * bundle.length)
+        for stream in streams.tolist()
+    ]
+    places, again = same_as_next(np.concatenate(kept, axis=1))
+    first, place = np.divmod(places, bundle.length)
+    second, other_place = np.divmod(again, bundle.length)
 
-    hashes, halves, places = table[:, np.argsort(table[0], kind="stable")]
-    owners, places = np.divmod(places.astype(np.int64), bundle.length)
-    twice = np.flatnonzero((hashes[1:] == hashes[:-1]) & (halves[1:] == halves[:-1]) & (owners[1:] != owners[:-1]))
-    shared = np.column_stack([owners[twice], owners[twice + 1], places[twice] - places[twice + 1], places[twice]])
-    return shared[np.unique(shared[:, 0] * bundle.count + shared[:, 1], return_index=True)[1]]
+    shared = np.column_stack([first, second, place - other_place, place])[first != second]
+    _, once = np.unique(shared[:, 0] * bundle.count + shared[:, 1], return_index=True)
+    return shared[once]
 
 
 def _overlap(bundle: Bundle, first: int, second: int, shift: int, place: int) -> StreamFinding:
@@ -66,7 +65,8 @@ def _overlap(bundle: Bundle, first: int, second: int, shift: int, place: int) ->
     one, other = _keys(bundle, first)[start:stop], _keys(bundle, second)[start - shift : stop - shift]
     breaks = np.concatenate([[-1], np.flatnonzero(one.view(np.uint64) != other.view(np.uint64)), [one.size]]) + start
     after = int(breaks.searchsorted(place))
-    begins, length = int(breaks[after - 1]) + 1, int(breaks[after] - breaks[after - 1]) - 1
+    begins = int(breaks[after - 1]) + 1
+    length = int(breaks[after]) - begins
 
     names = bundle.names[first], bundle.names[second]
     message = (

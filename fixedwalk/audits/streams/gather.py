@@ -13,17 +13,13 @@ from typing import IO, Any
 import numpy as np
 
 from fixedwalk.audits.laws.standard import NORMAL
-from fixedwalk.audits.run import Settings
-from fixedwalk.audits.sources import (
-    Stream,
-    as_numbers,
-    called,
-    load_function,
-    name_of,
-    npy_array,
-    open_source,
-    table_values,
-)
+from fixedwalk.audits.settings import Settings
+from fixedwalk.audits.sources.arrays import as_numbers
+from fixedwalk.audits.sources.base import Form, Stream
+from fixedwalk.audits.sources.files import npy_array
+from fixedwalk.audits.sources.functions import called, load_function, name_of
+from fixedwalk.audits.sources.opening import open_source
+from fixedwalk.audits.sources.text import table_values
 from fixedwalk.files.tables import Chunk, as_text, numbered_error, open_binary, stream_table
 from fixedwalk.support.checks import check_choice, check_count, check_memory, shown
 from fixedwalk.support.errors import InputError
@@ -40,12 +36,12 @@ _VALUE_BYTES = 32
 
 @dataclass(frozen=True)
 class Gathered:
-    """Streams of equal length as they were stored, a row for each. `form` is that of a `Source`."""
+    """Streams of equal length as they were stored, a row for each."""
 
     source: str
     names: tuple[str, ...]
     stored: Any
-    form: str
+    form: Form
     stopped: bool
     left_out: str | None = None
 
@@ -62,7 +58,7 @@ def _check_room(count: int, length: int) -> None:
     check_memory(_VALUE_BYTES * count * length, f"{count:,} streams of {length:,} values", "give fewer samples")
 
 
-def _from_array(array: Any, source: str, names: Callable[[int], str], form: str, settings: Settings) -> Gathered:
+def _from_array(array: Any, source: str, names: Callable[[int], str], form: Form, settings: Settings) -> Gathered:
     if array.ndim != 2:
         raise InputError(f"{source} has shape {array.shape}; give two axes, one of streams and one of values.")
     stored = array[:, : _length(len(array), source, settings)]
@@ -78,11 +74,12 @@ def _from_sources(
     source: str, names: Sequence[str], sources: Iterable[Any], column: str | int | None, settings: Settings
 ) -> Gathered:
     length = _length(len(names), source, settings)
+    law = settings.law or NORMAL
     rows: list[Any] = []
     forms = set()
     for name, each in zip(names, sources, strict=True):
         each = (isinstance(each, str) and load_function(each)) or each
-        with open_source(each, settings.law or NORMAL, settings.dtype, column, length, name) as opened:
+        with open_source(each, law, dtype=settings.dtype, column=column, limit=length, name=name) as opened:
             # Only a source that may never end has a usual count. Text is taken to be as long as the text before it.
             known = opened.total or (rows[-1].size if rows else 0)
             _check_room(len(names), length if opened.usual else min(length, known))
