@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import csv
+import functools
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from fixedwalk.files.numerals import is_number
 from fixedwalk.support.checks import shown
@@ -48,6 +49,12 @@ _STANDS_FOR_NUMBER = re.compile(
 )
 
 
+@functools.cache
+def _dialect(delimiter: str) -> Any:
+    """Return the csv module's settings. Making them takes longer than reading a short line."""
+    return csv.reader([], delimiter=delimiter, skipinitialspace=True).dialect
+
+
 def split_cells(line: str, delimiter: str | None) -> list[str]:
     """Return a line's cells, less any empty ones at its end. A delimiter of None is white space."""
     if '"' not in line:
@@ -56,10 +63,10 @@ def split_cells(line: str, delimiter: str | None) -> list[str]:
         cells = [quoted or bare for quoted, bare in _SPACED.findall(line)]
     else:
         try:
-            cells = next(csv.reader([line.strip("\r\n")], delimiter=delimiter, skipinitialspace=True))
+            cells = next(csv.reader([line.strip("\r\n")], _dialect(delimiter)))
         except csv.Error:
             cells = [line]
-    cells = [cell.strip() for cell in cells]
+    cells = list(map(str.strip, cells))
     while cells and not cells[-1]:
         cells.pop()
     return cells
@@ -89,20 +96,22 @@ def counts_up(cells: Sequence[str]) -> bool:
 
 def decimal_mark(rows: Iterable[Line], delimiter: str | None, source: str) -> str:
     """Return the decimal mark that the rows use, or "" if none. Refuse one that may group thousands."""
+    # The first line and cell with each mark, and the marks that surely stand before decimals.
     first: dict[str, tuple[int, str]] = {}
     certain = {","} if delimiter == ";" else {"."}
     for number, cells in rows:
         for cell in cells:
-            mark = "," if "," in cell else "." if "." in cell else ""
-            if mark and not (mark in first and mark in certain) and is_numeric(cell):
+            mark = "," if "," in cell else "."
+            is_settled = mark in first and mark in certain
+            if mark in cell and not is_settled and is_numeric(cell):
                 first.setdefault(mark, (number, cell))
                 if not _THOUSANDS.fullmatch(cell):
                     certain.add(mark)
     if len(first) == 2:
-        (one, cell), (other, rival) = first.values()
+        (line, cell), (other_line, other_cell) = first.values()
         raise InputError(
-            f"{source} mixes commas and points in numbers: {shown(cell)} on line {one} and {shown(rival)} on "
-            f"line {other}; use one decimal mark and no thousands separators."
+            f"{source} mixes commas and points in numbers: {shown(cell)} on line {line} and {shown(other_cell)} on "
+            f"line {other_line}; use one decimal mark and no thousands separators."
         )
     for mark, (number, cell) in first.items():
         if mark not in certain:

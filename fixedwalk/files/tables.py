@@ -6,13 +6,10 @@
 
 from __future__ import annotations
 
-import functools
 import io
 import itertools
 import os
-import re
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,17 +19,16 @@ import numpy as np
 from gmpy2 import mpq
 from numpy.typing import NDArray
 
-from fixedwalk.files.cells import Expect, Line, decimal_mark, is_text, split_lines
-from fixedwalk.files.layouts import Header, Layout, cell_at, detect_layout
+from fixedwalk.files.cells import Expect, is_text
+from fixedwalk.files.chunks import Chunk
+from fixedwalk.files.layouts import Header, Layout, detect_layout
 from fixedwalk.files.npy import read_npy
-from fixedwalk.files.numerals import exact_number, float_number
 from fixedwalk.support.checks import check_memory, shown
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.inputs import remember_input
 
 __all__ = [
     "MAX_FILE_BYTES",
-    "Chunk",
     "NumberTable",
     "as_text",
     "numbered_error",
@@ -49,11 +45,6 @@ _MAX_LINE = 2**24
 _BLOCK = 2**20
 #: What one exact entry takes in memory, roughly.
 _EXACT_BYTES = 130
-
-_TOTAL_WORDS = r"totals?|totale|totaal|sums?|summe|somme|suma|somma|soma|gesamt|итого|合计|合計|Σ|∑"
-_STATISTIC_WORDS = r"all|mean|average|avg|median|std|stdev|variance|mittelwert|moyenne"
-_TOTAL = re.compile(rf"(?:grand |column |sub-?)?(?:{_TOTAL_WORDS})(?: of .*| ?\(.*\))? ?[:=]?", re.IGNORECASE)
-_STATISTIC = re.compile(rf"(?:{_STATISTIC_WORDS}) ?[:=]?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,112 +111,6 @@ def text_blocks(file: TextIO, source: str) -> Iterator[tuple[int, list[str]]]:
             )
         yield start, lines
         start += len(lines)
-
-
-@dataclass(frozen=True, eq=False)
-class Chunk:
-    """Consecutive lines of a table, below its header. Columns are indices into ``layout.columns``."""
-
-    layout: Layout
-    #: The number in the file, counted from 1, of the first of the lines.
-    start: int
-    lines: Sequence[str]
-
-    @functools.cached_property
-    def rows(self) -> list[Line]:
-        """Each row's line number and all its cells. A row that is not like the others is refused."""
-        layout = self.layout
-        rows = list(split_lines(self.lines, layout.delimiter, self.start))
-        known = {*layout.columns, *layout.texts}
-        least_cells = layout.columns[-1] + 1
-        plain = known == set(range(least_cells))
-        for number, cells in rows:
-            if layout.texts or len(layout.columns) > 1:
-                self._check_no_total(number, cells)
-            if plain and len(cells) == least_cells:
-                continue
-            if len(cells) < least_cells or any(cell and place not in known for place, cell in enumerate(cells)):
-                entries = sum(bool(cell) for place, cell in enumerate(cells) if place not in layout.texts)
-                raise self._fault(
-                    number,
-                    f" has {entries} {'entry' if entries == 1 else 'entries'} where other rows have "
-                    f"{len(layout.columns)}; give every row "
-                    "as many numbers, and keep notes in a column that holds no numbers.",
-                )
-        return rows
-
-    def _fault(self, number: int, words: str) -> InputError:
-        """Return an error whose `words` follow the line's number."""
-        hint = " If the line is a title, put # before it." if number == self.layout.first_line else ""
-        return InputError(f"{self.layout.source}, line {number}{words}{hint}")
-
-    def _check_no_total(self, number: int, cells: list[str]) -> None:
-        """Refuse a row that may sum up the others. It cannot be skipped, as a constraint may be called total."""
-        layout = self.layout
-        opening = next(filter(None, cells))
-        for cell in (opening, *(cell_at(cells, place) for place in layout.texts)):
-            sums_up = _TOTAL.fullmatch(cell) or (cell is opening and _STATISTIC.fullmatch(cell))
-            # A name that also heads a column is a state's.
-            if sums_up and cell not in (layout.names or ()):
-                raise InputError(
-                    f"{layout.source}, line {number}: {shown(cell)} may sum up the other rows; "
-                    "delete the row, or rename it if it is data."
-                )
-        if layout.labels is not None and not cell_at(cells, layout.labels):
-            raise InputError(
-                f"{layout.source}, line {number} has no label, so it may sum up the other rows; "
-                "delete the row, or label it if it is data."
-            )
-
-    def _numerals(self, column: int | None) -> list[Line]:
-        """Return the cells of one column of numbers, or of all, with decimal points."""
-        layout = self.layout
-        wanted = layout.columns if column is None else [layout.columns[column]]
-        rows = [(number, [cells[place] for place in wanted]) for number, cells in self.rows]
-        if (layout.decimal or decimal_mark(rows, layout.delimiter, layout.source)) != ",":
-            return rows
-        if any("." in cell for _, cells in rows for cell in cells):
-            # This refuses the mixture, and names both lines.
-            decimal_mark([(layout.first_line, ["0,0"]), *rows], layout.delimiter, layout.source)
-        return [(number, [cell.replace(",", ".") for cell in cells]) for number, cells in rows]
-
-    def _by_numpy(self) -> NDArray[np.float64] | None:
-        """Parse plain rows in C. Anything else is left to the slow reader, which can name the line."""
-        layout = self.layout
-        lines = self.lines
-        if layout.decimal != "." and any("." in line for line in lines):
-            return None
-        if layout.decimal == "," and layout.delimiter != ",":
-            lines = "\n".join(lines).replace(",", ".").split("\n")
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                values = np.loadtxt(lines, delimiter=layout.delimiter, comments=None, ndmin=2)
-        except ValueError:
-            return None
-        first = 1 if layout.labels == 0 else 0
-        if layout.columns != tuple(range(first, values.shape[1])) or not np.isfinite(values).all():
-            return None
-        return values[:, first:]
-
-    def values(self, column: int | None = None, *, exact: bool = False, finite: bool = True) -> NDArray[Any]:
-        """Return a (rows, columns) array, or one column as a vector.
-
-        Entries are correctly rounded float64, or ``gmpy2.mpq`` if `exact`. With ``finite=False``,
-        nan and inf are read and not refused.
-        """
-        if not exact and (values := self._by_numpy()) is not None:
-            return values if column is None else values[:, column]
-        read: Callable[[str], Any] = exact_number if exact else functools.partial(float_number, finite=finite)
-        read = functools.cache(read)
-        rows = self._numerals(column)
-        entries: list[Any] = []
-        for number, cells in rows:
-            try:
-                entries += map(read, cells)
-            except InputError as error:
-                raise self._fault(number, f": {error}") from None
-        values = np.fromiter(entries, object if exact else np.float64, len(entries))
-        return values.reshape(len(rows), len(self.layout.columns)) if column is None else values
 
 
 def stream_table(file: TextIO, source: str, *, expect: Expect = "any") -> tuple[Layout, Iterator[Chunk]]:
@@ -324,9 +209,8 @@ def read_table(
             parts.append(chunk.values(exact=exact))
             entries += parts[-1].size
             check_memory(entries * (_EXACT_BYTES if exact else 16), f"reading {path}", "give a smaller table")
-            rows = chunk.rows if texts else []
             for place, column in texts.items():
-                column += [cell_at(cells, place) for _, cells in rows]
+                column += chunk.down(place)
 
     table = NumberTable(
         values=np.concatenate(parts),

@@ -230,3 +230,28 @@ PIECES = [*'012,,;.\t \n\n\n"-e/#%x', "1.5", "0,5", "nan", "name", "1,2\n", "3;4
 def test_any_text_is_refused_or_read_alike_by_both_parsers(text):
     fast, slow = outcome(text, False), outcome(text, True)
     assert fast == slow or "exponent" in slow
+
+
+@pytest.mark.parametrize("row", ["run {},{!r}", '"{}, again","{!r}"', "run {},{!r},", "run {}\t{!r}"])
+def test_numbers_among_text_are_read_to_the_bit(read, row):
+    rng = np.random.default_rng(0)
+    values = (rng.standard_normal(300) * 10.0 ** rng.integers(-320, 300, 300)).tolist()
+    table = read("\n".join(row.format(f"x{index}", value) for index, value in enumerate(values)))
+    assert table.values[:, 0].tolist() == values
+    assert len(set(table.labels)) == 300
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ("x,,2", "line 2501: a cell is empty"),
+        ("x,1_0,2", "line 2501: '1_0' is not a number"),
+        ("x,1;2,2", "line 2501: '1;2' is not a number"),
+        ("Total,1,2", "line 2501: 'Total' may sum up"),
+        (",1,2", "line 2501 has no label"),
+        ("x,1,2,3", "line 2501 has 3 entries"),
+    ],
+)
+def test_a_faulty_row_far_down_a_table_with_labels_is_named(read, fault, words):
+    with pytest.raises(InputError, match=words):
+        read("x,0.5,2\n" * 2500 + f"{fault}\n" + "x,0.5,2\n")

@@ -5,23 +5,27 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import itertools
+import re
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 import numpy as np
 
 from fixedwalk.files.cells import is_numeric
-from fixedwalk.files.tables import Chunk, as_text, stream_table
+from fixedwalk.files.chunks import Chunk
+from fixedwalk.files.tables import as_text, stream_table
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
 
 __all__ = ["table_values", "text_chunks"]
 
+_PLAIN_INTEGER = re.compile(r"-?[0-9]{1,20}")
+
 
 def _check_first_row(first: Chunk) -> None:
     """Refuse a first row 0, 1, … unless it recurs. Dropping it might hide the one impossible value of a source."""
     layout = first.layout
-    rows = ([cells[place] for place in layout.columns] for _, cells in first.rows)
+    rows = zip(*map(first.down, layout.columns), strict=True)
     top = next(rows)
     if top not in rows:
         raise InputError(
@@ -35,12 +39,13 @@ def _text_column(first: Chunk, column: str | int | None) -> int | None:
     layout = first.layout
     if column is not None:
         return None if column == "all" else layout.column(column)
-    rows = dataclasses.replace(first, lines=first.lines[:20]).rows if len(layout.columns) > 1 else []
-    if len(rows) < 2:
+    if len(layout.columns) == 1:
         return None
-    numeric = [
-        index for index, place in enumerate(layout.columns) if any(is_numeric(cells[place]) for _, cells in rows)
-    ]
+    top = dataclasses.replace(first, lines=first.lines[:20])
+    if len(top.cells(0)) < 2:
+        return None
+
+    numeric = [index for index in range(len(layout.columns)) if any(map(is_numeric, top.cells(index)))]
     if len(numeric) == 1:
         return numeric[0]
     named = f" ({shown(list(layout.names))})" if layout.names else ""
@@ -52,10 +57,13 @@ def _text_column(first: Chunk, column: str | int | None) -> int | None:
 
 def _long_integers(chunk: Chunk, column: int | None) -> Any:
     """Return a chunk's numbers as Python's integers, or None if some are not whole."""
-    numbers = chunk.values(column, exact=True)
-    if any(number.denominator != 1 for number in numbers.flat):
-        return None
-    return np.fromiter(map(int, numbers.flat), object, numbers.size).reshape(numbers.shape)
+    numbers: Any = chunk.cells(column)
+    if not all(map(_PLAIN_INTEGER.fullmatch, numbers)):
+        numbers = chunk.values(column, exact=True).ravel()
+        if any(number.denominator != 1 for number in numbers):
+            return None
+    integers = np.fromiter(map(int, numbers), object, len(numbers))
+    return integers.reshape(-1, len(chunk.layout.columns)) if column is None else integers
 
 
 def _needs_integers(chunk: Chunk, column: int | None, values: Any) -> bool:

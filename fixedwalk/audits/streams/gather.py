@@ -20,7 +20,8 @@ from fixedwalk.audits.sources.files import npy_array
 from fixedwalk.audits.sources.functions import called, load_function, name_of
 from fixedwalk.audits.sources.opening import open_source
 from fixedwalk.audits.sources.text import table_values
-from fixedwalk.files.tables import Chunk, as_text, numbered_error, open_binary, stream_table
+from fixedwalk.files.chunks import Chunk
+from fixedwalk.files.tables import as_text, numbered_error, open_binary, stream_table
 from fixedwalk.support.checks import check_choice, check_count, check_memory, shown
 from fixedwalk.support.errors import InputError
 
