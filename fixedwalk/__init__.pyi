@@ -88,10 +88,10 @@ from fixedwalk.theory.exact_kernel import exact_kernel as exact_kernel
 from fixedwalk.theory.longrun import closed_classes as closed_classes
 from fixedwalk.theory.longrun import stationary_law as stationary_law
 from fixedwalk.theory.longrun import threshold_time as threshold_time
-from fixedwalk.theory.matrices import round_chain as round_chain
 from fixedwalk.theory.proved_bits import ProvedBits as ProvedBits
 from fixedwalk.theory.proved_bits import proved_bits as proved_bits
 from fixedwalk.theory.rare import RareFailures as RareFailures
 from fixedwalk.theory.rare import rare_failures as rare_failures
 from fixedwalk.theory.regimes import regimes as regimes
+from fixedwalk.theory.round_chain import round_chain as round_chain
 from fixedwalk.theory.theorem import theorem as theorem

@@ -46,6 +46,14 @@ class OptimalCoupling(NamedTuple):
     witness: NDArray[np.intp]
 
 
+class _Solution(NamedTuple):
+    """The distance ϱ, the reach of a flow that attains it, and the reach of a cut that does."""
+
+    distance: Any
+    flow_reach: Any
+    cut_reach: Any
+
+
 def variation(p: Array, q: Array) -> Any:
     """Return the total variation between checked laws, along the last axis."""
     excess = p - q
@@ -59,10 +67,10 @@ class Space:
     def __init__(self, table: Array | None, lam: Any) -> None:
         self.table = table
         self.lam = lam
-        self._last_near: tuple[Any, Any] = (None, None)
+        self._kept_reach: Any = None
+        self._kept_near: Any = None
 
-    def _search(self, p: Array, q: Array, table: Array) -> tuple[Any, Any, Any]:
-        """Return ϱ, the reach of a flow that attains it, and the reach of a cut that does."""
+    def _search(self, p: Array, q: Array, table: Array) -> _Solution:
         from fixedwalk.distances.flow import as_bits, maximum_flow
 
         @functools.cache
@@ -70,15 +78,15 @@ class Space:
             return maximum_flow(p, q, as_bits(table <= reach)).unmatched()
 
         if self.lam == 0:
-            return unmatched(0), 0, 0
+            return _Solution(unmatched(0), 0, 0)
         close = table[table < self.lam]
         reaches = sorted({0, *close}) if table.dtype == object else np.unique(np.append(close, 0))
         # Reach/λ rises and the unmatched mass falls, so their maximum is least where they cross.
         k = bisect.bisect_left(reaches, True, key=lambda reach: reach / self.lam >= unmatched(reach))
         short = reaches[max(k - 1, 0)]
         if k < len(reaches) and reaches[k] / self.lam < unmatched(short):
-            return reaches[k] / self.lam, reaches[k], short
-        return unmatched(short), short, short
+            return _Solution(reaches[k] / self.lam, reaches[k], short)
+        return _Solution(unmatched(short), short, short)
 
     def distance(self, p: Array, q: Array) -> Any:
         """Return the Prohorov distance."""
@@ -87,8 +95,8 @@ class Space:
             return min(ceiling, 1 / self.lam) if self.lam > 1 else ceiling
         rows, columns = p.nonzero()[0], q.nonzero()[0]
         if len(rows) * len(columns) > self.table.size / 2:
-            return min(ceiling, self._search(p, q, self.table)[0])
-        return min(ceiling, self._search(p[rows], q[columns], self.table[rows[:, None], columns])[0])
+            return min(ceiling, self._search(p, q, self.table).distance)
+        return min(ceiling, self._search(p[rows], q[columns], self.table[rows[:, None], columns]).distance)
 
     def within(self, p: Array, q: Array, epsilon: Any) -> bool:
         """Say, by one flow, whether the distance is at most `epsilon`. Floats may exceed it by rounding."""
@@ -100,12 +108,15 @@ class Space:
 
         reach = self.lam * epsilon
         rows, columns = p.nonzero()[0], q.nonzero()[0]
-        if self._last_near[0] == reach or 16 * len(rows) * len(columns) > self.table.size > 10**4:
-            if self._last_near[0] != reach:
-                self._last_near = reach, as_bits(self.table <= reach)
-            near = self._last_near[1]
+        # Many calls in a row have one reach, so for large supports the whole table's near pairs are worth keeping.
+        if self._kept_reach != reach and 16 * len(rows) * len(columns) > self.table.size > 10**4:
+            self._kept_reach = reach
+            self._kept_near = as_bits(self.table <= reach)
+        if self._kept_reach == reach:
+            near = self._kept_near
         else:
-            p, q, near = p[rows], q[columns], as_bits(self.table[rows[:, None], columns] <= reach)
+            p, q = p[rows], q[columns]
+            near = as_bits(self.table[rows[:, None], columns] <= reach)
         return bool(maximum_flow(p, q, near, epsilon).unmatched() <= epsilon)
 
     def farthest(self, laws: Array, targets: Array, hint: int = 0) -> tuple[Any, int]:
@@ -127,8 +138,9 @@ class Space:
         from fixedwalk.distances.flow import as_bits, maximum_flow
 
         table = ~np.eye(len(p), dtype=bool) * (0 * self.lam + 1) if self.table is None else self.table
-        distance, *reaches = self._search(p, q, table)
-        flow, cut = (maximum_flow(p, q, as_bits(table <= reach)) for reach in reaches)
+        distance, flow_reach, cut_reach = self._search(p, q, table)
+        flow = maximum_flow(p, q, as_bits(table <= flow_reach))
+        cut = flow if cut_reach == flow_reach else maximum_flow(p, q, as_bits(table <= cut_reach))
         return OptimalCoupling(
             public_number(distance, p.dtype == object),
             public_array(flow.coupling()),

@@ -31,7 +31,9 @@ def ky_fan_sorted(ascending: NDArray[np.float64], lam: float, confidence: float 
     def reach(k: int) -> float:
         """The least ε for which at most k pairs are further apart than λε."""
         distance = float(ascending[count - 1 - k]) if k < count else 0.0
-        return distance / lam if lam > 0 else math.inf if distance > 0 else 0.0
+        if lam > 0:
+            return distance / lam
+        return math.inf if distance > 0 else 0.0
 
     def least(chance: Callable[[int], float]) -> float:
         # The chance rises with k and the reach falls, so their maximum is least where they cross.

@@ -102,8 +102,10 @@ def unmatched_mass(atoms: Atoms, law: LineLaw, reach: float) -> float:
 
     def allowed_leads(first: int, last: int, group: int) -> tuple[Floats, Floats]:
         """Return, for each group of atoms, the limits within which a lead suits all of them."""
-        starts, ends = slice(first, last, group), slice(first + group, last + 1, group)
-        left, right = atoms.points[first + group - 1 : last : group] - reach, atoms.points[starts] + reach
+        starts = slice(first, last, group)
+        ends = slice(first + group, last + 1, group)
+        left = atoms.points[first + group - 1 : last : group] - reach
+        right = atoms.points[starts] + reach
         if first < middle:
             return law.below(left) - atoms.mass_before[starts], law.at_most(right) - atoms.mass_before[ends]
         return atoms.mass_from[starts] - law.at_least(left), atoms.mass_from[ends] - law.above(right)
@@ -136,6 +138,7 @@ def _crossing(falling: Callable[[float], float], low: float) -> float:
     only bisects. Secants through two points on the left land on the root at once.
     """
     high, guess = 1.0, low
+    # The points tried on each side of the root, as (ε, falling(ε) − ε), and the bracket's logarithmic widths.
     left: list[tuple[float, float]] = []
     right: list[tuple[float, float]] = []
     widths = [math.inf] * 3
@@ -146,6 +149,8 @@ def _crossing(falling: Callable[[float], float], low: float) -> float:
         margin = _TOLERANCE * high + _NOISE
         if high - low <= 2 * margin:
             return high
+
+        # Secants are trusted while they halve the bracket every three steps.
         widths.append(math.log(high / low))
         secants = [_secant(left[-2:]), _secant(left[-1:] + right[-1:])] if widths[-1] < widths[-4] / 2 else []
         fallback = math.sqrt(low) * math.sqrt(high) if len(widths) > 4 else min(1.5 * low, (low + high) / 2)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any, ClassVar
@@ -17,7 +17,8 @@ from fixedwalk.support.errors import InputError
 from fixedwalk.support.results import BULK, Result
 from fixedwalk.theory.constants import lipschitz_of, neighbours, step_error_of
 from fixedwalk.theory.longrun import check_mixes, closed_classes_of, multiply, threshold_time_of
-from fixedwalk.theory.matrices import Chains, as_chain, as_chains, as_floats, round_chain
+from fixedwalk.theory.matrices import Chains, as_chain, as_chains, as_floats
+from fixedwalk.theory.round_chain import round_chain
 from fixedwalk.theory.theorem import bounds_by_rounds, settling_time, theorem
 
 __all__ = ["ChainComparison", "Ending", "Moment", "compare_chains", "endings", "snapped"]
@@ -121,6 +122,32 @@ def snapped(lipschitz: float, space: Space) -> tuple[Number, Number]:
     return space.lam, lipschitz
 
 
+def _with_rounded_copy(chains: Chains, bits: int, method: str) -> Chains:
+    """Take the ideal chain, rounded, as the perturbed one. Past 53 bits everything becomes exact."""
+    rounded = round_chain(chains.ideal, bits, method=method)
+    exact = rounded.dtype == object
+    return chains._replace(
+        ideal=as_chain(as_kind(chains.ideal, exact)),
+        perturbed=as_chain(rounded),
+        distances=None if chains.distances is None else as_kind(chains.distances, exact),
+    )
+
+
+def _curve(
+    chains: Chains, stationary: Array, space: Space, bound_at: Callable[[int], float], until: int, progress: Progress
+) -> list[Moment]:
+    """Return the distance from π at times that grow geometrically, up to `until` at least. `space` holds floats."""
+    doublings = (until - 1).bit_length()
+    halves = doublings <= 12 or len(stationary) <= 200
+    curve = []
+    worst = 0
+    for time, power in _powers(as_floats(chains.perturbed), doublings, halves):
+        distance, worst = space.farthest(chains.widen(power), stationary, hint=worst)
+        curve.append(Moment(time, float(distance), bound_at(time), worst_start=int(chains.states[worst])))
+        progress(len(curve), 2 * doublings if halves else doublings + 1)
+    return curve
+
+
 def compare_chains(
     ideal: Any,
     perturbed: Any = None,
@@ -172,13 +199,7 @@ def compare_chains(
     elif states is not None:
         raise InputError("states has no meaning with bits, since rounding keeps every state; leave it out.")
     else:
-        chains = as_chains(ideal, ideal, distances)
-        rounded = round_chain(chains.ideal, bits, method=method)
-        exact = rounded.dtype == object
-        table = None if chains.distances is None else as_kind(chains.distances, exact)
-        chains = chains._replace(
-            ideal=as_chain(as_kind(chains.ideal, exact)), perturbed=as_chain(rounded), distances=table
-        )
+        chains = _with_rounded_copy(as_chains(ideal, ideal, distances), bits, method)
     advance = progress or (lambda done, total: None)
     advance(0, 0)
 
@@ -189,25 +210,24 @@ def compare_chains(
     stationary = check_mixes(matrix)
     pairs = neighbours(space.table, len(matrix))
     tau = threshold_time_of(matrix, stationary)
+
     error, delta_state = step_error_of(chains, space)
     delta = public_number(error, exact)
     lipschitz = public_number(lipschitz_of(chains.ideal, space, pairs), exact)
-    lam, lipschitz = (public_number(space.lam, True), lipschitz) if exact else snapped(float(lipschitz), space)
+    if exact:
+        lam = public_number(space.lam, exact)
+    else:
+        lam, lipschitz = snapped(float(lipschitz), space)
+
     allowed = theorem(lam=lam, lipschitz=lipschitz, tau=tau, epsilon=epsilon)
     t_epsilon = settling_time(tau, epsilon)
     bounds = bounds_by_rounds(lam, lipschitz, tau, delta)
+
+    def bound_at(time: int) -> float:
+        return bounds[min(time // tau, len(bounds) - 1)]
+
     closed = endings(chains, stationary, floats)
-
-    doublings = (4 * t_epsilon - 1).bit_length()
-    halves = doublings <= 12 or len(matrix) <= 200
-    curve: list[Moment] = []
-    worst = 0
-    for time, power in _powers(as_floats(chains.perturbed), doublings, halves):
-        distance, worst = floats.farthest(chains.widen(power), stationary, worst)
-        bound = bounds[min(time // tau, len(bounds) - 1)]
-        curve.append(Moment(time, float(distance), bound, int(chains.states[worst])))
-        advance(len(curve), 2 * doublings if halves else doublings + 1)
-
+    curve = _curve(chains, stationary, floats, bound_at, until=4 * t_epsilon, progress=advance)
     return ChainComparison(
         ideal_states=len(matrix),
         perturbed_states=len(chains.states),

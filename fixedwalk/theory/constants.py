@@ -68,9 +68,12 @@ def lipschitz_of(matrix: Array, space: Space, pairs: NDArray[np.bool_]) -> Any:
     largest = 0 * space.lam
     # Shuffled, so that few pairs set a record. The others cost one flow at most.
     for x in np.random.default_rng(0).permutation(len(matrix)):
-        support, others = matrix[x].nonzero()[0], pairs[x].nonzero()[0]
+        support = np.flatnonzero(matrix[x])
+        others = np.flatnonzero(pairs[x])
         gaps = np.ones(len(others), int) if space.table is None else space.table[x, others]
-        others, gaps = others[largest * gaps < 1], gaps[largest * gaps < 1]
+        # No Prohorov distance is over 1, or over the total variation.
+        near = largest * gaps < 1
+        others, gaps = others[near], gaps[near]
         shared = matrix[others] if len(support) == len(matrix) else matrix[others[:, None], support]
         ceilings = np.maximum(matrix[x, support] - shared, 0).sum(axis=1) / gaps
         for k in np.argsort(-ceilings):
@@ -96,7 +99,8 @@ def step_error(ideal: Any, perturbed: Any, distances: Any = None, lam: Number = 
     """
     chains = as_chains(ideal, perturbed, distances, states)
     exact = chains.ideal.dtype == object
-    return public_number(step_error_of(chains, Space(chains.distances, as_lam(lam, exact)))[0], exact)
+    delta, _ = step_error_of(chains, Space(chains.distances, as_lam(lam, exact)))
+    return public_number(delta, exact)
 
 
 def lipschitz_constant(matrix: Any, distances: Any = None, lam: Number = 1) -> Number:

@@ -25,45 +25,61 @@ class ChainPair(NamedTuple):
 
 def _walk(count: int, down: Any, up: Any) -> Array:
     """Return a walk on a path that is held at the ends."""
-    matrix = np.full((count, count), 0 * up)
+    zero = 0 * up
+    matrix = np.full((count, count), zero)
     here = np.arange(count)
     for step, chance in ((-1, down), (0, 1 - down - up), (1, up)):
         matrix[here, np.clip(here + step, 0, count - 1)] += chance
-    return np.asarray(np.maximum(matrix, 0 * up))
+    # In floats, 1 − down − up may fall just below 0.
+    matrix[here, here] = np.maximum(matrix[here, here], zero)
+    return matrix
 
 
 def _apart(positions: Array) -> Array:
     return np.asarray(abs(positions[:, None] - positions))
 
 
+def _over(numerators: Array, denominator: int, one: Any) -> Array:
+    """Divide a table of whole numbers. Each quotient is made once, since Fractions are slow."""
+    quotients = np.arange(numerators.max() + 1) * one / denominator
+    return np.asarray(quotients[numerators])
+
+
 def _convergent(m: int, one: Any) -> ChainPair:
-    return ChainPair(_walk(2, one / m, one / m), _walk(2, one / m, 2 * one / m), _apart(np.arange(2)) * one, one / 2)
+    ideal = _walk(2, down=one / m, up=one / m)
+    perturbed = _walk(2, down=one / m, up=2 * one / m)
+    return ChainPair(ideal, perturbed, _apart(np.arange(2)) * one, lam=one / 2)
 
 
 def _neutral(m: int, one: Any) -> ChainPair:
     layer, flag = np.divmod(np.arange(2 * m + 2), 2)
-    flags = np.concatenate([_walk(2, one / m, one * (m + i) / m**2) for i in range(m + 1)])
+    flag_steps = np.concatenate([_walk(2, down=one / m, up=one * (m + i) / m**2) for i in range(m + 1)])
 
     def chain(down: Any) -> Array:
-        return np.asarray(_walk(m + 1, down, 1 - down)[np.ix_(layer, layer)] * flags[:, flag])
+        layer_steps = _walk(m + 1, down, 1 - down)
+        return np.asarray(layer_steps[np.ix_(layer, layer)] * flag_steps[:, flag])
 
-    return ChainPair(chain(2 * one / 3), chain(one / 3), _apart(layer) * one / m**2 + _apart(flag), one)
+    distances = _over(_apart(layer), m**2, one) + _apart(flag)
+    return ChainPair(chain(2 * one / 3), chain(one / 3), distances, lam=one)
 
 
 def _divergent(m: int, one: Any) -> ChainPair:
-    here = np.arange(2**m)
-    even, odd = ((here == (2 * here[:, None] + bit) % 2**m).astype(int) * one for bit in (0, 1))
-    around = np.minimum(_apart(here), 2**m - _apart(here))
-    return ChainPair((even + odd) / 2, even, around * one / 2**m, one)
+    count = 2**m
+    here = np.arange(count)
+    even, odd = ((here == (2 * here[:, None] + bit) % count).astype(int) for bit in (0, 1))
+    around = np.minimum(_apart(here), count - _apart(here))
+    return ChainPair(_over(even + odd, 2, one), _over(even, 1, one), _over(around, count, one), lam=one)
 
 
 def _drifting(m: int, one: Any) -> ChainPair:
-    count, tilt = 2**m, one / 2 ** (m + 1)
-    ideal, perturbed = _walk(count, one / 4, one / 4), _walk(count, one / 4 - tilt, one / 4 + tilt)
-    return ChainPair(ideal, perturbed, _apart(np.arange(count)) * one / count, one)
+    count = 2**m
+    tilt = one / (2 * count)
+    ideal = _walk(count, down=one / 4, up=one / 4)
+    perturbed = _walk(count, down=one / 4 - tilt, up=one / 4 + tilt)
+    return ChainPair(ideal, perturbed, _over(_apart(np.arange(count)), count, one), lam=one)
 
 
-# Each family's builder, and its largest size within the limit on states.
+# Each family's builder, and its largest size within the limit on states. A builder's `one` is 1.0 or Fraction(1).
 _FAMILIES: dict[str, tuple[Callable[[int, Any], ChainPair], int]] = {
     "convergent": (_convergent, 10**12),
     "neutral": (_neutral, 2000),

@@ -45,7 +45,9 @@ class _Cells(Draws):
 def keys_of(points: NDArray[np.float64]) -> NDArray[np.complex128]:
     """Return one sortable number for each point of one or two coordinates. The two zeros count as one."""
     keys = np.zeros(points.shape[:-1], np.complex128)
-    keys.real, keys.imag = points[..., 0], points[..., 1] if points.shape[-1] > 1 else 0
+    keys.real = points[..., 0]
+    if points.shape[-1] > 1:
+        keys.imag = points[..., 1]
     return keys
 
 
@@ -62,13 +64,15 @@ def outputs(sampler: Sampler, rule: Rounding, together: int = 1) -> Tally:
         whole = sampler.totals[-1] < 2**53
         weights = np.diff(sampler.totals, prepend=0).astype(np.float64) if whole else sampler.probabilities * 2.0**54
     elif isinstance(sampler, InverseCDF | BoxMuller | Grid | Midpoints | ModuloBias):
-        paired, width = isinstance(sampler, BoxMuller), sampler.bits or 0
-        if width * (1 + paired) > MAX_INPUT_BITS:
+        paired = isinstance(sampler, BoxMuller)
+        width = sampler.bits or 0
+        input_bits = 2 * width if paired else width
+        if input_bits > MAX_INPUT_BITS:
             raise InputError(
-                f"{sampler.law}={sampler.name} has {width * (1 + paired)} input bits, and the exact kernel enumerates "
+                f"{sampler.law}={sampler.name} has {input_bits} input bits, and the exact kernel enumerates "
                 f"at most {MAX_INPUT_BITS}; give the sampler fewer."
             )
-        second, first = np.divmod(np.arange(2 ** (width * (1 + paired))), 2**width)
+        second, first = np.divmod(np.arange(2**input_bits), 2**width)
         draws = _Cells(Addresses.of(0, first, second), 0, together if paired else 1)
         values, overflows = rounded_values(sampler.implemented, draws, rule)
         weights = np.ones(len(first))

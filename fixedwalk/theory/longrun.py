@@ -63,6 +63,24 @@ def _eliminate(matrix: Array) -> Array:
     return law
 
 
+def _closed_class(matrix: Any, graph: Any, states: NDArray[np.intp]) -> ClosedClass:
+    # A machine that is too coarse has thousands of absorbing states.
+    if len(states) == 1:
+        return ClosedClass(states, 1, np.zeros(1, np.intp), public_array(np.ones(1, matrix.dtype)))
+
+    inner = graph[states][:, states]
+    # The fewest steps from each state to the first.
+    steps = csgraph.dijkstra(inner.T.tocsr(), indices=0, unweighted=True).astype(np.intp)
+    sources, targets = inner.nonzero()
+    period = int(np.gcd.reduce(steps[targets] + 1 - steps[sources]))
+
+    check_memory(16 * len(states) ** 2, f"a closed class of {len(states):,} states", "merge states")
+    order = np.argsort(steps, kind="stable")
+    block = matrix[states[order]][:, states[order]]
+    law = _eliminate(block.toarray() if issparse(block) else np.ascontiguousarray(block))
+    return ClosedClass(states, period, phases=-steps % period, stationary=public_array(law[np.argsort(order)]))
+
+
 def closed_classes_of(matrix: Any) -> list[ClosedClass]:
     """Return `closed_classes` for a checked matrix. A sparse one may be of any size that memory allows."""
     graph = csr_array(matrix != 0)
@@ -70,18 +88,7 @@ def closed_classes_of(matrix: Any) -> list[ClosedClass]:
     sources, targets = graph.nonzero()
     leaking = set(labels[sources[labels[sources] != labels[targets]]].tolist())
     by_label = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
-    classes = []
-    for states in (states for label, states in enumerate(by_label) if label not in leaking):
-        inner = graph[states][:, states]
-        # The fewest steps from each state to the first.
-        steps = csgraph.dijkstra(inner.T.tocsr(), indices=0, unweighted=True).astype(np.intp)
-        sources, targets = inner.nonzero()
-        period = int(np.gcd.reduce(steps[targets] + 1 - steps[sources]))
-        order = np.argsort(steps, kind="stable")
-        check_memory(16 * len(states) ** 2, f"a closed class of {len(states):,} states", "merge states")
-        block = matrix[states[order]][:, states[order]]
-        law = _eliminate(block.toarray() if issparse(block) else np.ascontiguousarray(block))
-        classes.append(ClosedClass(states, period, -steps % period, public_array(law[np.argsort(order)])))
+    classes = [_closed_class(matrix, graph, states) for label, states in enumerate(by_label) if label not in leaking]
     return sorted(classes, key=lambda found: int(found.states[0]))
 
 
@@ -171,11 +178,15 @@ def threshold_time_of(matrix: Array, stationary: Array) -> int:
     powers.pop()
     if not powers:
         return 1
-    unmixed, power = 2 ** (len(powers) - 1), powers.pop()
+
+    # Find the last time that is not mixed, from its highest bit down.
+    power = powers.pop()
+    unmixed = 2 ** len(powers)
     while powers:
         longer = multiply(power, powers.pop())
         if not _mixed(longer, stationary):
-            unmixed, power = unmixed + 2 ** len(powers), longer
+            unmixed += 2 ** len(powers)
+            power = longer
     return int(unmixed + 1)
 
 

@@ -2,28 +2,20 @@
 
 from __future__ import annotations
 
-import itertools
-import math
-import numbers
 import os
 from collections.abc import Sequence
-from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, issparse
 
 from fixedwalk.distances.arrays import Array, as_array, as_distances, as_laws, is_exact
 from fixedwalk.files.cells import counts_up
 from fixedwalk.files.tables import NumberTable, read_table
-from fixedwalk.support.checks import check_choice, check_count, shown
+from fixedwalk.support.checks import check_count, shown
 from fixedwalk.support.errors import InputError
 
-__all__ = ["MAX_BITS", "METHODS", "Chains", "as_chain", "as_chains", "as_floats", "round_chain"]
-
-MAX_BITS = 4096
-METHODS = ("nearest", "cumulative")
+__all__ = ["Chains", "as_chain", "as_chains", "as_floats"]
 
 
 class _Named(NamedTuple):
@@ -53,7 +45,8 @@ class Chains(NamedTuple):
 
 def _without_numbering(table: NumberTable) -> NumberTable:
     """Drop a first row or column that numbers the states. The shape tells it from data."""
-    values, (height, width) = table.values, table.values.shape
+    values = table.values
+    height, width = values.shape
     if height == width + 1 > 2 and counts_up(top := tuple(f"{x:g}" for x in values[0])):
         return NumberTable(values[1:], top, table.labels and table.labels[1:])
     if width == height + 1 > 2 and counts_up([f"{x:g}" for x in values[:, 0]]):
@@ -66,7 +59,9 @@ def _square(name: str, matrix: Any) -> _Named:
     rows = columns = None
     if isinstance(matrix, str | os.PathLike):
         table = _without_numbering(read_table(matrix, expect="matrix", keep_numbered=True))
-        name, matrix, rows, columns = os.fspath(matrix), table.values, table.labels, table.names
+        name = os.fspath(matrix)
+        matrix = table.values
+        rows, columns = table.labels, table.names
     elif hasattr(matrix, "columns"):
         rows, columns = tuple(map(str, matrix.index)), tuple(map(str, matrix.columns))
     values = as_array(name, matrix, 2)
@@ -123,7 +118,7 @@ def _states(states: Any, perturbed: _Named, ideal: _Named) -> NDArray[np.intp]:
     if states is None and count < total:
         raise InputError(
             f"{perturbed.source} has {count:,} of the {total:,} states of {ideal.source}; "
-            "say which with states= or --states, or name the states in both tables."
+            "say which with states=, or name the states in both tables."
         )
     if states is None:
         return np.arange(total)
@@ -149,55 +144,4 @@ def as_chains(ideal: Any, perturbed: Any, distances: Any, states: Any = None) ->
         table = as_distances(named.values, len(first.values), exact, named.source)
         if (places := _by_name(named, first)) is not None:
             table = table[np.ix_(np.argsort(places), np.argsort(places))]
-    return Chains(laws[0], laws[1], chosen, table, first.labels, rescaled)
-
-
-def _shares(row: Sequence[numbers.Real], tickets: int, method: str) -> list[int]:
-    """Share out the tickets in proportion to a row's positive entries, in exact integer arithmetic."""
-    ratios = [tuple(map(int, entry.as_integer_ratio())) for entry in row]  # type: ignore[attr-defined]
-    common = math.lcm(*{denominator for _, denominator in ratios})
-    weights = [numerator * (common // denominator) for numerator, denominator in ratios]
-    total = sum(weights)
-    if method == "cumulative":
-        # The floats 0.1 and 0.4 sum to just over ½, which must not earn a whole ticket more than ½ does.
-        noisy = isinstance(row[0], float)
-        edges = []
-        for running in itertools.accumulate(weights, initial=0):
-            edge, over = divmod(running * tickets, total)
-            edges.append(edge + (over > (min(running * tickets >> 51, total // 2) if noisy else 0)))
-        return [high - low for low, high in itertools.pairwise(edges)]
-    shares, remainders = map(list, zip(*(divmod(weight * tickets, total) for weight in weights), strict=True))
-    for index in sorted(range(len(row)), key=remainders.__getitem__, reverse=True)[: tickets - sum(shares)]:
-        shares[index] += 1
-    return shares
-
-
-def round_chain(matrix: Any, bits: int, *, method: str = "nearest") -> Any:
-    """Round a transition matrix to multiples of 2^-bits, with every row still summing to exactly 1.
-
-    Each entry moves by less than 2^-bits, and an impossible step stays impossible. Floats give floats, and
-    a sparse matrix a sparse one, up to 53 bits. Fractions, or more bits, give an array of Fractions.
-
-    Parameters
-    ----------
-    method
-        ``"nearest"`` gives the closest such row in total variation: entries round down, and those with
-        the largest remainders, the first among equals, then go up. ``"cumulative"`` gives the chain that
-        really runs if the next state is the first whose running sum exceeds a uniform k·2^-bits.
-
-    Examples
-    --------
-    >>> round_chain([[0.9, 0.1], [0.3, 0.7]], 3).tolist()
-    [[0.875, 0.125], [0.25, 0.75]]
-    """
-    tickets = 2 ** check_count("bits", bits, least=0, most=MAX_BITS)
-    check_choice("method", method, METHODS)
-    chain = as_chain(matrix)
-    exact = tickets > 2**53 or (chain.dtype == object and not issparse(matrix))
-    rounded = np.full(chain.shape, Fraction(0) if exact else 0.0)
-    for source, row in enumerate(chain):
-        shares = _shares(row[row != 0].tolist(), tickets, method)
-        rounded[source, row != 0] = [Fraction(share, tickets) if exact else share / tickets for share in shares]
-    if issparse(matrix) and not exact:
-        return type(matrix)(csr_array(rounded))
-    return rounded
+    return Chains(laws[0], laws[1], states=chosen, distances=table, labels=first.labels, rescaled=rescaled)

@@ -81,7 +81,16 @@ def _member(family: str, size: int, epsilon: float) -> Member:
 
     share = brentq(lambda share: gap(share) - epsilon, 0, 1, xtol=1e-15, rtol=1e-6)
     delta, harmful = (float(step_error_of(each, space)[0]) for each in (chains, thinned(share)))
-    return Member(size, tau, float(lipschitz), allowed.regime, delta, gap(1), harmful, allowed.delta)
+    return Member(
+        size=size,
+        tau=tau,
+        lipschitz=float(lipschitz),
+        regime=allowed.regime,
+        delta=delta,
+        gap=gap(1),
+        delta_harmful=harmful,
+        delta_allowed=allowed.delta,
+    )
 
 
 def regimes(*, epsilon: float = 0.1, sizes: int = 5, progress: Progress | None = None) -> Regimes:

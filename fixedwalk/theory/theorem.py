@@ -1,4 +1,4 @@
-"""The perturbation theorem as a calculator. docs/theory.md states and proves it."""
+"""The perturbation theorem as a calculator. docs/theory.md states it, and docs/perturbation.md proves it."""
 
 from __future__ import annotations
 
@@ -58,11 +58,23 @@ def _rounded(value: Any, toward: float) -> float:
     return math.nextafter(nearest, toward) if unsafe else nearest
 
 
+def _fraction(value: Any) -> Fraction:
+    # By way of text, so that NumPy's integers cannot overflow inside it.
+    return Fraction(str(value)) if isinstance(value, numbers.Rational) else Fraction(float(value))
+
+
 def _growth(lam: Any, lipschitz: Any) -> Fraction:
     """Return λC exactly, except that floats whose product rounds to 1, as 0.1 and 10 do, mean 1."""
-    factors = [Fraction(str(x)) if isinstance(x, numbers.Rational) else Fraction(float(x)) for x in (lam, lipschitz)]
-    inexact = not all(isinstance(x, numbers.Rational) for x in (lam, lipschitz))
-    return Fraction(1) if inexact and float(lam) * float(lipschitz) == 1 else factors[0] * factors[1]
+    floats_given = not (isinstance(lam, numbers.Rational) and isinstance(lipschitz, numbers.Rational))
+    if floats_given and float(lam) * float(lipschitz) == 1:
+        return Fraction(1)
+    return _fraction(lam) * _fraction(lipschitz)
+
+
+def _regime(growth: Fraction) -> str:
+    if growth == 1:
+        return "neutral"
+    return "convergent" if growth < 1 else "divergent"
 
 
 def _amplification(growth: Fraction, steps: int) -> Any:
@@ -168,7 +180,7 @@ def theorem(
         lipschitz=constant,
         tau=tau,
         growth=float(_real(growth)),
-        regime="convergent" if growth < 1 else "neutral" if growth == 1 else "divergent",
+        regime=_regime(growth),
         epsilon=epsilon,
         t_epsilon=steps,
         delta=_rounded(allowed, -math.inf),

@@ -16,8 +16,8 @@ from fixedwalk.theory.compare import compare_chains
 from fixedwalk.theory.constants import lipschitz_constant, step_error
 from fixedwalk.theory.counterexamples import counterexample
 from fixedwalk.theory.longrun import closed_classes, stationary_law, threshold_time
-from fixedwalk.theory.matrices import round_chain
 from fixedwalk.theory.regimes import regimes
+from fixedwalk.theory.round_chain import round_chain
 
 
 def chains(count, least=0):
