@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -79,7 +78,8 @@ def linear_complexity(sequence: int, length: int) -> int:
     This is the algorithm of Berlekamp and Massey. In place of its two polynomials it keeps their products with the
     sequence, whose next bit is the discrepancy.
     """
-    order, current, earlier = 0, sequence, sequence << 1
+    order = 0
+    current, earlier = sequence, sequence << 1
     for step in range(length):
         if current & 1:
             corrected = current ^ earlier
@@ -93,9 +93,30 @@ def linear_complexity(sequence: int, length: int) -> int:
 def _listed(places: Iterable[int]) -> str:
     """Write increasing places as ``bit 3`` or ``bits 0 to 10, 12``."""
     places = list(places)
-    runs = [[place for _, place in run] for _, run in itertools.groupby(enumerate(places), lambda p: p[1] - p[0])]
+    runs: list[list[int]] = []
+    for place in places:
+        if runs and place == runs[-1][-1] + 1:
+            runs[-1].append(place)
+        else:
+            runs.append([place])
     words = [f"{run[0]} to {run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs]
-    return f"bit{'s' * (len(places) > 1)} {', '.join(words)}"
+    return f"{'bits' if len(places) > 1 else 'bit'} {', '.join(words)}"
+
+
+def _constant_sum(columns: Iterable[int], length: int) -> list[int]:
+    """Return the first of some columns of `length` bits whose exclusive or is constant, by Gaussian elimination."""
+    # Each column is reduced by the earlier ones, and remembers which it took. A column of ones comes first.
+    basis = {length: (2**length - 1, 0)}
+    for index, vector in enumerate(columns):
+        taken = 1 << index
+        while vector.bit_length() in basis:
+            other, others_taken = basis[vector.bit_length()]
+            vector ^= other
+            taken ^= others_taken
+        if not vector:
+            return [at for at in range(index + 1) if taken >> at & 1]
+        basis[vector.bit_length()] = vector, taken
+    return []
 
 
 def _others(p_values: dict[int, float], worst: int, words: str) -> str:
@@ -114,8 +135,11 @@ class Bits:
         self.width = width
         self._whose = whose
         self._run = _LINEAR_RUN if integers else _SHORT_RUN
-        self._ones, self._count = np.zeros(64), 0
-        self._changes, self._compared = np.zeros((len(_LAGS), 64)), np.zeros(len(_LAGS))
+        self._count = 0
+        self._ones = np.zeros(64)
+        #: For each lag, how many pairs were compared, and how often each bit differed.
+        self._compared = np.zeros(len(_LAGS))
+        self._changes = np.zeros((len(_LAGS), 64))
         self._first = self._last = np.empty(0, np.uint64)
         self._pieces = 0
 
@@ -166,7 +190,7 @@ class Bits:
         changes, compared = self._changes[row], self._compared[row]
         p_values = {place: pvalues.two_sided(changes[place], compared, 0.5) for place in places}
         worst = places[column]
-        share = float(changes[places[column]] / max(compared, 1))
+        share = float(changes[worst] / max(compared, 1))
         earlier = "the value before" if _LAGS[row] == 1 else f"{_LAGS[row]} values before"
         how = f"differs from that of {earlier} {100 * share:.4g}% of the time, not 50%"
         if share == 1 and _LAGS[row] == 1:
@@ -190,27 +214,22 @@ class Bits:
             yield self._finding("linear-bit", message, p_values[worst] * tries, orders[worst])
 
     def _related(self, places: list[int]) -> Iterator[Finding]:
-        """Look for bits of a value, and of the next, whose exclusive or is constant, by Gaussian elimination."""
-        planes = _planes(self._first[: self._first.size // 2 * 2][:512]).reshape(-1, 2, 64)
+        """Look for bits of a value, and of the next, whose exclusive or is constant."""
+        pairs = min(self._first.size // 2, 256)
+        planes = _planes(self._first[: 2 * pairs]).reshape(pairs, 2, 64)
         columns = [(word, place) for word in range(2) for place in places]
-        # Each column is reduced by the earlier ones, and remembers which it took. A column of ones comes first.
-        basis = {len(planes): (2 ** len(planes) - 1, 0)}
-        for index, (word, place) in enumerate(columns):
-            vector, taken = _packed(planes[:, word, place]), 1 << index
-            while vector.bit_length() in basis:
-                other, others_taken = basis[vector.bit_length()]
-                vector, taken = vector ^ other, taken ^ others_taken
-            if vector:
-                basis[vector.bit_length()] = vector, taken
-                continue
-            used = [column for at, column in enumerate(columns) if taken >> at & 1]
-            own, following = ([place for word, place in used if word == each] for each in range(2))
-            terms = _listed(own or following) + (
-                f" and the next value's {_listed(following)}" if own and following else ""
-            )
-            message = f"the exclusive or of {terms} is always the same"
-            yield self._finding("related-bits", message, 2.0 ** (2 * self.width + 1 - len(planes)), len(used))
+        found = _constant_sum((_packed(planes[:, word, place]) for word, place in columns), pairs)
+        if not found:
             return
+
+        used = [columns[at] for at in found]
+        own = [place for word, place in used if word == 0]
+        following = [place for word, place in used if word == 1]
+        terms = _listed(own or following)
+        if own and following:
+            terms += f" and the next value's {_listed(following)}"
+        message = f"the exclusive or of {terms} is always the same"
+        yield self._finding("related-bits", message, 2.0 ** (2 * self.width + 1 - pairs), len(used))
 
     def evidence(self, places: range, fair_places: range) -> Iterator[Finding]:
         """Test the bits at `places` for recurrences, and those at `fair_places` for all else."""

@@ -34,7 +34,8 @@ class Histogram:
     """Counts of values rounded to multiples of 2^-`bits`. NaN and values far outside count as infinite."""
 
     def __init__(self, law: Law, bits: int) -> None:
-        self.law, self.step = law, 2.0**-bits
+        self.law = law
+        self.step = 2.0**-bits
         self._low, high = (-9, 9) if law is NORMAL else (-1, 2)
         self._counts = np.zeros(((high - self._low) << bits) + 1)
 
@@ -86,7 +87,10 @@ def sampled_limits(
 ) -> Limits:
     """Return confidence limits that hold if the values are independent."""
     points, counts = histogram.atoms()
-    total, law, error = int(counts.sum()), histogram.law, max(false_alarm / 4, 1e-15)
+    total = int(counts.sum())
+    law = histogram.law
+    error = max(false_alarm / 4, 1e-15)
+
     upper = prohorov_line(points, law.name, weights=counts) + histogram.step / 2
     lower = max(
         levy(points, law.name, weights=counts) - histogram.step / 2 - dkw_margin(total, error),

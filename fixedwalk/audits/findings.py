@@ -156,7 +156,8 @@ class Timeline:
     def __init__(self) -> None:
         self._tallies: list[Floats] = []
         self._edges = [0]
-        self._pieces, self._pieces_each = 0, 1
+        self._pieces = 0
+        self._pieces_each = 1
 
     def add(self, tally: Floats, length: int) -> None:
         """Add the tally of the next `length` values."""

@@ -41,7 +41,8 @@ class Frequencies:
 
     def _finding(self, test: str, first: int, last: int, p_value: float) -> Finding:
         total = float(self._counts.sum())
-        seen, chance = float(self._counts[first:last].sum()), max(float(self._law.masses[first:last].sum()), 1e-300)
+        seen = float(self._counts[first:last].sum())
+        chance = max(float(self._law.masses[first:last].sum()), 1e-300)
         ratio = seen / (chance * total)
         how = f"{percent(abs(ratio - 1))} too {'often' if ratio > 1 else 'seldom'}"
         if not 0 < ratio < 2:

@@ -48,7 +48,9 @@ class Interval:
         return Finding("ends", message, 0.0, share)
 
     def __str__(self) -> str:
-        return f"{'(['[self.has_low]}{self.low:.15g},{self.high:.15g}{')]'[self.has_high]}"
+        opening = "[" if self.has_low else "("
+        closing = "]" if self.has_high else ")"
+        return f"{opening}{self.low:.15g},{self.high:.15g}{closing}"
 
 
 def _parsed(interval: Any, law: Law) -> Interval:
@@ -109,13 +111,16 @@ class Screen:
 
     def keep(self, x: Floats) -> Floats:
         """Return the possible ones of the next values."""
-        start, self.seen = self.seen, self.seen + x.size
-        kept, extremes = x, np.array([x.min(), x.max()])
+        start = self.seen
+        self.seen += x.size
+        kept = x
+        extremes = np.array([x.min(), x.max()])
         unsure = isinstance(self._reading.own.law, Discrete) or not self._reading.own.possible(extremes).all()
         if unsure and not (good := self._reading.own.possible(x)).all():
             self._first = self._first or (start + int(good.argmin()), float(x[good.argmin()]))
             self._count_impossible(x[~good])
-            kept, extremes = x[good], np.array([np.fmin.reduce(x), np.fmax.reduce(x)])
+            kept = x[good]
+            extremes = np.array([np.fmin.reduce(x), np.fmax.reduce(x)])
         self.lowest = float(np.fmin(self.lowest, extremes[0]))
         self.highest = float(np.fmax(self.highest, extremes[1]))
 
@@ -131,7 +136,8 @@ class Screen:
         findings = []
         if self._first is not None:
             counted = ", ".join(f"{count:,} {kind}" for kind, count in self._impossible.items())
-            share, (index, value) = self._impossible.total() / self.seen, self._first
+            share = self._impossible.total() / self.seen
+            index, value = self._first
             message = f"impossible values: {counted} ({percent(share)}); the first is value {index + 1:,}, {value:.17g}"
             findings.append(Finding("impossible", message, 0.0, share))
         if self._interval and (count := self._at_ends.total()):

@@ -42,7 +42,8 @@ def splits(counts: Any) -> Iterator[Split]:
     """
     total = max(float(counts.sum()), 1.0)
     while counts.size > 1:
-        level, left, right = counts.size.bit_length() - 1, counts[::2], counts[1::2]
+        level = counts.size.bit_length() - 1
+        left, right = counts[::2], counts[1::2]
         counts = left + right
         squares = float(np.sum((left - right) ** 2 / np.maximum(counts, 1)))
         # A parent with one value adds exactly 1 and says nothing.
@@ -62,25 +63,30 @@ class Shape:
     """Tallies a stream's uniforms in 2^`bits` equal bins, and in finer ones towards each end."""
 
     def __init__(self, null: Null, bits: int) -> None:
-        self._law, self._bins = null.law, 1 << bits
+        self._law = null.law
+        self._bins = 1 << bits
         self._moments = moments_for(null)
         self._frequencies = Frequencies(null.law) if isinstance(null.law, Tabled) else None
         self._fineness = max(bits - 8, 0)
         self._timeline = Timeline()
-        self._extremes = [1.0, 0.0]
+        self._lowest_uniform, self._highest_uniform = 1.0, 0.0
         #: The mass of one value, if ties have shown that to be more than the null says.
         self.grain = 0.0
         self.lowest, self.highest = math.inf, -math.inf
 
     def add(self, x: Floats, u: Floats) -> None:
         """Tally values and their uniforms."""
-        self.lowest, self.highest = min(self.lowest, float(x.min())), max(self.highest, float(x.max()))
-        self._extremes = [min(self._extremes[0], float(u.min())), max(self._extremes[1], float(u.max()))]
+        self.lowest = min(self.lowest, float(x.min()))
+        self.highest = max(self.highest, float(x.max()))
+        self._lowest_uniform = min(self._lowest_uniform, float(u.min()))
+        self._highest_uniform = max(self._highest_uniform, float(u.max()))
         if self._frequencies:
             self._frequencies.add(x)
+
         z = self._moments.centred(x, u)
         tally = [np.array([z.sum(), np.einsum("i,i", z, z)])]
         tally.append(np.bincount((u * self._bins).astype(np.intp), minlength=self._bins))
+        # A tail bin's number is the exponent and the leading bits of the float that holds the tail's mass.
         below = ((1023 - _DEEPEST) << self._fineness) - 1
         for mass in (u[u < 2.0**-_SHALLOWEST], 1 - u[u > 1 - 2.0**-_SHALLOWEST]):
             index = np.maximum((mass.view(np.int64) >> (52 - self._fineness)) - below, 0)
@@ -93,6 +99,7 @@ class Shape:
         return merged(counts, 256), _tail_edges(self._fineness)[1:], np.cumsum(tails, axis=1)
 
     def _unpack(self, tally: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return the sums of centred values and of their squares, the equal bins, and a row of bins for each tail."""
         return tally[:2], tally[2 : 2 + self._bins], tally[2 + self._bins :].reshape(2, -1)
 
     @functools.cached_property
@@ -134,7 +141,7 @@ class Shape:
         return self._law.place(float(self._law.quantile(u)), digits)
 
     def _reach(self, total: float) -> Iterator[Finding]:
-        gaps = (self._extremes[0], 1 - self._extremes[1])
+        gaps = (self._lowest_uniform, 1 - self._highest_uniform)
         ends = [self._law.place(end) for end in (self.lowest, self.highest)]
         below, above = self._law.cdf(np.array([self.lowest, self.highest]))
         missing = sum(gaps) if isinstance(self._law, Discrete) else float(below + 1 - above)
@@ -145,6 +152,7 @@ class Shape:
             sides, missing = [sides[side]], gaps[side]
         message = f"never {' or '.join(sides)}: {percent(missing)} of the mass is missing"
         yield Finding("reach", message, 2 * min(short), missing, gain=float(gain(0, missing, total)))
+
         side = int(gaps[1] < gaps[0])
         message = f"reaches {ends[side]}, which is too far out for {int(total):,} values"
         yield Finding("reach", message, 2 * total * gaps[side], (self.lowest, self.highest)[side])
@@ -153,11 +161,16 @@ class Shape:
         step = max(1 << self._fineness >> 1, 1)
         masses = _tail_edges(self._fineness)[1::step]
         low, high = np.cumsum(tails, axis=1)[:, ::step]
-        seen, chances = np.concatenate([low, high, low + high]), np.concatenate([masses, masses, 2 * masses])
+        # The lower tail, the upper one, and both together.
+        seen = np.concatenate([low, high, low + high])
+        chances = np.concatenate([masses, masses, 2 * masses])
         best, p_value = oddest(seen, chances, total, np.full(seen.size, float(seen.size)))
-        side, mass = best // masses.size, masses[best % masses.size]
+
+        side, place = divmod(best, masses.size)
+        mass = masses[place]
         ends = (f"below {self._place(mass)}", f"above {self._place(1 - mass)}")
-        where, ratio = (*ends, " or ".join(ends))[side], seen[best] / (chances[best] * total)
+        where = (*ends, " or ".join(ends))[side]
+        ratio = seen[best] / (chances[best] * total)
         counted = f"{int(seen[best]):,} values {where}, {chances[best] * total:,.1f} expected"
         gained = float(gain(seen[best], chances[best], total))
         return Finding("tail", f"the tail {weight(ratio)}: {counted}", p_value, ratio, gain=gained)
@@ -166,7 +179,12 @@ class Shape:
         expected = run.chance * total
         counted = f"{int(run.seen):,} values, {expected:,.1f} expected"
         start, end = self._place(low, 5), self._place(high, 5)
-        where = f"below {end}" if low == 0 else f"above {start}" if high == 1 else f"from {start} to {end}"
+        if low == 0:
+            where = f"below {end}"
+        elif high == 1:
+            where = f"above {start}"
+        else:
+            where = f"from {start} to {end}"
         message = f"the stretch {where} {weight(run.seen / expected)}: {counted}"
         gained = float(gain(run.seen, run.chance, total)) - FREE_END * ((low > 0) + (high < 1))
         return Finding("interval", message, run.p_value, run.seen / expected, gain=gained)

@@ -77,7 +77,8 @@ def _equal_spacings(u: Floats, dimension: int, bits: int) -> tuple[int, float, f
     The count is nearly Poisson with mean n³/4k for n points in k cells. No spacing has a chance above
     about n/k, and using that for all of them doubles the mean: the p-value is that of the doubled mean.
     """
-    cells, days = _cells(u, dimension, bits), 2.0 ** (dimension * bits)
+    cells = _cells(u, dimension, bits)
+    days = 2.0 ** (dimension * bits)
     rounds = math.ceil(cells.size / (4 * days) ** (1 / 3))
     cells = cells[: cells.size // rounds * rounds].reshape(rounds, -1)
     cells.sort(axis=1)
@@ -145,11 +146,12 @@ def _triples(u: Floats, lags: int, name: str) -> Finding:
         a, b = divmod(int(lengths.argmax()), lags)
         length = float(lengths[a, b])
         p_value = pvalues.circle_walk(length, rows if right is past_signs else rows / 2)
-        results.append((p_value, -length / rows, form.format(a + 1, b + 1)))
-    p_value, size, relation = min(results)
-    how = "is nearly constant" if -size > 0.9 else "is not uniform"
-    message = f"a recurrence among the {name}: {relation} {how} (strength {-size:.2g} of 1)"
-    return Finding("recurrence", message, p_value * 4 * lags**2, -size)
+        results.append((p_value, length / rows, form.format(a + 1, b + 1)))
+
+    p_value, strength, relation = min(results, key=lambda result: (result[0], -result[1], result[2]))
+    how = "is nearly constant" if strength > 0.9 else "is not uniform"
+    message = f"a recurrence among the {name}: {relation} {how} (strength {strength:.2g} of 1)"
+    return Finding("recurrence", message, p_value * 4 * lags**2, strength)
 
 
 def recurrences(u: Floats, name: str) -> Iterator[Finding]:

@@ -17,6 +17,30 @@ __all__ = ["boundary_operands", "operands"]
 _MISSES = st.sampled_from([0, 0, 0, 1, -1, 1, -1, 2, -2, 3, -5, 11, -37])
 
 
+def _edges(problem: Problem, flush: bool) -> list[mpq]:
+    """Return the boundaries at which a carry leaves the subnormals or the range, or a result rounds to zero.
+
+    Those that are listed three times are drawn three times as often.
+    """
+    results = problem.results
+    low, high = problem.image
+    floating = isinstance(results.format, FloatFormat)
+    least_normal = results.floor(results.uniform / 2)
+
+    # The numbers of the values just below the boundaries: positive ones, their mirror images, and the lowest.
+    below = [0, results.last]
+    if floating:
+        below += [least_normal - 1] * 3
+    below += [-1 - index for index in below]
+    below.append(results.first - 1)
+
+    edges = [(results[k] + results[k + 1]) / 2 for k in below if results[k] <= high and low <= results[k + 1]]
+    if flush and floating:
+        last_tie = results[least_normal] - results.least / 4
+        edges += [edge for edge in (last_tie, -last_tie) if low <= edge <= high] * 3
+    return edges
+
+
 def _with_addend(
     problem: Problem, factors: st.SearchStrategy[tuple[Value, ...]]
 ) -> st.SearchStrategy[tuple[Value, ...]]:
@@ -75,16 +99,8 @@ def boundary_operands(
         return _with_addend(problem, boundary_operands("mul", format, inputs=inputs, subnormals=subnormals))
     results = problem.results
     given = problem.inputs
-    low, high = problem.image
-    normal = results.floor(results.uniform / 2)
-    targets = indices_near(results, low, high)
-    # Here a carry leaves the subnormals or the range, or a result rounds to zero.
-    below = [0, results.last, *[normal - 1] * 3 * isinstance(results.format, FloatFormat)]
-    below += [-1 - index for index in below] + [results.first - 1]
-    edges = [(results[k] + results[k + 1]) / 2 for k in below if results[k] <= high and low <= results[k + 1]]
-    if flush and isinstance(results.format, FloatFormat):
-        last_tie = results[normal] - results.least / 4
-        edges += [edge for edge in (last_tie, -last_tie) if low <= edge <= high] * 3
+    targets = indices_near(results, *problem.image)
+    edges = _edges(problem, flush)
     places = st.sampled_from([None] * (len(edges) + 4) + edges)
 
     @st.composite

@@ -94,7 +94,11 @@ def from_format(
     finite = made(_indices(values, first, last), lambda index: values.plain(values[index]))
     if not specials or not isinstance(values.format, FloatFormat):
         return finite
-    signed = [-0.0] * values.format.negative_zero + [math.inf, -math.inf] * values.format.infinities
+
+    signed = [-0.0] if values.format.negative_zero else []
+    if values.format.infinities:
+        signed += [math.inf, -math.inf]
     others = [x for x in signed if low <= x <= high]
-    others += [math.nan] * (values.format.has_nan and min_value is None and max_value is None)
+    if values.format.has_nan and min_value is None and max_value is None:
+        others.append(math.nan)
     return finite | st.sampled_from(others) if others else finite

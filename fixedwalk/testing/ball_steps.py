@@ -44,6 +44,12 @@ def _rows_of(returned: Any) -> dict[str, Any]:
     return {row: getattr(returned, row) for row in _ROWS if hasattr(returned, row)} or {"Y": returned}
 
 
+def _fate(taken: Any) -> str:
+    if taken.void:
+        return "void"
+    return "accepted" if taken.accepted else "rejected"
+
+
 class BallSteps:
     """An implementation of the ball walk's step on a machine, under test."""
 
@@ -106,9 +112,8 @@ class BallSteps:
         if "Y" not in theirs or set(theirs) - set(_ROWS):
             raise InputError(f"{self._name} returned the rows {shown(list(theirs))}; return Y, and any of R, S and W.")
 
-        fate = "void" if ours.void else "accepted" if ours.accepted else "rejected"
         for row in _ROWS:
             compared = row in theirs and not (ours.void and row in ("S", "W"))
             if compared and (difference := row_difference(row, theirs[row], getattr(ours, row), self._formats[row])):
-                return f"{call} gave {difference} (the step is {fate})."
+                return f"{call} gave {difference} (the step is {_fate(ours)})."
         return ""

@@ -38,6 +38,22 @@ def _reproduction(size: int, settings: dict[str, Any]) -> str:
     return f"To reproduce it, call fw.couple(chain, machine, chains={size}, {keywords(settings)})"
 
 
+def _measured(run: Coupling, size: int, estimate: float, limit: float) -> str:
+    unit = "" if run.spreads is None else ", in units of each coordinate's spread"
+    return (
+        f"the Ky Fan distance measured over {size:,} pairs is {estimate:.3g}, "
+        f"with upper limit {limit:.3g} (λ = {run.lam:.3g}{unit})."
+    )
+
+
+def _partings(run: Coupling) -> list[str]:
+    if not run.parted_share:
+        return []
+    first = int(np.argmin(np.where(run.parted_at > 0, run.parted_at, np.inf)))
+    causes = ", ".join(f"{cause} {count:,}" for cause, count in run.parted.items() if count)
+    return [f"Pair {first} parted first, at step {run.parted_at[first]:,}. Partings by cause: {causes}."]
+
+
 def assert_stays_close(
     chain: Any,
     machine: Machine,
@@ -92,19 +108,13 @@ def assert_stays_close(
             raise AssertionError(f"{heading}. {fault}\n{_reproduction(size, settings)}")
         if limit <= epsilon:
             return run
+        # Stop early if so many have strayed that no larger run is likely to pass.
         strayed = ~(run.distances.astype(np.float64) <= run.lam * epsilon) | (whole_run & (run.parted_at > 0))
         if binom.sf(strayed.sum() - 1, size, epsilon) <= rate:
             break
-    unit = "" if run.spreads is None else ", in units of each coordinate's spread"
     lines = [
-        f"{heading}: the Ky Fan distance measured over "
-        f"{size:,} pairs is {estimate:.3g}, with upper limit {limit:.3g} (λ = {run.lam:.3g}{unit}).",
-    ]
-    if run.parted_share:
-        first = int(np.argmin(np.where(run.parted_at > 0, run.parted_at, np.inf)))
-        causes = ", ".join(f"{cause} {count:,}" for cause, count in run.parted.items() if count)
-        lines.append(f"Pair {first} parted first, at step {run.parted_at[first]:,}. Partings by cause: {causes}.")
-    lines += [
+        f"{heading}: {_measured(run, size, estimate, limit)}",
+        *_partings(run),
         f"If pairs stray with chance at most {epsilon / 2:g}, this happens with probability at most {false_alarm:g}. "
         "A coupling bounds the error from above only.",
         _reproduction(size, settings),

@@ -43,11 +43,13 @@ class Subject:
     degree: int | None
 
     def __post_init__(self) -> None:
+        # These two refuse bad arguments before any case is tried.
         name_of(self.function)
-        if callable(self.operation):
-            Problem.of("quantize", self.format, self.inputs, self.degree)
-        else:
-            Problem.of(self.operation, self.format, self.inputs, self.degree)
+        self._problem()
+
+    def _problem(self) -> Problem:
+        operation = "quantize" if callable(self.operation) else self.operation
+        return Problem.of(operation, self.format, self.inputs, self.degree)
 
     @property
     def format(self) -> Format:
@@ -80,7 +82,7 @@ class Subject:
         if self.rule.flush and self.operation != "quantize" and isinstance(self.format, FloatFormat):
             numbers = tuple(own_settings(flushed)(np.array(numbers, object), self.format))
         if not callable(self.operation):
-            count = Problem.of(self.operation, self.format, self.inputs, self.degree).arity
+            count = self._problem().arity
             if len(case) != count:
                 raise InputError(f"the case {shown(case)} does not suit {self.operation}; give {count} numbers each.")
             name = "convert" if self.operation == "quantize" else self.operation

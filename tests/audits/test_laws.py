@@ -191,6 +191,11 @@ def test_a_law_that_makes_no_sense_is_refused_and_never_run(law, words, tmp_path
     assert words in str(refusal.value) and not list(tmp_path.iterdir())
 
 
+def test_gaussian_is_the_normal_law():
+    assert parse_law("Gaussian") is parse_law("normal")
+    assert parse_law("gaussian(1, 2)").name == "norm(loc=1, scale=2)"
+
+
 @pytest.mark.parametrize(
     ("source", "options", "words"),
     [

@@ -23,7 +23,14 @@ __all__ = ["parse_law"]
 _CALL = re.compile(r"(?:(?:scipy\.)?stats\.)?([a-z]\w*)\s*(?:\((.*)\))?", re.IGNORECASE | re.DOTALL)
 _POWER = re.compile(r"(-?)(\d{1,2})\s*(?:\*\*|\^)\s*(\d{1,2})\s*(?:([+-])\s*(\d{1,20}))?")
 #: Names in common use whose parameters are the same as SciPy's.
-_ALIASES = {"normal": "norm", "exponential": "expon", "binomial": "binom", "geometric": "geom", "chisquare": "chi2"}
+_ALIASES = {
+    "normal": "norm",
+    "gaussian": "norm",
+    "exponential": "expon",
+    "binomial": "binom",
+    "geometric": "geom",
+    "chisquare": "chi2",
+}
 #: Below about 10⁻²⁸⁹ the audit does not tell values apart.
 _LEAST_SCALE = 1e-270
 _EXAMPLES = 'such as normal, uniform, "gamma(2.5, scale=3)", "randint(1, 7)" or "weights(1, 2, 1)"'

@@ -16,7 +16,8 @@ from fixedwalk.audits.settings import Settings, checked_settings
 from fixedwalk.audits.streams.bundle import Bundle
 from fixedwalk.audits.streams.copies import equal_streams, shifted_copies
 from fixedwalk.audits.streams.gather import gather
-from fixedwalk.audits.streams.pairs import PairCorrelations, common_factor, lagged_correlations, multiples, neighbours
+from fixedwalk.audits.streams.multiples import multiples
+from fixedwalk.audits.streams.pairs import PairCorrelations, common_factor, lagged_correlations, neighbours
 from fixedwalk.audits.streams.result import StreamFinding, StreamsAudit
 from fixedwalk.audits.streams.seeds import STRONG, seed_patterns
 from fixedwalk.support.checks import Progress

@@ -14,6 +14,7 @@ from fixedwalk.audits.battery import HEAD
 from fixedwalk.audits.dependence import RANK_VARIANCE, ranks_of
 from fixedwalk.audits.findings import Floats
 from fixedwalk.audits.fitting import fit_null
+from fixedwalk.audits.laws.standard import UNIFORM
 from fixedwalk.audits.rivals import Rivals
 from fixedwalk.audits.run import audit_randomness
 from fixedwalk.audits.screen import Screen, contract
@@ -60,7 +61,7 @@ class Bundle:
         self.ranks = np.empty((2, self.count, self.length), np.float32)
         self.early = np.empty((self.count, min(self.length, _EARLY)))
         rng = audit_randomness(settings.seed)
-        for rows, columns in self.blocks():
+        for rows, columns in self._blocks():
             u = self._uniforms(self.values(rows, columns), rng)
             self.ranks[:, rows, columns] = ranks_of(u.ravel()).reshape(2, *u.shape)
             if columns.start == 0:
@@ -70,7 +71,7 @@ class Bundle:
         """Return some of the stored values as the source of an ordinary audit."""
         return Source(self._gathered.source, self._gathered.form, iter(chunks))
 
-    def blocks(self) -> Iterator[tuple[slice, slice]]:
+    def _blocks(self) -> Iterator[tuple[slice, slice]]:
         """Cut the array into blocks that fit a cache."""
         rows = max(_BLOCK // self.length, 1)
         for row in range(0, self.count, rows):
@@ -108,6 +109,11 @@ class Bundle:
         """
         return math.sqrt(1 + 2 * max(float((self._serial**power).sum(axis=1).max()), 0.0))
 
+    @property
+    def scale_words(self) -> str:
+        """What a message must add if it is about the uniforms, and not the values themselves."""
+        return "" if self.null.law is UNIFORM else ", on the scale of the CDF"
+
     def listed(self, streams: Sequence[int]) -> str:
         """Name two or more streams."""
         names = [self.names[stream] for stream in streams[:4]]
@@ -125,7 +131,8 @@ class Bundle:
         x = self.values(stream)
         if x.min() == x.max():
             return f"is constant: all its values are {self.stored[stream, 0]}"
-        how = (("low", "high"), ("close together", "spread out"))[kind][size > 0]
+        more, less = ("spread out", "close together") if kind else ("high", "low")
+        how = more if size > 0 else less
         with np.errstate(all="ignore"):
             figures = f"their mean is {np.nanmean(x):.6g} and their standard deviation {np.nanstd(x):.4g}"
         return f"has values that lie too {how}, unlike most of the streams: {figures}"

@@ -126,7 +126,8 @@ def _counts_up(numbers: Any) -> bool:
 
 def _table(first: Chunk, chunks: Iterable[Chunk], most_rows: int) -> Any:
     """Return a text table's numbers, up to the chunk that has one row more than `most_rows`."""
-    parts, rows = [], 0
+    parts = []
+    rows = 0
     for values in table_values(itertools.chain([first], chunks), None):
         parts.append(values)
         rows += len(values)
@@ -154,7 +155,8 @@ def _from_text(file: IO[bytes], source: str, by: str, settings: Settings) -> Gat
 
     left_out = None
     if (by == "columns" or layout.names) and len(table) > 9 and _counts_up(table[:, 0]):
-        left_out, table = (headings or ["column 1"])[0], table[:, 1:]
+        left_out = headings[0] if headings else "column 1"
+        table = table[:, 1:]
     if by == "rows":
         names = [f"row {row + 1}" for row in range(len(table))]
     else:

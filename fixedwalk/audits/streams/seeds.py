@@ -13,7 +13,6 @@ import numpy as np
 
 from fixedwalk.audits import pvalues
 from fixedwalk.audits.findings import Floats
-from fixedwalk.audits.laws.standard import UNIFORM
 from fixedwalk.audits.streams.bundle import Bundle
 from fixedwalk.audits.streams.result import StreamFinding
 
@@ -53,10 +52,13 @@ def _patterns(u: Floats) -> list[_Pattern]:
     return patterns
 
 
-def _gathering(terms: Floats, grain: float) -> tuple[Any, Any]:
-    """Return, for each column, how nearly the terms agree on a circle, from 0 to 1, and the p-value of that."""
+def _gathering(terms: Floats, turns: Any, grain: float) -> tuple[Any, Any]:
+    """Return, for each column, how nearly the terms agree on a circle, from 0 to 1, and the p-value of that.
+
+    `turns` holds the terms as points of the unit circle.
+    """
     count = len(terms)
-    lengths = np.abs(np.exp(2j * np.pi * terms).sum(axis=0))
+    lengths = np.abs(turns.sum(axis=0))
     by_walk = np.array([pvalues.circle_walk(length, count / 2) for length in lengths.tolist()])
     # A few terms can only be telling by lying very close: within an arc w with chance at most n·w^(n−1).
     ordered = np.sort(terms % 1, axis=0)
@@ -68,7 +70,9 @@ def _gathering(terms: Floats, grain: float) -> tuple[Any, Any]:
 def _judged(pattern: _Pattern, level: float, tries: int, scale: str) -> Iterator[StreamFinding]:
     """Test a pattern at each position, and at all of them together."""
     positions = pattern.terms.shape[1]
-    each, together = _gathering(pattern.terms, pattern.grain), _gathering(pattern.terms.reshape(-1, 1), pattern.grain)
+    turns = np.exp(2j * np.pi * pattern.terms)
+    each = _gathering(pattern.terms, turns, pattern.grain)
+    together = _gathering(pattern.terms.reshape(-1, 1), turns.reshape(-1, 1), pattern.grain)
     strengths, p_values = map(np.concatenate, zip(each, together, strict=True))
     # Half of the budget goes to all positions together, and of the rest the first positions get the most.
     order = np.arange(1.0, positions + 1)
@@ -79,7 +83,8 @@ def _judged(pattern: _Pattern, level: float, tries: int, scale: str) -> Iterator
 
     firm = shown[strengths[shown] >= STRONG]
     best = int(firm[0] if firm.size else p_values.argmin())
-    which, also = f"value {best + 1}", ""
+    which = f"value {best + 1}"
+    also = ""
     if best == positions or (positions in firm and positions > 1):
         which = "each value"
     elif (others := np.count_nonzero(shown < positions) - 1) > 0:
@@ -92,7 +97,7 @@ def _judged(pattern: _Pattern, level: float, tries: int, scale: str) -> Iterator
 def seed_patterns(bundle: Bundle, streams: Any, level: float) -> list[StreamFinding]:
     """Return the plainest pattern that holds firmly at some of the first positions, or else the clearest."""
     patterns = [pattern for pattern in _patterns(bundle.early[streams]) if pattern.terms.size]
-    scale = "" if bundle.null.law is UNIFORM else ", on the scale of the CDF"
+    scale = bundle.scale_words
     found = [finding for pattern in patterns for finding in _judged(pattern, level, len(patterns), scale)]
     firm = [finding for finding in found if finding.size >= STRONG]
     return (firm or sorted(found, key=lambda finding: finding.p_value))[:1]
