@@ -44,11 +44,19 @@ def _lengths(gaps: Array) -> NDArray[Any]:
         return square_roots((gaps * gaps).sum(axis=-1))
     squares = np.einsum("...i,...i", gaps, gaps)
     lengths = square_roots(squares)
+    if squares.size and squares.min() >= _LEAST_SQUARE and squares.max() < np.inf:
+        return lengths
     extreme = (squares < _LEAST_SQUARE) | (squares == np.inf)
     # Most such sums are exactly zero, and need no second look.
     if extreme.any() and (theirs := gaps[extreme]).any():
         lengths[extreme] = np.hypot.reduce(theirs, axis=-1, initial=0.0)
     return lengths
+
+
+def _in_units(gaps: Array, units: Floats) -> Array:
+    """Divide along the last axis. NumPy is slow over a short one, so each chain's steps are first joined with it."""
+    repeats = math.prod(gaps.shape[1:-1])
+    return (gaps.reshape(len(gaps), -1) / np.tile(units, repeats)).reshape(gaps.shape)
 
 
 def _distances(carrier: Carrier, ideal: Array, implemented: Array, units: Floats | None) -> NDArray[Any]:
@@ -63,7 +71,7 @@ def _distances(carrier: Carrier, ideal: Array, implemented: Array, units: Floats
             gaps = carrier.compute("sub", ideal, carrier.array(implemented))
             gaps = approximate(gaps) if carrier.compiled else gaps
         if units is not None:
-            gaps = gaps / units
+            gaps = _in_units(gaps, units)
         if carrier.compiled and np.isfinite(lengths := _lengths(gaps)).all():
             return lengths
 

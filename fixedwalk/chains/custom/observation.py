@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.carriers.base import Array, Carrier, approximate
+from fixedwalk.arithmetic.carriers.compiled import SINGLE
 from fixedwalk.chains.custom.chain import Chain
 from fixedwalk.chains.custom.pilot import PILOT_SEED, PILOT_STEPS, Survey
 from fixedwalk.chains.custom.stepper import EXACT_SAMPLERS, Floats, Stepper
@@ -39,8 +41,28 @@ class Loss(NamedTuple):
 
 def differences(carrier: Carrier, a: Array, b: Array) -> Floats:
     """Subtract in a carrier, which keeps the digits that float64 would lose. What is not finite becomes NaN."""
-    found = approximate(carrier.compute("sub", a, b))
-    return np.where(np.isfinite(found), found, np.nan)
+    with np.errstate(all="ignore"):
+        found = a - b if carrier is SINGLE else approximate(carrier.compute("sub", a, b))
+    finite = np.isfinite(found)
+    return found if finite.all() else np.where(finite, found, np.nan)
+
+
+def _medians(values: Array, ordered: Floats, middles: NDArray[np.intp]) -> Array:
+    """Return each column's entry of a given rank, when `ordered` has the values in float64, or NaN for the last."""
+    columns = np.arange(values.shape[1])
+    if values.dtype == np.float64:
+        return np.asarray(np.sort(ordered, axis=0)[middles, columns])
+    return np.asarray(values[np.argsort(ordered, axis=0)[middles, columns], columns])
+
+
+def _standard_deviations(deviations: Floats, counts: NDArray[np.intp]) -> Floats:
+    """Take each column's, leaving out NaN. The squares of the deviations themselves might leave float64's range."""
+    exponents = np.frexp(np.fmax.reduce(np.abs(deviations), initial=0.0))[1]
+    scaled = np.ldexp(deviations, -exponents)
+    scaled[np.isnan(scaled)] = 0.0
+    means = scaled.sum(axis=0) / counts
+    variances = (scaled * scaled).sum(axis=0) / counts - means * means
+    return np.asarray(np.ldexp(np.sqrt(variances), exponents))
 
 
 def spread_of(carrier: Carrier, values: Array) -> Spread:
@@ -50,25 +72,25 @@ def spread_of(carrier: Carrier, values: Array) -> Spread:
     """
     rough = approximate(values)
     finite = np.isfinite(rough)
-    last, columns = np.maximum(finite.sum(axis=0) - 1, 0), np.arange(values.shape[1])
-    # NaN sorts last.
-    order = np.argsort(np.where(finite, rough, np.nan), axis=0)
-    medians = values[order[last // 2, columns], columns]
-    size = np.nan_to_num(np.sort(np.where(finite, np.abs(rough), np.nan), axis=0)[last // 2, columns])
+    # NaN sorts last, so the finite values of a sorted column end at `last`.
+    rough = np.where(finite, rough, np.nan)
+    last = np.maximum(finite.sum(axis=0) - 1, 0)
+    columns = np.arange(values.shape[1])
+    size = np.nan_to_num(np.sort(np.abs(rough), axis=0)[last // 2, columns])
 
-    deviations = np.sort(differences(carrier, values, medians), axis=0)
+    deviations = np.sort(differences(carrier, values, _medians(values, rough, last // 2)), axis=0)
     tail = np.rint(0.16 * last).astype(np.intp)
     central = (deviations[last - tail, columns] - deviations[tail, columns]) / 2
-
-    # Squares of the deviations themselves might leave float64's range.
-    exponents = np.frexp(np.fmax.reduce(np.abs(deviations), initial=0.0))[1]
-    scaled = np.nan_to_num(np.ldexp(deviations, -exponents))
-    mean = scaled.sum(axis=0) / (last + 1)
-    deviation = np.ldexp(np.sqrt((scaled * scaled).sum(axis=0) / (last + 1) - mean * mean), exponents)
+    deviation = _standard_deviations(deviations, last + 1)
 
     noise = np.ldexp(size, GUARD_BITS - carrier.bits)
     width = np.where(central > noise, np.minimum(central, deviation), deviation)
     return Spread(np.where(width > noise, width, 0.0), size, noise)
+
+
+def _largest_finite(values: Floats) -> float:
+    largest = max(values.max(initial=0.0), -values.min(initial=0.0))
+    return float(largest if np.isfinite(largest) else np.abs(values[np.isfinite(values)]).max(initial=0.0))
 
 
 def _window(steps: int, part: int) -> list[int]:
@@ -140,19 +162,26 @@ class Observation:
         """Take note of a stretch of (chain, step, coordinate)."""
         previous = np.concatenate([before[:, None], path[:, :-1]], axis=1)
         moves = np.abs(differences(self.carrier, path, previous))
-        self.mean_move += np.nansum(moves, axis=(0, 1)) / (len(path) * self.steps)
+        totals = moves.sum(axis=(0, 1))
+        if np.isnan(totals).any():
+            totals = np.nansum(moves, axis=(0, 1))
+        self.mean_move += totals / (len(path) * self.steps)
+        self._note_first_moves(span, path)
 
-        if (self.first_moves > self.steps).any():
-            noise = np.ldexp(np.abs(approximate(self._start)), GUARD_BITS - self.carrier.bits)
-            away = np.abs(differences(self.carrier, path, self._start)) > noise
-            leaving = np.where(away.any(axis=1), span.start + away.argmax(axis=1) + 1, self.steps + 1)
-            np.minimum(self.first_moves, leaving, out=self.first_moves)
-
-        sizes = np.abs(approximate(path))
-        finite = np.isfinite(sizes)
-        by_step = sizes.max(axis=(0, 2), initial=0.0, where=finite)
-        self.largest = max(self.largest, by_step.max())
-        self.pilot_largest = by_step[: max(PILOT_STEPS - span.start, 0)].max(initial=self.pilot_largest)
-        if self.loss is None and not finite.all():
+        states = approximate(path)
+        in_pilot = max(PILOT_STEPS - span.start, 0)
+        self.largest = max(self.largest, _largest_finite(states))
+        self.pilot_largest = max(self.pilot_largest, _largest_finite(states[:, :in_pilot]))
+        if self.loss is None and not (finite := np.isfinite(states)).all():
             column, chain = np.argwhere(~finite.all(axis=2).T)[0].tolist()
             self.loss = Loss(chain, span[column], approximate(previous[chain, column]))
+
+    def _note_first_moves(self, span: range, path: Array) -> None:
+        """Look at the chains that still have a coordinate at the start."""
+        waiting = np.flatnonzero((self.first_moves > self.steps).any(axis=1))
+        if not len(waiting):
+            return
+        noise = np.ldexp(np.abs(approximate(self._start)), GUARD_BITS - self.carrier.bits)
+        away = np.abs(differences(self.carrier, path[waiting], self._start)) > noise
+        leaving = np.where(away.any(axis=1), span.start + away.argmax(axis=1) + 1, self.steps + 1)
+        self.first_moves[waiting] = np.minimum(self.first_moves[waiting], leaving)
