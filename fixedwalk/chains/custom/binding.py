@@ -8,7 +8,7 @@ from typing import Any
 
 from fixedwalk.arithmetic.carriers.compiled import DOUBLE, SINGLE
 from fixedwalk.arithmetic.formats import FixedFormat, Format
-from fixedwalk.arithmetic.rounding import EXACT, UNROUNDED
+from fixedwalk.arithmetic.rounding import EXACT, UNROUNDED, Rounding
 from fixedwalk.arithmetic.sums import Summation
 from fixedwalk.chains.custom.chain import Chain
 from fixedwalk.chains.custom.pilot import Survey
@@ -45,7 +45,9 @@ class Binding:
             raise InputError(
                 f"membership={machine.membership} is for the ball walk; in a Chain, put the test in a row of its own."
             )
-        self.chain, self.machine, self.survey = chain, machine, survey
+        self.chain = chain
+        self.machine = machine
+        self.survey = survey
         for name in machine.named_rows:
             self._check_row(str(name).removeprefix(CONSTANTS_OF))
         specs = [machine.rows.get(name, machine.format or machine.bits) for name in self.row_names]
@@ -136,10 +138,12 @@ class Binding:
 
         A row that rounds nothing gets the step by which the samplers' own widths would show in it.
         """
-        typical, width = self.survey.typical, self._sampler_bits
+        typical = self.survey.typical
+        width = self._sampler_bits
         # A row whose exact value is zero holds only rounding errors, which are about this large.
-        usual = max(size, typical.get(row) or typical[STATE], math.ldexp(typical[STATE], -min(width, 900)))
-        exponent, format = math.frexp(usual)[1], self.format_of(row)
+        least = math.ldexp(typical[STATE], -min(width, 900))
+        exponent = math.frexp(max(size, typical.get(row) or typical[STATE], least))[1]
+        format = self.format_of(row)
         return exponent - 1 - width if format is None else format.step_exponent(exponent)
 
     @property
@@ -159,20 +163,23 @@ class Binding:
         finest = max(needed(rule.result.format) for rule in self._summations)
         return finest + GUARD_BITS + self.samplers["normal"].lost_bits
 
-    def precision(self, least_reference_bits: int) -> Precision:
-        """Return what the chain asks of carriers."""
-        reference_bits = max(self.reference_bits, least_reference_bits)
-        sums = self._summations
-        rules = [rule for summation in sums for rule in (summation.result, summation.accumulator)]
-        formats = [rule.format for rule in rules if rule.format]
+    def _implemented_bits(self, rules: list[Rounding]) -> int:
+        """Return the accuracy that the implemented side needs of a compiled carrier, beyond holding its rules."""
         # One word rounds every format that it holds, but seldom holds an exact sum of wide products.
-        exact_sums = [2 * x.result.format.precision + 8 for x in sums if x.result.format and x.accumulator == EXACT]
-        bits = min(max(exact_sums, default=0), DOUBLE.bits)
+        summed_exactly = [x.result.format for x in self._summations if x.accumulator == EXACT]
+        bits = max((2 * format.precision + 8 for format in summed_exactly if format), default=0)
+        bits = min(bits, DOUBLE.bits)
         if UNROUNDED in rules:
             # Unrounded float64 would be the system's own functions, whose last bits differ between computers.
             bits = max(bits, self.reference_bits, SINGLE.bits + 1)
-        if self.survey.program.long_integers:
-            bits = max(bits, 64)
+        return max(bits, 64) if self.survey.program.long_integers else bits
+
+    def precision(self, least_reference_bits: int) -> Precision:
+        """Return what the chain asks of carriers."""
+        reference_bits = max(self.reference_bits, least_reference_bits)
+        rules = [rule for summation in self._summations for rule in (summation.result, summation.accumulator)]
+        formats = [rule.format for rule in rules if rule.format]
+        bits = self._implemented_bits(rules)
         wide_bits = max([bits, 64, *(format.precision + 16 for format in formats)])
         wide_reference_bits = max(reference_bits, wide_bits, 128) + 64
         return Precision(

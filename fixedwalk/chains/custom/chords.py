@@ -22,7 +22,8 @@ class Chords:
     """A body's inequalities in float64. Points and directions are (chains, dimension)."""
 
     def __init__(self, body: Any) -> None:
-        self._body, shape = BallWalk(body).body, body.shape
+        self._body = BallWalk(body).body
+        shape = body.shape
         self._faces = self._form = None
         if shape is None:
             raise InputError(f"{body.name} has no inequalities to find chords with; give a polytope or an ellipsoid.")

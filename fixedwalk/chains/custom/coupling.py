@@ -186,12 +186,16 @@ class ChainSteps(CoupledSteps):
     @cached_property
     def _rows(self) -> dict[str, tuple[Array, Array]]:
         """Each row as (ideal, implemented). An entry that just one side recorded is NaN on the other."""
-        sides = self._ideal, self._implemented
+        names = [name for name in self._implemented.rows | self._ideal.rows if name != STATE]
         rows = {}
-        for row in [*(name for name in {**sides[1].rows, **sides[0].rows} if name != STATE), STATE]:
-            found = [side.rows.get(row, side.last[:, :0]) for side in sides]
-            width = max(values.shape[1] for values in found)
-            rows[row] = padded_to(width, found[0], sides[0].carrier), padded_to(width, found[1], sides[1].carrier)
+        for row in [*names, STATE]:
+            ideal = self._ideal.rows.get(row, self._ideal.last[:, :0])
+            implemented = self._implemented.rows.get(row, self._implemented.last[:, :0])
+            width = max(ideal.shape[1], implemented.shape[1])
+            rows[row] = (
+                padded_to(width, ideal, self._ideal.carrier),
+                padded_to(width, implemented, self._implemented.carrier),
+            )
         return rows
 
     def _errors(self, row: str, units: Floats | None) -> NDArray[Any]:
@@ -223,9 +227,9 @@ class ChainSteps(CoupledSteps):
 
     def record(self, item: int) -> StepRecord:
         chain, step = divmod(item, self._block.count)
-        before = (
-            PairStates(self._implemented.kept[:, step - 1], self._ideal.kept[:, step - 1]) if step else self._before
-        )
+        before = self._before
+        if step:
+            before = PairStates(self._implemented.kept[:, step - 1], self._ideal.kept[:, step - 1])
         own = PairStates(before.implemented[[chain]], before.ideal[[chain]])
         implemented, ideal = self._implemented.record(chain, step), self._ideal.record(chain, step)
         return StepRecord(own, implemented, ideal)

@@ -120,18 +120,25 @@ class ChainEngine(Engine):
         if not binding.survey.stride:
             line = undefined_line(binding.chain, binding.survey, approximate(binding.chain.point), 0, range(8))
             return f"its step never changes the state, even in float64: {line}; check its start and its step size"
+        signs = " and ".join(self._signs_of_freezing(activity)[-3:]) or "this one does not"
+        return (
+            f"no step changes the state: the ideal chain moves by about {binding.survey.stride:.3g}, but {signs}; "
+            "give more bits, a wider format or better samplers"
+        )
+
+    def _signs_of_freezing(self, activity: Activity) -> list[str]:
+        """Return what may have kept the chain from moving, with the likeliest last."""
+        binding = self.binding
         signs = [f"row {name} overflows" for name, count in activity.overflows.items() if count and name != ELSEWHERE]
-        signs += ["values overflow"] * bool(activity.overflows[ELSEWHERE])
-        signs += ["the state is not finite"] * bool(activity.tallies[LOST])
+        if activity.overflows[ELSEWHERE]:
+            signs.append("values overflow")
+        if activity.tallies[LOST]:
+            signs.append("the state is not finite")
         signs += [f"the constant {value:.3g} rounds to zero" for value in sorted(binding.rules.vanished)]
         if binding.format_of(STATE):
-            signs.append(
-                f"the grid step of row Y is about {math.ldexp(1.0, min(binding.step_exponent(STATE), 1023)):.3g}"
-            )
-        return (
-            f"no step changes the state: the ideal chain moves by about {binding.survey.stride:.3g}, but "
-            f"{' and '.join(signs[-3:]) or 'this one does not'}; give more bits, a wider format or better samplers"
-        )
+            grid_step = math.ldexp(1.0, min(binding.step_exponent(STATE), 1023))
+            signs.append(f"the grid step of row Y is about {grid_step:.3g}")
+        return signs
 
     def notes(self, activity: Activity) -> list[str]:
         binding = self.binding

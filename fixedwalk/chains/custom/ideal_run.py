@@ -48,7 +48,10 @@ def _chains(survey: Survey) -> int:
 def affordable_steps(survey: Survey, horizon: int, work: float) -> int:
     """Return the whole horizon if so much work pays for it, and otherwise what a quarter of the work buys."""
     steps = work / (_chains(survey) * step_cost(survey))
-    return horizon if horizon <= steps else min(max(int(steps / 4), _FEWEST_STEPS // _thrift(survey) ** 2), horizon)
+    if horizon <= steps:
+        return horizon
+    fewest = _FEWEST_STEPS // _thrift(survey) ** 2
+    return min(max(int(steps / 4), fewest), horizon)
 
 
 def _least_positive(candidates: Sequence[Floats]) -> Floats:
@@ -106,32 +109,47 @@ class IdealRun:
         self.chain = chain
         self._survey = survey
         self.steps = steps
+        self._runs: list[Observation] = []
         with np.errstate(all="ignore"):
-            self.first = Observation(chain, survey, SINGLE, _chains(survey), steps, rows=rows)
-            self._runs = [self.first]
-            if not all(look.width.all() for look in [*self.first.later, *self.first.rows.values()]):
-                self._runs.append(
-                    Observation(chain, survey, DOUBLE, _FEWEST_CHAINS // _thrift(survey), steps, rows=rows)
-                )
-                if not all(widths.all() for widths in self._spreads().values()):
-                    self._runs.append(
-                        Observation(chain, survey, _WIDEST, _WIDEST_CHAINS, min(steps, _WIDEST_STEPS), rows=rows)
-                    )
+            self._observe(rows=rows)
+        self.first = self._runs[0]
 
-        spreads = self._spreads()
+        # A coordinate's move is taken from the first run that saw it leave the start.
         moves = [np.where((run.first_moves <= run.steps).any(axis=0), run.mean_move, 0.0) for run in self._runs]
         self.mean_move = np.select([x > 0 for x in moves], moves)
-        size = self.first.later[0].size
-        state = _first_positive(spreads.pop(STATE), self.mean_move, size, otherwise=1.0)
+
+        spreads = self._spreads()
+        sizes = self.first.later[0].size
+        state_units = _first_positive(spreads.pop(STATE), self.mean_move, sizes, otherwise=1.0)
         self.units = {
-            row: _first_positive(x, self.first.rows[row].size, otherwise=state.min()) for row, x in spreads.items()
+            row: _first_positive(widths, self.first.rows[row].size, otherwise=state_units.min())
+            for row, widths in spreads.items()
         }
-        self.units[STATE] = state
-        self.reference_bits = int((np.frexp(size)[1] - np.frexp(state)[1])[size > 0].max(initial=0)) + 2 * GUARD_BITS
+        self.units[STATE] = state_units
+
+        bits_above_units = np.frexp(sizes)[1] - np.frexp(state_units)[1]
+        self.reference_bits = int(bits_above_units[sizes > 0].max(initial=0)) + 2 * GUARD_BITS
+
+    def _observe(self, *, rows: bool) -> None:
+        """Run in float64, and again in wider carriers for as long as some spread is lost in their noise."""
+
+        def run(carrier: Carrier, chains: int, steps: int) -> Observation:
+            self._runs.append(Observation(self.chain, self._survey, carrier, chains, steps, rows=rows))
+            return self._runs[-1]
+
+        first = run(SINGLE, _chains(self._survey), self.steps)
+        if all(look.width.all() for look in [*first.later, *first.rows.values()]):
+            return
+        run(DOUBLE, _FEWEST_CHAINS // _thrift(self._survey), self.steps)
+        if not all(widths.all() for widths in self._spreads().values()):
+            run(_WIDEST, _WIDEST_CHAINS, min(self.steps, _WIDEST_STEPS))
 
     def _spreads(self) -> dict[str, Floats]:
-        rows = {row: _settled([[run.rows[row]] for run in self._runs if row in run.rows]) for row in self.first.rows}
-        return {**rows, STATE: _settled([run.later for run in self._runs])}
+        spreads = {}
+        for row in self._runs[0].rows:
+            spreads[row] = _settled([[run.rows[row]] for run in self._runs if row in run.rows])
+        spreads[STATE] = _settled([run.later for run in self._runs])
+        return spreads
 
     def moved(self) -> NDArray[np.bool_]:
         """Tell which coordinates moved in any chain."""

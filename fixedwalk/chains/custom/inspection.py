@@ -12,7 +12,6 @@ from fixedwalk.programs.course import Course
 from fixedwalk.programs.instructions import Instruction, Op
 from fixedwalk.programs.ledger import Wishes
 from fixedwalk.programs.runner import Outcome, Runner
-from fixedwalk.programs.target import Target
 
 __all__ = ["compare_operations"]
 
@@ -20,9 +19,9 @@ _KINDS = {Op.ADD: "addition", Op.SUB: "addition", Op.SUM: "sum", Op.CONSTANT: "c
 
 
 def _step(engine: ChainEngine, seed: int, states: Floats) -> Outcome:
-    binding, carrier = engine.binding, engine.precision.carrier
-    target = Target(carrier, binding.samplers, binding.rules.usual, binding.rules.named)
-    runner = Runner(binding.survey.program, target, Wishes(values=True))
+    binding = engine.binding
+    carrier = engine.precision.carrier
+    runner = Runner(binding.survey.program, binding.rules.target(carrier, binding.samplers), Wishes(values=True))
     return runner.advance(Course(seed, np.arange(len(states)), 0, 1), carrier.array(states))
 
 
@@ -36,7 +35,10 @@ def compare_operations(narrow: ChainEngine, wide: ChainEngine, seed: int, states
     operations = []
     for key, (instruction, events) in theirs.shown.items():
         *operands, result = events
-        if key not in ours.shown or not (both := (ours.turns[result][0] > 0) & (theirs.turns[result][0] > 0)).any():
+        if key not in ours.shown:
+            continue
+        both = (ours.turns[result][0] > 0) & (theirs.turns[result][0] > 0)
+        if not both.any():
             continue
         operations.append(
             Operation(

@@ -32,7 +32,7 @@ from fixedwalk.programs.flow.program import FlowTree
 from fixedwalk.programs.instructions import STATE
 from fixedwalk.programs.ledger import Wishes
 from fixedwalk.programs.program import Program
-from fixedwalk.programs.runner import Runner
+from fixedwalk.programs.runner import Outcome, Runner
 from fixedwalk.programs.target import Target
 from fixedwalk.support.errors import InputError, StepError
 
@@ -44,6 +44,12 @@ PILOT_SEED = 0x5EED
 
 _IDEAL = Target(SINGLE, EXACT_SAMPLERS)
 _STRETCH = 16
+#: The work of one step of all the pilot's chains, and that of one chain's whole path.
+_STEP_WORK, _PATH_WORK = 2**18, 2**28
+#: A row's usual size is taken from about so many of its entries.
+_SIZED_ENTRIES = 64
+#: The first size at which saturating is tried, and by how much that must narrow the range to be worth it.
+_LEAST_CAP, _LEAST_SAVING = 2.0**16, 2**8
 #: A pilot that has had to trace the first number of instructions goes on with two chains, and at the second it ends.
 _MANY_TRACED, _MOST_TRACED = 2000, 12_000
 
@@ -92,71 +98,125 @@ def undefined_line(chain: Chain, survey: Survey, state: Array, number: int, step
     """Say which line of the user's code first gives NaN, or else infinity, in some steps of one chain of the pilot."""
     runner = Runner(survey.program, _IDEAL, Wishes(origins=True))
     outcome = runner.advance(Course(PILOT_SEED, np.array([number]), steps.start, len(steps)), state[None])
-    found = [
-        (event.kind != "NaN", step, outcome.turns[event][step, 0], f"{event.label} gives {event.kind}")
-        for event, digests in outcome.digests.items()
-        for step in np.flatnonzero(digests)[:1]
-    ]
+    found = []
+    for event, digests in outcome.digests.items():
+        if digests.any():
+            step = np.flatnonzero(digests)[0]
+            order = event.kind != "NaN", step, outcome.turns[event][step, 0]
+            found.append((order, f"{event.label} gives {event.kind}"))
+    if found:
+        return min(found)[1]
     line = chain.step.line if isinstance(chain.step, LoweredStep) else line_of(chain.step)
-    return min(found)[-1] if found else f"the step at {line} returns the state that it is given"
+    return f"the step at {line} returns the state that it is given"
 
 
 def _usual(sizes: Sequence[Array]) -> float:
+    """Return the median of those sizes that are positive and finite, or 0."""
     values = np.concatenate([np.empty(0), *map(np.ravel, sizes)])
     values = values[(values > 0) & (values < np.inf)]
     return float(np.median(values)) if values.size else 0.0
 
 
-def _pilot(chain: Chain, survey: Survey, chains: int, steps: int, cap: float) -> tuple[bytes, int]:
-    """Fill in the findings, with values saturating at `cap`. Return a digest of all events, and the chains left."""
-    runner = Runner(survey.program, _IDEAL, Wishes(events=True, rows=True, sizes=True), cap)
-    states = np.tile(SINGLE.array(chain.point), (chains, 1))
-    known = survey.program.traced
-    sizes, moves, digest = defaultdict(list), [], hashlib.sha256()
-    first, program = 0, survey.program
-    while first < steps and survey.diverged is None:
-        new = program.traced - known
-        if new > _MOST_TRACED:
-            break
-        states = states[:2] if new > _MANY_TRACED else states
-        count = min(max(first, 1) if program.growing else _STRETCH, _STRETCH, steps - first)
+def _starts(chain: Chain, count: int) -> Array:
+    return np.tile(SINGLE.array(chain.point), (count, 1))
+
+
+class _PilotRun:
+    """One run of ideal chains, in which values saturate at `cap`. It fills in the findings of a survey.
+
+    Attributes
+    ----------
+    digest
+        That of all its rows, states and comparisons.
+    states
+        The last states of the chains that it has kept to the end.
+    """
+
+    def __init__(self, chain: Chain, survey: Survey, *, chains: int, steps: int, cap: float = math.inf) -> None:
+        self._chain = chain
+        self._survey = survey
+        self._runner = Runner(survey.program, _IDEAL, Wishes(events=True, rows=True, sizes=True), cap)
+        self._sizes: defaultdict[str, list[Array]] = defaultdict(list)
+        self._moves: list[Array] = []
+        self._hash = hashlib.sha256()
+        self.states = _starts(chain, chains)
+
+        survey.steps = self._run(steps)
+        typical = {label: _usual(sizes) for label, sizes in self._sizes.items()}
+        survey.typical = {**typical, STATE: typical[STATE] or 1.0}
+        survey.stride = _usual(self._moves)
+        self.digest = self._hash.digest()
+
+    def _run(self, steps: int) -> int:
+        """Take up to so many steps, and return how many were taken."""
+        program = self._survey.program
+        known = program.traced
+        first = 0
+        while first < steps and self._survey.diverged is None and program.traced - known <= _MOST_TRACED:
+            if program.traced - known > _MANY_TRACED:
+                self.states = self.states[:2]
+            # Where any step may have to be traced, the stretches start short and double.
+            longest = min(max(first, 1), _STRETCH) if program.growing else _STRETCH
+            count = min(longest, steps - first)
+            self._take(first, count)
+            first += count
+        return first
+
+    def _take(self, first: int, count: int) -> None:
+        survey = self._survey
+        chains = len(self.states)
         traced = survey.program.traced
-        outcome = runner.advance(Course(PILOT_SEED, np.arange(len(states)), first, count), states)
-        survey.traced = (survey.program.traced - traced) / (len(states) * count)
+        outcome = self._runner.advance(Course(PILOT_SEED, np.arange(chains), first, count), self.states)
+        survey.traced = (survey.program.traced - traced) / (chains * count)
         survey.largest = max(survey.largest, outcome.largest)
+        self._note_rows(outcome)
 
-        recorded = [(event.label, values[:, outcome.turns[event] > 0]) for event, values in outcome.records.items()]
-        for label, values in [*recorded, (STATE, outcome.kept.T)]:
-            sizes[label].append(np.abs(values[:: len(values) // 64 + 1]))
-            digest.update(values.tobytes())
-        digest.update(b"".join(values.tobytes() for values in outcome.digests.values()))
-
-        before = np.concatenate([states[:, None], outcome.kept[:, :-1]], axis=1)
+        before = np.concatenate([self.states[:, None], outcome.kept[:, :-1]], axis=1)
         with np.errstate(all="ignore"):
-            moves.append(np.abs(outcome.kept - before).max(axis=2))
+            self._moves.append(np.abs(outcome.kept - before).max(axis=2))
         if len(lost := np.argwhere(~np.isfinite(outcome.kept).all(axis=2).T)):
             column, number = lost[0].tolist()
             step = first + column
-            line = undefined_line(chain, survey, before[number, column], number, range(step, step + 1))
+            line = undefined_line(self._chain, survey, before[number, column], number, range(step, step + 1))
             survey.diverged = f"not finite after step {step + 1} even in float64: {line}"
-        states, first = outcome.last, first + count
+        self.states = outcome.last
 
-    survey.typical = {label: _usual(found) for label, found in sizes.items()}
-    survey.typical = {**survey.typical, STATE: survey.typical[STATE] or 1.0}
-    survey.stride = _usual(moves)
-    survey.steps = first
-    return digest.digest(), len(states)
+    def _note_rows(self, outcome: Outcome) -> None:
+        recorded = [(event.label, values[:, outcome.turns[event] > 0]) for event, values in outcome.records.items()]
+        for label, values in [*recorded, (STATE, outcome.kept.T)]:
+            some_entries = values[:: len(values) // _SIZED_ENTRIES + 1]
+            self._sizes[label].append(np.abs(some_entries))
+            self._hash.update(values.tobytes())
+        for digests in outcome.digests.values():
+            self._hash.update(digests.tobytes())
 
 
 def _measure_cost(chain: Chain, program: Program, *, chains: int, steps: int) -> None:
     """Let a program with jumps know what its steps cost, which only a run can show."""
     if isinstance(program.tree, FlowTree) and steps:
         runner = Runner(program, _IDEAL, Wishes(sizes=True))
-        runner.advance(Course(PILOT_SEED, np.arange(chains), 0, steps), np.tile(SINGLE.array(chain.point), (chains, 1)))
+        runner.advance(Course(PILOT_SEED, np.arange(chains), 0, steps), _starts(chain, chains))
         (linker,) = runner.linkers
         assert isinstance(linker, FlowLinker)
         work, instructions = linker.spent()
         program.tree.cost = work / (chains * steps), instructions / (chains * steps)
+
+
+def _needed_size(chain: Chain, survey: Survey, chains: int) -> float:
+    """Return a size at which the pilot's values could saturate and change no row or comparison.
+
+    In ``u < exp(log_ratio)`` the largest values may have hundreds of bits, and do not matter.
+    """
+
+    def digest(cap: float) -> bytes:
+        return _PilotRun(chain, dataclasses.replace(survey), chains=chains, steps=survey.steps, cap=cap).digest
+
+    size = _LEAST_CAP
+    while size < survey.largest / _LEAST_SAVING and not survey.diverged:
+        if digest(math.inf) == digest(size):
+            return size
+        size *= size
+    return survey.largest
 
 
 def _surveyed(chain: Chain, dtype: np.dtype[Any]) -> Survey:
@@ -167,21 +227,16 @@ def _surveyed(chain: Chain, dtype: np.dtype[Any]) -> Survey:
     else:
         survey = Survey(_numpy_program(_step_of(chain, dtype)), dtype)
     program = survey.program
+
     work = program.tree.usual_cost()[0] + 1
-    chains = min(max(math.floor(2**18 / work), 2), 32 if program.straight else 8)
-    steps = min(max(math.floor(2**28 / work), _STRETCH), PILOT_STEPS)
-    _, left = _pilot(chain, survey, chains, steps, math.inf)
+    most_chains = 32 if program.straight else 8
+    chains = min(max(math.floor(_STEP_WORK / work), 2), most_chains)
+    steps = min(max(math.floor(_PATH_WORK / work), _STRETCH), PILOT_STEPS)
+    run = _PilotRun(chain, survey, chains=chains, steps=steps)
+
     _measure_cost(chain, program, chains=2, steps=survey.steps // 4)
     survey.work, survey.instructions = program.tree.usual_cost()
-
-    # In ``u < exp(log_ratio)`` the largest values may have hundreds of bits, and do not matter.
-    survey.needed, size = survey.largest, 2.0**16
-    while size < survey.largest / 2**8 and not survey.diverged:
-        free, capped = (_pilot(chain, dataclasses.replace(survey), left, survey.steps, cap) for cap in (math.inf, size))
-        if free == capped:
-            survey.needed = size
-            break
-        size *= size
+    survey.needed = _needed_size(chain, survey, len(run.states))
     return survey
 
 

@@ -16,7 +16,7 @@ from fixedwalk.arithmetic.formats import Format
 from fixedwalk.chains.blocks import Block
 from fixedwalk.chains.custom.binding import Binding
 from fixedwalk.chains.custom.chain import Chain
-from fixedwalk.chains.custom.numpy.front_end import NumpyFrontEnd
+from fixedwalk.chains.custom.jax.step import LoweredStep
 from fixedwalk.chains.custom.pilot import survey_of
 from fixedwalk.chains.custom.stepper import EXACT_SAMPLERS, Stepper, Stretch
 from fixedwalk.chains.engine import Drawn
@@ -79,7 +79,7 @@ class SingleSteps:
         self._carrier = carrier
         self._program = binding.survey.program
         #: Only a NumPy step takes its draws in an order.
-        self._ordered = isinstance(getattr(self._program, "front_end", None), NumpyFrontEnd)
+        self._ordered = not isinstance(binding.chain.step, LoweredStep)
         #: A live generator must lose no values.
         self._samplers = {
             law: EXACT_SAMPLERS[law] if isinstance(sampler, BlackBox) else sampler
@@ -100,8 +100,7 @@ class SingleSteps:
         return steps
 
     def _target(self, tape: Tape | None = None) -> Target:
-        rules = self.binding.rules
-        return Target(self._carrier, self._samplers, rules.usual, rules.named, tape=tape)
+        return self.binding.rules.target(self._carrier, self._samplers, tape)
 
     def _take(self, course: Course, states: Array, tape: Tape) -> Stretch:
         runner = Runner(self._program, self._target(tape), Wishes(rows=True))

@@ -19,6 +19,7 @@ from fixedwalk.programs.instructions import STATE, Rounds
 from fixedwalk.programs.ledger import Event, Wishes
 from fixedwalk.programs.program import Program
 from fixedwalk.programs.runner import Outcome, Runner
+from fixedwalk.programs.tape import Tape
 from fixedwalk.programs.target import Target
 from fixedwalk.samplers.base import LAWS, Sampler
 from fixedwalk.samplers.ideal import Exact
@@ -51,6 +52,10 @@ class Rules:
     whole_state: bool = False
     vanished: dict[float, str] = field(default_factory=dict)
 
+    def target(self, carrier: Carrier, samplers: Mapping[str, Sampler], tape: Tape | None = None) -> Target:
+        """Return the implemented side in a carrier."""
+        return Target(carrier, samplers, self.usual, self.named, tape=tape)
+
 
 def padded_to(width: int, values: Array, carrier: Carrier) -> Array:
     """Return a row's entries, (chain, entry), with NaN for those up to `width` that no chain recorded."""
@@ -78,26 +83,36 @@ class Stretch:
 
         A chain that recorded fewer entries than another, as it may if the step branches, ends with NaN.
         """
-        parts = defaultdict(list)
-        for event in sorted(self.outcome.records, key=lambda event: event.occurrence):
-            if (present := self.outcome.turns[event][-1] > 0).any():
-                parts[event.label].append((self.outcome.records[event][:, -1].T, present))
-        rows = {}
-        for label in dict.fromkeys(event.label for event in self.outcome.records if event.label in parts):
-            width = np.sum([values.shape[1] * present for values, present in parts[label]], axis=0).max()
-            rows[label] = padded_to(width, self.last[:, :0], self.carrier)
-            ends = np.zeros((len(self.last), 1), np.intp)
-            for values, present in parts[label]:
-                chains = np.flatnonzero(present)[:, None]
-                entries = ends[present] + np.arange(values.shape[1])
-                rows[label][chains, entries] = values[present]
-                ends[present] += values.shape[1]
+        events: dict[str, list[Event]] = {}
+        for event in self.outcome.records:
+            events.setdefault(event.label, [])
+            if self._recorded_last(event).any():
+                events[event.label].append(event)
+        rows = {label: self._joined(found) for label, found in events.items() if found}
         return {**rows, STATE: self.last}
+
+    def _recorded_last(self, event: Event) -> NDArray[np.bool_]:
+        return np.asarray(self.outcome.turns[event][-1] > 0)
+
+    def _joined(self, events: list[Event]) -> Array:
+        """Put the entries that each chain recorded in the last step one after another, as (chain, entry)."""
+        width = np.sum([event.size * self._recorded_last(event) for event in events], axis=0).max()
+        row = padded_to(width, self.last[:, :0], self.carrier)
+        filled = np.zeros(len(self.last), np.intp)
+        for event in sorted(events, key=lambda event: event.occurrence):
+            chains = np.flatnonzero(self._recorded_last(event))
+            places = filled[chains, None] + np.arange(event.size)
+            row[chains[:, None], places] = self.outcome.records[event][:, -1, chains].T
+            filled[chains] += event.size
+        return row
 
     def reached(self, row: str) -> NDArray[np.bool_]:
         """Tell which chains recorded a row in the last step."""
-        turns = [self.outcome.turns[event][-1] for event in self.outcome.records if event.label == row]
-        return np.asarray(np.any([np.zeros(len(self.last)), *turns], axis=0))
+        reached = np.zeros(len(self.last), bool)
+        for event in self.outcome.records:
+            if event.label == row:
+                reached |= self._recorded_last(event)
+        return reached
 
     def record(self, chain: int, step: int) -> SideRecord:
         """Copy out one step of one chain, both counted within the stretch. Equal decisions compare equal."""
@@ -122,9 +137,7 @@ class Stepper:
         self.carrier = carrier
         self._program = program
         self._rules = rules
-        self._target = (
-            Target(carrier, samplers) if rules is None else Target(carrier, samplers, rules.usual, rules.named)
-        )
+        self._target = Target(carrier, samplers) if rules is None else rules.target(carrier, samplers)
         self._runners: dict[Wishes, Runner] = {}
 
     def starts(self, point: Array, count: int, overflows: Counter[str]) -> Array:
@@ -188,7 +201,8 @@ def _cause(label: str, is_row: bool) -> str:
 def known_causes(program: Program, own_coupling: bool) -> list[str]:
     """Return the causes of parting that have been traced, in the order in which a step meets them."""
     causes = [_cause(label, label in program.homes) for label in list(program.labels)]
-    return [*[BY_COUPLING] * own_coupling, *causes, _cause(STATE, is_row=True)]
+    causes.append(_cause(STATE, is_row=True))
+    return [BY_COUPLING, *causes] if own_coupling else causes
 
 
 def partings(implemented: Stretch, ideal: Stretch) -> Partings:

@@ -81,14 +81,29 @@ def row_of(table: Value, number: Value) -> Value:
     return Traced(builder().windows(cells_of(flat(table)), start, width).reshape(table.shape[1:]), table.dtype)
 
 
+def _with_row(table: Traced, number: Value, row: Value) -> Traced:
+    """Return a table in which ``table[number]`` is replaced."""
+    if not row.size:
+        return table
+    start = cells_of(whole("multiply", number, row.size))
+    return Traced(builder().overwritten(table.cells.ravel(), start, cells_of(flat(row))), table.dtype)
+
+
+def _parted(operands: Sequence[Value], first: int, second: int) -> tuple[Sequence[Value], ...]:
+    """Cut operands into two groups of given lengths, and the rest."""
+    return operands[:first], operands[first : first + second], operands[first + second :]
+
+
 @rule("while")
 def _while(call: Call, *operands: Value) -> list[Traced]:
-    params, run = call.params, call.lowering.run
-    tested, fixed = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
-    constants = [_together(value) for value in operands[:fixed]]
+    params = call.params
+    run = call.lowering.run
+    for_test, for_body, starts = _parted(operands, params["cond_nconsts"], params["body_nconsts"])
+    for_test = [_together(value) for value in for_test]
+    for_body = [_together(value) for value in for_body]
 
     def turn(carried: list[Traced], truths: Value) -> list[Value]:
-        results = run(params["body_jaxpr"], [*constants[tested:], *carried])
+        results = run(params["body_jaxpr"], [*for_body, *carried])
         if not truths.ndim:
             return results
         # Under vmap, the members that are done keep what they have.
@@ -98,32 +113,30 @@ def _while(call: Call, *operands: Value) -> list[Traced]:
         ]
 
     def goes_on(carried: list[Traced]) -> Value:
-        return run(params["cond_jaxpr"], [*constants[:tested], *carried])[0]
+        return run(params["cond_jaxpr"], [*for_test, *carried])[0]
 
-    return _loop(operands[fixed:], goes_on, turn, open_ended=True)
+    return _loop(starts, goes_on, turn, open_ended=True)
 
 
 @rule("scan")
 def _scan(call: Call, *operands: Value) -> list[Value]:
     params = call.params
-    length, fixed, count = params["length"], params["num_consts"], params["num_carry"]
-    constants = [_together(value) for value in operands[:fixed]]
-    inputs = [x if is_known(x) else Traced(builder().together(x.cells), x.dtype) for x in operands[fixed + count :]]
+    length = params["length"]
+    constants, starts, inputs = _parted(operands, params["num_consts"], params["num_carry"])
+    constants = [_together(value) for value in constants]
+    inputs = [x if is_known(x) else Traced(builder().together(x.cells), x.dtype) for x in inputs]
+    # The tables of outputs are carried too, after what the step itself carries.
+    count = len(starts)
     outputs = [np.zeros(x.aval.shape, held_as(x.aval.dtype)) for x in call.equation.outvars[count:]]
-    starts = [*operands[fixed : fixed + count], *outputs]
 
     def turn(number: Value, carried: list[Traced]) -> list[Value]:
         number = whole("subtract", length - 1, number) if params["reverse"] else number
         rows = [row_of(table, number) for table in inputs]
         results = call.lowering.run(params["jaxpr"], [*constants, *carried[:count], *rows])
-        for k, (table, row) in enumerate(zip(carried[count:], results[count:], strict=True), count):
-            if row.size:
-                start = cells_of(whole("multiply", number, row.size))
-                table = Traced(builder().overwritten(table.cells.ravel(), start, cells_of(flat(row))), table.dtype)
-            results[k] = table
-        return results
+        tables = [_with_row(table, number, row) for table, row in zip(carried[count:], results[count:], strict=True)]
+        return [*results[:count], *tables]
 
-    return counted_loop(length, starts, turn) if length else starts
+    return [*counted_loop(length, [*starts, *outputs], turn)] if length else [*starts, *outputs]
 
 
 @rule("cond")
@@ -150,9 +163,9 @@ def _cond(call: Call, which: Value, *operands: Value) -> list[Value]:
 def _platform(call: Call) -> Value:
     """Take the branch that is written for no processor in particular, or else the one for a CPU."""
     platforms = list(call.params["platforms"])
-    return np.array(
-        min(range(len(platforms)), key=lambda k: 0 if platforms[k] is None else 2 - ("cpu" in platforms[k]))
-    )
+    if None in platforms:
+        return np.array(platforms.index(None))
+    return np.array(next((k for k, names in enumerate(platforms) if "cpu" in names), 0))
 
 
 @rule("closed_call", "core_call", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint", "custom_vmap_call")

@@ -87,6 +87,11 @@ def _unknown(call: Call, /, *operands: Value) -> Any:
     raise UnsupportedError(f"JAX's {call.name} is not simulated; write it with the operations that docs/jax.md lists.")
 
 
+def _held_type(kind: Any) -> np.dtype[Any]:
+    """Do as `held_as` for one of JAX's abstract values. A token has no type of its own."""
+    return held_as(getattr(kind, "dtype", bool))
+
+
 class Lowering:
     """Lowers jaxprs into one builder, while it is `active`.
 
@@ -146,8 +151,10 @@ class Lowering:
         instructions, place = self.builder.instructions, self._place
         first = len(instructions)
         try:
-            variables = [*call.equation.outvars, *call.equation.invars]
-            dtypes = [held_as(getattr(variable.aval, "dtype", bool)) for variable in variables][: len(kinds)]
+            dtypes = [_held_type(kind) for kind in kinds]
+            # An operand of a type that is not simulated is refused too.
+            for variable in call.equation.invars:
+                _held_type(variable.aval)
             if kinds and not any(math.prod(getattr(kind, "shape", ())) for kind in kinds):
                 return [np.zeros(kind.shape, dtype) for kind, dtype in zip(kinds, dtypes, strict=True)]
             apply: Callable[..., Any] = RULES.get(call.name, _unknown)
@@ -170,7 +177,7 @@ class Lowering:
         for kind in kinds:
             real = jax.dtypes.issubdtype(getattr(kind, "dtype", bool), np.inexact)
             cells = builder.refuse(message, getattr(kind, "shape", ()), real=real)
-            results.append(Traced(cells, REAL if real else held_as(getattr(kind, "dtype", bool))))
+            results.append(Traced(cells, REAL if real else _held_type(kind)))
         if not kinds:
             builder.check(builder.refuse(message, (), real=False), message)
         if builder.certain:

@@ -17,6 +17,7 @@ from fixedwalk.chains.custom.jax.lines import scope_for
 from fixedwalk.chains.custom.jax.mistakes import explained
 from fixedwalk.chains.custom.jax.states import chain_of
 from fixedwalk.chains.custom.numpy.source_lines import line_of
+from fixedwalk.programs.instructions import Line
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
 
@@ -68,8 +69,7 @@ def _refresh_of(sampler: Any, state: Any, args: Any, kwargs: Any) -> Callable[[A
     return refresh
 
 
-def chain_of_run(mcmc: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Chain:
-    """Go on from the last state of a run's first chain, with its adaptation over."""
+def _check_run(mcmc: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
     if not isinstance(mcmc, MCMC):
         raise InputError(f"mcmc={shown(mcmc)} is no numpyro.infer.MCMC; give one like MCMC(NUTS(model), ...).")
     if mcmc.last_state is None:
@@ -78,19 +78,36 @@ def chain_of_run(mcmc: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> C
         )
     if (args or kwargs) and not _same((tuple(args), dict(kwargs)), (tuple(mcmc._args), dict(mcmc._kwargs))):
         raise InputError("the model's arguments are not those of the MCMC's last run; give those, or run it on these.")
-    sampler, last, args, kwargs = mcmc.sampler, mcmc.last_state, mcmc._args, mcmc._kwargs
-    if sampler.is_ensemble_kernel:
-        raise InputError(f"the chains of {type(sampler).__name__} interact; give fw.from_jax a step of the ensemble.")
-    model = getattr(sampler, "model", None) or getattr(sampler, "_potential_fn", None) or type(sampler).sample
-    line = line_of(model)
+    if mcmc.sampler.is_ensemble_kernel:
+        kind = type(mcmc.sampler).__name__
+        raise InputError(f"the chains of {kind} interact; give fw.from_jax a step of the ensemble.")
 
+
+def _for_one_chain(mcmc: Any, line: Line) -> tuple[Any, Any]:
+    """Return a sampler whose step takes one chain, and the last state of the run's first chain."""
+    sampler = mcmc.sampler
+    last = mcmc.last_state
     if mcmc.num_chains > 1:
         last = jax.tree.map(lambda leaf: leaf[0], last)
-    if (mcmc.num_chains > 1 and mcmc.chain_method == "vectorized") or getattr(sampler, "_sample_fn", True) is None:
-        # Its step is mapped over the chains, or was lost in a pickle.
+    mapped_over_chains = mcmc.num_chains > 1 and mcmc.chain_method == "vectorized"
+    lost_in_pickle = getattr(sampler, "_sample_fn", True) is None
+    if mapped_over_chains or lost_in_pickle:
         sampler = copy.deepcopy(sampler)
+        position = getattr(last, sampler.sample_field)
         with explained(line, "the sampler must start for one chain"):
-            sampler.init(jax.random.key(0), mcmc.num_warmup, getattr(last, sampler.sample_field), args, kwargs)
+            sampler.init(jax.random.key(0), mcmc.num_warmup, position, mcmc._args, mcmc._kwargs)
+    return sampler, last
+
+
+def chain_of_run(mcmc: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Chain:
+    """Go on from the last state of a run's first chain, with its adaptation over."""
+    _check_run(mcmc, args, kwargs)
+    args, kwargs = mcmc._args, mcmc._kwargs
+    given_sampler = mcmc.sampler
+    model = getattr(given_sampler, "model", None) or getattr(given_sampler, "_potential_fn", None)
+    model = model or type(given_sampler).sample
+    line = line_of(model)
+    sampler, last = _for_one_chain(mcmc, line)
 
     # The count of steps stays where the run left it, which is past the warm-up, and each step brings its own keys.
     with_paths, structure = jax.tree.flatten_with_path(last)

@@ -15,21 +15,26 @@ __all__ = ["with_rows"]
 _MOST_ENTRIES = 64
 
 
-def with_rows(instructions: Sequence[Instruction], places: Mapping[int, Place]) -> list[Instruction]:
-    """Record what each line last computes where the step first meets it, and then the same of its gradient."""
+def _recorded_values(instructions: Sequence[Instruction], places: Mapping[int, Place]) -> set[int]:
+    """Return each line's or function's last rounded value within the first stretch, between jumps, that has any."""
     constants = constant_values(instructions)
     stretch = 0
-    chosen: dict[Any, tuple[int, int]] = {}
+    first_stretches: dict[Any, int] = {}
+    last_values: dict[Any, int] = {}
     for instruction in instructions:
         stretch += instruction.op in (Op.LABEL, Op.JUMP)
         place = places.get(instruction.result)
         rounded = instruction.op <= Op.SUM or instruction.op == Op.DRAW
         if place is not None and rounded and instruction.result not in constants:
             subject = place if place.function is None else (place.line.file, place.function)
-            if chosen.get(subject, (stretch,))[0] == stretch:
-                chosen[subject] = stretch, instruction.result
+            if first_stretches.setdefault(subject, stretch) == stretch:
+                last_values[subject] = instruction.result
+    return set(last_values.values())
 
-    recorded = {value for _, value in chosen.values()}
+
+def with_rows(instructions: Sequence[Instruction], places: Mapping[int, Place]) -> list[Instruction]:
+    """Record what each line last computes where the step first meets it, and then the same of its gradient."""
+    recorded = _recorded_values(instructions, places)
     result = []
     for instruction in instructions:
         result.append(instruction)

@@ -60,7 +60,9 @@ def held_as(dtype: Any) -> np.dtype[Any]:
     """Return the type of the values that stand for one of JAX's types."""
     if jax.dtypes.issubdtype(dtype, np.complexfloating):
         raise UnsupportedError("complex numbers are not simulated; write the step with real ones.")
-    return REAL if jax.dtypes.issubdtype(dtype, np.floating) else BOOLEAN if dtype == BOOLEAN else INTEGER
+    if jax.dtypes.issubdtype(dtype, np.floating):
+        return REAL
+    return BOOLEAN if dtype == BOOLEAN else INTEGER
 
 
 def from_array(array: Any, dtype: Any) -> NDArray[Any]:

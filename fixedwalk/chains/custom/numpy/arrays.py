@@ -149,7 +149,9 @@ class Traced(Simulated):
 
 def dtype_of(x: Any) -> np.dtype[Any]:
     """Return the type of an operand. Exact objects such as fractions count as real."""
-    dtype = x.dtype if isinstance(x, Simulated) else REAL if type(x) is float else np.asarray(x).dtype
+    if type(x) is float:
+        return REAL
+    dtype = x.dtype if isinstance(x, Simulated) else np.asarray(x).dtype
     return dtype if dtype.kind in "biu" else REAL
 
 

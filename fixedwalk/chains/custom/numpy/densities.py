@@ -198,7 +198,9 @@ def _bernoulli(k: Any, p: Any, loc: Any = 0) -> Any:
 
 def _multivariate_normal(x: Any, mean: Any = None, cov: Any = 1, allow_singular: bool = False) -> Any:
     """A covariance that is singular is refused if it is plain, and gives NaN if it is simulated."""
-    dimension = np.size(mean) if mean is not None else np.shape(cov)[0] if np.ndim(cov) == 2 else 1
+    dimension = np.shape(cov)[0] if np.ndim(cov) == 2 else 1
+    if mean is not None:
+        dimension = np.size(mean)
     if np.ndim(cov) < 2:
         cov = np.diag(np.broadcast_to(cov, (dimension,)))
     if np.shape(cov) != (dimension, dimension):

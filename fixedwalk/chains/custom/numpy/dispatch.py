@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import numpy as np
@@ -49,15 +50,15 @@ def _without_literals(x: Any) -> Any:
     return type(x)(map(_without_literals, x)) if type(x) in (list, tuple) and _holds(x, Traced) else x
 
 
-def _kind(x: Any) -> tuple[str, str] | None:
-    """Return the key in `_OWN_RULES` of a value's class, or of one that it derives from."""
-    kinds = ((base.__module__.partition(".")[0], base.__name__) for base in type(x).__mro__)
-    return next((kind for kind in kinds if kind in _OWN_RULES), None)
+def _own_rules_of(kind: type) -> tuple[str, str] | None:
+    """Return the key in `_OWN_RULES` of a class, or of one that it derives from."""
+    keys = ((base.__module__.partition(".")[0], base.__name__) for base in kind.__mro__)
+    return next((key for key in keys if key in _OWN_RULES), None)
 
 
 def _check_rules(operands: Any, *, keeps_labels: bool) -> None:
     """Refuse an operand that would pass rules of its own on to the result, such as skipping what is missing."""
-    for package, name in filter(None, map(_kind, operands)):
+    for package, name in filter(None, (_own_rules_of(type(x)) for x in operands)):
         if keeps_labels or package == "numpy":
             raise refusal(
                 f"a {package} {name} meets a simulated value, and its own rules for sums and products are not "
@@ -71,7 +72,7 @@ def as_array(x: Any) -> Any:
         return x.compacted()
     if type(x) in (list, tuple):
         return call(np.stack, ([as_array(part) for part in x],), {}) if depends_on_run(x) else np.array(x)
-    labelled = not isinstance(x, Simulated | np.ndarray | float | int) and _kind(x) is not None
+    labelled = not isinstance(x, Simulated | np.ndarray | float | int) and _own_rules_of(type(x)) is not None
     return np.asarray(x) if labelled else _without_literals(x)
 
 
@@ -102,6 +103,48 @@ def _all_simple(args: Any) -> bool:
     return computed
 
 
+def _key_of(function: Any) -> Any:
+    """Return a function's key in `IMPLEMENTATIONS`."""
+    if isinstance(function, np.ufunc):
+        return function.__name__
+    owner = getattr(function, "__self__", None)
+    return f"{owner.__name__}.{function.__name__}" if isinstance(owner, np.ufunc) else function
+
+
+def _call_into_out(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    options = dict(kwargs)
+    out = options.pop("out")
+    mask = options.pop("where", True) if isinstance(function, np.ufunc) else True
+    result = call(function, args, options)
+    return _write_out(out[0] if type(out) is tuple else out, result, mask, name_of(function))
+
+
+def _operands(function: Any, args: Any) -> Any:
+    """Return a function's positional arguments with their lists stacked, as its implementation takes them."""
+    if isinstance(function, np.ufunc):
+        return tuple(map(as_array, args))
+    if not args:
+        return args
+    first, *others = args
+    if function in _TAKE_SEQUENCES:
+        return ([as_array(part) for part in first], *others)
+    # A tuple is an array only in the first place. Further on it may be a shape, or axes.
+    return (as_array(first) if type(first) is tuple else _argument(first), *map(_argument, others))
+
+
+def _call_implementation(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    key = _key_of(function)
+    if key not in IMPLEMENTATIONS:
+        raise unsupported(name_of(function))
+    options = {name: _argument(value) for name, value in kwargs.items() if name != "out"}
+    try:
+        return IMPLEMENTATIONS[key](*args, **options)
+    except TypeError as error:
+        if unknown := re.search(r"unexpected keyword argument '(\w+)'", str(error)):
+            raise unsupported(f"{name_of(function)} with {unknown[1]}=") from None
+        raise
+
+
 def call(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """Call a function, a ufunc or a method of one, given arguments of which some may be simulated."""
     if "raise" in np.geterr().values() and depends_on_run(args) and errors_are_caught():
@@ -109,43 +152,25 @@ def call(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     elementwise = isinstance(function, np.ufunc)
     if elementwise and not kwargs and function.__name__ in IMPLEMENTATIONS and _all_simple(args):
         return IMPLEMENTATIONS[function.__name__](*args)
-    owner = getattr(function, "__self__", None)
-    key = f"{owner.__name__}.{function.__name__}" if isinstance(owner, np.ufunc) else function
-    key = function.__name__ if elementwise else key
-    if (out := kwargs.get("out")) is not None:
-        options = {name: value for name, value in kwargs.items() if name != "out"}
-        mask = options.pop("where", True) if elementwise else True
-        result = call(function, args, options)
-        return _write_out(out[0] if type(out) is tuple else out, result, mask, name_of(function))
+    if kwargs.get("out") is not None:
+        return _call_into_out(function, args, kwargs)
 
     given = (*args, *kwargs.values())
-    if depends_on_run(given):
+    simulated = depends_on_run(given)
+    if simulated:
         _check_rules(given, keeps_labels=elementwise)
     if _holds(given, Selected):
         return call_with_selections(function, args, kwargs)
+
+    key = _key_of(function)
     if key in ON_CELLS and args and isinstance(args[0], Traced):
-        args = (args[0], *map(_argument, args[1:]))
-    elif not depends_on_run(given):
+        return _call_implementation(function, (args[0], *map(_argument, args[1:])), kwargs)
+    if not simulated:
         options = {name: _without_literals(value) for name, value in kwargs.items()}
         return assignable(function(*_without_literals(args), **options))
-    elif key in _TAKE_SEQUENCES:
-        args = ([as_array(part) for part in args[0]], *args[1:])
-    elif key in KEEP_LISTS:
+    if key in KEEP_LISTS:
         return IMPLEMENTATIONS[key](*args, **kwargs)
-    else:
-        args = tuple(
-            as_array(x) if elementwise or (i == 0 and type(x) is tuple) else _argument(x) for i, x in enumerate(args)
-        )
-
-    if key not in IMPLEMENTATIONS:
-        raise unsupported(name_of(function))
-    options = {name: _argument(value) for name, value in kwargs.items() if name != "out"}
-    try:
-        return IMPLEMENTATIONS[key](*args, **options)
-    except TypeError as error:
-        if "unexpected keyword argument" in str(error):
-            raise unsupported(f"{name_of(function)} with {str(error).split(chr(39))[1]}=") from None
-        raise
+    return _call_implementation(function, _operands(function, args), kwargs)
 
 
 HOOKS["call"] = call

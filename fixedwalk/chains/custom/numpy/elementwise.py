@@ -28,7 +28,19 @@ from fixedwalk.chains.custom.numpy.tracer import current_tracer, unsupported
 from fixedwalk.programs.instructions import Op, Rounds
 from fixedwalk.support.errors import InputError
 
-__all__ = ["arithmetic", "cast", "compare", "exactly", "function", "noted", "require", "root", "where"]
+__all__ = [
+    "arithmetic",
+    "cast",
+    "compare",
+    "exact_function",
+    "exactly",
+    "floored",
+    "function",
+    "noted",
+    "require",
+    "root",
+    "where",
+]
 
 _SWAPPED = {"greater": "less", "greater_equal": "less_equal"}
 _ON_BOOLEANS = {"add": "bitwise_or", "multiply": "bitwise_and"}
@@ -55,6 +67,11 @@ def arithmetic(
 def function(name: str, *operands: Any) -> Traced:
     """Apply one of the correctly rounded `FUNCTIONS`."""
     return arithmetic(Op.FUNCTION, *operands, detail=name)
+
+
+def exact_function(name: str, *operands: Any) -> Traced:
+    """Apply one of the `FUNCTIONS` whose results are exact, and let no format round them."""
+    return arithmetic(Op.FUNCTION, *operands, detail=name, rounds=Rounds.NEVER)
 
 
 def root(x: Any, degree: int) -> Traced:
@@ -135,6 +152,15 @@ def _on_integers(ufunc: np.ufunc, a: Any, b: Any) -> Traced:
     return _wrapped(_whole(_ON_BOOLEANS.get(name, name) if dtype == BOOLEAN else name, a, b), dtype)
 
 
+def _as_integers(whole: Traced) -> Traced:
+    return Traced(current_tracer().builder.exact(Op.TO_INTEGER, whole.cells), INTEGER)
+
+
+def floored(x: Any) -> Traced:
+    """Round down to integers inside a formula that may yet discard them, so that no pair parts by it."""
+    return _as_integers(exact_function("floor", x))
+
+
 def cast(x: Any, dtype: Any) -> Any:
     """Convert to a type. The machine decides every real format, so one floating type is as good as another."""
     dtype = np.dtype(dtype)
@@ -149,8 +175,7 @@ def cast(x: Any, dtype: Any) -> Any:
     if dtype == BOOLEAN:
         return x != 0
     if is_real(x):
-        whole = arithmetic(Op.FUNCTION, x, detail="trunc", rounds=Rounds.NEVER)
-        x = noted(Traced(current_tracer().builder.exact(Op.TO_INTEGER, whole.cells), INTEGER))
+        x = noted(_as_integers(exact_function("trunc", x)))
     return Traced(integer_cells(x).copy(), dtype) if np.can_cast(x.dtype, dtype) else _wrapped(x.copy(), dtype)
 
 
@@ -210,15 +235,15 @@ def _power(base: Any, exponent: Any) -> Traced:
 
 def _to_whole(name: str, x: Any) -> Traced:
     """Round to a whole number. That jumps, so a pair parts where its sides differ."""
-    exact = arithmetic(Op.FUNCTION, x, detail=name, rounds=Rounds.NEVER)
-    current_tracer().note(current_tracer().builder.exact(Op.TO_INTEGER, exact.cells))
+    exact = exact_function(name, x)
+    noted(_as_integers(exact))
     return arithmetic(Op.CONVERT, exact)
 
 
 def _divide_with_remainder(a: Any, b: Any) -> tuple[Traced, Traced, Traced]:
     """Return b as it is used, the exact remainder with the sign of a, and where that is the wrong sign."""
     b = Traced(real_cells(b))
-    rest = arithmetic(Op.FUNCTION, a, b, detail="fmod", rounds=Rounds.NEVER)
+    rest = exact_function("fmod", a, b)
     zero = exactly(0.0)
     return b, rest, compare("not_equal", rest, zero) & (compare("less", rest, zero) ^ compare("less", b, zero))
 

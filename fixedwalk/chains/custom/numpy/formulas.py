@@ -13,7 +13,7 @@ import numpy as np
 
 from fixedwalk.chains.custom.numpy.arrays import Traced, dtype_of, is_real, real_cells
 from fixedwalk.chains.custom.numpy.dispatch import as_array, depends_on_run
-from fixedwalk.chains.custom.numpy.elementwise import arithmetic, compare, exactly, where
+from fixedwalk.chains.custom.numpy.elementwise import arithmetic, compare, exact_function, exactly, where
 from fixedwalk.chains.custom.numpy.indexing import stored_cells
 from fixedwalk.programs.instructions import Op, Rounds
 
@@ -55,7 +55,7 @@ def only_where(condition: Any, x: Any) -> Any:
 
 def magnitude(x: Any) -> Traced:
     """Return the exact absolute value, which fixed point may not hold. Only an operation may use it."""
-    return arithmetic(Op.FUNCTION, x, detail="absolute", rounds=Rounds.NEVER)
+    return exact_function("absolute", x)
 
 
 def negated(x: Any) -> Traced:

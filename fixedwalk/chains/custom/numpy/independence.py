@@ -31,6 +31,12 @@ _TOLERANCE = 1e-3
 _FIXED_NEEDS = frozenset({"standard_normal", "random", "normal", "uniform"})
 
 
+def _for_all_chains(single: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    """Repeat one chain's draw up to the shape of several chains'."""
+    fits = single.ndim == len(shape) and all(own in (1, size) for own, size in zip(single.shape, shape, strict=True))
+    return np.broadcast_to(single, shape).copy() if fits else np.resize(single, shape)
+
+
 class _Draws:
     """A Generator whose k-th call has a stream of its own, or else repeats for every chain what another call drew."""
 
@@ -47,11 +53,7 @@ class _Draws:
                 raise RuntimeError("this run shows nothing")
             value = getattr(np.random.default_rng([self._seed, turn]), name)(*args, **kwargs)
             if self._repeated is not None and np.shape(value) != np.shape(self._repeated[turn]):
-                single = np.asarray(self._repeated[turn])
-                fits = single.ndim == value.ndim and all(
-                    a in (1, b) for a, b in zip(single.shape, value.shape, strict=True)
-                )
-                value = np.broadcast_to(single, value.shape).copy() if fits else np.resize(single, value.shape)
+                value = _for_all_chains(np.asarray(self._repeated[turn]), value.shape)
                 if kwargs.get("out") is not None:
                     kwargs["out"][...] = value
             self.names.append(name)
@@ -75,6 +77,11 @@ class _Run:
         self.draws = _Draws(self.seed, self.repeated)
         return np.asarray(step(self.states.copy(), self.draws), np.float64).reshape(self.states.shape)
 
+    def _watched_parts(self, variables: dict[str, Any]) -> dict[str, Any]:
+        """Return the watched chain's part of each array that has an axis for the chains."""
+        arrays = {name: x for name, x in variables.items() if type(x) is np.ndarray}
+        return {name: x[self.chain].copy() for name, x in arrays.items() if x.shape[:1] == (len(self.states),)}
+
     def history(self, step: Callable[..., Any]) -> list[tuple[Line, dict[str, Any]]]:
         """Return each of the user's lines as it ran, with the watched chain's part of every array after it."""
         lines: list[tuple[Line, dict[str, Any]]] = []
@@ -84,13 +91,8 @@ class _Run:
             if frame.f_code.co_filename.startswith(LIBRARIES) or frame.f_code.co_filename == __file__:
                 return None
             if frame in running:
-                arrays = {**frame.f_locals, "": result}.items()
-                firsts = {
-                    k: x[self.chain].copy()
-                    for k, x in arrays
-                    if type(x) is np.ndarray and x.shape[:1] == (len(self.states),)
-                }
-                lines.append((Line(frame.f_code.co_filename, running[frame]), firsts))
+                line = Line(frame.f_code.co_filename, running[frame])
+                lines.append((line, self._watched_parts({**frame.f_locals, "": result})))
             if event == "line":
                 running[frame] = frame.f_lineno
             return follow
@@ -134,7 +136,7 @@ def _interacting_runs(step: Callable[..., Any], start: NDArray[Any]) -> tuple[_R
     chains = unlike_count(start.shape, 3)
     states = np.repeat(start[None], chains, axis=0)
     for seed in range(_ROUNDS):
-        chain = -(seed % 2)
+        chain = -1 if seed % 2 else 0
         alone = _Run(states[[chain]], seed)
         alone.take(step)
         copies = _Run(np.repeat(alone.states, chains, axis=0), seed, chain, alone.draws.values)

@@ -81,9 +81,12 @@ def _put_under_mask(array: Traced, parts: Index, value: Any) -> bool:
         if not (value.matches(_flat_mask(mask)) and value.ndim == len(entry_shape) + 1):
             return False
         value = arranged(value.full, lambda x: x.reshape(mask.shape + x.shape[1:]))
-    elif math.prod(shape_of(value := as_array(value))[: -len(entry_shape) or None]) != 1:
-        return False
     else:
+        value = as_array(value)
+        # A value that has an entry for each selected one needs their number.
+        along_selection = shape_of(value)[: -len(entry_shape) or None]
+        if math.prod(along_selection) != 1:
+            return False
         value = _fitted(value, entry_shape) if np.size(value) > 1 else arranged(value, lambda x: x.reshape(()))
     truths = arranged(mask, lambda x: x.reshape(x.shape + (1,) * len(entry_shape)))
     view[...] = where(truths, value if is_real(array) else cast(value, array.dtype), view)
@@ -110,19 +113,31 @@ def _unmasked(parts: Index) -> Index:
     return tuple(as_array(part) for part in result)
 
 
+def _axes_spanned(part: Any, by_ellipsis: int) -> int:
+    """Return how many of the array's axes one part of an index stands for."""
+    if part is Ellipsis:
+        return by_ellipsis
+    return 0 if part is None else 1
+
+
+def _axes_after_index_arrays(parts: Index, by_ellipsis: int, result_axes: int) -> int:
+    """NumPy puts the axes of the index arrays where those stand if they are neighbours, and otherwise first."""
+    basic = [part is None or part is Ellipsis or type(part) is slice for part in parts]
+    arrays = [k for k, is_basic in enumerate(basic) if not is_basic]
+    own = max(len(shape_of(parts[k])) for k in arrays)
+    if any(basic[arrays[0] : arrays[-1]]):
+        return result_axes - own
+    before = sum(by_ellipsis if part is Ellipsis else 1 for part in parts[: arrays[0]])
+    return result_axes - before - own
+
+
 def _places(shape: tuple[int, ...], parts: Index) -> Any:
     """Return the places, first axis fastest, that an index of simulated integers picks."""
     builder = current_tracer().builder
-    at_zero = tuple(np.zeros(part.shape, np.intp) if isinstance(part, Traced) else part for part in parts)
-    places = np.arange(math.prod(shape)).reshape(shape, order="F")[at_zero]
-
-    # NumPy puts the axes of the index arrays where those stand if they are neighbours, and otherwise first.
-    spanned = len(shape) - sum(part is not None and part is not Ellipsis for part in parts)
-    basic = [part is None or part is Ellipsis or type(part) is slice for part in parts]
-    arrays = [k for k, is_basic in enumerate(basic) if not is_basic]
-    neighbours = not any(basic[arrays[0] : arrays[-1]])
-    before = sum(spanned if part is Ellipsis else 1 for part in parts[: arrays[0]]) if neighbours else 0
-    after = places.ndim - before - max(len(shape_of(parts[k])) for k in arrays)
+    # NumPy works out the places as if every simulated index were 0, and each then adds its own term.
+    places = np.arange(math.prod(shape)).reshape(shape, order="F")[tuple(map(_plain_part, parts))]
+    by_ellipsis = len(shape) - sum(_axes_spanned(part, 0) for part in parts)
+    after = _axes_after_index_arrays(parts, by_ellipsis, places.ndim)
 
     axis = 0
     for part in parts:
@@ -130,7 +145,7 @@ def _places(shape: tuple[int, ...], parts: Index) -> Any:
             checked = builder.exact(Op.INTEGER, integer_cells(part), integer_cells(shape[axis]), detail="index")
             term = Traced(checked.reshape(part.shape + (1,) * after), INTEGER)
             places = places + (term * math.prod(shape[:axis]) if axis else term)
-        axis += spanned if part is Ellipsis else part is not None
+        axis += _axes_spanned(part, by_ellipsis)
     return places
 
 

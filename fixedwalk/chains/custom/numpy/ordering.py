@@ -18,7 +18,7 @@ from fixedwalk.chains.custom.numpy.protocol import implements
 from fixedwalk.chains.custom.numpy.reductions import lined_up
 from fixedwalk.chains.custom.numpy.tracer import current_tracer, unsupported
 
-__all__ = ["insertion_places"]
+__all__: list[str] = []
 
 
 def _exchanges(count: int) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp]]]:
@@ -103,7 +103,7 @@ def _median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return only_where(~is_nan(values[..., -1]), middle)
 
 
-def insertion_places(table: Any, values: Any, side: str) -> Any:
+def _insertion_places(table: Any, values: Any, side: str) -> Any:
     """Count by bisection the entries of a sorted table that go before each value. No pair parts by it."""
     if side not in ("left", "right"):
         raise ValueError(f"side must be 'left' or 'right', and is {side!r}")
@@ -127,7 +127,7 @@ def insertion_places(table: Any, values: Any, side: str) -> Any:
 @implements(np.searchsorted)
 def _searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
     table, values = as_array(a), as_array(v)
-    places = insertion_places(table if sorter is None else get(table, sorter), values, side)
+    places = _insertion_places(table if sorter is None else get(table, sorter), values, side)
     return noted(places) if is_real(table) or is_real(values) else places
 
 
@@ -154,7 +154,7 @@ def _interpolate(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, 
     if shape_of(xp) != shape_of(fp) or not np.size(xp):
         raise ValueError("xp and fp must have the same length, of at least 1")
 
-    after = insertion_places(xp, x, "right")
+    after = _insertion_places(xp, x, "right")
     lower, upper = np.maximum(after - 1, 0), np.minimum(after, len(xp) - 1)
     x0, f0 = get(xp, lower), get(fp, lower)
     between = (lower != upper) & holds("not_equal", x, x0)

@@ -27,6 +27,9 @@ from fixedwalk.programs.instructions import Op
 
 __all__ = ["inner", "lined_up", "total"]
 
+#: The type in which NumPy adds or multiplies each kind of number.
+_WIDEST = {"f": np.float64, "u": np.uint64, "i": INTEGER, "b": INTEGER}
+
 
 def _axes(axis: Any, ndim: int) -> tuple[int, ...]:
     return tuple(sorted(normalize_axis_tuple(range(ndim) if axis is None else axis, ndim)))
@@ -37,7 +40,7 @@ def lined_up(x: Any, axis: Any, keepdims: bool = False) -> Any:
     shape = shape_of(x)
     axes = _axes(axis, len(shape))
     kept = [k for k in range(len(shape)) if k not in axes]
-    result = [1 if k in axes else shape[k] for k in (range(len(shape)) if keepdims else kept)]
+    result = [1 if k in axes else size for k, size in enumerate(shape)] if keepdims else [shape[k] for k in kept]
     count = math.prod(shape[k] for k in axes)
     return arranged(x, lambda entries: entries.transpose(*kept, *axes).reshape(*result, count))
 
@@ -66,9 +69,7 @@ def _running(ufunc: Any, terms: Traced) -> list[Any]:
 
 def _widened(x: Traced, dtype: Any) -> Any:
     """Convert the terms of a sum or a product as NumPy does."""
-    if dtype is None:
-        dtype = x.dtype if is_real(x) else np.uint64 if x.dtype.kind == "u" else INTEGER
-    return cast(x, dtype)
+    return cast(x, _WIDEST[x.dtype.kind] if dtype is None else dtype)
 
 
 @implements(np.sum)

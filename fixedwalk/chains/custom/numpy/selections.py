@@ -121,6 +121,22 @@ def _replaced(x: Any, replace: Any) -> Any:
     return type(x)(_replaced(part, replace) for part in x) if type(x) in (list, tuple) else x
 
 
+def _spares_first_axis(function: Any, args: Any, kwargs: dict[str, Any], selections: list[Selected]) -> bool:
+    """Tell whether a function that works along axes leaves that of the selections alone."""
+    if function in (np.concatenate, np.stack) and len(selections) != len(args[0]):
+        return False
+    position, default = _AXES[function]
+    axis = args[position] if len(args) > position else kwargs.get("axis", default)
+    ndim = selections[0].ndim + (function is np.stack)
+    return axis is not None and all(k % ndim != 0 for k in np.ravel(axis))
+
+
+def _same_for_all_entries(operand: Any, ndim: int) -> bool:
+    """Tell whether an operand broadcasts against a selection of so many axes, however many entries that has."""
+    shape = shape_of(operand)
+    return len(shape) < ndim or (len(shape) == ndim and shape[0] == 1)
+
+
 def _treats_entries_alone(function: Any, args: Any, kwargs: dict[str, Any], selections: list[Selected]) -> bool:
     first = selections[0]
     if not all(x.matches(first.mask) and x.ndim == first.ndim for x in selections):
@@ -128,14 +144,12 @@ def _treats_entries_alone(function: Any, args: Any, kwargs: dict[str, Any], sele
     if function in (np.matmul, np.dot):
         return args[0] is first and first.ndim == 2 and len(selections) == 1 and np.ndim(args[1]) in (1, 2)
     if function in _AXES:
-        position, default = _AXES[function]
-        axis = args[position] if len(args) > position else kwargs.get("axis", default)
-        whole = function not in (np.concatenate, np.stack) or len(selections) == len(args[0])
-        return whole and axis is not None and all(k % (first.ndim + (function is np.stack)) for k in np.ravel(axis))
+        return _spares_first_axis(function, args, kwargs, selections)
+    if function is np.where and len(args) != 3:
+        return False
     if function in ELEMENTWISE or (isinstance(function, np.ufunc) and function.signature is None):
         others = [x for x in (*args, *kwargs.values()) if not isinstance(x, Selected | type | np.dtype | str)]
-        lengths = [shape_of(x)[: len(shape_of(x)) - first.ndim + 1] for x in others if len(shape_of(x)) >= first.ndim]
-        return all(length == (1,) for length in lengths) and (function is not np.where or len(args) == 3)
+        return all(_same_for_all_entries(x, first.ndim) for x in others)
     return False
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.special
 
 from fixedwalk.chains.custom.numpy.dispatch import as_array, depends_on_run
-from fixedwalk.chains.custom.numpy.elementwise import arithmetic, compare, exactly, function, where
+from fixedwalk.chains.custom.numpy.elementwise import arithmetic, compare, exact_function, exactly, function, where
 from fixedwalk.chains.custom.numpy.formulas import (
     as_operand,
     holds,
@@ -131,8 +131,8 @@ def _log_ndtr(x: Any) -> Any:
 def _gamma(x: Any) -> Any:
     x = as_operand(x)
     # Below zero the sign alternates from one pole to the next.
-    rest = arithmetic(Op.FUNCTION, x, exactly(2.0), detail="fmod", rounds=Rounds.NEVER)
-    whole = compare("equal", x, arithmetic(Op.FUNCTION, x, detail="floor", rounds=Rounds.NEVER))
+    rest = exact_function("fmod", x, exactly(2.0))
+    whole = compare("equal", x, exact_function("floor", x))
     size = np.exp(function("gammaln", only_where(~(whole & _below(x, 0.0)), x)))
     return where(np.signbit(x) & ~_below(rest, -1.0), negated(size), size)
 

@@ -174,11 +174,8 @@ class Surroundings:
 
     def _visit(self, name: str, value: Any, names: frozenset[str]) -> None:
         """Find the places inside a value. Of a module's, only the `names` that the code mentions."""
-        key: Any
         if isinstance(value, ModuleType):
-            for key in names & vars(value).keys() if _is_users(value.__name__) else ():
-                if (id(vars(value)), key) not in self._slots:
-                    self._add(_item(f"{name}.{key}", vars(value), key), vars(value), key, names)
+            self._visit_module(name, value, names)
             return
         if id(value) in self._seen:
             return
@@ -198,19 +195,36 @@ class Surroundings:
         elif isinstance(value, tuple) and len(value) <= _MOST_ITEMS:
             self._waiting += [(name, part, names) for part in (*value, type(value))]
         elif isinstance(value, dict | list) and len(value) <= _MOST_ITEMS:
-            self._tables += [value] if isinstance(value, dict) else []
-            for key in list(value) if isinstance(value, dict) else range(len(value)):
-                self._add(_item(f"{name}[{key!r}]", value, key), value, key)
+            self._visit_items(name, value)
         elif isinstance(value, type):
             self._visit_class(value)
         elif _is_users(type(value).__module__) or isinstance(value, SimpleNamespace):
-            self._waiting.append((name, type(value), names))
-            self._tables.append(getattr(value, "__dict__", {}))
-            for key in [*getattr(value, "__dict__", ()), *getattr(type(value), "__slots__", ())]:
-                if not key.startswith("__"):
-                    self._add(_attribute(f"{name}.{key}", value, key), value, key)
+            self._visit_object(name, value, names)
         elif callable(value):
             self._waiting.append((name, getattr(value, "__wrapped__", None), names))
+
+    def _visit_module(self, name: str, module: ModuleType, names: frozenset[str]) -> None:
+        if not _is_users(module.__name__):
+            return
+        table = vars(module)
+        for key in names & table.keys():
+            if (id(table), key) not in self._slots:
+                self._add(_item(f"{name}.{key}", table, key), table, key, names)
+
+    def _visit_items(self, name: str, container: dict[Any, Any] | list[Any]) -> None:
+        keys: Any = range(len(container))
+        if isinstance(container, dict):
+            self._tables.append(container)
+            keys = list(container)
+        for key in keys:
+            self._add(_item(f"{name}[{key!r}]", container, key), container, key)
+
+    def _visit_object(self, name: str, value: Any, names: frozenset[str]) -> None:
+        self._waiting.append((name, type(value), names))
+        self._tables.append(getattr(value, "__dict__", {}))
+        for key in [*getattr(value, "__dict__", ()), *getattr(type(value), "__slots__", ())]:
+            if not key.startswith("__"):
+                self._add(_attribute(f"{name}.{key}", value, key), value, key)
 
     def _visit_function(self, function: FunctionType) -> None:
         code = function.__code__
@@ -226,8 +240,9 @@ class Surroundings:
             self._add(_item(name, function.__globals__, name), function.__globals__, name, names)
 
     def _visit_class(self, kind: type) -> None:
-        for base in kind.__mro__:
-            for key, value in list(vars(base).items()) if _is_users(base.__module__) else ():
+        own_bases = [base for base in kind.__mro__ if _is_users(base.__module__)]
+        for base in own_bases:
+            for key, value in list(vars(base).items()):
                 if isinstance(value, np.ndarray | int | float | Iterator | CACHED) and not key.startswith("__"):
                     self._add(_attribute(f"{base.__name__}.{key}", base, key), base, key)
                 elif not key.startswith("__") or isinstance(value, FunctionType):

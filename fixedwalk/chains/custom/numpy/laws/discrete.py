@@ -9,12 +9,12 @@ import numpy as np
 
 from fixedwalk.chains.custom.numpy.arrays import INTEGER, is_real, shape_of
 from fixedwalk.chains.custom.numpy.dispatch import as_array, depends_on_run
-from fixedwalk.chains.custom.numpy.elementwise import cast, compare, noted, require, where
+from fixedwalk.chains.custom.numpy.elementwise import cast, compare, floored, noted, require, where
 from fixedwalk.chains.custom.numpy.formulas import stored_real
 from fixedwalk.chains.custom.numpy.generator import SimulatedGenerator, draw_shape, law
 from fixedwalk.chains.custom.numpy.laws.gammas import gammas
 from fixedwalk.chains.custom.numpy.laws.parameters import meets, probability, real, unless_zero
-from fixedwalk.chains.custom.numpy.laws.ratio_of_uniforms import binomials, floored, poissons
+from fixedwalk.chains.custom.numpy.laws.ratio_of_uniforms import binomials, poissons
 from fixedwalk.chains.custom.numpy.laws.tables import Binomial, Poisson, from_tables
 from fixedwalk.chains.custom.numpy.laws.uniforms import below_one, exponentials
 from fixedwalk.chains.custom.numpy.laws.weights import splits

@@ -15,17 +15,14 @@ import mpmath
 import numpy as np
 from numpy.typing import NDArray
 
-from fixedwalk.chains.custom.numpy.arrays import INTEGER, Traced
-from fixedwalk.chains.custom.numpy.elementwise import arithmetic, compare, noted, where
+from fixedwalk.chains.custom.numpy.elementwise import compare, floored, noted, where
 from fixedwalk.chains.custom.numpy.formulas import stored_real
 from fixedwalk.chains.custom.numpy.generator import SimulatedGenerator
 from fixedwalk.chains.custom.numpy.indexing import get
 from fixedwalk.chains.custom.numpy.laws.parameters import meets, unless_zero
 from fixedwalk.chains.custom.numpy.laws.rejection import first_accepted
-from fixedwalk.chains.custom.numpy.tracer import current_tracer
-from fixedwalk.programs.instructions import Op, Rounds
 
-__all__ = ["binomials", "floored", "poissons"]
+__all__ = ["binomials", "poissons"]
 
 #: Attempts fail most often at a mean near ¼, where 68% do.
 _REJECTION = 0.68
@@ -33,12 +30,6 @@ _REJECTION = 0.68
 _REACH = 16
 #: From here on, two terms of Stirling's series leave less than 2**-60.
 _TABULATED = 1024
-
-
-def floored(x: Any) -> Traced:
-    """Round down to an integer. No pair parts by it, since the attempt may yet be discarded."""
-    whole = arithmetic(Op.FUNCTION, x, detail="floor", rounds=Rounds.NEVER)
-    return Traced(current_tracer().builder.exact(Op.TO_INTEGER, whole.cells), INTEGER)
 
 
 @functools.cache
