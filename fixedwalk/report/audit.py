@@ -30,6 +30,8 @@ _FITNESS_CLAUSES = {
     "harmful": "it harms the chain's estimates (measured)",
     "undecided": "whether it is good enough for the run is undecided",
 }
+#: How a sentence begins with a source that has no name.
+_UNNAMED = {"an array": "The array", "standard input": "Standard input"}
 _LONG_RECURRENCE = 128
 
 
@@ -50,7 +52,8 @@ def _answer(result: Audit) -> str:
         clauses = [f"The law of {result.source} is within {at_most(result.prohorov.upper)} of the ideal one (proved)"]
         clauses.append(verdict_clause("it", result.verdict, result.findings, counted(result.samples, "draw")))
     else:
-        clauses = [verdict_clause(result.source, result.verdict, result.findings, counted(result.samples, "value"))]
+        subject = _UNNAMED.get(result.source, result.source)
+        clauses = [verdict_clause(subject, result.verdict, result.findings, counted(result.samples, "value"))]
     if not result.enough_bits:
         clauses.append(f"it has fewer than the {result.min_bits:g} effective bits asked for")
     if result.fitness:

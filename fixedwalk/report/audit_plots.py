@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fixedwalk.audits.laws.standard import NORMAL
-from fixedwalk.report.figures import COLOURS, new_figure
+from fixedwalk.report.figures import BLUE, new_figure
 from fixedwalk.report.wording import printable
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def _correlations(panel: Any, curves: Curves) -> None:
 
 
 def _pairs(panel: Any, first: Any, second: Any, title: str) -> None:
-    panel.plot(first, second, ".", markersize=1.5, color=COLOURS[0], rasterized=True)
+    panel.plot(first, second, ".", markersize=1.5, color=BLUE, rasterized=True)
     panel.set(title=title, xlabel="a value's ideal CDF", ylabel="the next value's")
     panel.locator_params(axis="x", nbins=5)
     panel.grid(visible=False)

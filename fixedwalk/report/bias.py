@@ -3,34 +3,28 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fixedwalk.report.figures import COLOURS, new_figure
+from fixedwalk.report.figures import GREEN, ORANGE, RED, new_figure
 from fixedwalk.report.page import Fact, Page, PageTable
 from fixedwalk.report.runs import machine_facts, walk_fact
-from fixedwalk.report.wording import counted, number, percent, printable
+from fixedwalk.report.wording import counted, number, percent, printable, round_count
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from fixedwalk.experiments.bias.result import Asked, Bias
+    from fixedwalk.experiments.bias.result import Asked, Bias, Quantity
 
-__all__ = ["VERDICT_COLOURS", "asked_facts", "draw_intervals", "page", "plot", "round_count", "worst_first"]
+__all__ = ["asked_facts", "draw_intervals", "page", "plot", "worst_interval"]
 
-VERDICT_COLOURS = {"enough": COLOURS[2], "harmful": COLOURS[1], "undecided": COLOURS[4]}
+_VERDICT_COLOURS = {"enough": GREEN, "harmful": RED, "undecided": ORANGE}
 
 #: So many quantities are printed, and so many drawn.
-_PRINTED, _DRAWN = 6, 12
-
-
-def round_count(count: float | None) -> str:
-    """Round an estimated count down to two digits."""
-    if count is None or not math.isfinite(count) or count < 1:
-        return number(count, 1)
-    unit = 10 ** max(math.floor(math.log10(count)) - 1, 0)
-    return f"{int(count // unit) * unit:,}"
+_PRINTED = 6
+_DRAWN = 12
 
 
 def asked_facts(result: Asked) -> list[Fact]:
@@ -44,7 +38,7 @@ def asked_facts(result: Asked) -> list[Fact]:
     ]
 
 
-def worst_first(result: Bias) -> list[str]:
+def _worst_first(result: Bias) -> list[str]:
     """Return the quantities' names: the one that decides the verdict, then those with the largest biases."""
 
     def rank(name: str) -> tuple[bool, float]:
@@ -57,15 +51,22 @@ def worst_first(result: Bias) -> list[str]:
 
 def _table(result: Bias) -> PageTable:
     rows = []
-    for name in worst_first(result)[:_PRINTED]:
+    for name in _worst_first(result)[:_PRINTED]:
         quantity = result.quantities[name]
         interval = f"{number(quantity.lower, 2)} to {number(quantity.upper, 2)}"
-        figures = quantity.difference, quantity.ideal
-        rows.append([name, number(quantity.bias, 2), interval, *map(number, figures), number(quantity.variance_ratio)])
+        figures = quantity.difference, quantity.ideal, quantity.variance_ratio
+        rows.append([name, number(quantity.bias, 2), interval, *map(number, figures)])
     count = len(result.quantities)
     which = "Quantities" if len(rows) == count else f"The worst {len(rows)} of {count:,} quantities"
     columns = ["quantity", "bias (sd)", "interval (sd)", "bias (own units)", "ideal", "variance ratio"]
     return PageTable(columns, rows, f"{which} (measured)")
+
+
+def _table_notes(result: Bias) -> list[str]:
+    # Only a mean has no mark.
+    if all(math.isnan(result.quantities[name].mark) for name in _worst_first(result)[:_PRINTED]):
+        return []
+    return ["In the table, a spread is a mean squared deviation, and a point is the share of draws up to it."]
 
 
 def _measured_facts(result: Bias) -> list[Fact]:
@@ -102,30 +103,46 @@ def page(result: Bias) -> Page:
     facts = [walk_fact(result.walk), *machine_facts(result.machine), *asked_facts(result)]
     if not result.quantities:
         return Page(result.sentence, facts, notes=result.notes)
-    return Page(
-        result.sentence, [*facts, *_measured_facts(result)], [_table(result)], [*_advice(result), *result.notes]
-    )
+    notes = [*_table_notes(result), *_advice(result), *result.notes]
+    return Page(result.sentence, [*facts, *_measured_facts(result)], [_table(result)], notes)
 
 
-def draw_intervals(panel: Any, lines: list[tuple[str, Bias, str | None]], tolerance: float) -> None:
-    """Draw, for each label, the interval of one of a result's quantities against the tolerance."""
-    panel.axvspan(-tolerance, tolerance, color=VERDICT_COLOURS["enough"], alpha=0.15, linewidth=0)
+class Interval(NamedTuple):
+    """A line of a plot: its label, and the quantity to draw, if there is one."""
+
+    label: str
+    quantity: Quantity | None
+
+
+def worst_interval(label: str, result: Bias) -> Interval:
+    """Return the line for a result's worst quantity, labelled with the name of that or else with the verdict."""
+    return Interval(f"{label}: {result.worst or result.verdict}", result.quantities.get(result.worst or ""))
+
+
+def _colour(quantity: Quantity, tolerance: float) -> str:
+    if -tolerance <= quantity.lower and quantity.upper <= tolerance:
+        return _VERDICT_COLOURS["enough"]
+    outside = quantity.lower > tolerance or quantity.upper < -tolerance
+    return _VERDICT_COLOURS["harmful" if outside else "undecided"]
+
+
+def draw_intervals(panel: Any, intervals: Sequence[Interval], tolerance: float) -> None:
+    """Draw some intervals against the tolerance."""
+    panel.axvspan(-tolerance, tolerance, color=_VERDICT_COLOURS["enough"], alpha=0.15, linewidth=0)
     panel.axvline(0, color="black", linewidth=0.6)
     reach = 1.3 * tolerance
-    for place, (_, result, name) in enumerate(lines):
-        quantity = result.quantities.get(name or "")
+    for place, (_, quantity) in enumerate(intervals):
         if quantity is None or not math.isfinite(quantity.upper - quantity.lower):
             panel.text(0, place, "no finite average", ha="center", va="center", color="grey")
             continue
-        inside = -tolerance <= quantity.lower and quantity.upper <= tolerance
-        outside = quantity.lower > tolerance or quantity.upper < -tolerance
-        colour = VERDICT_COLOURS["enough" if inside else "harmful" if outside else "undecided"]
-        panel.errorbar(quantity.bias, place, xerr=quantity.upper - quantity.bias, fmt="o", color=colour, capsize=3)
+        margin = quantity.upper - quantity.bias
+        panel.errorbar(quantity.bias, place, xerr=margin, fmt="o", color=_colour(quantity, tolerance), capsize=3)
         reach = max(reach, -quantity.lower, quantity.upper)
+
     if reach > 20 * tolerance:
         panel.set_xscale("symlog", linthresh=2 * tolerance)
-    panel.set_yticks(range(len(lines)), [printable(label) for label, _, _ in lines], parse_math=False)
-    panel.set(xlim=(-1.1 * reach, 1.1 * reach), ylim=(len(lines) - 0.4, -0.6))
+    panel.set_yticks(range(len(intervals)), [printable(label) for label, _ in intervals], parse_math=False)
+    panel.set(xlim=(-1.1 * reach, 1.1 * reach), ylim=(len(intervals) - 0.4, -0.6))
     panel.set_xlabel("bias in standard deviations; the band is the tolerance")
     panel.grid(False, axis="y")
 
@@ -133,7 +150,7 @@ def draw_intervals(panel: Any, lines: list[tuple[str, Bias, str | None]], tolera
 def _draw_laws(panel: Any, result: Bias) -> None:
     """Draw the two distribution functions. Unlike histograms, they need no bins that could alias with a grid."""
     ideal = np.sort(result.laws["ideal"])
-    for side, colour in (("ideal", "black"), ("machine", COLOURS[1])):
+    for side, colour in (("ideal", "black"), ("machine", RED)):
         values = np.sort(result.laws[side])
         shares = np.arange(1, len(values) + 1) / len(values)
         every = max(len(values) // 2000, 1)
@@ -156,6 +173,7 @@ def plot(result: Bias) -> Figure:
         panel.set_axis_off()
         return figure
     figure, (intervals, laws) = new_figure(result.sentence, columns=2)
-    draw_intervals(intervals, [(name, result, name) for name in worst_first(result)[:_DRAWN]], result.tolerance)
+    worst = [Interval(name, result.quantities[name]) for name in _worst_first(result)[:_DRAWN]]
+    draw_intervals(intervals, worst, result.tolerance)
     _draw_laws(laws, result)
     return figure

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from fixedwalk.report.bias import asked_facts, draw_intervals
+from fixedwalk.report.bias import asked_facts, draw_intervals, worst_interval
 from fixedwalk.report.figures import new_figure
 from fixedwalk.report.page import Page, PageTable
 from fixedwalk.report.runs import walk_fact
@@ -45,6 +45,6 @@ def page(result: BiasByFormat) -> Page:
 def plot(result: BiasByFormat) -> Figure:
     """Draw each format's worst interval against the tolerance."""
     figure, (panel,) = new_figure(_sentence(result))
-    lines = [(f"{name}: {found.worst or found.verdict}", found, found.worst) for name, found in result.formats.items()]
-    draw_intervals(panel, lines, result.tolerance)
+    intervals = [worst_interval(name, found) for name, found in result.formats.items()]
+    draw_intervals(panel, intervals, result.tolerance)
     return figure

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from fixedwalk.report.bound import THEOREM_WORDS
-from fixedwalk.report.figures import COLOURS, new_figure
+from fixedwalk.report.figures import BLUE, GREEN, RED, new_figure
 from fixedwalk.report.page import Fact, Page, PageTable
 from fixedwalk.report.runs import lam_words, machine_facts, row_label, walk_fact, walk_name
 from fixedwalk.report.wording import at_most, counted, listed, number, percent
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 __all__ = ["ANSWER_COLOURS", "page", "plot", "unit", "width_facts"]
 
-ANSWER_COLOURS = {"proved": COLOURS[2], "measured": COLOURS[0], "too_few": COLOURS[1]}
+ANSWER_COLOURS = {"proved": GREEN, "measured": BLUE, "too_few": RED}
 
 
 def unit(floating: bool) -> str:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-from fixedwalk.report.bias import asked_facts, draw_intervals
-from fixedwalk.report.figures import COLOURS, new_figure
+from fixedwalk.report.bias import asked_facts, draw_intervals, worst_interval
+from fixedwalk.report.figures import RED, new_figure
 from fixedwalk.report.page import Fact, Page
 from fixedwalk.report.runs import walk_fact
 from fixedwalk.report.snippets import as_call, as_options
@@ -28,7 +30,10 @@ _PART_WORDS = {
 }
 _REMEDY_WORDS = {"summation": "pairwise sums", "accumulator": "a wider accumulator"}
 #: The first sentence names so many parts, and the plot shows so many.
-_NAMED, _DRAWN = 4, 12
+_NAMED = 4
+_DRAWN = 12
+#: An error of more spreads than this, which may be infinite, is drawn as this.
+_LONGEST_BAR = 100
 #: An empty line among the facts.
 _GAP = ("", "")
 
@@ -38,7 +43,8 @@ def _part_words(part: str) -> str:
 
 
 def _sentence(result: Blame) -> str:
-    name, parts = result.before.name, [_part_words(part) for part in result.parts]
+    name = result.before.name
+    parts = [_part_words(part) for part in result.parts]
     if result.status == "enough":
         return f"{name} is enough, so nothing is to blame."
     if result.status == "unmended":
@@ -81,19 +87,24 @@ def page(result: Blame) -> Page:
     return Page(_sentence(result), facts, notes=[*notes, *result.notes])
 
 
+def _draw_local_errors(panel: Any, errors: Mapping[str, float], blamed: Sequence[str]) -> None:
+    lengths = [min(error, _LONGEST_BAR) for error in errors.values()]
+    colours = [RED if part in blamed else "grey" for part in errors]
+    panel.barh(range(len(errors)), lengths, color=colours, log=True)
+    # From a whole decade below the least, the bars have lengths that can be compared and ticks that do not crowd.
+    panel.set_xlim(left=10 ** (math.floor(math.log10(min(lengths))) - 1))
+    panel.set_yticks(range(len(errors)), map(printable, errors), parse_math=False)
+    panel.set(xlabel="error of one step, in spreads; the parts blamed are in colour", ylim=(len(errors) - 0.4, -0.6))
+    panel.grid(False, axis="y")
+
+
 def plot(result: Blame) -> Figure:
     """Draw the worst bias before and after, and the parts' local errors."""
     errors = {part: error for part, error in list(result.local_errors.items())[:_DRAWN] if error > 0}
     figure, panels = new_figure(_sentence(result), columns=2 if errors else 1)
     judged = {"as given": result.before, "mended": result.after}
-    lines = [
-        (f"{label}: {found.worst or found.verdict}", found, found.worst) for label, found in judged.items() if found
-    ]
-    draw_intervals(panels[0], lines, result.tolerance)
+    intervals = [worst_interval(label, found) for label, found in judged.items() if found]
+    draw_intervals(panels[0], intervals, result.tolerance)
     if errors:
-        colours = [COLOURS[1] if part in result.parts else "grey" for part in errors]
-        panels[1].barh(range(len(errors)), [min(error, 100) for error in errors.values()], color=colours, log=True)
-        panels[1].set_yticks(range(len(errors)), map(printable, errors), parse_math=False)
-        panels[1].set(xlabel="error of one step, in spreads", ylim=(len(errors) - 0.4, -0.6))
-        panels[1].grid(False, axis="y")
+        _draw_local_errors(panels[1], errors, result.parts)
     return figure

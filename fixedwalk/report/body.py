@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from fixedwalk.report.figures import COLOURS, new_figure
+from fixedwalk.report.figures import GREEN, RED, new_figure
 from fixedwalk.report.page import Page
-from fixedwalk.report.wording import counted, number
+from fixedwalk.report.wording import counted, number, round_count
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -20,14 +20,11 @@ _SHOWN = 6
 
 
 def _answer(result: BodyDescription) -> str:
-    kind = "body given by a membership function" if result.kind == "membership function" else result.kind
+    shape = f"has {counted(result.dimension, 'dimension')}"
     if result.long:
-        kind = f"long, thin {kind}"
-    article = "an" if kind[0] in "aeiou" else "a"
-    return (
-        f"{result.name} is {article} {kind} in {counted(result.dimension, 'dimension')}, which the ball walk crosses "
-        f"in about {number(result.crossing_steps, 2)} accepted steps (estimated)."
-    )
+        shape += " and is long and thin"
+    steps = round_count(result.crossing_steps)
+    return f"The ball walk takes about {steps} accepted steps to cross {result.name}, which {shape} (estimated)."
 
 
 def page(result: BodyDescription) -> Page:
@@ -40,6 +37,7 @@ def page(result: BodyDescription) -> Page:
     if len(result.center) > _SHOWN:
         center.append("...")
     facts = [
+        ("kind", result.kind),
         ("dimension", dimension),
         ("inradius", number(result.inradius, 6)),
         ("centre", f"({', '.join(center)})"),
@@ -47,11 +45,11 @@ def page(result: BodyDescription) -> Page:
         ("grid lies in", result.coordinates),
         ("magnitudes", f"at most {number(result.magnitude)} in those coordinates"),
         ("default radius", number(result.radius)),
-        ("steps to cross", f"{number(result.crossing_steps, 2)} accepted, at that radius (estimated)"),
+        ("steps to cross", f"{round_count(result.crossing_steps)} accepted, at that radius (estimated)"),
         ("spread starts", result.starts),
     ]
     if result.inequalities is not None:
-        facts.insert(0, ("rows", f"inequalities {result.inequalities:,}, equalities {result.equalities:,}"))
+        facts.insert(1, ("rows", f"inequalities {result.inequalities:,}, equalities {result.equalities:,}"))
     notes = list(result.notes)
     if flat:
         notes.append("The body is flat. The walk runs in its affine hull; draws come back in your coordinates.")
@@ -73,8 +71,8 @@ def plot(result: BodyDescription) -> Figure:
     lengths = [*result.reach, result.inradius, result.radius]
     panel.set(yscale="log", ylim=(min(lengths) / 2, 2 * max(lengths)))
     panel.plot(range(1, result.dimension + 1), result.reach, "o", markersize=4, label="reach (upper bound)")
-    panel.axhline(result.inradius, color=COLOURS[1], label="inradius")
-    panel.axhline(result.radius, color=COLOURS[2], linestyle="--", label="default radius")
+    panel.axhline(result.inradius, color=RED, label="inradius")
+    panel.axhline(result.radius, color=GREEN, linestyle="--", label="default radius")
     panel.set(xlabel="coordinate of the walk", ylabel="distance from the centre")
     panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     figure.legend(loc="outside lower center", ncols=3, frameon=False)

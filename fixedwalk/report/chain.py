@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from fixedwalk.report.figures import COLOURS, new_figure
+from fixedwalk.report.figures import BLUE, GREEN, new_figure
 from fixedwalk.report.page import Fact, Page, PageTable
 from fixedwalk.report.theorem import allowance, regime_text
 from fixedwalk.report.wording import number
@@ -107,8 +107,8 @@ def plot(result: ChainComparison) -> Figure:
     axes.plot(times, distances, "o-", markersize=4, label="true, from the worst start")
     axes.step(times, bounds, where="post", label="the theorem's bound")
     if result.gap > _NOISE:
-        axes.axhline(result.gap, color=COLOURS[0], linestyle=":", label="long-run gap")
-    axes.axhline(result.epsilon, color=COLOURS[2], linestyle="--", label=f"ε = {number(result.epsilon)}")
+        axes.axhline(result.gap, color=BLUE, linestyle=":", label="long-run gap")
+    axes.axhline(result.epsilon, color=GREEN, linestyle="--", label=f"ε = {number(result.epsilon)}")
     axes.set(xscale="log", yscale="log", xlabel=f"step (τ = {result.tau:,})")
     axes.set_ylabel(f"Prohorov distance, λ = {number(result.lam)}")
     axes.legend()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from fixedwalk.report.bias import asked_facts, draw_intervals
+from fixedwalk.report.bias import asked_facts, draw_intervals, worst_interval
 from fixedwalk.report.bias_by_format import format_table
 from fixedwalk.report.bits import unit, width_facts
 from fixedwalk.report.figures import new_figure
@@ -47,5 +47,5 @@ def plot(result: EstimateBits) -> Figure:
     figure, (panel,) = new_figure(_sentence(result))
     widths = {f"{result.too_few} bits": result.witness, f"{result.measured} bits": result.evidence}
     judged = {**widths, **(result.formats or {})}
-    draw_intervals(panel, [(label, found, found.worst) for label, found in judged.items() if found], result.tolerance)
+    draw_intervals(panel, [worst_interval(label, found) for label, found in judged.items() if found], result.tolerance)
     return figure

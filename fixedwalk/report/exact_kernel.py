@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fixedwalk.report.figures import COLOURS, new_figure
+from fixedwalk.report.figures import BLUE, RED, new_figure
 from fixedwalk.report.page import Page
 from fixedwalk.report.runs import machine_facts, walk_fact
 from fixedwalk.report.wording import number
@@ -77,7 +77,7 @@ def page(kernel: ExactKernel) -> Page:
 def _draw(figure: Figure, axes: Any, points: NDArray[np.float64], heights: NDArray[np.float64], label: str) -> None:
     """Draw a law on a line as spikes, and one in the plane as coloured cells."""
     if points.shape[1] == 1:
-        axes.vlines(points[:, 0], 0, heights, color=COLOURS[0], linewidth=1 if len(points) > 80 else 2)
+        axes.vlines(points[:, 0], 0, heights, color=BLUE, linewidth=1 if len(points) > 80 else 2)
         axes.plot(points[:, 0], heights, ".", markersize=2 if len(points) > 80 else 6)
         axes.set(xlabel="x", ylabel=label, ylim=(0, None))
     elif len(points):
@@ -95,7 +95,7 @@ def plot(kernel: ExactKernel) -> Figure:
     figure, (law, moves) = new_figure(f"{title}, FROZEN" if kernel.frozen else title, columns=2)
     _draw(figure, law, kernel.states, kernel.density, "probability, with uniform as 1")
     if kernel.states.shape[1] == 1:
-        law.axhline(1, color=COLOURS[1], linewidth=1)
+        law.axhline(1, color=RED, linewidth=1)
     law.set_title(f"stationary law from {_point(kernel.start)}")
     _draw(figure, moves, kernel.moves, kernel.move_probabilities, "probability")
     moves.set_title("proposed move")

@@ -11,10 +11,14 @@ from fixedwalk.report.wording import printable
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["COLOURS", "new_figure"]
+__all__ = ["BLUE", "COLOURS", "GREEN", "ORANGE", "RED", "new_figure"]
 
 #: Okabe and Ito's colours, which stay distinct for colour-blind readers.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+BLUE = "#0072B2"
+RED = "#D55E00"
+GREEN = "#009E73"
+ORANGE = "#E69F00"
+COLOURS = (BLUE, RED, GREEN, "#CC79A7", ORANGE, "#56B4E9", "#000000")
 
 
 def new_figure(title: str, rows: int = 1, columns: int = 1) -> tuple[Figure, list[Any]]:

@@ -92,6 +92,8 @@ def _machine_line(points: Points) -> str:
         return {key.removeprefix(prefix): mode for key, mode in first.items() if key.startswith(prefix) and mode}
 
     modes = [f"rounding {common('rounding')}"]
+    if template := first.get("template"):
+        modes.insert(0, f"{template} at each width")
     modes += own_modes(by_row("row_rounding"), by_row("row_overflow"), first.get("machine.subnormals"))
     fused = ", fused products" if first.get("machine.fused") else ""
 

@@ -16,16 +16,13 @@ if TYPE_CHECKING:
 __all__ = ["page", "plot"]
 
 
-def _rate(family: Family) -> str:
-    return f"2^({family.slope:.2f}τ)" if family.exponential else f"τ^{family.slope:.2f}"
+def _rate(family: Family, time: str = "τ") -> str:
+    return f"2^({family.slope:.2f}{time})" if family.exponential else f"{time}^{family.slope:.2f}"
 
 
 def _answer(result: Regimes) -> str:
-    clauses = []
-    for name, family in result.families.items():
-        longer = "with each further step of it" if family.exponential else "when it doubles"
-        clauses.append(f"{2**-family.slope:.2g}-fold {longer} in the {name} regime")
-    return f"The step error that does harm falls as the mixing time grows: {listed(clauses)} (computed)."
+    rates = [f"{_rate(family, 't')} in the {name} regime" for name, family in result.families.items()]
+    return f"As the mixing time t grows, the step error that does harm falls like {listed(rates)} (computed)."
 
 
 def _table(name: str, family: Family) -> PageTable:

@@ -7,11 +7,13 @@ import math
 import re
 from collections.abc import Sequence
 
-__all__ = ["at_least", "at_most", "counted", "listed", "number", "percent", "printable"]
+__all__ = ["at_least", "at_most", "counted", "listed", "number", "percent", "printable", "round_count"]
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 #: A whole number is written in full up to this one, which takes 49 columns.
 _LARGEST_IN_FULL = 10**36
+#: An estimated count is written in full up to this one.
+_LARGEST_ROUND_COUNT = 1e15
 #: Below this, a float64 has lost digits.
 _TINY = 1e-300
 
@@ -48,6 +50,14 @@ def number(value: float | None, digits: int = 3) -> str:
         # Results give the least float64 for an error that is too small for one.
         return "<1e-323"
     return f"{float(value):.{digits}g}"
+
+
+def round_count(count: float) -> str:
+    """Round an estimated count down to two digits."""
+    if not 1 <= count < _LARGEST_ROUND_COUNT:
+        return number(count, 2)
+    unit = 10 ** max(math.floor(math.log10(count)) - 1, 0)
+    return f"{int(count // unit) * unit:,}"
 
 
 def _rounded(value: float, direction: str) -> str:

@@ -1,6 +1,7 @@
 """Every report leads with a plain sentence, fits 100 columns, and names the format as it was given."""
 
 import dataclasses
+import html
 import re
 import subprocess
 import unicodedata
@@ -80,7 +81,7 @@ RESULTS = {
     "audit": (lambda: fw.audit(normals(), column=1, law="normal"), "is flawed"),
     "exact audit": (lambda: fw.audit(lambda bits: bits / 256, input_bits=8, law="uniform"), "(proved)"),
     "streams": (lambda: fw.audit_streams(normals(), by="columns", law="normal"), "is flawed"),
-    "body": (lambda: fw.describe_body(body()), "long, thin"),
+    "body": (lambda: fw.describe_body(body()), "long and thin"),
     "chains": (lambda: fw.compare_chains([[0.9, 0.1], [0.3, 0.7]], bits=2), "does not settle"),
     "regimes": (lambda: fw.regimes(sizes=2), "(computed)"),
     "theorem": (lambda: fw.theorem(lipschitz=3, tau=10**30, epsilon=0.01), "Proved"),
@@ -123,6 +124,12 @@ def test_each_report_leads_with_its_answer_and_fits(results):
         cells = [cell for table in page.tables for row in table.rows for cell in row]
         figures = {cell for cell in cells if re.fullmatch(r"[-+\d.,e]+", cell)}
         assert figures <= set(text.split()), name
+
+
+def test_verdicts_can_be_drawn_and_lead_a_notebooks_page(results):
+    for name in ("blame", "formats", "estimates", "bias"):
+        assert results[name].plot().axes[0].get_yticklabels(), name
+        assert results[name]._repr_html_().startswith(f"<p><b>{html.escape(results[name].page().answer)}"), name
 
 
 def test_every_kind_of_result_is_in_that_table(results):
