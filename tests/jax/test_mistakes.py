@@ -6,7 +6,9 @@ import blackjax
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro
 import pytest
+from numpyro.infer import MCMC, NUTS
 
 import fixedwalk as fw
 
@@ -18,7 +20,15 @@ def walk(key, state):
     return jax.tree.map(lambda x: x + jax.random.normal(key, x.shape), state)
 
 
+def model():
+    numpyro.sample("mu", numpyro.distributions.Normal())
+
+
 CALLS = {
+    "is no numpyro.infer.MCMC; give one like MCMC(NUTS(model)": lambda: fw.from_numpyro(model),
+    "mcmc=NUTS is no numpyro.infer.MCMC": lambda: fw.from_numpyro(NUTS(model)),
+    "call mcmc.run or mcmc.warmup first": lambda: fw.from_numpyro(MCMC(NUTS(model), num_warmup=1, num_samples=1)),
+    "is a whole kernel; give its step": lambda: fw.from_jax(blackjax.mala(jnp.sum, 0.1), VECTOR),
     "returned None for a state of float32[3]": lambda: fw.from_jax(lambda key, x: None, VECTOR),
     "returned {'mu': float32[]} for a state of {'mu': float32[], 'theta': float32[3]}": lambda: fw.from_jax(
         lambda key, state: {"mu": state["mu"]}, PARTS

@@ -73,6 +73,8 @@ def from_jax(
     from fixedwalk.chains.custom.jax.blackjax_kernels import own_name, refresh_of
     from fixedwalk.chains.custom.jax.states import chain_of
 
+    if not callable(step) and callable(getattr(step, "step", None)):
+        raise InputError("step= is a whole kernel; give its step, as in from_jax(kernel.step, kernel.init(position)).")
     if not callable(step):
         raise InputError(f"step={shown(step)} is no function; give one like step(key, state), such as kernel.step.")
     if isinstance(position, str):

@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 from numpyro.infer import MCMC
+from numpyro.infer.mcmc import MCMCKernel
 from numpyro.primitives import Messenger
 
 from fixedwalk.chains.custom.chain import Chain
@@ -71,7 +72,8 @@ def _refresh_of(sampler: Any, state: Any, args: Any, kwargs: Any) -> Callable[[A
 
 def _check_run(mcmc: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
     if not isinstance(mcmc, MCMC):
-        raise InputError(f"mcmc={shown(mcmc)} is no numpyro.infer.MCMC; give one like MCMC(NUTS(model), ...).")
+        given = type(mcmc).__name__ if isinstance(mcmc, MCMCKernel) else getattr(mcmc, "__name__", shown(mcmc))
+        raise InputError(f"mcmc={given} is no numpyro.infer.MCMC; give one like MCMC(NUTS(model), ...).")
     if mcmc.last_state is None:
         raise InputError(
             "the MCMC has not run, so it has no step size and no state; call mcmc.run or mcmc.warmup first."

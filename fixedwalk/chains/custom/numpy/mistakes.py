@@ -31,8 +31,7 @@ __all__ = ["UsersFunction", "as_state", "result_words", "sentence_of", "shape_wo
 #: A run on plain NumPy takes so many steps to come to a fault, with at least so many chains.
 _PLAIN_STEPS, _PLAIN_CHAINS = 32, 7
 _PANDAS = " pandas cannot hold simulated values, so take its data with .to_numpy()."
-_IN_JAX = ("JAX is given a simulated value", "for a step in JAX, use fw.from_jax")
-_RETURN = "return the next state, shaped like x"
+_IN_JAX = "JAX is given a simulated value; for a step in JAX, use fw.from_jax."
 #: For a fault that plain NumPy did not come to, so that only the trace's words are known.
 _AXIS_OF_ONE = " An axis of length 1 may be that of the chains."
 
@@ -85,12 +84,18 @@ def result_words(result: Any) -> str:
     return "None" if result is None else f"a value of type {type(result).__name__}"
 
 
+def _placed(line: Line, message: str) -> str:
+    """Put a line before a message. A shipped chain names the line of the user's function itself."""
+    return message if is_shipped(line) else f"{line}: {message}"
+
+
 class _Fault(NamedTuple):
-    """What went wrong and where. It has its own `remedy`, or else none is known."""
+    """Where something went wrong, and the whole message."""
 
     line: Line
-    words: str
-    remedy: str | None = None
+    message: str
+    #: Whether it was the result that was wrong, and no error was raised.
+    in_result: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,8 +113,7 @@ class UsersFunction:
         return line_of(self.function)
 
     @property
-    def subject(self) -> str:
-        """What messages call the function."""
+    def _subject(self) -> str:
         return "the coupling" if self.guided else "the step"
 
     @property
@@ -121,13 +125,21 @@ class UsersFunction:
         return self.guided and type(result) is tuple and len(result) == 2
 
     def _wrong_result(self, found: str) -> _Fault:
-        return _Fault(self.line, f"{self.subject} returned {found} for x of shape {self._x_shape}", _RETURN)
+        words = f"{self._subject} returned {found} for x of shape {self._x_shape}"
+        return _Fault(self.line, f"{self.line}: {words}; return the next state, shaped like x.", in_result=True)
+
+    def _remedy(self, error: BaseException) -> str:
+        missing = getattr(error, "name", None)
+        if isinstance(getattr(error, "obj", None), np.random.Generator) and missing in OTHER_NAMES:
+            return f"rng is a NumPy Generator, so write rng.{OTHER_NAMES[missing]}"
+        if is_shipped(self.line):
+            return f"the function is given x of shape {self._x_shape}"
+        call = "coupling(x, x_hat, rng)" if self.guided else "step(x, rng)"
+        return f"in {call}, x has shape {self._x_shape}"
 
     def _raised(self, error: BaseException, words: str) -> _Fault:
-        of_rng = isinstance(error, AttributeError) and isinstance(error.obj, np.random.Generator)
-        name = OTHER_NAMES.get(error.name) if of_rng else None  # type: ignore[attr-defined]
-        remedy = None if name is None else f"rng is a NumPy Generator, so write rng.{name}"
-        return _Fault(line_of_error(error, self.line), words, remedy)
+        line = line_of_error(error, self.line)
+        return _Fault(line, f"{line}: {words}; {self._remedy(error)}.")
 
     def _plain_fault(self, other_sizes: tuple[int, ...] = (), least_chains: int = _PLAIN_CHAINS) -> _Fault | None:
         """Take some steps on plain NumPy, and return the first fault. The number of chains is no other size."""
@@ -145,14 +157,15 @@ class UsersFunction:
                     result = call_plainly(self.function, [states] * (1 + self.guided), rng)
                     result = result[0] if self.has_mask(result) else result
                     if type(result).__module__.startswith("jax"):
-                        return _Fault(self.line, *_IN_JAX)
+                        return _Fault(self.line, f"{self.line}: {_IN_JAX}")
                     if as_state(result) is None or np.shape(result) != states.shape:
                         return self._wrong_result(named(result_words(result)))
                     states = np.asarray(result).astype(self.start.dtype)
             except TooLongError:
                 break
             except FixedwalkError as error:
-                return _Fault(line_of_error(error, self.line), str(error))
+                line = line_of_error(error, self.line)
+                return _Fault(line, _placed(line, str(error)))
             except Exception as error:
                 return self._raised(error, named(sentence_of(error)))
         return None
@@ -165,46 +178,35 @@ class UsersFunction:
             return " It runs on one chain's state; if that is meant, give Chain batched=False."
         return " It runs on the states of several chains; if that is meant, leave out batched=False."
 
-    def _message(self, fault: _Fault) -> str:
-        if is_shipped(fault.line) and fault.remedy is None and fault.words.endswith("."):
-            # A shipped chain has named the user's function and its line.
-            return fault.words
-        if is_shipped(self.line):
-            calling = f"the function is given x of shape {self._x_shape}"
-        else:
-            call = "coupling(x, x_hat, rng)" if self.guided else "step(x, rng)"
-            calling = f"in {call}, x has shape {self._x_shape}"
-        return f"{fault.line}: {fault.words.rstrip('.')}; {fault.remedy or calling}."
-
     def error_for(self, error: BaseException) -> FixedwalkError:
         """Return the error to report for one that a trace raised."""
         line = line_of_error(error, self.line)
         if _passed_through("jax", error):
-            return InputError(self._message(_Fault(line, *_IN_JAX)))
+            return InputError(f"{line}: {_IN_JAX}")
 
         # NumPy replaces some errors raised while it converts an object.
         ours = next((x for x in (error, error.__cause__) if isinstance(x, FixedwalkError)), None)
         if ours is not None:
             hint = _PANDAS if _passed_through("pandas", error) else ""
-            return type(ours)(f"{ours}{hint}" if is_shipped(line) else f"{line}: {ours}{hint}")
+            return type(ours)(_placed(line, f"{ours}{hint}"))
 
         plain = self._plain_fault(_numbers_in(str(error)))
         # An index or a shape that fails for one chain may serve for several, and lead to a fault further on.
         of_shapes = self.batched and isinstance(error, IndexError | ValueError)
         if plain is not None and (plain.line == line or of_shapes):
-            return InputError(self._message(plain) + self._other_reading())
+            return InputError(plain.message + self._other_reading())
         hint = _AXIS_OF_ONE if of_shapes and 1 in _numbers_in(str(error)) else ""
-        return InputError(self._message(self._raised(error, sentence_of(error))) + hint)
+        return InputError(self._raised(error, sentence_of(error)).message + hint)
 
     def error_for_result(self, found: str) -> InputError:
         """Return the error for a traced result that is no next state, given its `result_words`."""
         plain = self._plain_fault(_numbers_in(found))
         hint = "" if plain is None else self._other_reading()
-        if plain is not None and plain.remedy == _RETURN:
-            return InputError(self._message(plain) + hint)
+        if plain is not None and plain.in_result:
+            return InputError(plain.message + hint)
         if self.batched and 1 in _numbers_in(found):
             hint += _AXIS_OF_ONE
-        return InputError(self._message(self._wrong_result(found)) + hint)
+        return InputError(self._wrong_result(found).message + hint)
 
     def check_not_for_one_chain(self) -> None:
         """Refuse a batched function that fails on a batch of one, yet runs on one chain's state."""
