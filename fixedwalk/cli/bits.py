@@ -14,12 +14,12 @@ from fixedwalk.cli.commands import options, question_option
 from fixedwalk.cli.output import emit, output_options
 from fixedwalk.report.progress import progress_bar
 
-__all__ = ["QUESTION", "command", "question_options"]
+__all__ = ["PATH_QUESTION", "command", "path_options"]
 
-#: The names of the options that `question_options` adds but for ``--seed``, and of ``--steps``.
-QUESTION = ("steps", "tau", "epsilon", "confidence", "effort")
+#: The options that ask about whole paths. Each command has a ``--steps`` of its own.
+PATH_QUESTION = ("steps", "tau", "epsilon", "confidence", "effort")
 
-question_options = options(
+path_options = options(
     question_option(
         "--tau",
         metavar="LENGTH",
@@ -50,7 +50,7 @@ question_options = options(
     help="Keep whole paths right, or only averages. The defaults for averages are those of bias.",
 )
 @question_option("--steps", metavar="LENGTH", help="The run's length, like 1e6 or 10*n^2.  [default: 1000]")
-@question_options
+@path_options
 @estimate_options
 @question_option("--per-row", is_flag=True, help="Also find a width for each row and sampler.")
 @click.option(
@@ -69,7 +69,7 @@ def command(as_json: bool, plot: Path | None, seed: int, **settings: Any) -> Non
     if settings["workers"] is None:
         # A user's step holds the interpreter, and may not be safe in threads.
         settings["workers"] = 1 if settings["chain"] and settings["goal"] == "path" else local_cores()
-    own = {name: settings[name] for name in (*QUESTION, "goal", "per_row", "workers")}
+    own = {name: settings[name] for name in (*PATH_QUESTION, "goal", "per_row", "workers")}
     walk = shared.walk_from(settings)
     machine = shared.machine_from(settings)
     with progress_bar("searching") as progress:

@@ -12,7 +12,7 @@ from click.core import ParameterSource
 
 from fixedwalk.cli import commands
 from fixedwalk.cli import settings as shared
-from fixedwalk.cli.bits import QUESTION, question_options
+from fixedwalk.cli.bits import PATH_QUESTION, path_options
 from fixedwalk.cli.commands import chain_option, output_option, question_option
 from fixedwalk.cli.output import emit, output_options
 from fixedwalk.cli.output_files import writable
@@ -92,7 +92,7 @@ def _grid(settings: Mapping[str, Any]) -> dict[str, Any]:
     from fixedwalk.experiments.sweep.measures import walk_at
 
     dimensions = _dimensions(settings["dims"], MAX_DIMENSION)
-    question = {name: settings[name] for name in QUESTION}
+    question = {name: settings[name] for name in PATH_QUESTION}
     # The defaults are spelled out, so that a stored sweep says what it asked.
     question["epsilon"] = DEFAULT_EPSILON if question["epsilon"] is None else question["epsilon"]
     question["effort"] = int(DEFAULT_EFFORT) if question["effort"] is None else question["effort"]
@@ -154,7 +154,7 @@ def _read(context: click.Context, path: str) -> Sweep:
 @chain_option("--start", type=click.Choice(["spread", "center"]), help="Where the walks begin.  [default: spread]")
 @shared.machine_options
 @question_option("--steps", metavar="LENGTH", help="The run's length, like 1e6 or 10*n^2.  [default: n^2]")
-@question_options
+@path_options
 @output_option("--out", metavar="FILE.jsonl", help="Record each point as it finishes. The same command resumes.")
 @output_option("--force-resume", is_flag=True, help="Keep the records in --out although code or data has changed.")
 @output_option("--read", metavar="FILE", help="Run nothing, and report on a stored sweep, finished or not.")

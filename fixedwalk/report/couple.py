@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fixedwalk.report.bound import bound_line
-from fixedwalk.report.figures import new_figure
+from fixedwalk.report.figures import new_figure, survival_curve
 from fixedwalk.report.page import Fact, Page, PageTable
 from fixedwalk.report.runs import lam_words, reference_fact, run_page, run_title
 from fixedwalk.report.wording import at_most, counted, number, percent
@@ -81,34 +81,31 @@ def page(result: Coupling) -> Page:
     return run_page(result, _finding(result), _facts(result), tables, notes)
 
 
+def _draw_partings(panel: Any, result: Coupling) -> None:
+    steps, shares = result.curve["steps"], result.curve["parted"]
+    panel.plot(steps[shares > 0], shares[shares > 0], "o-", markersize=3, label="measured")
+    panel.plot(result.steps, result.parted_upper, "v", label=f"upper limit ({percent(result.confidence)})")
+    if result.rate:
+        panel.plot(steps, -np.expm1(-result.rate * steps), "--", color="grey", label="at a constant rate")
+    panel.set(xscale="log", yscale="log", xlim=(0.8, 1.5 * result.steps))
+    panel.set(xlabel="step", ylabel="share of pairs that have parted")
+    panel.legend()
+
+
+def _draw_last_distances(panel: Any, result: Coupling) -> None:
+    sizes, shares = survival_curve(result.distances)
+    panel.plot(sizes, shares, drawstyle="steps-pre", label="measured")
+    limit = result.distance_upper
+    panel.plot(result.lam * limit, limit, "v", label="upper limit of the distance, at (λε, ε)")
+    panel.set(xscale="log", yscale="log")
+    panel.set(xlabel=f"distance at step {result.steps:,}", ylabel="share of pairs at least this far apart")
+    panel.legend()
+
+
 def plot(result: Coupling) -> Figure:
     """Draw the growth of partings, and how far apart the pairs end."""
-    figure, (growth, ends) = new_figure(f"{result.coupling.capitalize()} coupling: {run_title(result)}", columns=2)
-    steps, shares = result.curve["steps"], result.curve["parted"]
-    growth.plot(steps[shares > 0], shares[shares > 0], "o-", markersize=3, label="measured")
-    growth.plot(result.steps, result.parted_upper, "v", label=f"upper limit ({percent(result.confidence)})")
-    if result.rate:
-        growth.plot(steps, -np.expm1(-result.rate * steps), "--", color="grey", label="at a constant rate")
-    growth.set(
-        xscale="log",
-        yscale="log",
-        xlim=(0.8, 1.5 * result.steps),
-        xlabel="step",
-        ylabel="share of pairs that have parted",
-    )
-    growth.legend()
-    sizes = np.sort(result.distances.astype(np.float64))[::-1]
-    ranks = np.unique(np.rint(np.geomspace(1, len(sizes), 400)).astype(np.intp))
-    ranks = ranks[(sizes[ranks - 1] > 0) & np.isfinite(sizes[ranks - 1])]
-    ends.plot(sizes[ranks - 1], ranks / len(sizes), drawstyle="steps-pre", label="measured")
-    ends.plot(
-        result.lam * result.distance_upper, result.distance_upper, "v", label="upper limit of the distance, at (λε, ε)"
-    )
-    ends.set(
-        xscale="log",
-        yscale="log",
-        xlabel=f"distance at step {result.steps:,}",
-        ylabel="share of pairs at least this far apart",
-    )
-    ends.legend()
+    title = f"{result.coupling.capitalize()} coupling: {run_title(result)}"
+    figure, (partings, distances) = new_figure(title, columns=2)
+    _draw_partings(partings, result)
+    _draw_last_distances(distances, result)
     return figure

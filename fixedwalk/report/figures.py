@@ -6,12 +6,15 @@ import io
 import textwrap
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from fixedwalk.report.wording import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["BLUE", "COLOURS", "GREEN", "ORANGE", "RED", "new_figure"]
+__all__ = ["BLUE", "COLOURS", "GREEN", "ORANGE", "RED", "new_figure", "survival_curve"]
 
 #: Okabe and Ito's colours, which stay distinct for colour-blind readers.
 BLUE = "#0072B2"
@@ -41,3 +44,14 @@ def new_figure(title: str, rows: int = 1, columns: int = 1) -> tuple[Figure, lis
         panel.spines[["top", "right"]].set_visible(False)
         panel.grid(alpha=0.25)
     return figure, axes
+
+
+def survival_curve(distances: NDArray[Any]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Return some of the positive, finite distances, and for each the share of all that are at least as large."""
+    count = len(distances)
+    # Geometric ranks follow the tail on a logarithmic axis, and even ones the bulk.
+    ranks = np.concatenate([np.geomspace(1, count, 400), np.linspace(1, count, 200)])
+    ranks = np.unique(np.rint(ranks).astype(np.intp))
+    sizes = np.sort(distances)[::-1][ranks - 1].astype(np.float64)
+    shown = (sizes > 0) & np.isfinite(sizes)
+    return sizes[shown], ranks[shown] / count

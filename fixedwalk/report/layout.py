@@ -14,7 +14,7 @@ __all__ = ["Column", "padded", "table_lines", "wrapped", "wrapped_code"]
 #: What stays together when a word has to be broken: a number, a run of letters, or else one character.
 _PIECE = re.compile(r"[-+]?(?:2\^-?)?\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]?\d+)?%?|[A-Za-z]{1,20}|.")
 #: A number with more characters than this is part of some name, since no figure of ours is so long.
-_LONGEST_NUMBER = 56
+_LONGEST_NUMBER = 48
 _GAP = "  "
 #: A cell up to this width is never wrapped, and a word up to that width is never broken, to make a table fit.
 _WHOLE_CELL = 20

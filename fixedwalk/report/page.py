@@ -30,9 +30,6 @@ class Code:
     words: Sequence[str]
     line_end: str = ""
 
-    def __str__(self) -> str:
-        return " ".join(self.words)
-
 
 #: A label, and what is said under it.
 Fact: TypeAlias = tuple[str, str | Code]
@@ -131,5 +128,9 @@ def _table_lines(table: PageTable, width: int) -> list[Line]:
     return [*title, *map(Line, table_lines(columns, width))]
 
 
+def _html_cell(cell: str | Code) -> str:
+    return f"<pre>{html.escape(' '.join(cell.words))}</pre>" if isinstance(cell, Code) else html.escape(cell)
+
+
 def _html_row(tag: str, cells: Sequence[str | Code]) -> str:
-    return "<tr>" + "".join(f"<{tag}>{html.escape(str(cell))}</{tag}>" for cell in cells) + "</tr>"
+    return "<tr>" + "".join(f"<{tag}>{_html_cell(cell)}</{tag}>" for cell in cells) + "</tr>"

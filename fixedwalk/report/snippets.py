@@ -6,18 +6,25 @@ import shlex
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from rich.cells import cell_len
+
 from fixedwalk.report.page import Code
+from fixedwalk.report.wording import printable
 
 __all__ = ["as_call", "as_options"]
 
-#: A text that is longer than this is quoted in parts, so that no word is too long for a line.
-_LONGEST_TEXT = 52
+#: A text that is wider than this once quoted is quoted in parts, so that no word is too long for a line.
+_WIDEST_QUOTATION = 54
 
 
 def _quoted(text: str, quote: Callable[[str], str]) -> str:
     """Quote a text. Python and the shell both join quoted parts across a backslash at the end of a line."""
-    parts = [text[start : start + _LONGEST_TEXT] for start in range(0, len(text), _LONGEST_TEXT)]
-    return "\\\n".join(map(quote, parts or [""]))
+    parts = [""]
+    for character in text:
+        if cell_len(quote(parts[-1] + character)) > _WIDEST_QUOTATION:
+            parts.append("")
+        parts[-1] += character
+    return "\\\n".join(map(quote, parts))
 
 
 def _literal(value: Any) -> str:
@@ -50,5 +57,5 @@ def as_options(settings: Mapping[str, Any]) -> Code:
             words.append(option)
             continue
         values = [f"{row}={spec}" for row, spec in value.items()] if isinstance(value, Mapping) else [str(value)]
-        words += [f"{option} {_quoted(text, shlex.quote)}" for text in values]
+        words += [f"{option} {_quoted(printable(text), shlex.quote)}" for text in values]
     return Code(words, line_end=" \\")

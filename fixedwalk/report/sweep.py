@@ -29,12 +29,13 @@ _HEADLINES = {
     "bits": ("measured", "extrapolated", "proved", "too_few"),
     "growth": ("measured", "extrapolated", "proved", "too_few"),
 }
-#: What the first of those columns is called in a sentence.
-_COLUMN_WORDS = {
-    "rows.Y.delta": "the distance of one step from the ideal one",
-    "whole_run": "the upper bound on the whole run's distance",
-    "acceptance": "the acceptance rate",
-    "measured": "the width shown to be enough",
+#: The column that a first sentence gives for each of them but ``bias``, and what it calls that.
+_SUMMARIES = {
+    "trace": ("rows.Y.delta_upper", "the upper limit on one step's distance from the ideal one"),
+    "couple": ("whole_run_upper", "the upper limit on the whole run's distance from the ideal one"),
+    "sample": ("acceptance", "the acceptance rate"),
+    "bits": ("measured", "the width shown to be enough"),
+    "growth": ("measured", "the width shown to be enough"),
 }
 _MAX_ROWS = 60
 _MAX_COLUMNS = 6
@@ -111,37 +112,37 @@ def _notes(result: Sweep) -> list[str]:
 
 
 def _range_of(result: Sweep, column: str) -> str:
-    """Say between which values a column of numbers lies."""
+    """Say between which values a column lies, as a predicate."""
     values = [point[column] for point in result.successes if _is_number(point[column])]
+    if not values:
+        return "has no value"
     least, greatest = number(min(values)), number(max(values))
     extent = f"is {least}" if least == greatest else f"runs from {least} to {greatest}"
-    clause = f"{_COLUMN_WORDS.get(column, column) if _is_built_in(result) else column} {extent}"
-    if _is_built_in(result):
-        extrapolated = any(point.get("extrapolated") for point in result.successes)
-        clause += " (measured, and in part extrapolated)" if extrapolated else " (measured)"
-    if missing := len(result.successes) - len(values):
-        clause += f", and has no value at {missing:,} of them"
-    return clause
+    missing = len(result.successes) - len(values)
+    return f"{extent}, and has no value at {missing:,} of them" if missing else extent
+
+
+def _built_in_finding(result: Sweep) -> str:
+    if result.measure == "bias":
+        verdicts = Counter(point["verdict"] for point in result.successes)
+        tally = [f"{verdict} at {count:,}" for verdict, count in verdicts.most_common()]
+        return f"the machine is {listed(tally)} (measured)"
+    column, words = _SUMMARIES[result.measure]
+    extrapolated = any(point.get("extrapolated") for point in result.successes)
+    return f"{words} {_range_of(result, column)} ({'in part extrapolated' if extrapolated else 'measured'})"
 
 
 def _finding(result: Sweep) -> str:
     """Say what the points that did not fail show, as a clause."""
-    points = result.successes
     if result.shows_growth:
         return growth.finding(result)
-    over = f"Over {counted(len(points), 'point')},"
-    if not _is_built_in(result):
-        columns = _columns_of_numbers(result)
-    elif result.measure == "bias":
-        verdicts = Counter(point["verdict"] for point in points)
-        tally = [f"{verdict} at {count:,}" for verdict, count in verdicts.most_common()]
-        return f"{over} the machine is {listed(tally)} (measured)"
-    else:
-        # No other column stands in for a built-in measure's own.
-        columns = [name for name in _columns_of_numbers(result) if name == _HEADLINES[result.measure][0]]
+    over = f"Over {counted(len(result.successes), 'point')},"
+    if _is_built_in(result):
+        return f"{over} {_built_in_finding(result)}"
+    columns = _columns_of_numbers(result)
     if not columns:
         return f"{over} the sweep gives no figure to sum up"
-    return f"{over} {_range_of(result, columns[0])}"
+    return f"{over} {columns[0]} {_range_of(result, columns[0])}"
 
 
 def _answer(result: Sweep) -> str:

@@ -8,10 +8,8 @@ from collections.abc import Mapping
 from decimal import Context, Decimal
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from fixedwalk.report.bound import bound_line
-from fixedwalk.report.figures import new_figure
+from fixedwalk.report.figures import new_figure, survival_curve
 from fixedwalk.report.page import Page, PageTable
 from fixedwalk.report.runs import reference_fact, row_label, run_page, run_title
 from fixedwalk.report.wording import at_most, counted, number, percent
@@ -101,20 +99,15 @@ def page(result: Trace) -> Page:
 def plot(result: Trace) -> Figure:
     """Draw, for each row, the share of trials whose error exceeds a size."""
     figure, (axes,) = new_figure(f"Error of one step: {run_title(result)}")
-    ranks = np.unique(
-        np.rint(np.concatenate([np.geomspace(1, result.trials, 200), np.linspace(1, result.trials, 200)]))
-    )
     for name, errors in result.errors.items():
-        sizes = np.sort(errors)[::-1][ranks.astype(np.intp) - 1].astype(np.float64)
-        shown = (sizes > 0) & np.isfinite(sizes)
-        (line,) = axes.plot(sizes[shown], ranks[shown] / result.trials, label=row_label(name).replace("$", r"\$"))
+        (line,) = axes.plot(*survival_curve(errors), label=row_label(name).replace("$", r"\$"))
         row = result.rows[name]
         if row.delta and result.spreads is None:
             axes.plot(row.lam * row.delta, row.delta, "o", color=line.get_color())
     if any(row.delta for row in result.rows.values()):
         axes.set(xscale="log", yscale="log")
         # The least errors of a one-number row run on for many decades, and say nothing.
-        medians = [row.median for row in result.rows.values() if 0 < row.median < np.inf]
+        medians = [row.median for row in result.rows.values() if 0 < row.median < math.inf]
         axes.set_xlim(left=min(medians) / 10 if medians else None)
     axes.set(xlabel="Euclidean error", ylabel="share of trials with at least this error (measured)")
     axes.legend(title="row; dots at (λδ, δ)" if result.spreads is None else "row")

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 __all__ = ["at_least", "at_most", "counted", "listed", "number", "percent", "printable", "round_count"]
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
-#: A whole number is written in full up to this one, which takes 49 columns.
-_LARGEST_IN_FULL = 10**36
+#: A whole number is written in full up to this one, which takes 46 columns.
+_LARGEST_IN_FULL = 10**34
 #: An estimated count is written in full up to this one.
 _LARGEST_ROUND_COUNT = 1e15
 #: Below this, a float64 has lost digits.

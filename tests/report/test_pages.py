@@ -12,6 +12,7 @@ import pytest
 
 import fixedwalk as fw
 from fixedwalk.cli.main import _COMMANDS
+from fixedwalk.report.figures import survival_curve
 from fixedwalk.report.page import Page, PageTable
 from fixedwalk.report.snippets import as_call, as_options
 from fixedwalk.support.results import Result
@@ -77,6 +78,10 @@ RESULTS = {
     "formats": (lambda: fw.bias(chain(), steps=20, **SMALL), "For this chain's estimates"),
     "blame": (lambda: fw.blame(chain(), fw.Machine(rows={LONG: -1}), steps=20, rng=0), "becomes enough"),
     "sweep": (lambda: fw.sweep(many_figures, {"k": [0, 1, 2]}, workers=1), "1 of 3 points failed"),
+    "sweep of couple": (
+        lambda: fw.sweep(fw.couple, {"walk": walk(), "bits": [30, 31], "steps": 5, "chains": 100}, workers=1, rng=0),
+        "upper limit on the whole run's distance from the ideal one is 0.0295 (measured)",
+    ),
     "growth": (lambda: fw.read_sweep(Path(__file__).parents[1] / "project/stored-v1/sweep.jsonl"), "(estimated"),
     "audit": (lambda: fw.audit(normals(), column=1, law="normal"), "is flawed"),
     "exact audit": (lambda: fw.audit(lambda bits: bits / 256, input_bits=8, law="uniform"), "(proved)"),
@@ -132,6 +137,11 @@ def test_verdicts_can_be_drawn_and_lead_a_notebooks_page(results):
         assert results[name]._repr_html_().startswith(f"<p><b>{html.escape(results[name].page().answer)}"), name
 
 
+def test_a_survival_curve_counts_every_distance_and_draws_the_finite_ones():
+    sizes, shares = survival_curve(np.array([2, 0, np.inf, 1, 3]))
+    assert (sizes.tolist(), shares.tolist()) == ([3, 2, 1], [0.4, 0.6, 0.8])
+
+
 def test_every_kind_of_result_is_in_that_table(results):
     def kinds(base):
         return {kind for child in base.__subclasses__() for kind in (child, *kinds(child))}
@@ -153,10 +163,10 @@ def test_help_fits(cli, command):
 
 
 def test_a_machine_can_be_copied_from_its_lines():
-    rows = {f"my model's {LONG}.py:3": "float32", **{f"row {place}": HLS for place in range(4)}}
+    rows = {f"my model's {LONG}.py:3": "float32", WIDE: 3, **{f"row {place}": HLS for place in range(4)}}
     settings = {"bits": 9, "rows": rows, "fused": True, "normal": "box-muller:12"}
     text = Page("Yes.", [("use", as_call(settings)), ("or", as_options(settings))]).text()
-    assert max(map(len, text.splitlines())) <= 100
+    assert max(map(columns, text.splitlines())) <= 100
 
     call, options = text.removeprefix("Yes.\n\nuse").split("\nor ")
     assert eval(call.strip(), {"Machine": dict}) == settings
