@@ -75,7 +75,7 @@ class Randomness(Protocol):
     """Independent draws for a number of points. Row i depends on point i alone."""
 
     def uniforms(self, columns: int) -> NDArray[np.float64]:
-        """Return a (points, columns) array of U(0,1) draws, never 0 or 1. Each call is fresh."""
+        """Return a (points, columns) array of U(0,1) draws, never 0 or 1. Each call gives a new array."""
 
     def normals(self, columns: int) -> NDArray[np.float64]:
         """Return a (points, columns) array of N(0,1) draws. Each call is fresh."""

@@ -109,7 +109,7 @@ class Chart:
             for j in np.flatnonzero(np.abs(floats(wanted - point)) > _OFF_HULL * terms)[:1]:
                 raise InputError(
                     f"the point lies outside the body, whose equalities need {to_float(wanted[j]):.12g} in "
-                    f"coordinate {j + 1} and not {to_float(point[j]):.12g}; give a point that satisfies them."
+                    f"x[{j}] and not {to_float(point[j]):.12g}; give a point that satisfies them."
                 )
             point = free
         if not isinstance(self.axes, Matrix):

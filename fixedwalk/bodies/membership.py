@@ -5,25 +5,35 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fixedwalk.bodies.base import Exact, FrozenBody, Randomness, digest_of
-from fixedwalk.bodies.exact.start_points import POOL_BITS, membership_pool, pick
+from fixedwalk.bodies.exact.start_points import POOL_BITS, pick
 from fixedwalk.bodies.numbers import Floats, check_point, check_sizes, exact_vector, exacts, floats, read_only
 from fixedwalk.bodies.shapes import MAX_DENSE_DIMENSION
 from fixedwalk.support.checks import check_count, check_real, shown
 from fixedwalk.support.errors import InputError
+from fixedwalk.support.tracing_lock import TRACING
+
+if TYPE_CHECKING:
+    from fixedwalk.bodies.contains.fast_filter import AnyScreen
 
 __all__ = ["Membership"]
+
+#: The boundary is sought along this many coordinates, and as many random directions.
+_RAYS = 8
 
 
 class Membership(FrozenBody):
     """The closed convex set of the points at which `function` is true.
 
     The stated balls are spot-checked. Convexity is taken on trust.
+
+    Each run also calls the function on simulated values, as it would a `Chain`'s step, in order to compile it. If that
+    works, the function itself is asked only about points very near the boundary. The draws are the same either way.
 
     Parameters
     ----------
@@ -50,6 +60,7 @@ class Membership(FrozenBody):
     shape = None
     starts = "picked from the points of a long ideal hit-and-run along the body's principal axes"
     spread_bits = POOL_BITS
+    _pool: Floats | None = None
 
     def __init__(
         self,
@@ -85,7 +96,8 @@ class Membership(FrozenBody):
             yield from (direction / sign / np.linalg.norm(direction) for sign in (1, -1))
 
     def _ask(self, point: NDArray[Any]) -> bool:
-        answer = self.function(point)
+        with TRACING:
+            answer = self.function(point)
         if not isinstance(answer, bool | np.bool_):
             raise InputError(f"function returned {shown(answer)}; return one True or False for the point.")
         return bool(answer)
@@ -112,25 +124,52 @@ class Membership(FrozenBody):
             return self._ask(floats(exacts(point)))
         return self._ask(np.array([Fraction(int(x.numerator), int(x.denominator)) for x in exacts(point)]))
 
+    def holds(self, points: Floats) -> NDArray[np.bool_]:
+        if self.exact:
+            return super().holds(points)
+        # Adding makes a copy that the function may change, and drops the sign of a zero.
+        return np.array([self._ask(point + 0.0) for point in points], bool)
+
     @property
     def reach(self) -> Floats:
         return np.full(self.dimension, self.outer_radius)
 
-    @functools.cached_property
-    def _pool(self) -> Floats:
-        return read_only(membership_pool(self._inside, self.dimension, self.inradius, self.outer_radius))
+    def pool(self, screen: AnyScreen | None = None) -> Floats:
+        """Return the points among which `spread` picks. They are found once, and a screen only saves time in that."""
+        if self._pool is None:
+            from fixedwalk.bodies.contains.hit_and_run import membership_pool
+
+            points = membership_pool(self._inside, screen, self._middle, self.inradius, self.outer_radius)
+            self._define(_pool=read_only(points))
+        assert self._pool is not None
+        return self._pool
 
     def spread(self, randomness: Randomness) -> Floats:
-        return pick(self._pool, randomness)
+        return pick(self.pool(), randomness)
+
+    def _bisection(self, direction: Floats) -> Iterator[tuple[float, bool]]:
+        """Yield distances from the centre that close in on the boundary, and whether each is inside."""
+        low, high = 0.0, 2 * self.outer_radius
+        for _ in range(30):
+            middle = (low + high) / 2
+            inside = self._inside(middle * direction)
+            yield middle, inside
+            low, high = (middle, high) if inside else (low, middle)
+
+    def probes(self) -> tuple[Floats, NDArray[np.bool_]]:
+        """Return points that close in on the boundary along some fixed rays, and whether each is inside."""
+        points, verdicts = [], []
+        for direction in self._directions(_RAYS):
+            for distance, inside in self._bisection(direction):
+                points.append(self._middle + distance * direction)
+                verdicts.append(inside)
+        return np.array(points), np.array(verdicts)
 
     @functools.cached_property
     def digest(self) -> str:
         """A hash of the stated balls and of where the function puts the boundary along some fixed rays."""
-        edges = []
-        for direction in self._directions(8):
-            low, high = 0.0, 2 * self.outer_radius
-            for _ in range(30):
-                middle = (low + high) / 2
-                low, high = (middle, high) if self._inside(middle * direction) else (low, middle)
-            edges.append(low)
+        edges = [
+            max((distance for distance, inside in self._bisection(direction) if inside), default=0.0)
+            for direction in self._directions(_RAYS)
+        ]
         return digest_of(["membership", self.exact, self.inradius, self.outer_radius, *self.center, *edges])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import hashlib
 import math
@@ -48,7 +47,8 @@ def check_size(name: str, rows: int, dimension: int) -> None:
 
 def _matrix(A: Any, b: Any, names: tuple[str, str]) -> NDArray[Any] | None:
     if (A is None) != (b is None):
-        raise InputError(f"{names[A is None]} was given without {names[A is not None]}; give both.")
+        given, missing = names if b is None else names[::-1]
+        raise InputError(f"{given} was given without {missing}; give both.")
     if A is None:
         return None
     if len(shape := getattr(A, "shape", ())) == 2:
@@ -86,6 +86,12 @@ def _bound_rows(bounds: Any, dimension: int | None) -> Inequalities:
     return Inequalities(Matrix(integers, exacts([1] * len(found))), exacts(bound for _, _, bound in found))
 
 
+def _system(matrix: NDArray[Any] | None, side: Any, side_name: str, dimension: int) -> Inequalities:
+    if matrix is None:
+        return Inequalities(Matrix.of(np.empty((0, dimension))), exacts([]))
+    return Inequalities(Matrix.of(matrix), exact_vector(side, side_name, len(matrix)))
+
+
 def _systems(A: Any, b: Any, A_eq: Any, b_eq: Any, bounds: Any) -> tuple[Inequalities, Inequalities]:
     """Check the arguments, and return the inequalities and the equalities."""
     upper, equal = _matrix(A, b, ("A", "b")), _matrix(A_eq, b_eq, ("A_eq", "b_eq"))
@@ -97,13 +103,8 @@ def _systems(A: Any, b: Any, A_eq: Any, b_eq: Any, bounds: Any) -> tuple[Inequal
         raise InputError("a polytope with no constraints is unbounded; give A and b, or bounds.")
     n = widths[0] if limits is None else limits.dimension
     check_size("the polytope", sum(len(part) for part in (upper, equal, limits) if part is not None), n)
-    rows, equations = (
-        Inequalities(Matrix.of(np.empty((0, n))), exacts([]))
-        if matrix is None
-        else Inequalities(Matrix.of(matrix), exact_vector(side, name, len(matrix)))
-        for matrix, side, name in ((upper, b, "b"), (equal, b_eq, "b_eq"))
-    )
-    return rows if limits is None else rows.joined(limits), equations
+    rows = _system(upper, b, "b", n)
+    return rows if limits is None else rows.joined(limits), _system(equal, b_eq, "b_eq", n)
 
 
 def _digest(*systems: Inequalities) -> str:
@@ -181,10 +182,12 @@ class _Parts:
 
 def _parts(rows: Inequalities, equations: Inequalities, name: str) -> _Parts:
     """Choose the walk's coordinates, and build the body in them."""
-    hull, budget = _hull(rows, equations, name, Budget()), Budget()
+    hull = _hull(rows, equations, name, Budget())
+    budget = Budget()
     if (solution := hull.solution) is None:
         return _Parts(solid(hull.rows, hull.inside, name, budget), None, hull.rows, Body.coordinates)
-    given, d = rows[hull.kept], len(solution.free)
+    given = rows[hull.kept]
+    d = len(solution.free)
     if np.count_nonzero(solution.basis.integers) == d:
         chart = Chart(0 * hull.inside, np.full(d, mpq(1), object), solution)
         listed = ", ".join(str(j + 1) for j in solution.free[:8]) + (", ..." if d > 8 else "")
@@ -206,6 +209,35 @@ def _build(rows: Inequalities, equations: Inequalities, name: str) -> _Parts:
             f"{name} is too thin, or its equalities too dense, to decide within the limit on exact work; "
             "declare its equalities (A_eq, or a linearity line) with short coefficients, or widen it."
         ) from None
+
+
+def _build_as_printed(rows: Inequalities, equations: Inequalities, name: str, digest: str) -> _Parts | None:
+    """Build the polytope that its floats stand for, or return None if that is no other, or is refused too."""
+    if (len(rows) + len(equations)) * rows.dimension >= 10**6:
+        return None
+    printed = _as_printed(rows), _as_printed(equations)
+    if _digest(*printed) == digest:
+        return None
+    try:
+        return _build(*printed, name)
+    except InputError:
+        return None
+
+
+def _as_given_or_printed(
+    rows: Inequalities, equations: Inequalities, name: str, digest: str
+) -> tuple[_Parts, tuple[str, ...]]:
+    """Return a polytope and its notes. Floats are read as printed if that mends an empty body or a sliver."""
+    try:
+        given = _build(rows, equations, name)
+    except _Degenerate as error:
+        if (printed := _build_as_printed(rows, equations, name, digest)) is None:
+            raise InputError(str(error)) from None
+        return printed, (_AS_PRINTED,)
+    printed = _build_as_printed(rows, equations, name, digest) if given.is_sliver else None
+    if printed is not None and printed.inner.dimension < given.inner.dimension:
+        return printed, (_AS_PRINTED,)
+    return given, ()
 
 
 class Polytope(Mapped):
@@ -252,21 +284,8 @@ class Polytope(Mapped):
         name: str | None = None,
     ) -> None:
         rows, equations = _systems(A, b, A_eq, b_eq, bounds)
-        name, digest = name or f"polytope:{rows.dimension}", _digest(rows, equations)
-        parts = refusal = None
-        try:
-            parts = _build(rows, equations, name)
-        except _Degenerate as error:
-            refusal = InputError(str(error))
-        notes: tuple[str, ...] = ()
-        if (parts is None or parts.is_sliver) and (len(rows) + len(equations)) * rows.dimension < 10**6:
-            printed = _as_printed(rows), _as_printed(equations)
-            with contextlib.suppress(InputError):
-                other = _build(*printed, name) if _digest(*printed) != digest else None
-                if other and (parts is None or other.inner.dimension < parts.inner.dimension):
-                    parts, notes = other, (_AS_PRINTED,)
-        if parts is None:
-            assert refusal is not None
-            raise refusal
+        name = name or f"polytope:{rows.dimension}"
+        digest = _digest(rows, equations)
+        parts, notes = _as_given_or_printed(rows, equations, name, digest)
         super().__init__(parts.inner, parts.chart, parts.given, name=name, coordinates=parts.coordinates, digest=digest)
         self._define(counts=(len(rows), len(equations)), notes=notes + parts.inner.notes)

@@ -84,11 +84,11 @@ class Box(FrozenBody):
         halves = (high - low) / 2
         j = int(np.argmin(halves))
         if halves[j] < 0:
-            raise InputError(f"{name} is empty: lower is above upper in coordinate {j + 1}; swap them.")
+            raise InputError(f"{name} is empty: lower is above upper in x[{j}]; swap them.")
         if not halves.any():
             raise InputError(f"{name} is a single point, so a walk cannot move; put lower below upper.")
         if halves[j] == 0:
-            raise InputError(f"{name} is flat in coordinate {j + 1}; use Polytope(bounds=...) for a flat box.")
+            raise InputError(f"{name} is flat in x[{j}]; use Polytope(bounds=...) for a flat box.")
         check_sizes(name, halves[j], max(high.max(), -low.min()))
         self._define(name=name, dimension=len(low), ambient_dimension=len(low), inradius=to_float(halves[j]))
         self._define(center=tuple(low + halves), shape=Bounds(tuple(low), tuple(high)), _halves=halves)
@@ -118,8 +118,10 @@ class Box(FrozenBody):
         return np.asarray(((lower <= points) & (points <= upper)).all(axis=1))
 
     def spread(self, randomness: Randomness) -> Floats:
-        offsets = randomness.uniforms(self.dimension) - 0.5
-        offsets *= 2 * self.reach
+        offsets = randomness.uniforms(self.dimension)
+        offsets -= 0.5
+        # One number multiplies several times faster than a short row does.
+        offsets *= 2 * (self.reach[0] if self.reach.min() == self.reach.max() else self.reach)
         return offsets
 
     def rounded(self) -> Body:
@@ -182,7 +184,8 @@ class Ellipsoid(FrozenBody):
 
     def _along_axes(self, name: str, center: Exacts, semiaxes: Exacts, level: Exact) -> None:
         if (least := semiaxes.min()) <= 0:
-            verdict = "empty" if least < 0 else "flat" if semiaxes.any() else "a single point"
+            degenerate = "flat" if semiaxes.any() else "a single point"
+            verdict = "empty" if least < 0 else degenerate
             raise InputError(f"{name} is {verdict}: it has a radius of {to_float(least):g}; give one above 0.")
         check_sizes(name, least, semiaxes.max())
         self._place(name, center, to_float(least), floats_above(semiaxes))

@@ -98,26 +98,29 @@ class Paths:
         found = (self.final if last else np.where(self.parted_at > 0, np.inf, self.worst)).astype(np.float64)
         return np.where(np.isnan(found), np.inf, found)
 
+    def _add_partings(self, block: Block, done: CoupledSteps, parts: NDArray[np.bool_], shortlist: Shortlist) -> None:
+        """Note the first parting of each pair that was still together. `parts` marks the steps that would part one."""
+        parting = np.flatnonzero((self.parted_at[block.rows] == 0) & parts.any(axis=1))
+        columns = parts[parting].argmax(axis=1)
+        self.parted_at[block.rows][parting] = block.first + columns + 1
+        items = parting * block.count + columns
+        self.causes.add(done.partings, items)
+
+        keys = (block.chains.start + parting) % max(shortlist.suspects - 1, 1)
+        for key, earliest in zip(*np.unique(keys, return_index=True), strict=True):
+            shortlist.offer(key, 0, block, done, items[earliest])
+
     def add(self, block: Block, done: CoupledSteps, shortlist: Shortlist) -> None:
         """Add a block, and offer its worst step and its partings, which are the closest calls, for replay."""
-        rows, distances = block.rows, done.distances
+        rows = block.rows
+        distances = done.distances
         self.final[rows] = distances[:, -1]
         parts = done.partings.which >= 0
-        were_together = self.parted_at[rows] == 0
-
-        if parts.any() or not were_together.all():
-            parting = np.flatnonzero(were_together & parts.any(axis=1))
-            columns = parts[parting].argmax(axis=1)
-            self.parted_at[rows][parting] = block.first + columns + 1
-            items = parting * block.count + columns
-            self.causes.add(done.partings, items)
-            keys = (block.chains.start + parting) % max(shortlist.suspects - 1, 1)
-            for key, earliest in zip(*np.unique(keys, return_index=True), strict=True):
-                shortlist.offer(key, 0, block, done, items[earliest])
-
-            steps_together = np.where(were_together, block.count, 0)
-            steps_together[parting] = columns
-            distances = np.where(np.arange(block.count) < steps_together[:, None], distances, 0)
+        if parts.any() or self.parted_at[rows].any():
+            self._add_partings(block, done, parts, shortlist)
+            parted_at = self.parted_at[rows, None]
+            steps_together = np.where(parted_at > 0, parted_at - 1, block.end)
+            distances = np.where(np.arange(block.first, block.end) < steps_together, distances, 0)
 
         if done.entropies is not None:
             last_step = np.where(self.parted_at[rows] > 0, self.parted_at[rows], block.end)

@@ -96,8 +96,10 @@ def _same_bits(a: Any, b: Any, signed_zeros: bool) -> bool:
 def _implemented_fault(engine: Engine, found: SideRecord, right: SideRecord) -> str | None:
     """Describe the first difference in any bit that does not depend on the carrier."""
     every_row = engine.portable_rows is None
-    for name in found.rows if engine.portable_rows is None else engine.portable_rows:
-        values, others = exact_array(found.rows.get(name, [])), exact_array(right.rows.get(name, []))
+    for name, row in found.rows.items():
+        if engine.portable_rows is not None and name not in engine.portable_rows:
+            continue
+        values, others = exact_array(row), exact_array(right.rows.get(name, []))
         floating = isinstance(engine.formats.get(name), FloatFormat)
         if len(values) != len(others) or not mapped(_same_bits, values, others, floating).all():
             return f"differ in row {name}"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import threading
 from collections import Counter
 from collections.abc import Callable
 from functools import cached_property
@@ -13,8 +12,9 @@ from fixedwalk.programs.builder import ArrayPool, Builder
 from fixedwalk.programs.instructions import Instruction, Line, Op, Segment
 from fixedwalk.programs.storage import footprint
 from fixedwalk.support.errors import InputError, StepError
+from fixedwalk.support.tracing_lock import TRACING
 
-__all__ = ["MOST_TURNS", "TRACING", "Program", "Tree"]
+__all__ = ["MOST_TURNS", "Program", "Tree"]
 
 #: One line may decide this often in one step. A loop that needs more is taken to be endless.
 MOST_TURNS = 10_000
@@ -22,9 +22,6 @@ MOST_TURNS = 10_000
 _MOST_INSTRUCTIONS = 100_000
 #: A group's values should fit in about this many bytes, which is the size of a second-level cache.
 _GROUP_BYTES = 2**20
-
-#: A front end may put stand-ins into the user's modules while it traces, so no other code of the user's runs then.
-TRACING = threading.RLock()
 
 
 class _Traced(BaseException):

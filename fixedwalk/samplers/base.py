@@ -5,38 +5,82 @@ from __future__ import annotations
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, Self
+from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fixedwalk.arithmetic.carriers.base import Array, approximate, in_doubt
+from fixedwalk.arithmetic.carriers.base import NO_NOISE, Array, Carrier, approximate, in_doubt
+from fixedwalk.arithmetic.carriers.compiled import SINGLE
 from fixedwalk.arithmetic.formats import MAX_BITS
 from fixedwalk.arithmetic.rounding import UNROUNDED, Rounding
+from fixedwalk.arithmetic.simd.lanes import WIDTH
+from fixedwalk.arithmetic.simd.memory import aligned_empty
+from fixedwalk.samplers.philox import Source
+from fixedwalk.samplers.rounded_normals import SCRATCH_SHAPE, fill_normals
 from fixedwalk.samplers.streams import Addresses, Draws, Purpose
 from fixedwalk.support.checks import check_count, seed_from
 
-__all__ = ["LAWS", "BitSampler", "Estimate", "Sampler", "ideal_estimate", "rounded_values"]
+__all__ = ["LAWS", "BitSampler", "Estimate", "Quantiles", "Sampler", "rounded_values"]
 
 LAWS = ("normal", "uniform")
 
 
-class Estimate(NamedTuple):
+class Estimate:
     """Values that err by at most ``2**-bits·(relative·abs(values) + absolute)``, for the carrier's `bits`.
 
     NaN asks for a wider carrier.
     """
 
-    values: Array
-    relative: float = 1.0
-    absolute: Any = 0.25
+    def __init__(self, values: Array, relative: float = 1.0, absolute: Any = 0.25) -> None:
+        self.values = values
+        self.relative = relative
+        self.absolute = absolute
+
+    def rounded(self, carrier: Carrier, rounding: Rounding, noise: Array | None = None) -> tuple[Array, int, int]:
+        """Do as `Carrier.enclose`."""
+        return carrier.enclose(rounding, self.values, self.relative, self.absolute, noise)
 
 
-def ideal_estimate(law: str, draws: Draws, bits: int | None = None) -> Estimate:
-    """Return the law's quantiles at the draws, or at the midpoints of their cells of `bits` bits."""
-    if law == "normal":
-        return Estimate(draws.carrier.compute("quantile", draws.uniform(bits, folded=True)))
-    return Estimate(draws.uniform(bits), *((0.0, 0.0) if draws.holds(bits) else (1.0, 2.0**-40)))
+class Quantiles(Estimate):
+    """A law's quantiles at some draws, or in their cells of `bits` bits: at the midpoints, or else at the lower ends.
+
+    They are computed only when they are read, since a kernel can draw and round them in one go from their `source`.
+    """
+
+    def __init__(self, law: str, draws: Draws, bits: int | None = None, *, midpoint: bool = True) -> None:
+        self.law = law
+        self._draws = draws
+        self._bits = bits
+        self._midpoint = midpoint
+        if law == "normal":
+            self.relative, self.absolute = 1.0, 0.25
+        else:
+            self.relative, self.absolute = (0.0, 0.0) if draws.holds(bits) else (1.0, 2.0**-40)
+
+    @property
+    def source(self) -> Source:
+        """Where their uniform numbers come from."""
+        return self._draws.source(self._bits, midpoint=self._midpoint)
+
+    @cached_property
+    def values(self) -> Array:  # type: ignore[override]
+        normal = self.law == "normal"
+        uniforms = self._draws.uniform(self._bits, midpoint=self._midpoint, folded=normal)
+        return self._draws.carrier.compute("quantile", uniforms) if normal else uniforms
+
+    def rounded(self, carrier: Carrier, rounding: Rounding, noise: Array | None = None) -> tuple[Array, int, int]:
+        draws = self._draws
+        if self.law != "normal" or carrier is not SINGLE or draws.picked is not None:
+            return super().rounded(carrier, rounding, noise)
+        out = aligned_empty((draws.positions, len(draws.addresses)))
+        tally = np.zeros((2, WIDTH), np.uint32)
+        errors = self.relative * 2.0**-carrier.bits, self.absolute * 2.0**-carrier.bits
+        words = NO_NOISE if noise is None else np.ascontiguousarray(noise)
+        fill_normals(self.source, rounding.record, tally, errors, words, aligned_empty(SCRATCH_SHAPE), out)
+        overflows, doubts = tally.sum(axis=1).tolist()
+        return out, overflows, doubts
 
 
 class Sampler(ABC):
@@ -62,7 +106,7 @@ class Sampler(ABC):
 
     def ideal(self, draws: Draws) -> Estimate:
         """Return the coupled values, whose law is exactly N(0,1) or U(0,1)."""
-        return ideal_estimate(self.law, draws)
+        return Quantiles(self.law, draws)
 
     @property
     def symmetric(self) -> bool:
@@ -129,7 +173,7 @@ def rounded_values(
     Values too near a rounding boundary to call are evaluated again, from the same bits, in ever wider carriers.
     """
     carrier = draws.carrier
-    values, overflows, doubts = carrier.enclose(rounding, *side(draws), noise)
+    values, overflows, doubts = side(draws).rounded(carrier, rounding, noise)
     if doubts:
         which = in_doubt(values)
         again = draws.only(which, carrier.wider(doubts))

@@ -90,7 +90,7 @@ class Rounded(BitSampler):
         if isinstance(carrier, CompiledCarrier) and not carrier.holds(grid):
             # The carrier cannot hold this grid, so the ideal values stand in, with a wider error.
             return Estimate(ideal.values, 2.0, 1.0 + 2.0 ** (carrier.bits - self.width))
-        return Estimate(carrier.enclose(grid, *ideal)[0], 0.0, 0.0)
+        return Estimate(ideal.rounded(carrier, grid)[0], 0.0, 0.0)
 
     def cdf(self, x: ArrayLike) -> NDArray[np.float64]:
         cells = 2.0 ** min(self.width, 900)

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fixedwalk.arithmetic.carriers.base import Array, Carrier, approximate
 from fixedwalk.arithmetic.carriers.compiled import SINGLE
-from fixedwalk.samplers.base import BitSampler, Estimate, Sampler, ideal_estimate
+from fixedwalk.samplers.base import BitSampler, Estimate, Quantiles, Sampler
 from fixedwalk.samplers.ideal import ideal_cdf
 from fixedwalk.samplers.streams import Draws
 from fixedwalk.support.checks import check_count, check_real
@@ -34,7 +34,7 @@ class InverseCDF(BitSampler):
     label = "inverse-cdf"
 
     def implemented(self, draws: Draws) -> Estimate:
-        return ideal_estimate("normal", draws, self.width)
+        return Quantiles("normal", draws, self.width)
 
     def cdf(self, x: ArrayLike) -> NDArray[np.float64]:
         cells = 2.0 ** min(self.width, 1000)
@@ -172,10 +172,8 @@ class Distorted(Sampler):
     @property
     def name(self) -> str:
         flaws = [("clipped", self.clip, None), ("scaled", self.scale, 1.0), ("shifted", self.shift, 0.0)]
-        return (
-            "+".join(f"{word}:{value!r}".removesuffix(".0") for word, value, sound in flaws if value != sound)
-            or "exact"
-        )
+        names = [f"{word}:{value!r}".removesuffix(".0") for word, value, sound in flaws if value != sound]
+        return "+".join(names) or "exact"
 
     @property
     def symmetric(self) -> bool:
@@ -187,20 +185,21 @@ class Distorted(Sampler):
 
     def implemented(self, draws: Draws) -> Estimate:
         carrier = draws.carrier
-        values = ideal_estimate("normal", draws).values
-        rough = approximate(values)
+        ideal = Quantiles("normal", draws).values
+        rough = approximate(ideal)
+        values = carrier.compute("add", carrier.compute("mul", ideal, self.scale), self.shift)
         error: Any = 2 * ((np.abs(rough) + 1) * self.scale + abs(self.shift))
-        excess: Any = None
-        if self.clip is not None:
-            sign = np.where(rough < 0, -1.0, 1.0)
-            excess = approximate(carrier.compute("sub", carrier.compute("mul", values, sign), self.clip))
-        values = carrier.compute("add", carrier.compute("mul", values, self.scale), self.shift)
-        if self.clip is not None:
-            # The ends are atoms, which may lie exactly on a rounding boundary.
-            ends = [Fraction(side * self.clip) * Fraction(self.scale) + Fraction(self.shift) for side in (-1, 1)]
-            values = np.where(excess > 0, carrier.array(np.array(ends, object))[(rough > 0).astype(np.intp)], values)
-            if not carrier.compiled or all(end == float(end) for end in ends):
-                error = np.where(excess > (np.abs(rough) + 1) * 2.0**-carrier.bits, 0.0, error)
+        if self.clip is None:
+            return Estimate(values, 0.0, error)
+
+        sizes = carrier.compute("mul", ideal, np.where(rough < 0, -1.0, 1.0))
+        excess = approximate(carrier.compute("sub", sizes, self.clip))
+        # The ends are atoms, which may lie exactly on a rounding boundary.
+        ends = [Fraction(side * self.clip) * Fraction(self.scale) + Fraction(self.shift) for side in (-1, 1)]
+        clipped = excess > 0
+        values[clipped] = carrier.array(np.array(ends, object))[(rough[clipped] > 0).astype(np.intp)]
+        if not carrier.compiled or all(end == float(end) for end in ends):
+            error = np.where(excess > (np.abs(rough) + 1) * 2.0**-carrier.bits, 0.0, error)
         return Estimate(values, 0.0, error)
 
     def cdf(self, x: ArrayLike) -> NDArray[np.float64]:

@@ -7,17 +7,17 @@ the block whose third counter word is greater by p // 4. Adding d to the fourth 
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 import fixedwalk.arithmetic.simd.double_word  # noqa: F401  (gives pairs their operators)
-from fixedwalk.arithmetic.simd.lanes import Vector, as_float, like, where
+from fixedwalk.arithmetic.simd.lanes import PAIRS, Vector, any_of, as_float, high, like, minimum, where
 from fixedwalk.arithmetic.simd.memory import constant, load, span, store
-from fixedwalk.support.jit import inlined, lean_kernel
+from fixedwalk.support.jit import compiled_form, inlined, lean_kernel
 
-__all__ = ["fill_uniforms", "fill_words", "philox"]
+__all__ = ["Source", "fill_uniforms", "fill_words", "four_uniforms", "philox"]
 
 _WORD = 0xFFFFFFFF
 
@@ -72,41 +72,63 @@ def _flips(word: Vector, folded: bool) -> Vector:
     return (0 - (word >> 31)) & (_WORD if folded else 0)
 
 
+class Source(NamedTuple):
+    """Where some uniform numbers come from: they are the leading `bits` bits of their strings, plus `offset`."""
+
+    counters: NDArray[np.uint32]
+    key: tuple[int, int]
+    #: These are added to the third and the fourth counter word.
+    group: int
+    tag: int
+    bits: int
+    offset: float
+
+
+def _in_one_word(x: Vector) -> bool:
+    """Tell whether a vector has one word for each number."""
+    return True
+
+
+compiled_form(_in_one_word)(lambda x: (lambda x: False) if x == PAIRS else (lambda x: True))
+
+
+@inlined
+def _all_at_least(block: tuple[Vector, ...], least: float) -> bool:
+    a, b, c, d = block
+    return not any_of(minimum(minimum(high(a), high(b)), minimum(high(c), high(d))) < least)
+
+
+@inlined
+def four_uniforms(source: Source, row: int, start: int, folded: bool, model: Vector) -> tuple[Vector, ...]:
+    """Return the numbers of four rows from `row` on, or their signed tails, in as many words as `model` has."""
+    counters, key, group = source.counters, source.key, source.group + row // 4
+    p, q, r, s = _block(counters, key, start, group, source.tag)
+    flip_p, flip_q, flip_r, flip_s = _flips(p, folded), _flips(q, folded), _flips(r, folded), _flips(s, folded)
+    a = b = c = d = like(source.offset, model)
+    scale, depth = 1.0, 0
+    while True:
+        kept = _WORD - (_WORD >> min(source.bits - 32 * depth, 32))
+        a = a + _fraction((p ^ flip_p) & kept) * scale
+        b = b + _fraction((q ^ flip_q) & kept) * scale
+        c = c + _fraction((r ^ flip_r) & kept) * scale
+        d = d + _fraction((s ^ flip_s) & kept) * scale
+        scale, depth = scale * 2.0**-32, depth + 1
+        if 32 * depth >= source.bits:
+            break
+        # In one word, adding less than half of its last bit changes no number.
+        if _in_one_word(model) and _all_at_least((a, b, c, d), scale * 2.0**53):
+            break
+        p, q, r, s = _block(counters, key, start, group, source.tag + depth)
+    if folded:
+        a, b = where(flip_p == 0, -a, a), where(flip_q == 0, -b, b)
+        c, d = where(flip_r == 0, -c, c), where(flip_s == 0, -d, d)
+    return a, b, c, d
+
+
 @lean_kernel
-def fill_uniforms(
-    counters: NDArray[np.uint32],
-    key: tuple[int, int],
-    group: int,
-    tag: int,
-    bits: int,
-    offset: float,
-    folded: bool,
-    out: NDArray[Any],
-) -> None:
-    """Fill `out` with the leading `bits` bits of uniform numbers, plus `offset`, or with their signed tails."""
+def fill_uniforms(source: Source, folded: bool, out: NDArray[Any]) -> None:
+    """Fill `out` with uniform numbers, or with their signed tails."""
     model = constant(out, 0, 0)
     for row in range(0, len(out), 4):
         for start in range(0, out.shape[1], span()):
-            p, q, r, s = _block(counters, key, start, group + row // 4, tag)
-            flip_p, flip_q, flip_r, flip_s = (
-                _flips(p, folded),
-                _flips(q, folded),
-                _flips(r, folded),
-                _flips(s, folded),
-            )
-            a = b = c = d = like(offset, model)
-            scale, depth = 1.0, 0
-            while True:
-                kept = _WORD - (_WORD >> min(bits - 32 * depth, 32))
-                a = a + _fraction((p ^ flip_p) & kept) * scale
-                b = b + _fraction((q ^ flip_q) & kept) * scale
-                c = c + _fraction((r ^ flip_r) & kept) * scale
-                d = d + _fraction((s ^ flip_s) & kept) * scale
-                scale, depth = scale * 2.0**-32, depth + 1
-                if 32 * depth >= bits:
-                    break
-                p, q, r, s = _block(counters, key, start, group + row // 4, tag + depth)
-            if folded:
-                a, b = where(flip_p == 0, -a, a), where(flip_q == 0, -b, b)
-                c, d = where(flip_r == 0, -c, c), where(flip_s == 0, -d, d)
-            _store_block(out, row, start, (a, b, c, d))
+            _store_block(out, row, start, four_uniforms(source, row, start, folded, model))

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from fixedwalk.arithmetic.carriers.base import Array, Carrier
 from fixedwalk.arithmetic.carriers.compiled import SINGLE
 from fixedwalk.arithmetic.simd.memory import aligned_empty
-from fixedwalk.samplers.philox import fill_uniforms, fill_words
+from fixedwalk.samplers.philox import Source, fill_uniforms, fill_words
 
 __all__ = ["MAX_ATTEMPTS", "MAX_CHAINS", "MAX_STEPS", "Addresses", "Draws", "Purpose"]
 
@@ -124,6 +124,17 @@ class Draws:
         """Tell whether `uniform` is exact for this many bits. If not, it errs by less than an operation."""
         return bits is not None and (not self.carrier.compiled or bits <= self.carrier.bits + 3)
 
+    def source(self, bits: int | None, *, midpoint: bool = True, part: int = 0) -> Source:
+        """Return where the numbers of `uniform` come from."""
+        # Enough for full relative accuracy in any tail that the carrier accepts.
+        enough = self.carrier.bits + (47 if self.carrier.compiled else 160)
+        if bits is None or not self.holds(bits):
+            bits = min(bits or enough, enough)
+        addresses = self.addresses
+        group = self.group + (part << 24)
+        offset = 2.0 ** -(bits + 1) if midpoint else 0.0
+        return Source(addresses.counters, addresses.key, group, addresses.tag(self.purpose), bits, offset)
+
     def uniform(
         self, bits: int | None, *, midpoint: bool = True, folded: bool = False, part: int = 0, mate: int | None = None
     ) -> Array:
@@ -132,35 +143,37 @@ class Draws:
         `midpoint` adds half a cell. `folded` gives signed tails, min(u, 1 − u) negated where u < ½. Each `part`
         is independent of the others. With `mate`, positions 2j and 2j + 1 both read position 2j + mate.
         """
-        carrier, group = self.carrier, self.group + (part << 24)
+        source = self.source(bits, midpoint=midpoint, part=part)
         rows = self.positions if mate is None else self.positions + self.positions % 2
-        # Enough for full relative accuracy in any tail that the carrier accepts.
-        enough = carrier.bits + (47 if carrier.compiled else 160)
-        if not self.holds(bits):
-            bits = min(bits or enough, enough)
-        assert bits is not None
+        if self.carrier.compiled:
+            out = aligned_empty((rows, len(self.addresses)), self.carrier.dtype)
+            fill_uniforms(source, folded, out)
+            return self._chosen(out, mate)
 
-        def chosen(block: Array) -> Array:
-            if self.picked is None:
-                return block if mate is None else block[(np.arange(self.positions) & ~1) | mate]
-            return np.take_along_axis(block, (self.picked if mate is None else self.picked & ~1 | mate)[None], 0)
+        depths = range(-(-source.bits // 32))
+        blocks = (self.addresses.words(self.purpose, rows, group=source.group, depth=depth) for depth in depths)
+        words = [self._chosen(block, mate) for block in blocks]
+        return self.carrier.array(_exact_uniforms(words, source.bits, midpoint=midpoint, folded=folded))
 
-        if carrier.compiled:
-            out = aligned_empty((rows, len(self.addresses)), carrier.dtype)
-            tag, offset = self.addresses.tag(self.purpose), 2.0 ** -(bits + 1) * midpoint
-            fill_uniforms(self.addresses.counters, self.addresses.key, group, tag, bits, offset, folded, out)
-            return chosen(out)
-        depths = range(-(-bits // 32))
-        words = [chosen(self.addresses.words(self.purpose, rows, group=group, depth=d)) for d in depths]
-        strings = np.stack(words, axis=-1).astype(">u4").view(f"V{4 * len(depths)}")[..., 0]
-        whole, exactly = 2 << bits, gmpy2.context(precision=bits + 2)
+    def _chosen(self, block: Array, mate: int | None) -> Array:
+        """Return the entries of a block that the values read."""
+        if self.picked is not None:
+            positions = self.picked if mate is None else self.picked & ~1 | mate
+            return np.take_along_axis(block, positions[None], 0)
+        return block if mate is None else block[np.arange(self.positions) & ~1 | mate]
 
-        half_cell = exactly.div(1, whole)
 
-        def number(string: bytes) -> Any:
-            halves = (int.from_bytes(string) >> (-bits % 32) << 1) + midpoint
-            if folded:
-                halves = -halves if 2 * halves < whole else whole - halves
-            return exactly.mul(half_cell, halves)
+def _exact_uniforms(words: list[NDArray[np.uint32]], bits: int, *, midpoint: bool, folded: bool) -> Array:
+    """Do as `Draws.uniform` in gmpy2, given the numbers' first words, their second words, and so on."""
+    strings = np.stack(words, axis=-1).astype(">u4").view(f"V{4 * len(words)}")[..., 0]
+    exactly = gmpy2.context(precision=bits + 2)
+    halves_in_one = 2 << bits
+    half_cell = exactly.div(1, halves_in_one)
 
-        return carrier.array(np.frompyfunc(number, 1, 1)(strings))
+    def number(string: bytes) -> Any:
+        halves = (int.from_bytes(string) >> (-bits % 32) << 1) + midpoint
+        if folded:
+            halves = -halves if 2 * halves < halves_in_one else halves_in_one - halves
+        return exactly.mul(half_cell, halves)
+
+    return np.asarray(np.frompyfunc(number, 1, 1)(strings))

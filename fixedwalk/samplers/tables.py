@@ -34,7 +34,8 @@ def checked_values(values: Any, law: str, what: str) -> NDArray[np.float64]:
     wrong = ~((size <= _MOST) & ((size >= _LEAST) | (size == 0)))
     span = f"0 or between {_LEAST:g} and {_MOST:g} in size"
     if law == "uniform":
-        wrong, span = wrong | (array < 0) | (array > 1), f"0 or between {_LEAST:g} and 1"
+        wrong |= (array < 0) | (array > 1)
+        span = f"0 or between {_LEAST:g} and 1"
     if wrong.any():
         raise InputError(f"{what} gave the value {float(array[wrong][0])!r}; a {law} sampler's must be {span}.")
     return array
@@ -85,6 +86,7 @@ class Table(Sampler):
         self.totals: NDArray[Any] = np.cumsum(whole[order])[last]
         self._edges = np.append(0.0, np.asarray(self.totals / self.totals[-1], np.float64))
         self.values.flags.writeable = self.totals.flags.writeable = False
+        self._equally_likely = bool((np.diff(self.totals) == self.totals[0]).all())
         self._name = name
 
     @functools.cached_property
@@ -119,7 +121,10 @@ class Table(Sampler):
             index = np.searchsorted(self.totals, ranks.astype(self.totals.dtype), side="right")
             return Estimate(draws.carrier.array(self.values[index]), 0.0, 0.0)
         rough = approximate(u)
-        index = np.searchsorted(self._edges[1:-1], rough, side="right")
+        if self._equally_likely:
+            index = np.minimum((rough * len(self.values)).astype(np.intp), len(self.values) - 1)
+        else:
+            index = np.searchsorted(self._edges[1:-1], rough, side="right")
         clear = np.minimum(rough - self._edges[index], self._edges[index + 1] - rough) > 2.0**-50
         return Estimate(draws.carrier.array(np.where(clear, self.values[index], np.nan)), 0.0, 0.0)
 

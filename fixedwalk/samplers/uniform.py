@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fixedwalk.arithmetic.carriers.base import approximate
-from fixedwalk.samplers.base import BitSampler, Estimate, Sampler, ideal_estimate
+from fixedwalk.samplers.base import BitSampler, Estimate, Quantiles, Sampler
 from fixedwalk.samplers.streams import Draws
 from fixedwalk.support.checks import check_count, check_real
 
@@ -29,8 +29,7 @@ class Grid(BitSampler):
     label = "grid"
 
     def implemented(self, draws: Draws) -> Estimate:
-        error = (0.0, 0.0) if draws.holds(self.width) else (1.0, 2.0**-40)
-        return Estimate(draws.uniform(self.width, midpoint=False), *error)
+        return Quantiles("uniform", draws, self.width, midpoint=False)
 
     def cdf(self, x: ArrayLike) -> NDArray[np.float64]:
         return _lattice_cdf(x, self.width, 0.0)
@@ -44,7 +43,7 @@ class Midpoints(BitSampler):
     label = "midpoints"
 
     def implemented(self, draws: Draws) -> Estimate:
-        return ideal_estimate("uniform", draws, self.width)
+        return Quantiles("uniform", draws, self.width)
 
     def cdf(self, x: ArrayLike) -> NDArray[np.float64]:
         return _lattice_cdf(x, self.width, 0.5)

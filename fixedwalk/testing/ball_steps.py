@@ -11,7 +11,7 @@ from gmpy2 import mpq
 
 from fixedwalk.arithmetic.boundaries import values_of
 from fixedwalk.arithmetic.carriers.base import approximate, exact_array
-from fixedwalk.chains.ball.proposals import SITES
+from fixedwalk.chains.ball.rows import SITES
 from fixedwalk.chains.ball.setup import Setup
 from fixedwalk.chains.ball.step import step
 from fixedwalk.chains.ball.walk import BallWalk

@@ -144,7 +144,7 @@ def count_transitions(setup: Setup, states: Floats, moves: Moves, progress: Prog
     """Make every move from every state. Return the states, with any others reached, and each transition's inputs."""
     weights = moves.law.weights
     size = len(states)
-    each = max(len(weights), 1) * (_SLOW if setup.judge.screen() is None else 1)
+    each = max(len(weights), 1) * (1 if setup.plain_membership else _SLOW)
     _check_size("steps from its states", size * each, _MAX_STEPS)
     if not len(weights):
         return states, csr_array((size, size))

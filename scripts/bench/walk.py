@@ -13,14 +13,14 @@ import fixedwalk as fw
 ROUNDS = 4
 
 
-def race(*runners):
+def race(*runners, clock=time.process_time):
     """Return each (function, units of work) in nanoseconds a unit: its best of some rounds, taken in turn."""
     best = [np.inf] * len(runners)
     for _ in range(ROUNDS + 1):
         for k, (function, units) in enumerate(runners):
-            start = time.perf_counter()
+            start = clock()
             function()
-            best[k] = min(best[k], (time.perf_counter() - start) * 1e9 / units)
+            best[k] = min(best[k], (clock() - start) * 1e9 / units)
     return best
 
 
@@ -35,12 +35,32 @@ def row(work, ours_ns, peer, peer_ns, target):
     }
 
 
+def dense(rows, n):
+    """Return random faces at distance 1 from the origin."""
+    A = np.random.default_rng(n).standard_normal((rows, n))
+    return A / np.linalg.norm(A, axis=1)[:, None], np.ones(rows)
+
+
+def sparse(rows, n):
+    """Return the cube, cut by random faces of four coordinates each."""
+    rng = np.random.default_rng(n)
+    A = rng.permuted(rng.standard_normal((rows - 2 * n, n)) * (np.arange(n) < 4), axis=1)
+    return np.vstack([np.eye(n), -np.eye(n), A / np.linalg.norm(A, axis=1)[:, None]]), np.ones(rows)
+
+
+def simplex(n):
+    """Return the simplex, moved so that the origin is the centre of its largest ball."""
+    radius = 1 / (n + np.sqrt(n))
+    return np.vstack([-np.eye(n), np.ones(n)]), np.append(np.full(n, radius), 1 - n * radius)
+
+
 def polytopes():
-    for n in (16, 128):
+    for n in (6, 16, 128):
         yield f"cube:{n}", np.vstack([np.eye(n), -np.eye(n)]), np.ones(2 * n)
-    for n in (32, 128):
-        A = np.random.default_rng(n).standard_normal((4 * n, n))
-        yield f"dense {4 * n}×{n}", A / np.linalg.norm(A, axis=1)[:, None], np.ones(4 * n)
+    for rows, n in [(50, 10), (128, 32), (200, 48), (1000, 21), (330, 75), (512, 128)]:
+        yield f"dense {rows}×{n}", *dense(rows, n)
+    yield "sparse 400×60", *sparse(400, 60)
+    yield "simplex:40", *simplex(40)
     if folder := os.environ.get("FIXEDWALK_CORPUS"):
         files = (Path(folder, "polytopes", f"{name}_e_coli_core_rounded.csv") for name in "Ab")
         yield "E. coli", *(np.loadtxt(file, delimiter=",") for file in files)
@@ -55,11 +75,12 @@ def sampling(walk, machine, chains, workers=1, coordinates=2**25):
 
 def against_hopsy():
     for name, A, b in polytopes():
-        walk, steps = fw.BallWalk(fw.Polytope(A, b)), 2**22 // A.shape[1]
+        walk = fw.BallWalk(fw.Polytope(A, b))
+        steps = 2**21 // A.shape[1]
         runs = [sampling(walk, fw.Machine(bits=24), chains) for chains in (1, 4096)]
         one, many, theirs = race(*runs, (partial(peers.hopsy_walk(A, b, walk.radius), steps), steps))
-        yield row(f"sample, {name}, 1 chain (a step)", one, "hopsy", theirs, 4)
-        yield row(f"sample, {name}, 4,096 chains (a step)", many, "hopsy", theirs, 4)
+        yield row(f"sample, {name}, 1 chain (a step)", one, "hopsy", theirs, 5)
+        yield row(f"sample, {name}, 4,096 chains (a step)", many, "hopsy", theirs, 5)
 
 
 def on_the_cube():
@@ -103,11 +124,43 @@ def against_mpmath():
 
 def two_workers():
     walk, machine = fw.BallWalk(fw.cube(16)), fw.Machine(bits=24)
-    one, two = race(*(sampling(walk, machine, 64, workers, 2**27) for workers in (1, 2)))
+    one, two = race(*(sampling(walk, machine, 64, workers, 2**27) for workers in (1, 2)), clock=time.perf_counter)
     yield row("sample, cube:16, 2 workers (a step)", two, "1 worker", one, 1.8)
     couple = partial(fw.couple, walk, machine, steps=2**16, chains=64, rng=0)
-    one, two = race(*((partial(couple, workers=workers), 2**22) for workers in (1, 2)))
+    one, two = race(*((partial(couple, workers=workers), 2**22) for workers in (1, 2)), clock=time.perf_counter)
     yield row("couple, cube:16, 2 workers (a step)", two, "1 worker", one, 1.8)
 
 
-GROUPS = {"hopsy": against_hopsy, "cube": on_the_cube, "mpmath": against_mpmath, "workers": two_workers}
+def untraceable(function):
+    """Return the same function in a form that refuses simulated values, so that it runs in Python."""
+    return lambda x: function(np.frombuffer(x.tobytes()))
+
+
+def membership():
+    A, b = dense(128, 32)
+    functions = {
+        "the 1-norm, n = 16": (lambda x: abs(x).sum() <= 1, 16, 0.25, 1),
+        "dense 128×32": (lambda x: (A @ x <= b).all(), 32, 1, 16),
+        "a cone with `and`, n = 8": (lambda x: x[0] <= 1 and np.linalg.norm(x[1:]) <= x[0] + 1, 8, 0.7, 3),
+    }
+    machine = fw.Machine(bits=24)
+    for name, (function, n, inradius, outer_radius) in functions.items():
+        bodies = (fw.Membership(f, np.zeros(n), inradius, outer_radius) for f in (function, untraceable(function)))
+        traced, plain = (fw.BallWalk(body, start="center") for body in bodies)
+        ours, theirs = race(sampling(traced, machine, 1, coordinates=2**22), sampling(plain, machine, 1, 1, 2**12 * n))
+        yield row(f"sample, membership function, {name} (a step)", ours, "the same, untraced", theirs, 10)
+
+    in_float16 = fw.Machine(bits=24, membership="float16")
+    for name, body in {"ball:16": fw.ball(16), "dense 128×32": fw.Polytope(A, b)}.items():
+        walk = fw.BallWalk(body, start="center")
+        ours, exact = race(*(sampling(walk, each, 1, coordinates=2**21) for each in (in_float16, machine)))
+        yield row(f"sample, {name}, membership in float16 (a step)", ours, "exact membership", exact, 0.1)
+
+
+GROUPS = {
+    "hopsy": against_hopsy,
+    "cube": on_the_cube,
+    "mpmath": against_mpmath,
+    "membership": membership,
+    "workers": two_workers,
+}

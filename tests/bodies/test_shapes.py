@@ -123,7 +123,7 @@ def test_a_box_far_from_the_origin_keeps_its_exact_center():
         (lambda: simplex(2.5), "whole number"),
         (lambda: Box([0, 2], [1, 1]), "empty"),
         (lambda: Box([1, 1], [1, 1]), "point"),
-        (lambda: Box([0, 1], [1, 1]), "flat in coordinate 2"),
+        (lambda: Box([0, 1], [1, 1]), r"flat in x\[1\]"),
         (lambda: Box([0, 0], [1, math.inf]), "finite"),
         (lambda: Box([0, 0], [1, 1, 1]), "3 entries where 2"),
         (lambda: Box([], []), "len"),

@@ -33,7 +33,7 @@ def test_one_rejected_step_is_not_a_frozen_chain():
 
 
 def test_a_start_is_checked_before_and_after_rounding():
-    with pytest.raises(fw.InputError, match="outside the body in coordinate 3"):
+    with pytest.raises(fw.InputError, match=r"outside the body in x\[2\]"):
         fw.BallWalk(fw.cube(3), start=[0, 0, 1.5])
     with pytest.raises(fw.InputError, match="leaves the body when rounded"):
         fw.sample(fw.BallWalk(fw.ball(2), start=[0.7, 0.7]), fw.Machine(bits=2))

@@ -58,8 +58,8 @@ RUNS = [
 
 
 def spoil_proposals(monkeypatch, applies, spoil):
-    def faulty(proposer, addresses, right=proposals.Proposer.proposals):
-        block = right(proposer, addresses)
+    def faulty(proposer, addresses, right=proposals.Proposer.proposals, **options):
+        block = right(proposer, addresses, **options)
         if applies(proposer):
             spoil(block)
         return block

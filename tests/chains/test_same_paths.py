@@ -9,6 +9,8 @@ import fixedwalk as fw
 from fixedwalk.arithmetic.carriers.base import exact_array
 from fixedwalk.arithmetic.carriers.compiled import DOUBLE, SINGLE
 from fixedwalk.chains.ball import engine as ball_engine
+from fixedwalk.chains.ball import proposals
+from fixedwalk.chains.ball.fused import FusedAttempt
 from fixedwalk.chains.blocks import Block, Job
 from fixedwalk.chains.engine import Activity
 from fixedwalk.chains.paths import run_draws
@@ -134,3 +136,35 @@ def test_the_reference_does_not_change_the_implemented_side_of_a_machine_with_ex
     assert all(row["implemented"] == slow["rows"][name]["implemented"] for name, row in fast["rows"].items())
     with pytest.raises(fw.InputError, match="row S cannot be exact"):
         fw.sample(walk, fw.Machine(bits=4, rows={"S": "exact"}))
+
+
+FUSED_CASES = [
+    (fw.cube(1), {"bits": 4}),
+    (fw.cube(17), {"bits": 24}),
+    (fw.cube(70), {"bits": 38, "uniform": "midpoints"}),
+    (fw.simplex(4), {"bits": 9, "rounding": "stochastic"}),
+    (fw.ball(3), {"format": "bfloat16", "rounding": "stochastic", "normal": "exact", "uniform": "exact"}),
+    (fw.cube(5), {"format": "float16", "summation": "pairwise"}),
+    (fw.cube(5), {"format": "Q2.7", "overflow": "wrap"}),
+    (fw.cube(2), {"bits": 8, "rows": {"U": "UQ0.2"}}),
+    (fw.cube(3), {"format": "e2m3ieee"}),
+    (fw.cube(3), {"format": "exact", "bits": 6}),
+]
+
+
+@pytest.mark.parametrize(("body", "settings"), FUSED_CASES, ids=str)
+def test_the_fused_kernel_of_long_runs_changes_nothing(monkeypatch, body, settings):
+    walk, machine = fw.BallWalk(body), fw.Machine(**settings)
+
+    def run():
+        drawn = fw.sample(walk, machine, steps=700, chains=2, rng=1)
+        coupled = fw.couple(walk, machine, steps=150, chains=9, rng=1)
+        return drawn.draws.tobytes(), drawn.to_dict(), coupled.to_dict(), coupled.distances.tolist()
+
+    expected = run()
+    calls = []
+    attempt = FusedAttempt.__call__
+    monkeypatch.setattr(FusedAttempt, "__call__", lambda *given: calls.append(1) or attempt(*given))
+    monkeypatch.setattr(proposals, "_LEAST_FUSED", 100 * body.dimension)
+    assert run() == expected
+    assert calls

@@ -84,7 +84,7 @@ CALLS = [
     ("couple --coupling maximal", "mirror"),
     ("couple --lambda 0", "--lambda 0 is"),
     ("couple --body cube:2 --start 0,0,0", "3 coordinates"),
-    ("couple --body cube:2 --start 0,1.5", "coordinate 2"),
+    ("couple --body cube:2 --start 0,1.5", "x[1]"),
     ("couple --start middle", "spread"),
     ("couple --body ball:2 --start 0.7,0.7 --bits 2", "when rounded"),
     ("sample --steps 1e12", "raise thin"),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import gmpy2
 import numpy as np
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.carriers.base import Array, approximate, exact_array
 from fixedwalk.arithmetic.simd.lanes import WIDTH
-from fixedwalk.arithmetic.simd.memory import aligned_empty, padded_row
+from fixedwalk.arithmetic.simd.memory import aligned_empty
 from fixedwalk.bodies.base import Body, Bounds, Halfspaces, Quadric
 from fixedwalk.bodies.contains.fast_filter import (
     BOX,
@@ -22,120 +22,181 @@ from fixedwalk.bodies.contains.fast_filter import (
     PANEL,
     QUADRIC,
     UNDECIDED,
+    WHOLE_LENGTH,
+    AnyScreen,
     Screen,
     locate_all,
+    scratch_fields,
 )
+from fixedwalk.bodies.numbers import EPSILON, exponent
 
 __all__ = ["Judge"]
+
+#: Beyond a common denominator of this size no scaling helps, and the work would grow with the square of a row's length.
+_MOST_SCALING_BITS = 2048
 
 
 def _inward(limit: Any, upper: bool) -> float:
     return float(gmpy2.mpfr(limit, 53, gmpy2.context(round=gmpy2.RoundDown if upper else gmpy2.RoundUp)))
 
 
-def _scaled_row(row: Array, limit: Any) -> tuple[list[float], float, float]:
-    """Scale an inequality so that float64 holds it exactly, if that is possible. Also return its relative error."""
-    numbers, common = [mpq(x) for x in (*row, limit)], gmpy2.mpz(1)
+class _Row(NamedTuple):
+    """An inequality in float64, and the relative error of its numbers."""
+
+    coefficients: Any
+    limit: float
+    error: float
+
+
+def _scaled_row(row: Array, limit: Any) -> _Row:
+    """Scale an inequality so that float64 holds it exactly, if that is possible."""
+    numbers = [mpq(x) for x in (*row, limit)]
+    common = gmpy2.mpz(1)
     for denominator in {x.denominator for x in numbers}:
-        # Beyond this size no scaling helps, and the products would grow with the square of the row's length.
-        common = gmpy2.lcm(common, denominator) if common.bit_length() < 2048 else common
-    scale = mpq(common, gmpy2.gcd(*{x.numerator for x in numbers})) if common.bit_length() < 2048 else mpq(1)
-    largest = max(map(abs, numbers[:-1])) * scale
-    scale /= mpq(2) ** (largest.numerator.bit_length() - largest.denominator.bit_length())
+        if common.bit_length() < _MOST_SCALING_BITS:
+            common = gmpy2.lcm(common, denominator)
+    scale = mpq(1)
+    if common.bit_length() < _MOST_SCALING_BITS:
+        scale = mpq(common, gmpy2.gcd(*{x.numerator for x in numbers}))
+    scale /= mpq(2) ** exponent(max(map(abs, numbers[:-1])) * scale)
+
     exact = [x * scale for x in numbers]
     rough = [float(x) for x in exact]
-    return (rough[:-1], rough[-1], 0.0 if all(mpq(a) == b for a, b in zip(rough, exact, strict=True)) else 2.0**-52)
+    is_exact = all(mpq(a) == b for a, b in zip(rough, exact, strict=True))
+    return _Row(rough[:-1], rough[-1], 0.0 if is_exact else EPSILON)
 
 
-def _panels(
-    matrix: NDArray[np.float64], limits: NDArray[np.float64], scale: float
-) -> tuple[Array, Array, Array, Array, Array]:
+class _Inequalities:
+    """A body's inequalities in float64, in terms of the offset from an origin: bounds on coordinates, and `rows`."""
+
+    def __init__(self, body: Body, origin: NDArray[np.float64]) -> None:
+        self._origin = {i: mpq(x) for i, x in enumerate(origin.tolist()) if x}
+        self.lower = np.full(body.dimension, -math.inf)
+        self.upper = np.full(body.dimension, math.inf)
+        self.rows: list[_Row] = []
+
+        shape = body.shape
+        if isinstance(shape, Bounds):
+            self.kind = BOX
+            self.lower[:] = [_inward(x - self._origin.get(i, 0), upper=False) for i, x in enumerate(shape.lower)]
+            self.upper[:] = [_inward(x - self._origin.get(i, 0), upper=True) for i, x in enumerate(shape.upper)]
+        elif isinstance(shape, Halfspaces):
+            self.kind = HALFSPACES
+            for row, limit in zip(shape.A, shape.b, strict=True):
+                self._add_halfspace(row, limit)
+            # Near rows go first, as most points need no look at the far ones. Rows about as near keep their order.
+            nearest = body.inradius / 2
+            self.rows.sort(key=lambda row: math.frexp(max(row.limit / np.linalg.norm(row.coefficients), nearest))[1])
+        else:
+            assert isinstance(shape, Quadric)
+            self.kind = DIAGONAL if shape.matrix.ndim == 1 else QUADRIC
+            entries, level, error = _scaled_row(shape.matrix.ravel(), shape.level)
+            self.rows = [_Row(row, level, error) for row in np.reshape(entries, (-1, body.dimension))]
+
+    def _add_halfspace(self, row: Array, limit: Any) -> None:
+        used = np.flatnonzero(row).tolist()
+        if self._origin:
+            limit -= sum(mpq(row[i]) * self._origin[i] for i in used if i in self._origin)
+        if len(used) == 1:
+            i = used[0]
+            if row[i] > 0:
+                self.upper[i] = min(self.upper[i], _inward(limit / mpq(row[i]), upper=True))
+            else:
+                self.lower[i] = max(self.lower[i], _inward(limit / mpq(row[i]), upper=False))
+        elif row.dtype == object or not np.fmod(row, np.abs(row[used]).min()).any():
+            self.rows.append(_scaled_row(row, limit))
+        else:
+            self.rows.append(_Row(row, float(limit), 0.0 if mpq(float(limit)) == limit else EPSILON))
+
+
+def _first_look(matrix: NDArray[np.float64], limits: NDArray[np.float64]) -> dict[str, Any]:
+    """Return the fields of a `Screen` that hold its rows roughly. The limits have been scaled."""
+    count, n = matrix.shape
     lengths = np.linalg.norm(matrix, axis=1)
-    padded = -(-len(matrix) // PANEL) * PANEL
-    unit, heads = np.zeros((padded, matrix.shape[1]), np.float32), np.full(padded, -np.inf, np.float32)
-    unit[: len(matrix)] = matrix / lengths[:, None]
-    heads[: len(matrix)] = np.clip(-limits * scale / lengths, -(2.0**120), 2.0**120)
-    blocks = unit.reshape(-1, PANEL, matrix.shape[1]).transpose(0, 2, 1)
-    used = blocks.any(axis=2)
+    distances = limits / lengths
+    padded = count + -count % PANEL
+    heads = np.full(padded, -np.inf, np.float32)
+    heads[:count] = np.clip(-distances, -(2.0**120), 2.0**120)
+
+    stretched = matrix * (WHOLE_LENGTH / lengths[:, None])
+    rounded = np.rint(stretched)
+    wholes = np.zeros((padded, n + n % 2), np.int16)
+    wholes[:count, :n] = rounded
+    # Rounding a row errs by Cauchy and Schwarz's bound, and rounding the point by half of each of the row's entries.
+    errors = np.linalg.norm(rounded - stretched, axis=1) + np.abs(rounded).sum(axis=1) / (2 * WHOLE_LENGTH)
+    # Where a row comes near, its limit is no larger than the point, so the second term covers all steps in float32.
+    coarseness = float(errors.max(initial=0)) / WHOLE_LENGTH + 2.0**-20
+
+    # A panel keeps only the pairs of columns that it uses, and a pair of zeros makes their number even.
+    blocks = wholes.view(np.uint32).reshape(-1, PANEL, (n + 1) // 2).transpose(0, 2, 1)
+    used = np.asarray(blocks.any(axis=2))
     ends = np.append(0, ((used.sum(axis=1) + 1) // 2 * 2).cumsum())
-    columns, panels = np.zeros(ends[-1], np.intp), aligned_empty((ends[-1], PANEL), np.float32, small=True)
+    pairs = np.zeros(ends[-1], np.intp)
+    panels = aligned_empty((ends[-1], PANEL), np.uint32, small=True)
     panels[:] = 0
-    for start, block, kept in zip(ends, blocks, map(np.flatnonzero, np.asarray(used)), strict=False):
-        columns[start : start + len(kept)], panels[start : start + len(kept)] = kept, block[kept]
-    clearances = np.minimum.accumulate((limits * scale / lengths)[::-1])[::-1][::PANEL].copy()
-    negated = np.append(np.zeros(PANEL, np.float32), heads).reshape(-1, WIDTH)
-    return panels.reshape(-1, WIDTH), negated, columns, ends, clearances
-
-
-def _scratch(n: int) -> tuple[Array, Array]:
-    offset = padded_row(n)
-    return offset, aligned_empty((2, max(offset.size, PANEL)), np.float32, small=True)
+    for start, block, kept in zip(ends, blocks, map(np.flatnonzero, used), strict=False):
+        pairs[start : start + len(kept)] = kept
+        panels[start : start + len(kept)] = block[kept]
+    return {
+        "panels": panels.reshape(-1, WIDTH),
+        "pairs": pairs,
+        "ends": ends,
+        "coarseness": coarseness,
+        "heads": heads.reshape(-1, WIDTH),
+        "clearances": np.minimum.accumulate(distances[::-1])[::-1][::PANEL].copy(),
+    }
 
 
 def _screen(body: Body) -> Screen:
-    n, shape = body.dimension, body.shape
-    center = np.array([float(x) for x in body.center])
-    spacing = np.exp2(np.ceil(np.log2(body.reach)) + 2)
-    origin = center if isinstance(shape, Quadric) else np.rint(center / spacing) * spacing
-    shifted = {i: mpq(x) for i, x in enumerate(origin.tolist()) if x}
-    lower, upper, rows = [-math.inf] * n, [math.inf] * n, []
-    if isinstance(shape, Bounds):
-        kind = BOX
-        lower, upper = (
-            [_inward(x - shifted.get(i, 0), side) for i, x in enumerate(limits)]
-            for side, limits in ((False, shape.lower), (True, shape.upper))
-        )
-    elif isinstance(shape, Halfspaces):
-        kind = HALFSPACES
-        for row, limit in zip(shape.A, shape.b, strict=True):
-            used = np.flatnonzero(row).tolist()
-            limit -= sum(mpq(row[i]) * shifted[i] for i in used if i in shifted) if shifted else 0
-            if len(used) == 1:
-                i = used[0]
-                bound = _inward(limit / mpq(row[i]), row[i] > 0)
-                lower[i], upper[i] = (
-                    (lower[i], min(upper[i], bound)) if row[i] > 0 else (max(lower[i], bound), upper[i])
-                )
-            elif row.dtype == object or not np.fmod(row, np.abs(row[used]).min()).any():
-                rows.append(_scaled_row(row, limit))
-            else:
-                rows.append((row, float(limit), 0.0 if mpq(float(limit)) == limit else 2.0**-52))
-        # Near rows go first, as most points need no look at the far ones. Rows about as near keep their order.
-        rows.sort(key=lambda row: math.frexp(max(row[1] / np.linalg.norm(row[0]), body.inradius / 2))[1])
+    n = body.dimension
+    origin = np.array([float(x) for x in body.center])
+    if isinstance(body.shape, Quadric):
+        # A quadric is measured from its true centre, which float64 may not hold.
+        drift = max(abs(exact - mpq(rough)) for exact, rough in zip(body.center, origin.tolist(), strict=True))
     else:
-        assert isinstance(shape, Quadric)
-        kind = DIAGONAL if shape.matrix.ndim == 1 else QUADRIC
-        entries, level, fuzz = _scaled_row(shape.matrix.ravel(), shape.level)
-        rows = [(row, level, fuzz) for row in np.reshape(entries, (-1, n))]
-    matrix = np.array([row[0] for row in rows], np.float64).reshape(-1, n)
-    limits = np.array([row[1:] for row in rows], np.float64).reshape(-1, 2).T.copy()
-    bounds = np.full((2, -(-n // WIDTH) * WIDTH), [[-np.inf], [np.inf]])
-    bounds[:, :n] = lower, upper
-    scale, flat = 2.0 ** -math.frexp(body.inradius)[1], slice(None if kind == HALFSPACES else 0)
-    panels = _panels(matrix[flat], limits[0, flat], scale)
-    # A quadric is measured from its true centre, which float64 may not hold.
-    drift = max(abs(x - shifted.get(i, 0)) for i, x in enumerate(body.center)) if kind >= DIAGONAL else 0
+        spacing = np.exp2(np.ceil(np.log2(body.reach)) + 2)
+        origin = np.rint(origin / spacing) * spacing
+        drift = 0
+
+    inequalities = _Inequalities(body, origin)
+    rows = inequalities.rows
+    matrix = np.array([row.coefficients for row in rows], np.float64).reshape(-1, n)
+    limits = np.array([[row.limit for row in rows], [row.error for row in rows]], np.float64)
+    bounds = np.full((2, n + -n % WIDTH), [[-np.inf], [np.inf]])
+    bounds[:, :n] = inequalities.lower, inequalities.upper
+
+    scale = 2.0 ** -math.frexp(body.inradius)[1]
+    flat_rows = len(rows) if inequalities.kind == HALFSPACES else 0
     return Screen(
-        kind, bool(shifted), origin[None], 2 * float(drift), bounds, matrix, limits, *panels, scale, *_scratch(n)
+        kind=inequalities.kind,
+        shifted=bool(origin.any()),
+        origin=origin[None],
+        drift=2 * float(drift),
+        bounds=bounds,
+        matrix=matrix,
+        limits=limits,
+        **_first_look(matrix[:flat_rows], limits[0, :flat_rows] * scale),
+        scale=scale,
+        **scratch_fields(n),
     )
 
 
 class Judge:
-    """Decides exactly which points lie in a body: by its screen where it has one, and otherwise by the body."""
+    """Decides exactly which points lie in a body: by a screen where it has one, and otherwise by the body.
+
+    A body with no inequalities has a screen only if one is given.
+    """
 
     #: An exact test has nothing to overflow.
     overflows = 0
 
-    def __init__(self, body: Body) -> None:
+    def __init__(self, body: Body, screen: AnyScreen | None = None) -> None:
         self._body = body
-        self._screen = None if body.shape is None else _screen(body)
+        self._screen = screen if body.shape is None else _screen(body)
 
-    def screen(self) -> Screen | None:
+    def screen(self) -> AnyScreen | None:
         """Return a screen for one thread, or None if kernels cannot decide for this body."""
-        if self._screen is None:
-            return None
-        offset, rough = _scratch(self._body.dimension)
-        return self._screen._replace(offset=offset, rough=rough)
+        return None if self._screen is None else self._screen.for_this_thread()
 
     def __call__(self, point: Array) -> bool:
         """Decide for one point, in any carrier."""
@@ -146,9 +207,15 @@ class Judge:
         verdicts = np.full(len(points), UNDECIDED, np.int8)
         if (screen := self.screen()) is not None:
             rough = np.ascontiguousarray(approximate(points) if points.dtype == object else points)
-            slack = float(np.abs(rough).max()) * 2.0**-52 + 2.0**-1000 if points.dtype == object else 0.0
+            slack = float(np.abs(rough).max()) * EPSILON + 2.0**-1000 if points.dtype == object else 0.0
             locate_all(screen, rough, slack, verdicts)
         for row in np.flatnonzero(verdicts == UNDECIDED):
-            finite = np.isfinite(approximate(points[row])).all()
-            verdicts[row] = finite and self._body.contains([mpq(x) for x in exact_array(points[row])])
+            verdicts[row] = self._ask_body(points[row])
         return np.asarray(verdicts == INSIDE)
+
+    def _ask_body(self, point: Array) -> bool:
+        if not np.isfinite(approximate(point)).all():
+            return False
+        if point.dtype == np.float64:
+            return bool(self._body.holds(point[None])[0])
+        return self._body.contains([mpq(x) for x in exact_array(point)])

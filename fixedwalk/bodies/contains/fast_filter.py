@@ -7,16 +7,30 @@ its arithmetic happens to be exact, which it is for coefficients with few digits
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.carriers.base import Array
 from fixedwalk.arithmetic.simd.double_word import lane_sum, two_product, two_sum
-from fixedwalk.arithmetic.simd.lanes import WIDTH, Vector, any_of, first, fma, high, low, maximum, rarely, rotated
-from fixedwalk.arithmetic.simd.memory import constant, load, load_row, store
-from fixedwalk.support.jit import compiled_form, inlined, jitable, lean_kernel
+from fixedwalk.arithmetic.simd.lanes import (
+    WIDTH,
+    Vector,
+    any_of,
+    as_words,
+    first,
+    fma,
+    high,
+    low,
+    maximum,
+    rarely,
+    rotated,
+)
+from fixedwalk.arithmetic.simd.memory import constant, load, load_row, padded_row, store
+from fixedwalk.bodies.contains.short_products import add_products, no_sums, scaled_sums
+from fixedwalk.support.jit import Function, compiled_form, inlined, jitable, lean_kernel
 
 __all__ = [
     "BOX",
@@ -27,19 +41,38 @@ __all__ = [
     "PANEL",
     "QUADRIC",
     "UNDECIDED",
+    "WHOLE_LENGTH",
+    "AnyScreen",
     "Screen",
     "locate",
     "locate_all",
+    "locates_by",
+    "scratch_fields",
 ]
 
 OUTSIDE, INSIDE, UNDECIDED = range(3)
 BOX, HALFSPACES, DIAGONAL, QUADRIC = range(4)
-#: Rows in one panel of the float32 first look.
+#: Rows in one panel of the first look.
 PANEL = 4 * WIDTH
+#: The first look takes rows and points as whole vectors of this length. Entries fit 16 bits, and dot products 32.
+WHOLE_LENGTH = 32_000.0
+#: Adding this leaves the nearest whole number in a float64's lowest bits.
+_TO_WHOLE = 1.5 * 2.0**52
+
+
+class AnyScreen(Protocol):
+    """A named tuple for which `locate` is compiled."""
+
+    def for_this_thread(self) -> AnyScreen:
+        """Return the same screen with scratch space of its own."""
+
+    @property
+    def work(self) -> int:
+        """About how many lanes of plain products take as long as one point."""
 
 
 class Screen(NamedTuple):
-    """A body's inequalities about `origin`, laid out for `locate`. Each thread needs its own `offset` and `rough`."""
+    """A body's inequalities about `origin`, laid out for `locate`."""
 
     kind: int
     #: Whether `origin` is not zero.
@@ -53,18 +86,44 @@ class Screen(NamedTuple):
     #: The other inequalities, as ``matrix @ offset <= limits[0]``, with relative errors ``limits[1]``.
     matrix: NDArray[np.float64]
     limits: NDArray[np.float64]
-    #: The same with rows of length 1, times `scale`, in float32. Panel p has the columns
-    #: ``columns[ends[p]:ends[p + 1]]``, an even number, each of which fills four rows of `panels`.
-    #: `heads` has four rows of zeros, and then four of each panel's negated limits.
-    panels: NDArray[np.float32]
-    heads: NDArray[np.float32]
-    columns: NDArray[np.intp]
+    #: The same rows for a first look: scaled to `WHOLE_LENGTH` and rounded, with two neighbouring columns to a word.
+    #: Panel p has the pairs of columns ``pairs[ends[p]:ends[p + 1]]``, an even number, each in four rows of `panels`.
+    panels: NDArray[np.uint32]
+    pairs: NDArray[np.intp]
     ends: NDArray[np.intp]
-    #: For each panel, how far from the origin the nearest row of it or of any later one is, times `scale`.
+    #: The first look's greatest error, as a share of the point's distance from the origin.
+    coarseness: float
+    #: The rows' distances from the origin, negated and times `scale`. Each panel has four rows of them.
+    heads: NDArray[np.float32]
+    #: For each panel, the least such distance in it or in any later one.
     clearances: NDArray[np.float64]
     scale: float
+    #: The rest is scratch space: the point's offset from the origin; the same in whole numbers, by ones and by twos;
+    #: and how far it is beyond each row of a panel.
     offset: NDArray[np.float64]
-    rough: NDArray[np.float32]
+    wholes: NDArray[np.uint16]
+    whole_pairs: NDArray[np.uint32]
+    excesses: NDArray[np.float32]
+
+    def for_this_thread(self) -> Screen:
+        """Return the same screen with scratch space of its own."""
+        return self._replace(**scratch_fields(self.origin.size))
+
+    @property
+    def work(self) -> int:
+        """The most products that one point takes."""
+        return self.panels.size or self.matrix.size
+
+
+def scratch_fields(dimension: int) -> dict[str, Any]:
+    """Return new scratch space for a `Screen`."""
+    wholes = padded_row(dimension, np.uint16)
+    return {
+        "offset": padded_row(dimension),
+        "wholes": wholes,
+        "whole_pairs": wholes.view(np.uint32),
+        "excesses": padded_row(PANEL, np.float32),
+    }
 
 
 @inlined
@@ -81,13 +140,18 @@ def _compare(total: Vector, error: Vector, limit: float) -> int:
         total, rest = two_sum(total, rotated(total, places))
         error = error + rotated(error, places) + abs(rest)
     excess, margin = first(total) - limit, 2.0 * first(error)
-    return OUTSIDE if excess > margin else INSIDE if excess <= -margin else UNDECIDED
+    if excess > margin:
+        return OUTSIDE
+    return INSIDE if excess <= -margin else UNDECIDED
 
 
 @jitable
 def _one_row(screen: Screen, row: int, fuzz: float, slack: float) -> int:
-    limit, fuzz = screen.limits[0, row], screen.limits[1, row] + 2.0 * fuzz
-    total, error = high(0.0), high(abs(limit) * screen.limits[1, row])
+    """Test one inequality, or a diagonal quadric, with tracked errors."""
+    limit, row_error = screen.limits[0, row], screen.limits[1, row]
+    fuzz = row_error + 2.0 * fuzz
+    total = high(0.0)
+    error = high(abs(limit) * row_error)
     for start in range(0, screen.offset.shape[1], WIDTH):
         a, d = load(screen.matrix, row, start), load(screen.offset, 0, start)
         if screen.kind == DIAGONAL:
@@ -116,7 +180,7 @@ def _near_rows(screen: Screen, panel: int, margin: float, fuzz: float, slack: fl
     """Look again, with tracked errors, at the rows of a panel whose rough values are not safely negative."""
     verdict = INSIDE
     for k in range(min(PANEL, len(screen.matrix) - panel * PANEL)):
-        if not screen.rough[1, k] < -margin:
+        if not screen.excesses[0, k] < -margin:
             found = _one_row(screen, panel * PANEL + k, fuzz, slack)
             if found == OUTSIDE:
                 return OUTSIDE
@@ -125,43 +189,59 @@ def _near_rows(screen: Screen, panel: int, margin: float, fuzz: float, slack: fl
 
 
 @inlined
-def _add_column(screen: Screen, k: int, sums: tuple[Vector, ...]) -> tuple[Vector, ...]:
-    x, (a, b, c, d) = constant(screen.rough, 0, screen.columns[k]), _four(screen.panels, 4 * k)
-    return fma(a, x, sums[0]), fma(b, x, sums[1]), fma(c, x, sums[2]), fma(d, x, sums[3])
+def _add_pair(screen: Screen, k: int, sums: tuple[Vector, ...]) -> tuple[Vector, ...]:
+    """Add to a panel's sums the products of its k-th pair of columns."""
+    x = constant(screen.whole_pairs, 0, screen.pairs[k])
+    return (
+        add_products(sums[0], load_row(screen.panels, 4 * k), x),
+        add_products(sums[1], load_row(screen.panels, 4 * k + 1), x),
+        add_products(sums[2], load_row(screen.panels, 4 * k + 2), x),
+        add_products(sums[3], load_row(screen.panels, 4 * k + 3), x),
+    )
+
+
+@inlined
+def _excesses(screen: Screen, panel: int, unit: float) -> tuple[Vector, ...]:
+    """Return roughly how far the point is beyond each row of a panel. `unit` is what 1 stands for in a sum."""
+    # Two sets of sums keep both of the processor's multipliers busy.
+    even = odd = no_sums(), no_sums(), no_sums(), no_sums()
+    for k in range(screen.ends[panel], screen.ends[panel + 1], 2):
+        even = _add_pair(screen, k, even)
+        odd = _add_pair(screen, k + 1, odd)
+    return (
+        scaled_sums(even[0] + odd[0], unit) + load_row(screen.heads, 4 * panel),
+        scaled_sums(even[1] + odd[1], unit) + load_row(screen.heads, 4 * panel + 1),
+        scaled_sums(even[2] + odd[2], unit) + load_row(screen.heads, 4 * panel + 2),
+        scaled_sums(even[3] + odd[3], unit) + load_row(screen.heads, 4 * panel + 3),
+    )
 
 
 @inlined
 def _halfspaces(screen: Screen, squares: Vector, fuzz: float, slack: float) -> int:
-    """Look at all rows in float32, a panel at a time."""
-    n, heads = screen.matrix.shape[1], screen.heads
-    # Where a row comes near, its limit is no larger than this length, so this covers rounding the limit too.
-    length = math.sqrt(first(lane_sum(squares)))
-    margin = (length + 2.0**-60) * (n + 8) * 2.0**-23 + slack * screen.scale * n if length < 2.0**100 else math.inf
+    """Look at all rows roughly, a panel at a time. `squares` add up to the square of the offset times `scale`."""
+    n = screen.matrix.shape[1]
+    length = math.sqrt(first(lane_sum(squares))) + 2.0**-60
+    margin = length * screen.coarseness + slack * screen.scale * n if length < 2.0**100 else math.inf
+    stretch = screen.scale * WHOLE_LENGTH / length
+    for start in range(0, n, WIDTH):
+        store(screen.wholes, 0, start, as_words(fma(load(screen.offset, 0, start), stretch, _TO_WHOLE)))
+
     verdict = INSIDE
     for panel in range(len(screen.ends) - 1):
         if length + margin < screen.clearances[panel]:
             break
-        # Two sets of sums keep both of the processor's multipliers busy.
-        even, odd = _four(heads, 4 * panel + 4), _four(heads, 0)
-        for k in range(screen.ends[panel], screen.ends[panel + 1], 2):
-            even, odd = _add_column(screen, k, even), _add_column(screen, k + 1, odd)
-        a, b, c, d = even[0] + odd[0], even[1] + odd[1], even[2] + odd[2], even[3] + odd[3]
+        a, b, c, d = _excesses(screen, panel, length * WHOLE_LENGTH**-2)
         worst = high(maximum(maximum(a, b), maximum(c, d)))
         if any_of(worst > margin):
             return OUTSIDE
         if rarely(~(worst < -margin)):
             for quarter, excess in enumerate((a, b, c, d)):
-                store(screen.rough, 1, quarter * WIDTH, high(excess))
+                store(screen.excesses, 0, quarter * WIDTH, high(excess))
             found = _near_rows(screen, panel, margin, fuzz, slack)
             if found == OUTSIDE:
                 return OUTSIDE
             verdict = max(verdict, found)
     return verdict
-
-
-@inlined
-def _four(array: Array, row: int) -> tuple[Vector, ...]:
-    return load_row(array, row), load_row(array, row + 1), load_row(array, row + 2), load_row(array, row + 3)
 
 
 def locate(screen: Any, points: Array, row: int, shift: Array | None, slack: float) -> int:
@@ -172,6 +252,17 @@ def locate(screen: Any, points: Array, row: int, shift: Array | None, slack: flo
     return INSIDE if (screen(points[row]) if shift is None else screen(points[row], shift[0])) else OUTSIDE
 
 
+def locates_by(kind: type) -> Callable[[Function], Function]:
+    """Make a function the compiled form of `locate` for one class of screen."""
+
+    def register(function: Function) -> Function:
+        compiled_form(locate)(lambda screen, *_: function if screen.instance_class is kind else None)
+        return function
+
+    return register
+
+
+@locates_by(Screen)
 def _locate(screen: Screen, points: Array, row: int, shift: Array | None, slack: float) -> int:
     # The offsets' relative error. It also covers rounding the limits inward, which matters only to inexact points.
     fuzz = 2.0**-50 if slack else 0.0
@@ -188,10 +279,10 @@ def _locate(screen: Screen, points: Array, row: int, shift: Array | None, slack:
             d = d + high(load(shift, 0, start))
         excess = maximum(load(screen.bounds, 0, start) - d, d - load(screen.bounds, 1, start))
         error = fma(abs(d), fuzz, slack) if fuzz else high(0.0)
-        outside, near = outside | (excess > error) | ~(abs(d) < math.inf), near | ~(excess <= -error)
+        outside = outside | (excess > error) | ~(abs(d) < math.inf)
+        near = near | ~(excess <= -error)
         if screen.kind != BOX:
             store(screen.offset, 0, start, d)
-            store(screen.rough, 0, start, d * screen.scale)
             squares = fma(d * screen.scale, d * screen.scale, squares)
     if any_of(outside):
         return OUTSIDE
@@ -207,10 +298,8 @@ def _locate(screen: Screen, points: Array, row: int, shift: Array | None, slack:
     return OUTSIDE if found == OUTSIDE else max(verdict, found)
 
 
-compiled_form(locate)(lambda *_: _locate)
-
-
 @lean_kernel
-def locate_all(screen: Screen, points: Array, slack: float, verdicts: NDArray[np.int8]) -> None:
+def locate_all(screen: Any, points: Array, slack: float, verdicts: NDArray[np.int8]) -> None:
+    """Do as `locate` for each row."""
     for row in range(len(points)):
         verdicts[row] = locate(screen, points, row, None, slack)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +9,12 @@ import numpy as np
 from fixedwalk.bodies.base import Randomness
 from fixedwalk.bodies.numbers import Floats
 
-__all__ = ["POOL_BITS", "Plan", "membership_pool", "pick", "plan_for", "polytope_pool"]
+__all__ = ["POOL_BITS", "POOL_POINTS", "POOL_SEED", "Plan", "pick", "plan_for", "polytope_pool"]
 
 #: A pool's points are random down to the rounding of float64, and this stays clear of that.
 POOL_BITS = 48
-_SEED = 20_010_901
-_POINTS = 4_096
+POOL_SEED = 20_010_901
+POOL_POINTS = 4_096
 
 
 class Plan(NamedTuple):
@@ -42,7 +41,7 @@ def plan_for(rows: int, dimension: int) -> Plan:
     """Size the run for a polytope: under a second for a small one, and never too short to mix."""
     sweeps = 128
     chains = max(8, min(256, int(1e8 / (sweeps * dimension * rows))))
-    return Plan(chains, sweeps, min(sweeps // 2, _POINTS // chains))
+    return Plan(chains, sweeps, min(sweeps // 2, POOL_POINTS // chains))
 
 
 def pick(pool: Floats, randomness: Randomness) -> Floats:
@@ -53,7 +52,7 @@ def pick(pool: Floats, randomness: Randomness) -> Floats:
 def polytope_pool(G: Floats, h: Floats, plan: Plan) -> Floats:
     """Run coordinate hit-and-run in a round polytope ``G @ z <= h``, from the origin."""
     m, n = G.shape
-    rng = np.random.default_rng(_SEED)
+    rng = np.random.default_rng(POOL_SEED)
     z = np.zeros((plan.chains, n))
     scratch = np.empty((plan.chains, m))
     columns = np.ascontiguousarray(G.T)
@@ -69,30 +68,3 @@ def polytope_pool(G: Floats, h: Floats, plan: Plan) -> Floats:
         if plan.keeps(sweep):
             pool.append(z.copy())
     return np.concatenate(pool)
-
-
-def membership_pool(inside: Callable[[Floats], bool], dimension: int, inradius: float, outer_radius: float) -> Floats:
-    """Run hit-and-run from the origin, given only a test of membership.
-
-    A point of each chord is found by shrinking a segment that covers it, which leaves the uniform law
-    unchanged. The axes are refitted to the points so far in several stages, and then held fixed.
-    """
-    rng = np.random.default_rng(_SEED)
-    x, axes = np.zeros(dimension), np.eye(dimension)
-    stage = max(8, min(100, 1_500 // dimension))
-    for sweeps in [stage] * 10 + [max(32, min(_POINTS, 24_000 // dimension))]:
-        points = np.empty((sweeps, dimension))
-        for point in points:
-            for axis in axes:
-                low, high = -2 * outer_radius, 2 * outer_radius
-                for _ in range(2_000):
-                    move = low + (high - low) * rng.random()
-                    if inside(ahead := x + move * axis):
-                        x = ahead
-                        break
-                    low, high = (move, high) if move < 0 else (low, move)
-            point[:] = x
-        if dimension < 4 * stage:
-            # Taken about the centre and not the mean, the spread also counts how far the chain has got.
-            axes = np.linalg.svd(np.vstack([points / inradius, axes]), full_matrices=False)[2]
-    return points

@@ -14,7 +14,8 @@ from fixedwalk.arithmetic.simd.double_word import lane_sum
 from fixedwalk.arithmetic.simd.lanes import first, high
 from fixedwalk.arithmetic.simd.memory import aligned_empty, load, span, store
 from fixedwalk.chains.ball.ideal import IDEAL_ACCEPTED, UNSHARED, Follower, Guide, IdealSteps, run_unrounded
-from fixedwalk.chains.ball.proposals import SITES, Proposals
+from fixedwalk.chains.ball.proposals import Proposals
+from fixedwalk.chains.ball.rows import SITES
 from fixedwalk.chains.ball.setup import ROWS, Setup
 from fixedwalk.chains.ball.steering import STEERING, turn_entropies
 from fixedwalk.chains.ball.uncoupled import ACCEPTED, MOVED, BallRunner
@@ -68,8 +69,8 @@ def _squared_errors(implemented: Array, ideal: Array, by_rows: bool, out: Array)
 
 
 def _side_record(proposals: Proposals, item: int, state: Array, event: Any) -> SideRecord:
-    """Copy one side's rows at an item. The ideal side's Y is its offset."""
-    rows = {name: getattr(proposals, name)[:, item].copy() for name in ROWS[:-1]}
+    """Copy one side's rows at an item, as far as they were kept. The ideal side's Y is its offset."""
+    rows = {name: row[:, item].copy() for name in ROWS[:-1] if len(row := getattr(proposals, name))}
     voids = int(proposals.attempts[item]) + int(proposals.void[item])
     return SideRecord({**rows, "Y": state.flatten()}, {"void attempts": voids, "move": int(event)})
 
@@ -84,7 +85,7 @@ class BallCoupler(Coupler):
         self.seed = seed
         self.steered = coupling == STEERING
         self.causes = _STEERED_CAUSES if self.steered else _CAUSES
-        self.runner = BallRunner(setup, carrier, seed, keep=True)
+        self.runner = BallRunner(setup, carrier, seed)
         self.follower = Follower(setup, reference, coupling)
 
     def beside(self, states: Array) -> PairStates:
@@ -94,9 +95,12 @@ class BallCoupler(Coupler):
         states = before.implemented.copy()
         path = aligned_empty((len(states) * block.count, self.setup.n), states.dtype)
         addresses = block.addresses(self.seed)
-        implemented, events = self.runner.take(addresses, states, activity, path)
+        # Only single steps have their rows' errors measured.
+        only_steps = block.count > 1
+        implemented = self.runner.proposer.proposals(addresses, only_steps=only_steps)
+        events = self.runner.take(addresses, implemented, states, activity, path)
         guide = Guide(before.implemented, path, events)
-        ideal, followed = self.follower.afresh(addresses, guide, before.ideal)
+        ideal, followed = self.follower.afresh(addresses, guide, before.ideal, only_steps=only_steps)
         activity.tallies[REFERRED] += followed.referred
         return BallSteps(
             self, block, before, PairStates(states, followed.offsets), (implemented, guide), (ideal, followed)
@@ -105,7 +109,8 @@ class BallCoupler(Coupler):
     def retake_implemented(self, steps: Retakes) -> list[SideRecord]:
         addresses = Addresses.of(self.seed, steps.chains, steps.steps)
         states = self.runner.proposer.carrier.array(steps.before.implemented)
-        rows, events = self.runner.take(addresses, states, Activity(), np.empty_like(states))
+        rows = self.runner.proposer.proposals(addresses)
+        events = self.runner.take(addresses, rows, states, Activity(), np.empty_like(states))
         return [_side_record(rows, item, states[item], event) for item, event in enumerate(events)]
 
     def retake_ideal(self, steps: Retakes) -> list[SideRecord]:

@@ -43,10 +43,10 @@ def _coordinates_per_block(setup: Setup, carrier: Carrier) -> int:
     """Size blocks so that Python's share is small, yet a kernel returns several times a second and Ctrl-C works."""
     if not carrier.compiled:
         return max(2**29 // max(carrier.bits, 256) ** 2, 64)
-    if (screen := setup.judge.screen()) is None:
+    if (screen := setup.screen(carrier)) is None:
         return 2**11
-    work = (1 if carrier.dtype == np.float64 else 4) + (screen.panels.size or screen.matrix.size) // (256 * setup.n)
-    return 2**20 // work
+    work = (1 if carrier.dtype == np.float64 else 4) + screen.work // (256 * setup.n)
+    return 2**21 // work
 
 
 class BallEngine(Engine):
@@ -80,7 +80,7 @@ class BallEngine(Engine):
             slowness = (8000 if reference == "mpmath" else 2000) * max(carrier.bits / 256, 1) ** 1.6
         else:
             slowness = 16 if carrier is DOUBLE else 1
-        return float(slowness * (self.dimension + 4) + (4000 if self.setup.judge.screen() is None else 0))
+        return float(slowness * (self.dimension + 4) + (0 if self.setup.plain_membership else 4000))
 
     def block_shape(self, chains: int, steps: int, reference: Carrier | None) -> BlockShape:
         coordinates = _coordinates_per_block(self.setup, reference or self.precision.carrier)
@@ -93,7 +93,7 @@ class BallEngine(Engine):
         return BlockShape(chains=1 if both_live else max(items // steps, 1), steps=items)
 
     def runner(self, seed: int) -> BallRunner:
-        return BallRunner(self.setup, self.precision.carrier, seed, keep=False)
+        return BallRunner(self.setup, self.precision.carrier, seed)
 
     def coupler(self, seed: int, carrier: Carrier, reference: Carrier, coupling: str) -> BallCoupler:
         return BallCoupler(self.setup, seed, carrier, reference, coupling)

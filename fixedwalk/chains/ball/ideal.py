@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from fixedwalk.arithmetic.carriers.base import Array, Carrier
 from fixedwalk.arithmetic.carriers.compiled import transposed
 from fixedwalk.arithmetic.simd.double_word import lane_sum
-from fixedwalk.arithmetic.simd.lanes import first, high, sqrt
+from fixedwalk.arithmetic.simd.lanes import Vector, first, high, sqrt
 from fixedwalk.arithmetic.simd.memory import constant, load, padded_row, span, store
 from fixedwalk.bodies.contains.fast_filter import INSIDE, UNDECIDED, locate
 from fixedwalk.chains.ball.proposals import Proposals, Proposer
@@ -34,6 +34,8 @@ _MIRROR, _SYNCHRONOUS, _STEERING = range(len(_KERNEL_COUPLINGS))
 #: Flags of what the ideal side did at one step, beside the implemented side's. A proposal is unshared if it was
 #: mirrored, or if the offset was too large to steer by.
 IDEAL_ACCEPTED, UNSHARED = 4, 8
+#: Stands for the flags of a proposal that is too close to call.
+_TOO_CLOSE = -1
 
 
 class Guide(NamedTuple):
@@ -80,79 +82,99 @@ def _compile_root(x: Any) -> Callable[..., Any]:
     return lambda x: sqrt(x)
 
 
+class _Rule(NamedTuple):
+    """How the ideal side follows."""
+
+    #: A place in `_KERNEL_COUPLINGS`.
+    coupling: int
+    radius: Array
+    #: A decision is too close to call if a relative error of this size could change it.
+    fuzz: float
+
+
+class _Products(NamedTuple):
+    """The products of the step W and the offset o from x̂ to x. Each is still spread over the lanes."""
+
+    ww: Vector
+    wo: Vector
+    oo: Vector
+
+
 @inlined
-def _ideal_proposal(
-    steps: Array, item: int, offsets: Array, chain: int, coupling: int, radius: Array, fuzz: float, v: Array
-) -> int:
-    """Set v to the ideal proposal less x̂. Return `UNSHARED`, 0, or −1 if that is too close to call."""
-    n = v.shape[1]
-    ww = wo = oo = constant(radius, 0, 0) * 0.0
-    for start in range(0, n, span()):
-        w, o = load(steps, item, start), load(offsets, chain, start)
-        store(v, 0, start, w if coupling == _MIRROR else w + o)
-        ww, wo, oo = ww + w * w, wo + w * o, oo + o * o
-    if coupling == _SYNCHRONOUS or first(lane_sum(high(oo))) == 0.0:
-        return 0
-
-    squared = constant(radius, 0, 0) * constant(radius, 0, 0)
-    to_shared = lane_sum(ww - (wo + wo) + oo)
-    # The mirror leaves x̂ + W alone if that lies within r of x. Steering needs ‖s‖² ≤ ½.
-    excess = first(to_shared - squared) if coupling == _MIRROR else first(lane_sum(oo + oo - ww))
-    if abs(excess) < fuzz * first(squared if coupling == _MIRROR else lane_sum(ww)):
-        return -1
-    if coupling == _STEERING:
-        if not excess <= 0.0:
-            return UNSHARED
-        # The step from x keeps W's length, and aims at x̂ + W.
-        stretch = _root(lane_sum(ww) / to_shared)
-        for start in range(0, n, span()):
-            w, o = load(steps, item, start), load(offsets, chain, start)
-            store(v, 0, start, o + stretch * (w - o))
-        return 0
-
+def _mirror(products: _Products, offsets: Array, chain: int, radius: Vector, fuzz: float, v: Array) -> int:
+    """Leave x̂ + W alone if that lies within r of x, and otherwise reflect it between x̂ and x."""
+    ww, wo, oo = products
+    squared = radius * radius
+    excess = first(lane_sum(ww - (wo + wo) + oo) - squared)
+    if abs(excess) < fuzz * first(squared):
+        return _TOO_CLOSE
     if excess <= 0.0:
         return 0
     weight = 1.0 - lane_sum(wo + wo) / lane_sum(oo)
-    for start in range(0, n, span()):
+    for start in range(0, v.shape[1], span()):
         store(v, 0, start, load(v, 0, start) + weight * load(offsets, chain, start))
     return UNSHARED
 
 
+@inlined
+def _steer(products: _Products, steps: Array, item: int, offsets: Array, chain: int, fuzz: float, v: Array) -> int:
+    """Step from x by W's length, towards x̂ + W. That needs ‖o‖² ≤ ‖W‖²/2."""
+    ww, wo, oo = products
+    excess = first(lane_sum(oo + oo - ww))
+    if abs(excess) < fuzz * first(lane_sum(ww)):
+        return _TOO_CLOSE
+    if not excess <= 0.0:
+        return UNSHARED
+    stretch = _root(lane_sum(ww) / lane_sum(ww - (wo + wo) + oo))
+    for start in range(0, v.shape[1], span()):
+        w, o = load(steps, item, start), load(offsets, chain, start)
+        store(v, 0, start, o + stretch * (w - o))
+    return 0
+
+
+@inlined
+def _ideal_proposal(rule: _Rule, steps: Array, item: int, offsets: Array, chain: int, v: Array) -> int:
+    """Set v to the ideal proposal less x̂. Return `UNSHARED`, 0, or `_TOO_CLOSE`."""
+    radius = constant(rule.radius, 0, 0)
+    ww = wo = oo = radius * 0.0
+    for start in range(0, v.shape[1], span()):
+        w, o = load(steps, item, start), load(offsets, chain, start)
+        store(v, 0, start, w if rule.coupling == _MIRROR else w + o)
+        ww, wo, oo = ww + w * w, wo + w * o, oo + o * o
+
+    if rule.coupling == _SYNCHRONOUS or first(lane_sum(high(oo))) == 0.0:
+        return 0
+    if rule.coupling == _MIRROR:
+        return _mirror(_Products(ww, wo, oo), offsets, chain, radius, rule.fuzz, v)
+    return _steer(_Products(ww, wo, oo), steps, item, offsets, chain, rule.fuzz, v)
+
+
 @lean_kernel
 def _follow(
-    screen: Any,
-    coupling: int,
-    fuzz: float,
-    radius: Array,
-    guide: Guide,
-    steps: Array,
-    item: int,
-    v: Array,
-    offsets: Array,
-    events: NDArray[np.uint8],
-    squares: Array,
+    screen: Any, rule: _Rule, guide: Guide, steps: Array, item: int, stop: int, v: Array, out: IdealSteps
 ) -> int:
-    """Take the steps from `item` on, and return the first that is too close to call, or the number of items."""
+    """Take the steps of the items from `item` to `stop`, and return the first that is too close to call, or `stop`."""
     before, path, implemented = guide
+    offsets = out.offsets
     count = len(path) // len(before)
     chain, column = item // count, item % count
-    slack = fuzz * first(constant(radius, 0, 0))
-    while item < len(path):
+    slack = rule.fuzz * first(constant(rule.radius, 0, 0))
+    while item < stop:
         states, row = (path, item - 1) if column else (before, chain)
-        event = _ideal_proposal(steps, item, offsets, chain, coupling, radius, fuzz, v)
+        event = _ideal_proposal(rule, steps, item, offsets, chain, v)
         verdict = locate(screen, states, row, v, slack)
-        if event < 0 or verdict == UNDECIDED:
+        if event == _TOO_CLOSE or verdict == UNDECIDED:
             break
 
-        total = high(constant(radius, 0, 0)) * 0.0
+        total = high(constant(rule.radius, 0, 0)) * 0.0
         for start in range(0, v.shape[1], span()):
             offset = load(v, 0, start) if verdict == INSIDE else load(offsets, chain, start)
             if implemented[item] & MOVED:
                 offset = offset - (load(path, item, start) - load(states, row, start))
             store(offsets, chain, start, offset)
             total = total + high(offset) * high(offset)
-        events[item] = event | (IDEAL_ACCEPTED if verdict == INSIDE else 0)
-        squares[item] = first(lane_sum(total))
+        out.events[item] = event | (IDEAL_ACCEPTED if verdict == INSIDE else 0)
+        out.squares[item] = first(lane_sum(total))
 
         item, column = item + 1, column + 1
         if column == count:
@@ -168,43 +190,55 @@ class Follower:
         self._coupling = coupling
         self.reference = reference
         self.proposer = Proposer(setup, reference, ideal=True)
-        self._screen = setup.walk.judge.screen() if reference.compiled else None
+        self._screen = setup.exact_judge.screen() if reference.compiled else None
         self._radius = reference.array([[setup.walk.radius]])
-        self._v = (
-            np.empty((1, setup.n), reference.dtype) if self._screen is None else padded_row(setup.n, reference.dtype)
-        )
+        # A user's function may leave most points undecided, so its close calls go to the function and not to mpmath.
+        refers = reference.compiled and setup.walk.body.shape is not None
+        self._fuzz = 2.0 ** (setup.normal.lost_bits - 44) if refers else 0.0
+        self._slow_v = np.empty((1, setup.n), reference.dtype)
+        self._fast_v = padded_row(setup.n, reference.dtype)
 
     def _inside(self, state: Array, shift: Array) -> bool:
         return self._setup.walk.judge(state + shift)
 
     def follow(self, addresses: Addresses, guide: Guide, steps: Array, offsets: Array) -> IdealSteps:
         """Follow a guide from `offsets`, with a row of `steps` as each item's W. All are in the reference."""
-        coupling = _KERNEL_COUPLINGS.index(self._coupling)
+        rule = _Rule(_KERNEL_COUPLINGS.index(self._coupling), self._radius, self._fuzz)
         items = len(steps)
-        offsets = offsets.copy()
-        events = np.empty(items, np.uint8)
         squares = np.empty(items, np.float64 if self.reference.compiled else object)
-        given = self._radius, guide, steps
-        outputs = self._v, offsets, events, squares
+        out = IdealSteps(np.empty(items, np.uint8), squares, offsets.copy(), 0)
+
+        def in_python(item: int, stop: int) -> None:
+            run_unrounded(self.reference, _follow, self._inside, rule, guide, steps, item, stop, self._slow_v, out)
+
         if self._screen is None:
-            run_unrounded(self.reference, _follow, self._inside, coupling, 0.0, *given, 0, *outputs)
-            return IdealSteps(events, squares, offsets, 0)
-
-        fuzz = 2.0 ** (self._setup.normal.lost_bits - 44)
+            in_python(0, items)
+            return out
         item = referred = 0
-        while (item := _follow(self._screen, coupling, fuzz, *given, item, *outputs)) < items:
-            authority = Follower(self._setup, self._setup.precision.authority(self.reference), self._coupling)
-            chain = item * len(offsets) // items
-            one = addresses.take(np.array([item]))
-            _, step = authority.afresh(one, guide.part(item, item + 1), offsets[chain : chain + 1])
-            offsets[chain] = self.reference.array(step.offsets[0])
-            events[item], squares[item] = step.events[0], step.squares[0]
-            item, referred = item + 1, referred + 1
-        return IdealSteps(events, squares, offsets, referred)
+        while (item := _follow(self._screen, rule, guide, steps, item, items, self._fast_v, out)) < items:
+            if self._fuzz:
+                self._refer(addresses, guide, item, out)
+                referred += 1
+            else:
+                in_python(item, item + 1)
+            item += 1
+        return out._replace(referred=referred)
 
-    def afresh(self, addresses: Addresses, guide: Guide, offsets: Array) -> tuple[Proposals, IdealSteps]:
+    def _refer(self, addresses: Addresses, guide: Guide, item: int, out: IdealSteps) -> None:
+        """Take one item's step in mpmath."""
+        authority = Follower(self._setup, self._setup.precision.authority(self.reference), self._coupling)
+        chain = item * len(out.offsets) // len(out.events)
+        one = addresses.take(np.array([item]))
+        _, step = authority.afresh(one, guide.part(item, item + 1), out.offsets[chain : chain + 1])
+        out.offsets[chain] = self.reference.array(step.offsets[0])
+        out.events[item] = step.events[0]
+        out.squares[item] = step.squares[0]
+
+    def afresh(
+        self, addresses: Addresses, guide: Guide, offsets: Array, *, only_steps: bool = False
+    ) -> tuple[Proposals, IdealSteps]:
         """Draw the ideal proposals, and follow a guide from `offsets`, which may be in any carrier."""
-        rows = self.proposer.proposals(addresses)
+        rows = self.proposer.proposals(addresses, only_steps=only_steps and self._coupling != STEERING)
         if self._coupling == STEERING:
             coarsen_tails(self.proposer, addresses, rows)
         return rows, self.follow(

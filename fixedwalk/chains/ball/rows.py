@@ -15,23 +15,13 @@ from numpy.typing import NDArray
 from fixedwalk.arithmetic.carriers.base import Array
 from fixedwalk.arithmetic.simd.lanes import as_words, where
 from fixedwalk.arithmetic.simd.memory import constant, load, prefetch, span, store, transpose_tile
-from fixedwalk.arithmetic.simd.operations import (
-    Unit,
-    add,
-    at,
-    convert,
-    divide,
-    multiply,
-    noise_at,
-    root,
-    square_root,
-    total,
-)
+from fixedwalk.arithmetic.simd.operations import Unit, add, at, convert, noise_at, root, square_root
 from fixedwalk.arithmetic.simd.partial_sums import Parts, total_in_parts
 from fixedwalk.bodies.contains.fast_filter import locate
+from fixedwalk.chains.ball.tiles import divide_tile, multiply_tile, sum_of_squares
 from fixedwalk.support.jit import inlined, lean_kernel
 
-__all__ = ["PHI", "RULES", "SUM", "Noise", "R", "S", "U", "W", "Y", "move", "propose"]
+__all__ = ["PHI", "RULES", "SITES", "SUM", "Noise", "Outputs", "R", "S", "U", "W", "Y", "move", "propose"]
 
 #: The rounding rules of an arithmetic, in order. ``sum`` is row R's accumulator.
 RULES = ("Phi", "R", "S", "U", "W", "Y", "sum")
@@ -50,6 +40,21 @@ class Noise(NamedTuple):
     scalars: NDArray[np.uint32]
 
 
+#: The places where stochastic rounding draws words, in the order of their purposes.
+SITES = ("Phi", "U", "Y", *Noise._fields)
+
+
+class Outputs(NamedTuple):
+    """What `propose` fills in. S and W are zero where the attempt is void."""
+
+    void: NDArray[np.uint8]
+    #: R, and S unless that array has no rows.
+    lengths: Array
+    spheres: Array
+    #: W, with a row for each item, as `move` reads it.
+    steps: Array
+
+
 @lean_kernel
 def propose(
     unit: Unit,
@@ -60,50 +65,51 @@ def propose(
     uniforms: Array,
     noise: Noise,
     scratch: Array,
-    void: NDArray[np.uint8],
-    lengths: Array,
-    spheres: Array,
-    steps: Array,
+    out: Outputs,
 ) -> None:
     """Compute rows R, S and W from Φ and U. `constants` holds r and the void threshold.
 
-    S and W are zero where the attempt is void. `spheres` may be empty. `steps` has a row for each item, as `move`
-    reads it. `scratch` has room for one vector of each coordinate. Without `parts`, the code for partial sums
-    and fused squares is not even compiled.
+    `scratch` has room for two tiles. Without `parts`, the code for partial sums and fused squares is not even compiled.
     """
+    void, lengths, spheres, steps = out
     n = len(normals)
+    tile, spare = scratch[0], scratch[1]
+    # In a loop of their own, the processor overlaps the long chains of U^(1/n). Each waits where R will go.
+    for start in range(0, normals.shape[1], span()):
+        shrink = root(at(unit, start), W, load(uniforms, 0, start), n, noise_at(noise.scalars, 2, start))
+        store(lengths, 0, start, shrink)
+
     for start in range(0, normals.shape[1], span()):
         ar = at(unit, start)
+        for i in range(n):
+            # The processor cannot foresee so many streams of memory by itself.
+            prefetch(normals, i, start + span())
+            prefetch(steps, start, i * span())
+            store(tile, i, 0, load(normals, i, start))
+        shrink = load(lengths, 0, start)
 
         # R = ‖Φ‖
         if parts is None:
-            for i in range(n):
-                # The processor cannot foresee so many streams of memory by itself.
-                prefetch(normals, i, start + span())
-                prefetch(steps, start, i * span())
-                phi = load(normals, i, start)
-                store(scratch, i, 0, multiply(ar, SUM, phi, phi, noise_at(noise.square, i, start)))
-            squares = total(ar, SUM, scratch, 0, noise.add, pairwise)
+            squares = sum_of_squares(ar, SUM, tile, pairwise, noise.square, noise.add, spare)
         else:
-            squares = total_in_parts(ar, SUM, parts, normals, normals, scratch, noise.add, noise.square)
+            squares = total_in_parts(ar, SUM, parts, normals, normals, spare, noise.add, noise.square)
         squares = convert(ar, R, squares, noise_at(noise.scalars, 0, start))
         length = square_root(ar, R, where(squares < 0.0, 0.0, squares), noise_at(noise.scalars, 1, start))
         short = (length < constant(constants, 0, 1)) | ~(0.0 < length)  # noqa: SIM300
         store(lengths, 0, start, length)
         store(void, 0, start, where(short, as_words(0.0) + 1, 0))
-        radius, length = where(short, 0.0, constant(constants, 0, 0)), where(short, 1.0, length)
 
-        # S = rΦ/R and W = U^(1/n)·S
-        shrink = root(ar, W, load(uniforms, 0, start), n, noise_at(noise.scalars, 2, start))
-        for i in range(n):
-            scaled = multiply(ar, S, radius, load(normals, i, start), noise_at(noise.scale, i, start))
-            sphere = divide(ar, S, scaled, length, noise_at(noise.divide, i, start))
-            store(scratch, i, 0, multiply(ar, W, shrink, sphere, noise_at(noise.shrink, i, start)))
-            if len(spheres):
-                prefetch(spheres, i, start + span())
-                store(spheres, i, start, sphere)
+        # S = rΦ/R
+        multiply_tile(ar, S, tile, where(short, 0.0, constant(constants, 0, 0)), noise.scale, spare)
+        divide_tile(ar, S, spare, where(short, 1.0, length), noise.divide, tile)
+        for i in range(len(spheres)):
+            prefetch(spheres, i, start + span())
+            store(spheres, i, start, load(tile, i, 0))
+
+        # W = U^(1/n)·S
+        multiply_tile(ar, W, tile, shrink, noise.shrink, spare)
         for i in range(0, n, span()):
-            transpose_tile(scratch, i, 0, steps, start)
+            transpose_tile(spare, i, 0, steps, start)
 
 
 @inlined

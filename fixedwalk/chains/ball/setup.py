@@ -14,6 +14,8 @@ from fixedwalk.arithmetic.carriers.gmp import WideCarrier
 from fixedwalk.arithmetic.formats import FixedFormat
 from fixedwalk.arithmetic.rounding import UNROUNDED
 from fixedwalk.bodies.contains.exact import Judge
+from fixedwalk.bodies.contains.fast_filter import AnyScreen
+from fixedwalk.bodies.membership import Membership
 from fixedwalk.chains.ball.membership import FormatJudge
 from fixedwalk.chains.ball.rows import RULES
 from fixedwalk.chains.ball.walk import BallWalk
@@ -47,7 +49,9 @@ class Setup:
         for name in machine.named_rows:
             if name not in RULES[:-1]:
                 raise InputError(f"the ball walk has no row {shown(name)}; choose from {', '.join(RULES[:-1])}.")
-        self.walk, self.machine, self.n = walk, machine, walk.dimension
+        self.walk = walk
+        self.machine = machine
+        self.n = walk.dimension
         self.normal, self.uniform = machine.samplers
         magnitude = max(self.magnitudes.values())
         self.rules = {
@@ -66,31 +70,58 @@ class Setup:
         self.radius, self.overflows["S"] = self.constant("S", wide, "convert", exact_array([walk.radius]))
         self.threshold, self.overflows["R"] = self.constant("R", wide, "sqrt", exact_array([self.n / 4]))
         self.judge = self.new_judge()
+        #: Whether the test is exact and by inequalities. Kernels may leave any number of other tests to Python.
+        self.plain_membership = machine.membership == "exact" and walk.body.shape is not None
 
     def new_judge(self) -> Judge | FormatJudge:
         """Return the implemented side's membership test, with no overflows counted yet."""
         return self.walk.judge if self.machine.membership == "exact" else FormatJudge(self.walk.body, self.machine)
 
     @cached_property
+    def exact_judge(self) -> Judge:
+        """The exact test for a whole run. A user's function is traced for it, since it may have changed."""
+        body = self.walk.body
+        if not isinstance(body, Membership):
+            return self.walk.judge
+        # Importing here keeps the front end out of the kernels' digests, and out of runs on other bodies.
+        from fixedwalk.chains.ball.traced_membership import traced_screen
+
+        return Judge(body, traced_screen(body))
+
+    def screen(self, carrier: Carrier) -> AnyScreen | None:
+        """Return the implemented side's screen for one thread of a run, or None if kernels cannot decide."""
+        if carrier not in self.precision.compiled:
+            return None
+        return (self.exact_judge if self.machine.membership == "exact" else self.judge).screen()
+
+    @cached_property
     def magnitudes(self) -> dict[str, float]:
         """For each row, a size that its values exceed with probability below e**-50·2**-width."""
-        n, r, machine = self.n, self.walk.radius, self.machine
-        widths = [spec for spec in (machine.width, *machine.rows.values()) if isinstance(spec, int)]
-        step, surprise = 2.0 ** -min(*widths, 64), 50 + 0.7 * max(*widths, 0)
+        n, r = self.n, self.walk.radius
+        widths = [spec for spec in (self.machine.width, *self.machine.rows.values()) if isinstance(spec, int)]
+        step = 2.0 ** -min(*widths, 64)
+        # The negated logarithm of that probability.
+        surprise = 50 + 0.7 * max(*widths, 0)
         scale, shift = self.normal.envelope
         phi = scale * math.sqrt(2 * (surprise + math.log(n))) + shift + step
         # Laurent and Massart's bound on a chi-squared variable.
         length = scale * math.sqrt(n + 2 * math.sqrt(n * surprise) + 2 * surprise) + (shift + step) * math.sqrt(n)
         move = 4 * (r + 2 * step)
-        sizes = {"Phi": phi, "R": length**2 + n * step, "S": max((r + step) * phi + step, move), "U": 1 + step}
-        return {**sizes, "W": max(move, 1 + step), "Y": self.walk.extent + move}
+        return {
+            "Phi": phi,
+            "R": length**2 + n * step,
+            "S": max((r + step) * phi + step, move),
+            "U": 1 + step,
+            "W": max(move, 1 + step),
+            "Y": self.walk.extent + move,
+        }
 
     def constant(self, row: str, carrier: Carrier, operation: str, *operands: Array) -> tuple[Array, int]:
         """Compute constants in a row's format, to nearest-even whatever the machine's mode. Also count overflows."""
         rule = self.rules[row]
-        return carrier.apply(
-            operation, dataclasses.replace(rule, mode="nearest-even", aligned=False) if rule.format else rule, operands
-        )
+        if rule.format:
+            rule = dataclasses.replace(rule, mode="nearest-even", aligned=False)
+        return carrier.apply(operation, rule, operands)
 
     @cached_property
     def typical(self) -> dict[str, float]:
@@ -137,8 +168,8 @@ class Setup:
             bits = max(bits, min(2 * format.precision - 8, DOUBLE.bits))
         return Precision(
             rules=list(self.rules.values()),
-            # Without a screen, steps are taken with Python's operators, which do not work on double words.
-            compiled=[SINGLE] if self.judge.screen() is None else [SINGLE, DOUBLE],
+            # Other tests work in one word, and their steps in Python use operators that double words lack.
+            compiled=[SINGLE, DOUBLE] if self.plain_membership else [SINGLE],
             implemented_bits=bits,
             reference_bits=self.reference_bits,
             wide_bits=self.authority_bits - 24,

@@ -15,8 +15,8 @@ from fixedwalk.arithmetic.api import as_values
 from fixedwalk.arithmetic.carriers.base import NO_NOISE, Array, approximate
 from fixedwalk.arithmetic.carriers.gmp import WideCarrier
 from fixedwalk.arithmetic.wide.numbers import own_settings
-from fixedwalk.chains.ball.proposals import SITES, Proposer
-from fixedwalk.chains.ball.rows import Noise
+from fixedwalk.chains.ball.proposals import Proposer
+from fixedwalk.chains.ball.rows import SITES, Noise
 from fixedwalk.chains.ball.setup import Setup
 from fixedwalk.chains.ball.uncoupled import Mover
 from fixedwalk.chains.ball.walk import BallWalk
@@ -51,6 +51,45 @@ class Step(Result):
     overflows: int
 
 
+def _checked_inputs(n: int, x: ArrayLike, normals: ArrayLike, uniform: ArrayLike) -> dict[str, Array]:
+    """Return the inputs exactly, each with its coordinates along the last axis."""
+    given = {
+        "x": given_values("x", x),
+        "normals": given_values("normals", normals),
+        "uniform": given_values("uniform", uniform)[..., None],
+    }
+    for name in ("x", "normals"):
+        if given[name].shape[-1:] != (n,):
+            raise InputError(f"{name} has shape {given[name].shape}; its last axis must have {n} coordinates.")
+    finite = all(np.isfinite(approximate(values)).all() for values in given.values())
+    if not finite or (given["uniform"] < 0).any() or (given["uniform"] > 1).any():
+        raise InputError("x, normals and uniform must be finite, and uniform between 0 and 1.")
+    return given
+
+
+def _is_ordinary(values: Array) -> bool:
+    """Tell whether numbers are float64, and of a size that every carrier computes with."""
+    if values.dtype != np.float64:
+        return False
+    sizes = np.abs(values)
+    return bool(((sizes < 1e60) & ((sizes > 1e-60) | (sizes == 0))).all())
+
+
+def _noise(proposer: Proposer, count: int, words: Mapping[str, ArrayLike] | None, rng: Any) -> dict[str, Array]:
+    """Return the words of stochastic rounding for each of `SITES`: the given ones, or else fresh ones."""
+    addresses = Addresses.of(seed_from(rng), np.arange(count), 0)
+    noise = {site: proposer.words(site, addresses) for site in SITES}
+    supplied = given_words(words, [f"words_{site}" for site in SITES])
+    for site, fresh in noise.items():
+        chosen = supplied.get(f"words_{site}")
+        if chosen is None or fresh is NO_NOISE:
+            continue
+        if chosen.size != fresh.size:
+            raise InputError(f"words_{site} has {chosen.size:,} words; give {len(fresh)} for each of {count:,} steps.")
+        fresh[...] = chosen.reshape(count, -1).T
+    return noise
+
+
 @own_settings
 def step(
     walk: BallWalk,
@@ -63,56 +102,39 @@ def step(
     rng: Any = None,
 ) -> Step:
     """Do as `fixedwalk.step` for the ball walk."""
-    setup, n = Setup(walk, check_machine(machine)), walk.dimension
-    given = {
-        "x": given_values("x", x),
-        "normals": given_values("normals", normals),
-        "uniform": given_values("uniform", uniform)[..., None],
-    }
-    for name in ("x", "normals"):
-        if given[name].shape[-1:] != (n,):
-            raise InputError(f"{name} has shape {given[name].shape}; its last axis must have {n} coordinates.")
+    setup = Setup(walk, check_machine(machine))
+    given = _checked_inputs(setup.n, x, normals, uniform)
     batch, lines = one_line_each(given)
-    sizes = np.concatenate([np.abs(approximate(values)).ravel() for values in given.values()])
-    if not np.isfinite(sizes).all() or (given["uniform"] < 0).any() or (given["uniform"] > 1).any():
-        raise InputError("x, normals and uniform must be finite, and uniform between 0 and 1.")
-    ordinary = ((sizes < 1e60) & ((sizes > 1e-60) | (sizes == 0))).all()
-    floats = all(values.dtype == np.float64 for values in given.values())
-    carrier = setup.precision.carrier if ordinary and floats else WideCarrier(setup.authority_bits)
-    count, side = math.prod(batch), Proposer(setup, carrier)
-    states, phi, u = map(carrier.array, lines.values())
-
-    addresses = Addresses.of(seed_from(rng), np.arange(count), 0)
-    noise = {site: side.words(site, addresses) for site in SITES}
-    supplied = given_words(words, [f"words_{site}" for site in SITES])
-    for site, fresh in noise.items():
-        chosen = supplied.get(f"words_{site}")
-        if chosen is not None and fresh is not NO_NOISE:
-            if chosen.size != fresh.size:
-                raise InputError(
-                    f"words_{site} has {chosen.size:,} words; give {len(fresh)} for each of {count:,} steps."
-                )
-            fresh[...] = chosen.reshape(count, -1).T
-
+    ordinary = all(map(_is_ordinary, given.values()))
+    carrier = setup.precision.carrier if ordinary else WideCarrier(setup.authority_bits)
+    proposer = Proposer(setup, carrier)
+    noise = _noise(proposer, math.prod(batch), words, rng)
     overflows = Counter(setup.overflows)
-    states, overflows["Y"] = setup.constant("Y", carrier, "convert", states)
-    inputs = []
-    for row, values in (("Phi", phi), ("U", u)):
+
+    def rounded(row: str, name: str) -> Array:
         rule = setup.rules[row]
-        rounded, overflows[row] = carrier.apply(
-            "convert", rule, [values.T.copy()], noise[row] if rule.stochastic else None
-        )
-        inputs.append(rounded)
-    rows = side.rows(inputs[0], inputs[1], Noise(*(noise[site] for site in Noise._fields)))
+        columns = carrier.array(lines[name]).T.copy()
+        values, overflows[row] = carrier.apply("convert", rule, [columns], noise[row] if rule.stochastic else None)
+        return values
+
+    states, overflows["Y"] = setup.constant("Y", carrier, "convert", carrier.array(lines["x"]))
+    proposal_noise = Noise(*(noise[site] for site in Noise._fields))
+    rows = proposer.rows(rounded("Phi", "normals"), rounded("U", "uniform"), proposal_noise)
     after = np.empty_like(states)
-    events = Mover(side).advance(states.copy(), rows, noise["Y"], after)
+    # Tracing a membership function would cost more than a few steps do.
+    events = Mover(proposer, setup.judge.screen()).advance(states.copy(), rows, noise["Y"], after)
     overflows += rows.overflows
     setup.check_overflows(overflows)
 
     def shaped(row: str, values: Array) -> Array:
         values = as_values(values, setup.rules[row].format)
-        return values.reshape(batch if row in ("U", "R") else (*batch, n))
+        return values.reshape(batch if row in ("U", "R") else (*batch, setup.n))
 
-    phi, u, r, s, w = [shaped(row, getattr(rows, row).T) for row in rows.ARRAYS]
-    flags = rows.void.reshape(batch), (events != 0).reshape(batch)
-    return Step(shaped("Y", states), phi, u, r, s, w, shaped("Y", after), *flags, overflows.total())
+    return Step(
+        x=shaped("Y", states),
+        **{row: shaped(row, getattr(rows, row).T) for row in rows.ARRAYS},
+        Y=shaped("Y", after),
+        void=rows.void.reshape(batch),
+        accepted=(events != 0).reshape(batch),
+        overflows=overflows.total(),
+    )

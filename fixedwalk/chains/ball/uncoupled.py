@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from fixedwalk.arithmetic.carriers.compiled import transposed
 from fixedwalk.arithmetic.simd.lanes import WIDTH, any_of, rarely
 from fixedwalk.arithmetic.simd.memory import load, padded_row, span, store
 from fixedwalk.arithmetic.simd.operations import Unit
-from fixedwalk.bodies.contains.fast_filter import INSIDE, OUTSIDE, UNDECIDED
+from fixedwalk.bodies.contains.fast_filter import INSIDE, OUTSIDE, UNDECIDED, AnyScreen
 from fixedwalk.chains.ball.proposals import Proposals, Proposer
 from fixedwalk.chains.ball.rows import Y, move
 from fixedwalk.chains.ball.setup import Setup
@@ -54,27 +54,28 @@ def _take_point(states: Array, chain: int, y: Array) -> int:
     return ACCEPTED | MOVED if changed else ACCEPTED
 
 
-@lean_kernel
-def _advance(
-    ar: Unit,
-    screen: Any,
-    states: Array,
-    steps: Array,
-    noise: NDArray[np.uint32],
-    stalled: NDArray[np.bool_],
-    schedule: tuple[int, int, int, int, int],
-    y: Array,
-    draws: Array,
-    events: NDArray[np.uint8],
-) -> int:
-    """Take the steps of the items from `item` to `stop`, and return the first that is undecided, or `stop`.
+class _Course(NamedTuple):
+    """The steps of a block, with a row or an entry for each item, and where their results go."""
 
-    Each chain has `count` items, the first being step `first`. Every `thin`-th state goes to `draws`.
-    """
-    item, stop, first, count, thin = schedule
+    steps: Array
+    noise: NDArray[np.uint32]
+    stalled: NDArray[np.bool_]
+    #: Each chain has `length` items, the first being step `first`. Every `thin`-th state goes to `draws`.
+    first: int
+    length: int
+    thin: int
+    draws: Array
+    events: NDArray[np.uint8]
+
+
+@lean_kernel
+def _advance(ar: Unit, screen: Any, states: Array, course: _Course, item: int, stop: int, y: Array) -> int:
+    """Take the steps of the items from `item` to `stop`, and return the first that is undecided, or `stop`."""
+    steps, noise, stalled, first, length, thin, draws, events = course
     while item < stop:
-        chain = item // count
-        end, step = min(stop, (chain + 1) * count), first + item % count
+        chain = item // length
+        end = min(stop, (chain + 1) * length)
+        step = first + item % length
         kept = chain * (len(draws) // len(states)) + step // thin - first // thin
         due = item + thin - 1 - step % thin
         while item < end:
@@ -85,19 +86,20 @@ def _advance(
             if item == due:
                 for start in range(0, y.shape[1], span()):
                     store(draws, kept, start, load(states, chain, start))
-                kept, due = kept + 1, due + thin
+                kept += 1
+                due += thin
             item += 1
     return item
 
 
 class Mover:
-    """Row Y of the implemented side for one thread: compiled where possible, and otherwise step by step."""
+    """Row Y of the implemented side for one thread: compiled where its screen decides, and otherwise step by step."""
 
-    def __init__(self, proposer: Proposer) -> None:
+    def __init__(self, proposer: Proposer, screen: AnyScreen | None) -> None:
         carrier, n = proposer.carrier, proposer.setup.n
         self._carrier = carrier
         self._judge = proposer.setup.new_judge()
-        self._screen = self._judge.screen() if carrier.compiled else None
+        self._screen = screen if carrier.compiled else None
         self._slow = carrier.interpreter(proposer.roundings)
         self._fast = carrier.unit(proposer.roundings, WIDTH)
         self._slow_y = np.empty((1, n), carrier.dtype)
@@ -112,21 +114,20 @@ class Mover:
         """
         items = len(rows.void)
         events = np.empty(items, np.uint8)
-        given = states, transposed(rows.W), transposed(noise), rows.void
-        timing = first, items // max(len(states), 1), thin
-        tested = self._judge.overflows
+        length = items // max(len(states), 1)
+        course = _Course(transposed(rows.W), transposed(noise), rows.void, first, length, thin, draws, events)
+        overflows_before = self._judge.overflows
 
         item = 0
         while item < items:
             stop = items
             if self._screen is not None:
-                item = _advance(self._fast, self._screen, *given, (item, stop, *timing), self._fast_y, draws, events)
+                item = _advance(self._fast, self._screen, states, course, item, stop, self._fast_y)
                 stop = min(item + 1, items)
             if item < stop:
-                slow = self._slow, self._judge, *given, (item, stop, *timing), self._slow_y
-                item = self._carrier.run(_advance, *slow, draws, events)
+                item = self._carrier.run(_advance, self._slow, self._judge, states, course, item, stop, self._slow_y)
 
-        rows.overflows["membership"] += self._judge.overflows - tested
+        rows.overflows["membership"] += self._judge.overflows - overflows_before
         for unit in (self._slow, self._fast):
             rows.overflows["Y"] += int(unit.tally[Y].sum())
             unit.tally[Y] = 0
@@ -134,17 +135,17 @@ class Mover:
 
 
 class BallRunner(Runner):
-    """The implemented ball walk as a `Runner`. Without `keep`, row S is left empty.
+    """The implemented ball walk as a `Runner`.
 
     It tallies ``voids``, which are attempts; ``stalls``, steps at which every attempt was void; and ``stirred``,
     which stays 0 while every proposed step is zero.
     """
 
-    def __init__(self, setup: Setup, carrier: Carrier, seed: int, *, keep: bool) -> None:
+    def __init__(self, setup: Setup, carrier: Carrier, seed: int) -> None:
         self._setup = setup
         self._seed = seed
-        self.proposer = Proposer(setup, carrier, keep=keep)
-        self._mover = Mover(self.proposer)
+        self.proposer = Proposer(setup, carrier)
+        self._mover = Mover(self.proposer, setup.screen(carrier))
 
     @cached_property
     def _starts(self) -> Starts:
@@ -157,15 +158,23 @@ class BallRunner(Runner):
         return self._starts.of(chains, activity.overflows)
 
     def advance(self, block: Block, states: Array, activity: Activity, thin: int, draws: Array) -> Array:
+        addresses = block.addresses(self._seed)
+        rows = self.proposer.proposals(addresses, only_steps=True)
         # A block has whole chains or part of one, so its draws are contiguous and this is a view.
-        self.take(block.addresses(self._seed), states, activity, draws.reshape(-1, self._setup.n), block.first, thin)
+        self.take(addresses, rows, states, activity, draws.reshape(-1, self._setup.n), block.first, thin)
         return states
 
     def take(
-        self, addresses: Addresses, states: Array, activity: Activity, draws: Array, first: int = 0, thin: int = 1
-    ) -> tuple[Proposals, NDArray[np.uint8]]:
-        """Draw proposals and do as `Mover.advance`. Return the proposals and the flags."""
-        rows = self.proposer.proposals(addresses)
+        self,
+        addresses: Addresses,
+        rows: Proposals,
+        states: Array,
+        activity: Activity,
+        draws: Array,
+        first: int = 0,
+        thin: int = 1,
+    ) -> NDArray[np.uint8]:
+        """Do as `Mover.advance` with the items' proposals, and add what happens to `activity`."""
         events = self._mover.advance(states, rows, self.proposer.words("Y", addresses), draws, first, thin)
 
         stalls = int(np.count_nonzero(rows.void))
@@ -174,7 +183,7 @@ class BallRunner(Runner):
         activity.moves += int(np.count_nonzero(events & MOVED))
         activity.tallies.update(stalls=stalls, voids=int(rows.attempts.sum(dtype=np.int64)) + stalls)
         if not activity.tallies["stirred"]:
-            activity.tallies["stirred"] = int(approximate(rows.W).any())
+            activity.tallies["stirred"] = int(approximate(rows.W[:, :1]).any() or approximate(rows.W).any())
         activity.overflows.update(rows.overflows)
         self._setup.check_overflows(activity.overflows)
-        return rows, events
+        return events

@@ -112,6 +112,6 @@ def _checked_start(body: Body, start: Any) -> tuple[tuple[Any, ...], tuple[Any, 
     point = tuple(body.from_user(exact))
     if not body.contains(point):
         beyond = [i for i, x in enumerate(point) if abs(x - body.center[i]) > body.reach[i]]
-        place = f" in coordinate {beyond[0] + 1}" if beyond and point == exact else ""
+        place = f" in x[{beyond[0]}]" if beyond and point == exact else ""
         raise InputError(f"start={shown([float(x) for x in given.flat])} lies outside the body{place}; {remedy}")
     return exact, point

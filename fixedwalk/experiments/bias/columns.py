@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from fixedwalk.arithmetic.carriers.base import approximate
 from fixedwalk.chains.names import Variables, coordinate_names, variables_of
 from fixedwalk.experiments.bias.intervals import Floats
-from fixedwalk.programs.program import TRACING
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.results import frozen
+from fixedwalk.support.tracing_lock import TRACING
 
 __all__ = ["Columns", "Functions", "check_functions"]
 

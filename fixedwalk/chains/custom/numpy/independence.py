@@ -19,8 +19,9 @@ from fixedwalk.chains.custom.numpy.mistakes import shape_words
 from fixedwalk.chains.custom.numpy.plain_runs import unlike_count
 from fixedwalk.chains.custom.numpy.source_lines import LIBRARIES, line_of, line_of_error
 from fixedwalk.programs.instructions import Line
-from fixedwalk.programs.program import MOST_TURNS, TRACING
+from fixedwalk.programs.program import MOST_TURNS
 from fixedwalk.support.errors import InputError
+from fixedwalk.support.tracing_lock import TRACING
 
 __all__ = ["check_chains_are_separate"]
 

@@ -11,7 +11,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from fixedwalk.chains.custom.numpy.source_lines import LIBRARIES
-from fixedwalk.programs.program import TRACING
+from fixedwalk.support.tracing_lock import TRACING
 
 __all__ = ["TooLongError", "call_plainly", "unlike_count"]
 

@@ -270,6 +270,15 @@ class Surroundings:
             if filled or table_sizes != self._table_sizes():
                 changes.set_flag = self._search_again(swaps)
 
+    def changed_by(self, call: Callable[[], Any]) -> bool:
+        """Tell whether a call with no stand-ins changes any of the places."""
+        contents = [slot.read() for slot in self._slots.values()]
+        before = self._table_sizes(), [_fingerprint(value) for _, value in self._watched]
+        call()
+        after = self._table_sizes(), [_fingerprint(value) for _, value in self._watched]
+        rebound = any(slot.read() is not old for slot, old in zip(self._slots.values(), contents, strict=True))
+        return rebound or after != before
+
     def _table_sizes(self) -> list[int]:
         return [len(table) for table in self._tables]
 
