@@ -6,6 +6,7 @@
 import math
 from fractions import Fraction
 
+import gmpy2
 import mpmath
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from fixedwalk.arithmetic.carriers.compiled import DOUBLE, SINGLE
 from fixedwalk.arithmetic.carriers.gmp import WideCarrier
 from fixedwalk.arithmetic.carriers.mpmath import MpmathCarrier
 from fixedwalk.arithmetic.simd.quantile import LEAST_TAIL
+from fixedwalk.arithmetic.wide.erfc import erfc_at
 
 mp = mpmath.MPContext()
 
@@ -116,6 +118,16 @@ def test_roots(carrier, bits, degree, count):
     )
     print(f"{carrier.name} root {degree}: {float(worst * 2**bits):.3f} of 2**-{bits}")
     assert worst <= 2.0**-bits
+
+
+@pytest.mark.parametrize("bits", [60, 148, 500, 1200])
+def test_erfc_from_nodes_has_the_bits_of_mpfr(bits):
+    rng, context = np.random.default_rng(bits), gmpy2.context(precision=bits)
+    # The series is at its worst midway between two nodes.
+    midway = (rng.integers(768, size=40) + 0.5) / 256
+    rough = [*rng.uniform(0, 3.2, 100), *midway, *spread(rng, 10, -300, -8), 0, 1 / 512, 767.99 / 256, 3, -1]
+    points = [context.mul(float(x), context.next_below(gmpy2.mpfr(1, bits))) for x in rough]
+    assert list(map(erfc_at(bits), points)) == list(map(context.erfc, points))
 
 
 @pytest.mark.parametrize("bits", [64, 150, 300, 392, 393, 850, pytest.param(4200, marks=pytest.mark.slow)])

@@ -20,6 +20,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
+import gmpy2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -27,9 +28,19 @@ from fixedwalk.arithmetic.rounding import UNROUNDED, Rounding
 from fixedwalk.arithmetic.simd.correct_rounding import DOUBT, Registers
 from fixedwalk.arithmetic.simd.memory import PAIR
 from fixedwalk.arithmetic.simd.operations import Interpreter, Unit
-from fixedwalk.arithmetic.wide.numbers import exact_number, nearest_context
+from fixedwalk.arithmetic.wide.numbers import exact_number, from_float, truncating_context
 
-__all__ = ["NO_NOISE", "Array", "Carrier", "TooNarrowError", "approximate", "exact_array", "in_doubt", "mapped"]
+__all__ = [
+    "NO_NOISE",
+    "Array",
+    "Carrier",
+    "TooNarrowError",
+    "all_binary",
+    "approximate",
+    "exact_array",
+    "in_doubt",
+    "mapped",
+]
 
 Array = NDArray[Any]
 
@@ -47,17 +58,26 @@ def mapped(function: Any, *arrays: Any) -> Array:
         return np.asarray(np.frompyfunc(function, len(arrays), 1)(*arrays), object)
 
 
+def all_binary(values: Array) -> bool:
+    """Tell whether an object array holds nothing but ``gmpy2.mpfr`` numbers."""
+    return set(map(type, values.flat)) <= {gmpy2.mpfr}
+
+
 def exact_array(values: Any) -> Array:
     """Return numbers of any type or carrier, unchanged in value, as an object array of gmpy2 numbers."""
     values = np.asarray(values)
+    if values.dtype == np.float64:
+        return mapped(from_float, values)
+    if values.dtype == object and all_binary(values):
+        return np.copy(values)
     if values.dtype != PAIR:
         return mapped(exact_number, values)
 
     def joined(upper: float, lower: float) -> Any:
         if not lower or not math.isfinite(upper):
-            return exact_number(upper)
+            return from_float(upper)
         bits = math.frexp(upper)[1] - math.frexp(lower)[1] + 54
-        return nearest_context(bits).add(upper, lower)
+        return truncating_context(bits).add(upper, lower)
 
     return mapped(joined, values["high"], values["low"])
 

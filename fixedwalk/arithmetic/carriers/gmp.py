@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import math
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import gmpy2
 import numpy as np
 
-from fixedwalk.arithmetic.carriers.base import Array, Carrier, exact_array, in_doubt, mapped
+from fixedwalk.arithmetic.carriers.base import Array, Carrier, all_binary, exact_array, in_doubt, mapped
 from fixedwalk.arithmetic.rounding import Rounding
 from fixedwalk.arithmetic.simd import kernels
 from fixedwalk.arithmetic.simd.memory import PAIR
-from fixedwalk.arithmetic.wide.numbers import Number, nearest_context
-from fixedwalk.arithmetic.wide.quantile import quantile_guess, wide_quantile
+from fixedwalk.arithmetic.wide.numbers import Number, nearest_context, power_of_two
+from fixedwalk.arithmetic.wide.quantile import quantile_guesses, wide_quantiles
 from fixedwalk.arithmetic.wide.rounder import WideRounder
 from fixedwalk.arithmetic.wide.truncation import mpfr_function
 
@@ -57,59 +57,72 @@ class WideCarrier(Carrier):
             return mapped(mpfr_function(name, self._unrounded), *operands, *extra), 0
 
         rounder = WideRounder(rounding)
-        words = 0 if noise is None else noise
-        values = mapped(lambda word, *xs: rounder.apply(name, xs, word), words, *operands, *extra)
+        operation = rounder.operation(name, binary=all(map(all_binary, operands)))
+        values = mapped(operation, 0 if noise is None else noise, *operands, *extra)
         return values, rounder.overflows
+
+    def sum_in_order(self, rounding: Rounding, terms: Array) -> tuple[Array, int]:
+        """Add the rows from first to last by a deterministic rule, without the cost of an `apply` for each."""
+        rounder = WideRounder(rounding)
+        add = functools.partial(rounder.operation("add", binary=all_binary(terms)), 0)
+        with np.errstate(all="ignore"):
+            totals = np.frompyfunc(add, 2, 1).reduce(terms, axis=0, keepdims=True)
+        return totals, rounder.overflows
 
     def _quantiles(self, tails: Array) -> Array:
         # A guess of two words halves the series. The carriers that only redo doubts are spared loading its kernel.
-        guesses = mapped(quantile_guess, tails) if self.bits <= REDOING_BITS else _two_word_guesses(tails)
-        return mapped(wide_quantile, tails, guesses, self.bits + 4)
+        flat = tails.ravel()
+        guesses = exact_array(quantile_guesses(flat)) if self.bits <= REDOING_BITS else _two_word_guesses(flat)
+        return wide_quantiles(flat, guesses, self.bits + 4).reshape(tails.shape)
 
     def enclose(
         self, rounding: Rounding, values: Array, relative: float, absolute: Any, noise: Any = None
     ) -> tuple[Array, int, int]:
         if rounding.format is None:
             return values, 0, 0
+        binary = all_binary(values)
         rounder = WideRounder(rounding)
-        uncounted = WideRounder(rounding)
+        convert = rounder.operation("convert", binary=binary)
+        subtract = rounder.operation("sub", binary=binary)
+        # Only the lower end's overflow counts.
+        add = WideRounder(rounding).operation("add", binary=binary)
+        # The margin is twice the promised error, which covers its own rounding.
+        rough = nearest_context(53)
+        scale = power_of_two(1 - self.bits)
+        share = rough.mul(scale, relative)
 
-        def one(value: Any, error: float, word: int) -> Any:
+        def one(value: Any, error: Number, word: int) -> Any:
             if value is None:
                 return None
             if not relative and not error:
-                return rounder.apply("convert", (value,), word)
-            margin = gmpy2.div_2exp(abs(value) * relative + error, self.bits - 1)
+                return convert(word, value)
+            margin = rough.fma(rough.abs(value), share, error)
             if not gmpy2.is_finite(margin):
                 return None
 
             before = rounder.overflows
-            lower = rounder.apply("sub", (value, margin), word)
-            upper = uncounted.apply("add", (value, margin), word)
+            lower = subtract(word, value, margin)
+            upper = add(word, value, margin)
             alike = lower == upper and gmpy2.is_signed(lower) == gmpy2.is_signed(upper)
             if alike or (gmpy2.is_nan(lower) and gmpy2.is_nan(upper)):
                 return lower
             rounder.overflows = before
             return None
 
-        with self.context():
-            out = mapped(one, values, absolute, 0 if noise is None else noise)
+        out = mapped(one, values, mapped(rough.mul, scale, absolute), 0 if noise is None else noise)
         return out, rounder.overflows, int(np.count_nonzero(in_doubt(out)))
 
 
 def _two_word_guesses(tails: Array) -> Array:
-    """Return the size of N⁻¹ of signed tails from the compiled kernel, or from `quantile_guess` beyond its range."""
+    """Return the sizes of N⁻¹ of signed tails from the compiled kernel, or from `quantile_guesses` beyond its range."""
     pairs = np.empty(tails.shape, PAIR)
     pairs["high"] = tails
     pairs["low"] = mapped(nearest_context(53).sub, tails, pairs["high"])
     quantiles = np.empty_like(pairs)
-    kernels.quantiles(pairs.reshape(1, -1), quantiles.reshape(1, -1))
+    kernels.quantiles(pairs[None], quantiles[None])
 
-    add = nearest_context(106).add
-
-    def size(tail: Number, upper: float, lower: float) -> Number:
-        if math.isnan(upper):
-            return quantile_guess(tail)
-        return add(-upper, -lower) if upper < 0 else add(upper, lower)
-
-    return mapped(size, tails, quantiles["high"], quantiles["low"])
+    signs = np.where(quantiles["high"] < 0, -1.0, 1.0)
+    guesses = mapped(nearest_context(106).add, signs * quantiles["high"], signs * quantiles["low"])
+    if (beyond := np.isnan(quantiles["high"])).any():
+        guesses[beyond] = exact_array(quantile_guesses(tails[beyond]))
+    return guesses

@@ -7,15 +7,14 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
 __all__ = ["real_function"]
 
+_OPERATORS = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
 _NAMES = {
-    "add": "fadd",
-    "sub": "fsub",
-    "mul": "fmul",
     "absolute": "fabs",
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
 }
@@ -26,6 +25,10 @@ _EXPONENTIALS = ("exp", "expm1", "exp2", "sinh", "cosh", "tanh", "erf", "erfc")
 
 def real_function(mp: Any, name: str, degree: int = 0) -> Callable[..., Any]:
     """Return an operation on the numbers of an mpmath context. `degree` is a root's."""
+    if name in _OPERATORS:
+        apply = _OPERATORS[name]
+        # An operator takes its precision from its first operand's context.
+        return lambda x, y: apply(x if type(x) is mp.mpf else mp.convert(x), y)
     if name == "root":
         function = functools.partial(_root, mp, degree)
     elif name in _OWN:

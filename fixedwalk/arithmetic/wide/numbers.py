@@ -16,7 +16,17 @@ from gmpy2 import mpfr, mpq
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
 
-__all__ = ["ZERO", "Number", "exact_number", "nearest_context", "own_settings", "power_of_two", "truncating_context"]
+__all__ = [
+    "ONE",
+    "ZERO",
+    "Number",
+    "exact_number",
+    "from_float",
+    "nearest_context",
+    "own_settings",
+    "power_of_two",
+    "truncating_context",
+]
 
 #: A ``gmpy2.mpfr``, or an ``mpq`` for a rational that no binary format holds.
 Number: TypeAlias = Any
@@ -38,6 +48,10 @@ def truncating_context(precision: int) -> Any:
     return gmpy2.context(precision=precision, round=gmpy2.RoundToZero)
 
 
+#: Converts a float exactly, and ten times as quickly as mpfr's constructor.
+from_float: Callable[[float], Number] = truncating_context(53).plus
+
+
 def own_settings(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
     """Run a function under gmpy2's default settings: even conversions and comparisons obey the user's."""
 
@@ -54,8 +68,7 @@ def exact_number(value: Any) -> Number:
     if type(value) is mpfr:
         return value
     if isinstance(value, float):
-        # Several times quicker than mpfr's constructor.
-        return truncating_context(53).mul_2exp(value, 0)
+        return from_float(value)
     if isinstance(value, numbers.Integral | np.bool_):
         return _from_ratio(int(value), 1)
     if hasattr(value, "_mpf_"):
@@ -95,8 +108,8 @@ def _from_ratio(numerator: Any, denominator: Any) -> Number:
 def power_of_two(exponent: int) -> Number:
     """Return ``2**exponent``, exactly."""
     context = truncating_context(2)
-    one = exact_number(1.0)
-    return context.mul_2exp(one, exponent) if exponent >= 0 else context.div_2exp(one, -exponent)
+    return context.mul_2exp(ONE, exponent) if exponent >= 0 else context.div_2exp(ONE, -exponent)
 
 
-ZERO = exact_number(0.0)
+ZERO = from_float(0.0)
+ONE = from_float(1.0)

@@ -9,14 +9,15 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import gmpy2
 from gmpy2 import mpfr, mpq
 
-from fixedwalk.arithmetic.formats import FloatFormat
+from fixedwalk.arithmetic.formats import FixedFormat, FloatFormat
 from fixedwalk.arithmetic.rounding import Rounding
 from fixedwalk.arithmetic.wide.numbers import (
+    ONE,
     ZERO,
     Number,
     exact_number,
@@ -24,10 +25,14 @@ from fixedwalk.arithmetic.wide.numbers import (
     power_of_two,
     truncating_context,
 )
-from fixedwalk.arithmetic.wide.truncation import MOST_BITS, exact_result, truncated
+from fixedwalk.arithmetic.wide.truncation import MOST_BITS, exact_result, mpfr_function, truncated
 from fixedwalk.support.errors import InputError
 
 __all__ = ["WideRounder"]
+
+#: Lets MPFR round a truncated result again, and gives None where that may be wrong. Rounding twice does no harm unless
+#: an inexact result was truncated to a boundary, which one more bit than the format's would hold exactly.
+_Shortcut: TypeAlias = Callable[[Number], Number | None]
 
 _NEGATIVE_ZERO = exact_number(-0.0)
 _DIRECTIONS = {"nearest-even": gmpy2.RoundToNearest, "down": gmpy2.RoundDown, "up": gmpy2.RoundUp}
@@ -57,8 +62,7 @@ class WideRounder:
         self._spare = 2 + (rounding.random_bits if rounding.stochastic else 12)
         self._context = truncating_context(format.precision + 1 + self._spare)
         self._stored = truncating_context(max(format.width, 2))
-        self._top, self._bottom = _limits(rounding)
-        self._shortcut = _shortcut(rounding)
+        self._top, self._bottom, self._shortcut = _limits_and_shortcut(rounding)
 
     def apply(self, name: str, operands: tuple[Any, ...], word: int = 0) -> Number:
         """Return the correctly rounded result. `word` holds 32 random bits for stochastic rounding."""
@@ -66,15 +70,31 @@ class WideRounder:
             return exact_result(name, operands)
         if name == "root" and operands[1] == 2:
             name, operands = "sqrt", operands[:1]
-
         value, inexact = truncated(name, operands, self._context)
+        return self._rounded(name, operands, value, inexact, word)
+
+    def operation(self, name: str, *, binary: bool) -> Callable[..., Number]:
+        """Return `apply` as a function of the word and the operands. It is quicker if none of those is an ``mpq``."""
+        if not binary or self.rounding.format is None or name == "root":
+            return lambda word, *operands: self.apply(name, operands, word)
+
+        truncate = mpfr_function(name, self._context)
+        shortcut = self._shortcut
+
+        def rounded(word: int, *operands: Number) -> Number:
+            value = truncate(*operands)
+            result = shortcut(value)
+            return self._rounded(name, operands, value, value.rc != 0, word) if result is None else result
+
+        return rounded
+
+    def _rounded(self, name: str, operands: tuple[Any, ...], value: Number, inexact: bool, word: int) -> Number:
+        """Round an operation's truncated result, in any mode and at any size."""
         if not gmpy2.is_regular(value):
             if not (inexact and gmpy2.is_zero(value)):
                 return self._special(name, operands, value)
             # Too small even for MPFR: any tiny number of that sign rounds the same way.
             value = self._scaled(-1 if gmpy2.is_signed(value) else 1, self._format.least_exponent - 64)
-        if (result := self._shortcut(value, inexact)) is not None:
-            return result
 
         size = gmpy2.get_exp(value)
         if size > self._format.top_exponent + 1:
@@ -173,42 +193,49 @@ class WideRounder:
 
 
 @functools.lru_cache(maxsize=256)
-def _limits(rounding: Rounding) -> tuple[Number, Number]:
-    assert rounding.format is not None
-    context = truncating_context(rounding.format.width)
-    top, bottom = (mpq(*limit.as_integer_ratio()) for limit in (rounding.format.largest, rounding.lowest))
-    return mpfr(top, 0, context), mpfr(bottom, 0, context)
-
-
-@functools.lru_cache(maxsize=256)
-def _shortcut(rounding: Rounding) -> Callable[[Number, bool], Number | None]:
-    """Return a function that lets MPFR round a truncated result again, and gives None where that may be wrong.
-
-    Rounding twice does no harm unless the truncated result lies on a boundary, which one more bit would hold exactly.
-    """
+def _limits_and_shortcut(rounding: Rounding) -> tuple[Number, Number, _Shortcut]:
+    """Return the greatest and the least result that is no overflow, and the rule's shortcut."""
     format = rounding.format
-    way = _DIRECTIONS.get(rounding.mode)
-    if format is None or way is None:
-        return lambda value, inexact: None
+    assert format is not None
+    context = truncating_context(format.width)
+    top = mpfr(mpq(*format.largest.as_integer_ratio()), 0, context)
+    bottom = mpfr(mpq(*rounding.lowest.as_integer_ratio()), 0, context)
 
+    direction = _DIRECTIONS.get(rounding.mode)
+    if direction is None:
+        return top, bottom, lambda value: None
     if isinstance(format, FloatFormat):
-        precision = format.precision
-        offset = ZERO
-        least_normal = format.least_exponent + format.precision
-    else:
-        # Adding this puts every value in one binade, whose last bit is the format's step.
-        precision = format.precision + 3
-        offset = truncating_context(2).mul(power_of_two(format.top_exponent + 1), 3)
-    top, bottom = _limits(rounding)
-    coarse = gmpy2.context(precision=precision, round=way).add
-    fine = truncating_context(precision + 1).add
-    restore = truncating_context(precision).sub
+        return top, bottom, _floating_shortcut(format, direction, top)
+    return top, bottom, _fixed_shortcut(format, direction, top, bottom)
 
-    def rounded(value: Number, inexact: bool) -> Number | None:
-        if not bottom < value < top or (inexact and not fine(value, offset).rc):
+
+def _floating_shortcut(format: FloatFormat, direction: int, top: Number) -> _Shortcut:
+    to_format = gmpy2.context(precision=format.precision, round=direction).mul
+    to_boundaries = truncating_context(format.precision + 1).mul
+    least = power_of_two(format.normal_exponent)
+    negative_least = truncating_context(2).minus(least)
+    bottom = truncating_context(format.precision).minus(top)
+
+    def shortcut(value: Number) -> Number | None:
+        normal = least <= value < top or bottom < value <= negative_least
+        if not normal or (value.rc and not to_boundaries(value, ONE).rc):
             return None
-        if offset:
-            return restore(coarse(value, offset), offset)
-        return coarse(value, offset) if gmpy2.get_exp(value) >= least_normal else None
+        return to_format(value, ONE)
 
-    return rounded
+    return shortcut
+
+
+def _fixed_shortcut(format: FixedFormat, direction: int, top: Number, bottom: Number) -> _Shortcut:
+    # Adding this puts every value in one binade, whose last bit is the format's step.
+    offset = truncating_context(2).mul(power_of_two(format.top_exponent + 1), 3)
+    precision = format.precision + 3
+    to_format = gmpy2.context(precision=precision, round=direction).add
+    to_boundaries = truncating_context(precision + 1).add
+    subtract = truncating_context(precision).sub
+
+    def shortcut(value: Number) -> Number | None:
+        if not bottom < value < top or (value.rc and not to_boundaries(value, offset).rc):
+            return None
+        return subtract(to_format(value, offset), offset)
+
+    return shortcut

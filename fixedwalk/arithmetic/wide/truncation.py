@@ -5,6 +5,7 @@ MPFR gives both for binary operands. Here they are also found for rationals that
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 from collections.abc import Callable
@@ -13,7 +14,7 @@ from typing import Any
 import gmpy2
 from gmpy2 import mpfr, mpq
 
-from fixedwalk.arithmetic.wide.numbers import Number, exact_number, nearest_context, truncating_context
+from fixedwalk.arithmetic.wide.numbers import ONE, Number, exact_number, nearest_context, truncating_context
 from fixedwalk.support.errors import InputError
 
 __all__ = ["MOST_BITS", "enclosure", "exact_result", "mpfr_function", "truncated"]
@@ -38,13 +39,15 @@ MOST_BITS = 1 << 17
 
 def mpfr_function(name: str, context: Any) -> Callable[..., Number]:
     """Return an operation as a context rounds it. The ``rc`` of a result tells whether that changed it."""
+    # `context.plus` may return its operand, with the ``rc`` of whatever made that.
+    convert = functools.partial(context.mul, ONE)
     if name == "convert":
-        return lambda x: context.mul_2exp(x, 0)
+        return convert
     if name == "gammaln":
         # SciPy's value at −∞ is −∞, and MPFR's is +∞.
-        return lambda x: context.mul_2exp(x, 0) if gmpy2.is_infinite(x) else context.lgamma(x)[0]
+        return lambda x: convert(x) if gmpy2.is_infinite(x) else context.lgamma(x)[0]
     if name in _EXACT_METHODS:
-        return lambda x: context.mul_2exp(_exact_function(name, x, context.precision), 0)
+        return lambda x: convert(_exact_function(name, x, context.precision))
     function: Callable[..., Number] = getattr(context, _METHODS.get(name, name))
     return function
 
