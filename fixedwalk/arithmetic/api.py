@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -10,8 +11,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fixedwalk.arithmetic.carriers.base import Array, Carrier, TooNarrowError, approximate, exact_array, mapped
-from fixedwalk.arithmetic.carriers.compiled import DOUBLE, carrier_for
+from fixedwalk.arithmetic.carriers.base import (
+    NO_NOISE,
+    Array,
+    Carrier,
+    TooNarrowError,
+    approximate,
+    exact_array,
+    mapped,
+)
+from fixedwalk.arithmetic.carriers.compiled import DOUBLE, SINGLE, carrier_for
 from fixedwalk.arithmetic.carriers.gmp import WideCarrier
 from fixedwalk.arithmetic.formats import FloatFormat, Format
 from fixedwalk.arithmetic.rounding import Rounding, accumulator_rounding, make_rounding
@@ -23,37 +32,60 @@ from fixedwalk.support.errors import InputError
 __all__ = ["Arithmetic", "SettledArithmetic", "as_values", "flushed", "operand", "quantize"]
 
 _WIDE = WideCarrier(DOUBLE.bits)
-_FLOATS, _INTEGERS = (float, np.float32, np.float16), (int, np.integer)
+_FLOATS = (float, np.float32, np.float16)
+_INTEGERS = (int, np.integer)
+
+
+def _is_one_word(x: Any) -> bool:
+    """Tell whether x is a single number that a float64 plainly holds."""
+    return isinstance(x, _FLOATS) or (type(x) is int and abs(x) <= 2**53)
 
 
 def operand(name: str, values: Any) -> Array:
     """Return a user's numbers exactly: as float64 where that holds them, and otherwise as gmpy2 numbers."""
     if type(values) is np.ndarray and values.dtype == np.float64:
         return values
+    if _is_one_word(values):
+        return np.array(values, np.float64)
+    if type(values) is list and set(map(type, values)) == {float}:
+        return np.array(values)
     if getattr(values, "_mask", None) is not None and np.ma.is_masked(values):
         raise InputError(f"{name} has masked entries, which would be taken as numbers; fill them or leave them out.")
-    ragged = f"{name} is ragged; give a rectangular array of numbers."
+
     try:
         # NumPy would round a list that mixes floats with large integers.
         array = np.asarray(values, object if isinstance(values, list | tuple | int) else None)
     except ValueError:
-        raise InputError(ragged) from None
-    kind, size = array.dtype.kind, array.dtype.itemsize
-    if kind != "O" and not np.can_cast(array.dtype, np.longdouble):
+        raise _ragged(name) from None
+    if array.dtype == object:
+        return _from_objects(name, array)
+    if not np.can_cast(array.dtype, np.longdouble):
         raise InputError(f"{name}={shown(values)} does not hold real numbers; give floats, ints or Fractions.")
-    if kind == "O":
-        kinds = set(map(type, array.flat))
-        if kinds & {list, tuple}:
-            raise InputError(ragged)
-        if all(issubclass(kind, _FLOATS + _INTEGERS) for kind in kinds):
-            with contextlib.suppress(OverflowError):
-                floats = array.astype(np.float64)
-                if all(isinstance(x, _FLOATS) for x in array[np.abs(floats) >= 2.0**53]):
-                    return floats
-        return exact_array(array)
-    if size > 8 or (kind in "iu" and size == 8 and array.size and max(int(array.max()), -int(array.min())) > 2**53):
-        return exact_array(array)
-    return array.astype(np.float64)
+    return exact_array(array) if _exceeds_float64(array) else array.astype(np.float64)
+
+
+def _ragged(name: str) -> InputError:
+    return InputError(f"{name} is ragged; give a rectangular array of numbers.")
+
+
+def _from_objects(name: str, array: Array) -> Array:
+    """Do as `operand` for an array of Python objects."""
+    kinds = set(map(type, array.flat))
+    if kinds & {list, tuple}:
+        raise _ragged(name)
+    if all(issubclass(kind, _FLOATS + _INTEGERS) for kind in kinds):
+        with contextlib.suppress(OverflowError):
+            floats = array.astype(np.float64)
+            if all(isinstance(x, _FLOATS) for x in array[np.abs(floats) >= 2.0**53]):
+                return floats
+    return exact_array(array)
+
+
+def _exceeds_float64(array: Array) -> bool:
+    """Tell whether an array of one of NumPy's real types may have an entry that no float64 holds."""
+    if array.dtype.kind in "iu" and array.itemsize == 8 and array.size:
+        return max(int(array.max()), -int(array.min())) > 2**53
+    return array.itemsize > 8
 
 
 def as_values(array: Array, format: Format | None) -> Array:
@@ -146,6 +178,7 @@ class Arithmetic:
         if self._rule.stochastic:
             live = isinstance(rng, np.random.Generator)
             self._generator = rng if live else np.random.default_rng(seed_from(rng))
+        self._takes_floats_directly = SINGLE.holds(self._rule) and not self._rule.flush
         self.overflows = 0
 
     @property
@@ -174,13 +207,29 @@ class Arithmetic:
         words: Array = self._generator.integers(2**64, size=(count + 1) // 2, dtype=np.uint64)
         return words.view(np.uint32)[:count].reshape(shape)
 
-    def _finish(self, name: str, values: Array, overflows: int, accumulator: Format | None = None) -> Any:
+    def _count(self, name: str, overflows: int, accumulator: Format | None = None) -> None:
         self.overflows += overflows
-        self._rule.report(overflows, name, accumulator)
-        return as_values(values, self.format)[()]
+        self._rule.report(overflows, "a value" if name == "convert" else name, accumulator)
+
+    def _apply(self, name: str, *given: Any, degree: int = 0) -> Any:
+        """Carry out an operation. Single floats go straight to the kernel, as they need no shapes or conversions."""
+        if not self._takes_floats_directly:
+            return self._apply_to_arrays(name, given, degree)
+        rows = []
+        for x in given:
+            if not _is_one_word(x):
+                return self._apply_to_arrays(name, given, degree)
+            rows.append(np.empty((1, 1)))
+            rows[-1][0, 0] = x
+
+        noise = self._noise((1, 1))
+        out = np.empty((1, 1))
+        if overflows := SINGLE.fill(out, name, self._rule, rows, NO_NOISE if noise is None else noise, degree):
+            self._count(name, overflows)
+        return out[0, 0]
 
     @own_settings
-    def _apply(self, name: str, *given: Any, degree: int = 0) -> Any:
+    def _apply_to_arrays(self, name: str, given: Sequence[Any], degree: int) -> Any:
         operands = self._operands(name, given)
         shape = _common_shape(operands)
         carrier = _carrier([self._rule], operands)
@@ -189,7 +238,8 @@ class Arithmetic:
             values, overflows = carrier.apply(name, self._rule, [*map(carrier.array, operands)], noise, degree)
         except TooNarrowError:
             values, overflows = _WIDE.apply(name, self._rule, [*map(exact_array, operands)], noise, degree)
-        return self._finish("a value" if name == "convert" else name, values, overflows)
+        self._count(name, overflows)
+        return as_values(values, self.format)[()]
 
     def quantize(self, x: ArrayLike) -> Any:
         """Round into the format."""
@@ -247,9 +297,10 @@ class Arithmetic:
             raise InputError(f"{name} needs an array, and was given a single number; put it in a list.")
         axis = check_count("axis", axis, least=-len(shape), most=len(shape) - 1)
         carrier = _carrier([self._rule, self._summation.accumulator], operands)
-        factors = [np.moveaxis(np.broadcast_to(carrier.array(x), shape), axis, 0) for x in operands]
+        factors = [_terms_first(carrier.array(x), shape, axis) for x in operands]
         totals, overflows = summed(carrier, self._summation, factors, self._noise)
-        return self._finish(name, totals, overflows, self._summation.accumulator.format)
+        self._count(name, overflows, self._summation.accumulator.format)
+        return as_values(totals, self.format)[()]
 
 
 class SettledArithmetic(Arithmetic):
@@ -260,15 +311,32 @@ class SettledArithmetic(Arithmetic):
 
 
 def _common_shape(operands: Sequence[Array]) -> tuple[int, ...]:
-    if all(x.shape == operands[0].shape for x in operands):
-        return operands[0].shape
+    shapes = {x.shape for x in operands} - {()}
+    if len(shapes) <= 1:
+        return shapes.pop() if shapes else ()
     try:
-        shape = np.broadcast_shapes(*(x.shape for x in operands))
+        shape = np.broadcast_shapes(*shapes)
     except ValueError:
-        shapes = " and ".join(str(x.shape) for x in operands)
-        raise InputError(f"operands of shapes {shapes} do not broadcast; give matching shapes.") from None
+        listed = " and ".join(str(x.shape) for x in operands)
+        raise InputError(f"operands of shapes {listed} do not broadcast; give matching shapes.") from None
     check_memory(32.0 * math.prod(shape), f"a result of shape {shape}", "work on smaller pieces")
     return shape
+
+
+def _terms_first(array: Array, shape: tuple[int, ...], axis: int) -> Array:
+    """Broadcast an operand of a sum, and move the axis of its terms to the front."""
+    if array.shape != shape:
+        array = np.broadcast_to(array, shape)
+    others = list(range(len(shape)))
+    terms = others.pop(axis)
+    return array.transpose(terms, *others)
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _shared_arithmetic(format: Any, rounding: Any, overflow: Any, subnormals: Any, bits: Any) -> Arithmetic | None:
+    """Return an arithmetic that all calls of `quantize` with these options may use, or None if it is stochastic."""
+    rule = make_rounding(format, rounding, overflow, bits, subnormals)
+    return None if rule.stochastic else SettledArithmetic(Summation(rule, rule))
 
 
 def quantize(
@@ -294,9 +362,15 @@ def quantize(
     >>> float(quantize(0.3, "Q2.2", rounding="up"))
     0.5
     """
-    if intercept := getattr(type(x), "__quantize__", None):
-        return intercept(x, make_rounding(format, rounding, overflow, random_bits, subnormals))
-    arithmetic = Arithmetic(
-        format, rounding=rounding, overflow=overflow, subnormals=subnormals, random_bits=random_bits, rng=rng
-    )
+    if intercept := getattr(x, "__quantize__", None):
+        return intercept(make_rounding(format, rounding, overflow, random_bits, subnormals))
+    try:
+        arithmetic = _shared_arithmetic(format, rounding, overflow, subnormals, random_bits)
+    except TypeError:
+        # An option cannot be hashed. `Arithmetic` says which is wrong.
+        arithmetic = None
+    if arithmetic is None:
+        arithmetic = Arithmetic(
+            format, rounding=rounding, overflow=overflow, subnormals=subnormals, random_bits=random_bits, rng=rng
+        )
     return arithmetic.quantize(x)

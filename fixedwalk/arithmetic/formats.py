@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import re
 from dataclasses import dataclass
 from fractions import Fraction
@@ -305,7 +306,12 @@ NAMED_FORMATS = {
     "binary128": FloatFormat(15, 112),
 }
 
-_ALIASES = {"binary16": "float16", "binary32": "float32", "binary64": "float64"}
+#: The names of IEEE 754 and of NumPy.
+_ALIASES = {
+    **dict.fromkeys(("binary16", "half"), "float16"),
+    **dict.fromkeys(("binary32", "single"), "float32"),
+    **dict.fromkeys(("binary64", "double"), "float64"),
+}
 _COUNT = r"(-?\d{1,9})"
 #: ml_dtypes puts the width first.
 _FLOAT = re.compile(rf"(?:float{_COUNT}_)?e{_COUNT}m{_COUNT}(?:b{_COUNT})?(fn|fnuz|fnu|ieee)?")
@@ -328,7 +334,17 @@ def parse_format(spec: str | Format) -> Format:
         return spec
     # A NumPy dtype has a scalar type, and that has the format's name.
     text = spec if isinstance(spec, str) else getattr(getattr(spec, "type", spec), "__name__", "")
-    name = "".join(text.split()).lower()
+    if format := _named("".join(text.split()).lower()):
+        return format
+    raise InputError(
+        f"format={shown(spec)} is unknown; give one like Q8.24, UQ0.16, ap_fixed<32,8> or e6m9, "
+        f"or one of {', '.join(NAMED_FORMATS)}."
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def _named(name: str) -> Format | None:
+    """Return the format of a name in lower case with no spaces, or None if it is unknown."""
     if known := NAMED_FORMATS.get(_ALIASES.get(name, name)):
         return known
 
@@ -340,11 +356,7 @@ def parse_format(spec: str | Format) -> Format:
         return HlsFormat(integer_bits, width - integer_bits, not match[1], rounding, overflow)
     if match := _FLOAT.fullmatch(name):
         return _spelled_float(match)
-
-    raise InputError(
-        f"format={shown(spec)} is unknown; give one like Q8.24, UQ0.16, ap_fixed<32,8> or e6m9, "
-        f"or one of {', '.join(NAMED_FORMATS)}."
-    )
+    return None
 
 
 def _hls_modes(

@@ -19,6 +19,8 @@ import pychop
 import fixedwalk as fw
 
 COUNT, SAMPLE, TARGET = 10**6, 20_000, 2.0
+#: The target for one value is a time. Its rows give the ratio that this time would reach.
+ONE_VALUE_NS = 3000
 FORMATS = ("Q8.8", "Q8.24", "float8_e4m3fn", "float8_e5m2", "bfloat16", "float16", "float32")
 OPERATORS = {"quantize": lambda x: x, "mul": operator.mul, "div": operator.truediv}
 #: Each mode's name in APyTypes, pychop and gfloat.
@@ -142,9 +144,35 @@ def measure():
     return records
 
 
+def one_value():
+    """Return records for `quantize` on one Python float at a time, beside the scalar routines of two libraries."""
+    values = np.random.default_rng(0).standard_normal(SAMPLE).tolist()
+    binary16 = gfloat.formats.format_info_binary16
+    loops = {
+        "ours": lambda: [fw.quantize(x, "float16") for x in values],
+        "gfloat": lambda: [gfloat.round_float(binary16, x) for x in values],
+        "APyTypes": lambda: [float(apytypes.APyFloat.from_float(x, 5, 10)) for x in values],
+    }
+    assert loops["ours"]() == loops["gfloat"]() == loops["APyTypes"]()
+    rounds = [[seconds(loop) for loop in loops.values()] for _ in range(10)]
+    times = dict(zip(loops, (np.min(rounds, axis=0) * 1e9 / SAMPLE).tolist(), strict=True))
+    ours_ns = times.pop("ours")
+    return [
+        {
+            "work": "quantize float16, one float (a call)",
+            "ours_ns": ours_ns,
+            "peer": peer,
+            "peer_ns": peer_ns,
+            "ratio": peer_ns / ours_ns,
+            "target": float(f"{peer_ns / ONE_VALUE_NS:.2g}"),
+        }
+        for peer, peer_ns in times.items()
+    ]
+
+
 if __name__ == "__main__":
     found = measure()
-    for record in found:
+    for record in [*one_value(), *found]:
         print("{work:38} {ours_ns:5.1f} ns  {peer:9} {peer_ns:6.1f} ns  {ratio:5.1f}x".format(**record))
     ratios = [record["ratio"] for record in found]
     reached = sum(ratio >= TARGET for ratio in ratios)

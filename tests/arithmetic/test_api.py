@@ -37,6 +37,7 @@ def test_formats_have_the_range_of_their_definition(format):
         (" q8.24", "Q8.24"),
         ("E5M10", "float16"),
         ("binary32", "float32"),
+        *((name, np.dtype(name).name) for name in ("half", "single", "double")),
     ],
 )
 def test_spellings(typed, name):
@@ -75,6 +76,30 @@ def test_numbers_of_every_type_are_taken_exactly(value):
         assert oracle.same(fw.quantize(value, format, rounding=mode), expected)
         assert_same(fw.quantize([value, 0.5], format, rounding=mode), [expected, 0.5])
         assert_same(fw.quantize(np.array([value]), format, rounding=mode), [expected])
+
+
+@pytest.mark.parametrize("format", ["float16", "Q8.24", "float64"])
+@pytest.mark.parametrize("mode", ["nearest-even", "down", "odd"])
+def test_single_numbers(format, mode):
+    ar = fw.Arithmetic(format, rounding=mode)
+    for x in (0.1, -0.0, -5e-324, 1e300, 7, -(2**53), 2**53 + 1, np.float32(0.3)):
+        found = [fw.quantize(x, format, rounding=mode), ar.mul(x, 0.7), ar.div(x, 3), ar.fma(x, 0.7, 1)]
+        cases = [("quantize", (x,)), ("mul", (x, 0.7)), ("div", (x, 3)), ("fma", (x, 0.7, 1))]
+        assert {type(value) for value in found} == {np.float64}
+        assert_same(found, [oracle.computed(name, case, format, mode) for name, case in cases])
+
+
+def test_a_single_number_takes_the_random_word_of_an_array_of_one():
+    first, second = (fw.Arithmetic("Q2.4", rounding="stochastic", rng=5) for _ in range(2))
+    rounded = [first.quantize(0.34) for _ in range(40)]
+    assert rounded == [second.quantize([0.34])[0] for _ in range(40)]
+    assert set(rounded) == {5 / 16, 6 / 16}
+
+
+def test_a_valid_call_does_not_vouch_for_an_equal_invalid_one():
+    fw.quantize(0.1, "Q4.4", random_bits=1)
+    with pytest.raises(fw.InputError, match="random_bits=True"):
+        fw.quantize(0.1, "Q4.4", random_bits=True)
 
 
 def layouts():
@@ -167,6 +192,7 @@ def test_stochastic_rounding_is_the_same_in_every_carrier_and_moves_on():
     [
         (lambda: fw.quantize(1, "float17"), "format='float17' is unknown"),
         (lambda: fw.quantize(1, 16), "format=16 is unknown"),
+        (lambda: fw.quantize(1, ["float16"]), r"format=\['float16'\] is unknown"),
         (lambda: fw.quantize(1, "Q1.0"), "has 1 bits"),
         (lambda: fw.quantize(1, "Q1.5000"), "fraction_bits=5000"),
         (lambda: fw.quantize(1, "e1m3"), "exponent_bits=1"),
@@ -213,6 +239,7 @@ def workload():
                 b = [0.7, 3.0, 3e-120, 11.0, 2.0]
                 found += [getattr(ar, name)(a, b) for name in (*BINARY, "dot")]
                 found += [ar.quantize(a), ar.sqrt(a), ar.exp(a), ar.log(a), ar.root(a, 3), ar.sum(a)]
+            found += [ar.mul(1e-200, 0.7), ar.exp(1e-200), fw.quantize(5e-324, format, rounding=mode)]
             found += [ar.log([-1.0, 0.0])] if "Q" not in format else []
             found += [storable(ar.div([1.0], 3)), codes(ar.div([1.0, -1.0], 3), ar.format)]
     return found

@@ -28,6 +28,7 @@ from fixedwalk.arithmetic.simd.functions import FUNCTIONS
 from fixedwalk.arithmetic.simd.lanes import WIDTH
 from fixedwalk.arithmetic.simd.memory import PAIR, aligned_empty
 from fixedwalk.arithmetic.simd.operations import Unit
+from fixedwalk.arithmetic.wide.numbers import own_settings
 
 __all__ = ["DOUBLE", "SINGLE", "CompiledCarrier", "carrier_for", "transposed"]
 
@@ -98,7 +99,11 @@ class CompiledCarrier(Carrier):
         if name == "quantile":
             kernels.quantiles(rows[0], out)
             return out.reshape(shape), 0
+        overflows = self.fill(out, name, rounding, rows, words, degree)
+        return out.reshape(shape), overflows
 
+    def fill(self, out: Array, name: str, rounding: Rounding, rows: list[Array], words: Array, degree: int) -> int:
+        """Do as `apply` on arrays that are laid out as the kernels take them, and return the count of overflows."""
         rules = rounding.record
         tally = np.zeros((2, WIDTH), np.uint32)
         if name in kernels.BASIC:
@@ -112,8 +117,9 @@ class CompiledCarrier(Carrier):
             overflows, doubts = kernels.roots(degree if name == "root" else 2, rules, tally, rows[0], words, out)
         if doubts:
             overflows += self._redo(_Request(name, rounding, rows, words, degree), out, in_doubt(out))
-        return out.reshape(shape), overflows
+        return overflows
 
+    @own_settings
     def _redo(self, request: _Request, out: Array, which: Array) -> int:
         """Fill in some of the results from a wider carrier, and return how many of them overflowed."""
         rounding = request.rounding
