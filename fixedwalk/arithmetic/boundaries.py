@@ -52,8 +52,12 @@ class Values:
 
     def __init__(self, format: Format) -> None:
         self.format = format
-        self.least, self.lowest, self.largest = _two(format.least_exponent), mpq(format.lowest), mpq(format.largest)
-        self.first, self.last = self.floor(self.lowest), self.floor(self.largest)
+        self.least = _two(format.least_exponent)
+        self.lowest = mpq(format.lowest)
+        self.largest = mpq(format.largest)
+        #: The numbers of the lowest and the largest value.
+        self.first = self.floor(self.lowest)
+        self.last = self.floor(self.largest)
         #: Below this size the step is constant.
         self.uniform = self.least * 2**format.precision
 
@@ -107,6 +111,7 @@ def _finer(format: Format) -> Format:
 
 
 def _outwards(centre: int) -> Iterator[int]:
+    """Give the centre, and then whole numbers ever further from it, below and above in turn."""
     return (centre + (k + 1) // 2 * (-1) ** k for k in range(_TRIES))
 
 
@@ -141,7 +146,9 @@ class Problem:
             raise InputError(
                 f"degree={shown(degree)} does not suit {operation}; give a degree for root, and only for root."
             )
-        degree = 2 * (operation == "sqrt") if degree is None else check_count("degree", degree, most=2**20)
+        if operation == "sqrt":
+            degree = 2
+        degree = 0 if degree is None else check_count("degree", degree, most=2**20)
         format = parse_format(format)
         if inputs is None:
             inputs = _finer(format) if operation == "quantize" else format
@@ -150,14 +157,23 @@ class Problem:
     @property
     def arity(self) -> int:
         """How many operands the operation takes."""
-        return 3 if self.operation == "fma" else 2 if self.operation in BINARY else 1
+        if self.operation == "fma":
+            return 3
+        return 2 if self.operation in BINARY else 1
 
     @property
     def domain(self) -> tuple[Number, Number]:
         """The least and greatest first operands at which the operation is finite."""
-        inputs, even_root = self.inputs, self.degree and self.degree % 2 == 0
-        least = {"log": inputs.least, "log1p": inputs[inputs.floor(mpq(-1)) + 1]}.get(self.operation, inputs.lowest)
-        return max(mpq(0) if even_root else least, inputs.lowest), inputs.largest
+        inputs = self.inputs
+        if self.degree and self.degree % 2 == 0:
+            least = mpq(0)
+        elif self.operation == "log":
+            least = inputs.least
+        elif self.operation == "log1p":
+            least = inputs[inputs.floor(mpq(-1)) + 1]
+        else:
+            least = inputs.lowest
+        return max(least, inputs.lowest), inputs.largest
 
     @functools.cached_property
     def image(self) -> tuple[Number, Number]:
@@ -171,7 +187,8 @@ class Problem:
 
     def partners(self, boundary: Number) -> tuple[Number, Number]:
         """Return the sizes of the second operands with which a first one of full precision can reach a boundary."""
-        inputs, size = self.inputs, abs(boundary) or self.results.least
+        inputs = self.inputs
+        size = abs(boundary) or self.results.least
         if self.operation in ("add", "sub"):
             return mpq(0), 2 * size
         small = inputs.uniform / 2 if isinstance(inputs.format, FloatFormat) else inputs.least
@@ -201,7 +218,8 @@ class Problem:
     def _factor(self, boundary: Number, scale: Number, miss: int) -> Number:
         """Solve a congruence: a result is a count of the operand's steps times a fixed ratio of result steps."""
         guess = self.inputs.near(boundary / scale)
-        unit, step = self.inputs.step(guess), self.results.step(boundary)
+        unit = self.inputs.step(guess)
+        step = self.results.step(boundary)
         ratio, modulus = map(int, (unit * scale / step).as_integer_ratio())
         inverse = pow(ratio, -1, modulus)
         for residue in _outwards(int(boundary / step % 1 * modulus) + miss):
@@ -232,7 +250,8 @@ class Problem:
 
     def _searched(self, boundary: Number, miss: int) -> Number:
         """Invert the function, and take the best of the operands near by."""
-        context, (low, high) = nearest_context(self.inputs.format.precision + 64), self.domain
+        context = nearest_context(self.inputs.format.precision + 64)
+        low, high = self.domain
         point = exact_number(boundary)
         inverse = context.pow(point, self.degree) if self.degree else getattr(context, _INVERSES[self.operation])(point)
         aim = high if gmpy2.is_nan(inverse) else mpq(min(max(inverse, low), high))
@@ -248,8 +267,11 @@ class Problem:
 
     def _evaluate(self, a: Number) -> Number:
         """Return a result to many bits, held within sizes that are cheap to write as a rational."""
-        name = {"quantize": "convert"}.get(self.operation, "root" if self.degree else self.operation)
-        operands = (exact_number(a), self.degree) if self.degree else (exact_number(a),)
+        name = "convert" if self.operation == "quantize" else self.operation
+        operands: tuple[Number, ...] = (exact_number(a),)
+        if self.degree:
+            name = "root"
+            operands += (self.degree,)
         result = enclosure(name, operands, self.results.format.precision + 64)[0]
         size = gmpy2.get_exp(result) if result else -math.inf
         if size > self.results.format.top_exponent + 1:

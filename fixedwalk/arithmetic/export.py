@@ -55,19 +55,34 @@ def from_text(name: str, texts: Array) -> Array:
 def _code(value: Any, format: Format) -> int:
     if isinstance(format, FixedFormat):
         return int(gmpy2.mpq(value) * gmpy2.mpq(2) ** format.fraction_bits)
-    sign = int(gmpy2.is_signed(value) and not gmpy2.is_nan(value)) << (format.width - 1)
-    infinity = ((1 << format.exponent_bits) - 1) << format.fraction_bits
-    if gmpy2.is_nan(value) and not format.negative_zero:
-        return 1 << (format.width - 1)
+
+    sign_bit = 1 << (format.width - 1)
+    top_binade = ((1 << format.exponent_bits) - 1) << format.fraction_bits
     if gmpy2.is_nan(value):
-        return infinity | (1 << (format.fraction_bits - 1) if format.infinities else (1 << format.fraction_bits) - 1)
-    if not gmpy2.is_regular(value):
-        return sign | infinity if value else sign * format.negative_zero
+        if not format.negative_zero:
+            return sign_bit
+        quiet_bit = 1 << (format.fraction_bits - 1)
+        all_ones = (1 << format.fraction_bits) - 1
+        return top_binade | (quiet_bit if format.infinities else all_ones)
+
+    sign = sign_bit if gmpy2.is_signed(value) else 0
+    if gmpy2.is_infinite(value):
+        return sign | top_binade
+    if gmpy2.is_zero(value):
+        return sign if format.negative_zero else 0
+
     step = format.step_exponent(gmpy2.get_exp(value))
+    significand = int(abs(gmpy2.mpq(value)) / gmpy2.mpq(2) ** step)
     # The hidden bit carries into the exponent field, so subnormals need no case of their own.
-    return sign | ((step - format.least_exponent) << format.fraction_bits) + int(
-        abs(gmpy2.mpq(value)) / gmpy2.mpq(2) ** step
-    )
+    return sign | (((step - format.least_exponent) << format.fraction_bits) + significand)
+
+
+def _codes_one_by_one(values: Array, format: Format) -> Array:
+    found = [_code(x, format) for x in exact_array(values).flat]
+    if format.width > 64:
+        return np.array([gmpy2.digits(x) for x in found], str)
+    signed = isinstance(format, FixedFormat) and format.signed
+    return np.array(found, np.int64 if signed else np.uint64)
 
 
 @own_settings
@@ -78,15 +93,9 @@ def codes(values: Array, format: Format) -> Array:
     """
     if isinstance(format, FixedFormat) and format.fits_float64:
         return np.ldexp(approximate(values), format.fraction_bits).astype(np.int64)
-    distinct, places = (
-        np.unique(values.view(np.int64), return_inverse=True) if values.dtype == np.float64 else (None, None)
-    )
-    numbers = exact_array(values if distinct is None else distinct.view(np.float64))
-    found = [_code(x, format) for x in numbers.flat]
-    signed = isinstance(format, FixedFormat) and format.signed
-    array = (
-        np.array(found, np.int64 if signed else np.uint64)
-        if format.width <= 64
-        else np.array([gmpy2.digits(x) for x in found], str)
-    )
-    return (array if places is None else array[places]).reshape(values.shape)
+    if values.dtype != np.float64:
+        return _codes_one_by_one(values, format).reshape(values.shape)
+
+    # A narrow format has few values. Comparing their bits keeps the two zeros apart.
+    distinct, places = np.unique(values.view(np.int64), return_inverse=True)
+    return np.asarray(_codes_one_by_one(distinct.view(np.float64), format)[places].reshape(values.shape))

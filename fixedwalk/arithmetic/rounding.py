@@ -59,17 +59,19 @@ class Rounding:
         """Whether rounding needs random words."""
         return self.mode == "stochastic"
 
-    @property
-    def refuses_nan(self) -> bool:
-        """Whether a result that would be NaN raises an error, as the format has none."""
-        return self.format is not None and not self.format.has_nan and not self.lenient
-
     @cached_property
     def record(self) -> Any:
         """The rule as kernels read it. Keeping it here spares each small operation a look-up."""
         lowest = self.lowest if self.format and self.overflow == "saturate-symmetric" else None
         return rule_record(
-            self.format, self.mode, self.overflow, self.random_bits, self.aligned, self.lenient, self.flush, lowest
+            self.format,
+            self.mode,
+            self.overflow,
+            random_bits=self.random_bits,
+            aligned=self.aligned,
+            lenient=self.lenient,
+            flush=self.flush,
+            lowest=lowest,
         )
 
     def report(self, overflows: int, what: str, accumulator: Format | None = None) -> None:

@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from fixedwalk.arithmetic.carriers.base import NO_NOISE, Array, Carrier, TooNarrowError
+from fixedwalk.arithmetic.carriers.gmp import WideCarrier
 from fixedwalk.arithmetic.modes import SUMMATIONS
 from fixedwalk.arithmetic.rounding import Rounding
 from fixedwalk.arithmetic.simd import kernels
-from fixedwalk.arithmetic.simd.correct_rounding import SAFE_LEAST
+from fixedwalk.arithmetic.simd.correct_rounding import is_tame
 from fixedwalk.arithmetic.simd.lanes import WIDTH
 from fixedwalk.arithmetic.simd.partial_sums import PAIRWISE, Parts
 from fixedwalk.support.checks import check_count, shown
@@ -24,8 +25,6 @@ from fixedwalk.support.errors import InputError
 __all__ = ["MOST_PARTS", "Summation", "partial_sums_in", "summed"]
 
 MOST_PARTS = 2**20
-
-_SAFE_EXPONENT = -math.log2(SAFE_LEAST)
 
 
 def partial_sums_in(order: Any) -> int:
@@ -114,6 +113,10 @@ def _in_one_run(
     else:
         terms, overflows = np.array(factors[0], order="C"), 0
 
+    if isinstance(carrier, WideCarrier) and accumulator.format and not (summation.pairwise or accumulator.stochastic):
+        totals, more = carrier.sum_in_order(accumulator, terms)
+        return totals, overflows + more
+
     columns = terms.shape[1]
     unit = carrier.unit([accumulator], columns)
     totals = np.empty((1, columns), carrier.dtype)
@@ -149,4 +152,4 @@ def _may_be_extreme(accumulator: Rounding, products: bool) -> bool:
     if format is None:
         return accumulator.mode == "exact"
     # Products have been rounded into the accumulator, so they lie within its range.
-    return not products or max(-format.least_exponent, format.top_exponent) > _SAFE_EXPONENT
+    return not products or not is_tame(format)

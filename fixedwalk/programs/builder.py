@@ -18,6 +18,7 @@ from fixedwalk.arithmetic.rounding import Rounding
 from fixedwalk.programs.instructions import (
     ELSEWHERE,
     ENTRY_BITS,
+    ENTRY_MASK,
     STATE,
     Cells,
     Instruction,
@@ -42,7 +43,6 @@ _MOST_ENTRIES = 2**28
 #: A segment with fewer entries than this keeps them all, which is quicker than finding out which are dead.
 _FEW_ENTRIES = 2**10
 _MOVES = (Op.GATHER, Op.SELECT, Op.LOOKUP, Op.SCATTER, Op.MINIMUM, Op.MAXIMUM)
-_ENTRY = (1 << ENTRY_BITS) - 1
 
 
 class ArrayPool:
@@ -74,7 +74,9 @@ def _same_bits(shared: SharedArray, array: NDArray[Any]) -> bool:
 def _unrounded(op: Op, rounds: Rounds | Rounding, detail: Any) -> bool:
     """Tell whether a real result may lie on no row's grid. Every grid that matters holds 0 and ±1."""
     if op == Op.CONSTANT and rounds is Rounds.NEVER and detail.entries.size == 1:
-        return detail.entries[0] not in (0, 1, -1) and detail.entries[0] == detail.entries[0]
+        (constant,) = detail.entries
+        is_nan = constant != constant
+        return not (is_nan or constant in (0, 1, -1))
     return op == Op.TO_REAL or rounds is Rounds.NEVER or isinstance(rounds, Rounding)
 
 
@@ -113,6 +115,7 @@ class Builder:
         self._instructions: list[Instruction] = []
         self._real: list[bool] = []
         self._integers: dict[int, int] = {}
+        #: The real values that may lie on no row's grid.
         self._loose: set[int] = set()
         #: The row that rounded each value, unless that is `ELSEWHERE`.
         self._rounded_by: dict[int, str] = {}
@@ -144,13 +147,18 @@ class Builder:
             return np.empty(shape, np.int64)
         value = len(self._real)
         self._real.append(real)
-        loose = self._reads_loose(operands, detail if op == Op.GATHER else None)
-        if real and (loose if op in _MOVES or rounds is Rounds.IF_NAMED else _unrounded(op, rounds, detail)):
+
+        reads_loose = self._reads_loose(operands, detail if op == Op.GATHER else None)
+        may_pass_on = op in _MOVES or rounds is Rounds.IF_NAMED
+        if real and (reads_loose if may_pass_on else _unrounded(op, rounds, detail)):
             self._loose.add(value)
-        if self.row != ELSEWHERE and op not in _MOVES and value not in self._loose:
+        elif self.row != ELSEWHERE and op not in _MOVES:
             self._rounded_by[value] = self.row
-        place = self.row, self.locate()
-        self._instructions.append(Instruction(op, tuple(operands), value, size, real, *place, rounds, detail, loose))
+
+        line = self.locate()
+        self._instructions.append(
+            Instruction(op, tuple(operands), value, size, real, self.row, line, rounds, detail, loose=reads_loose)
+        )
         return numbered(value, shape)
 
     def _reads_loose(self, operands: Sequence[Operand], gathered: SharedArray | None = None) -> bool:
@@ -162,10 +170,15 @@ class Builder:
 
     def _effect(self, op: Op, cells: Cells, detail: Any = None, rounds: Rounds = Rounds.BY_MODE) -> None:
         """Emit an instruction that makes no value."""
-        if cells.size:
-            operands = (self._operand(cells),)
-            real, loose, place = self._is_real(cells), self._reads_loose(operands), (self.row, self.locate())
-            self._instructions.append(Instruction(op, operands, -1, cells.size, real, *place, rounds, detail, loose))
+        if not cells.size:
+            return
+        operands = (self._operand(cells),)
+        real = self._is_real(cells)
+        loose = self._reads_loose(operands)
+        line = self.locate()
+        self._instructions.append(
+            Instruction(op, operands, -1, cells.size, real, self.row, line, rounds, detail, loose)
+        )
 
     def _is_real(self, cells: Cells) -> bool:
         return not cells.size or self._real[cells.item(0) >> ENTRY_BITS]
@@ -177,7 +190,7 @@ class Builder:
         if size > 1 and cells.tobytes("F") != np.arange(first, first + size).tobytes():
             sources = self._pool.shared(cells)
             first = self._emit(Op.GATHER, (), (size,), real=self._is_real(cells), detail=sources).item(0)
-        return Operand(first >> ENTRY_BITS, first & _ENTRY, size)
+        return Operand(first >> ENTRY_BITS, first & ENTRY_MASK, size)
 
     def _broadcast(self, operands: Sequence[Cells]) -> tuple[list[Operand], tuple[int, ...]]:
         shapes = {cells.shape for cells in operands} - {()}
@@ -255,7 +268,8 @@ class Builder:
 
     def matrix_product(self, left: Cells, right: Cells) -> Cells:
         """Multiply two matrices. It is quickest if `left` has many rows."""
-        (rows, terms), columns = left.shape, right.shape[1]
+        rows, terms = left.shape
+        columns = right.shape[1]
         if not terms:
             return self.constant(np.zeros((rows, columns)), Rounds.NEVER)
         operands = self._operand(left), self._operand(right)

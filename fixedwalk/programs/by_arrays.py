@@ -16,17 +16,17 @@ from fixedwalk.arithmetic.carriers.base import Array, Carrier, approximate, exac
 from fixedwalk.arithmetic.carriers.compiled import SINGLE
 from fixedwalk.arithmetic.carriers.gmp import WideCarrier
 from fixedwalk.arithmetic.carriers.mpmath import MpmathCarrier
-from fixedwalk.arithmetic.formats import FloatFormat
-from fixedwalk.arithmetic.rounding import Rounding, make_rounding
+from fixedwalk.arithmetic.rounding import Rounding
 from fixedwalk.arithmetic.simd.functions import BINARY_FUNCTIONS, FUNCTIONS
 from fixedwalk.arithmetic.simd.lanes import WIDTH
 from fixedwalk.arithmetic.sums import Summation, summed
 from fixedwalk.programs.code import Code, Outputs, padded
 from fixedwalk.programs.instructions import COMPARISONS, ELSEWHERE, INTEGER_OPERATIONS, Instruction, Op, Rounds
 from fixedwalk.programs.interpreter.effects import DIGEST_FACTOR
-from fixedwalk.programs.interpreter.exact import narrowed
+from fixedwalk.programs.interpreter.exact import NO_INTEGER, narrowed
 from fixedwalk.programs.keys import child_keys
 from fixedwalk.programs.linker import Linker
+from fixedwalk.programs.long_integers import any_long, stand_ins
 from fixedwalk.programs.program import Program
 from fixedwalk.programs.tape import DRAWS, WORDS, Tape
 from fixedwalk.support.errors import FormatOverflowError, StepError
@@ -34,9 +34,8 @@ from fixedwalk.support.errors import FormatOverflowError, StepError
 __all__ = ["ByArrays", "compared", "integer_operation"]
 
 _NAMES = {Op.CONVERT: "convert", Op.ADD: "add", Op.SUB: "sub", Op.MUL: "mul", Op.DIV: "div", Op.FMA: "fma"}
-_LEAST_INTEGER = -(2**63)
-#: What is rounded so can be rounded again, to 51 bits or fewer, as if for the first time.
-_TO_ODD = make_rounding("float64", "odd")
+#: The fields of a `Code` that an operation reads, if those are more than `a`.
+_OPERANDS = {"fma": "abc", **dict.fromkeys(("add", "sub", "mul", "div", *BINARY_FUNCTIONS), "ab")}
 
 
 def compared(test: Any, a: Array, b: Array) -> Array:
@@ -68,8 +67,17 @@ def integer_operation(name: str, a: Array, b: Array) -> Array:
     return np.asarray(getattr(np, name)(a, np.maximum(b, 0) if name == "power" else b), np.int64)
 
 
+def _operation_name(code: Code) -> str:
+    """Return a carrier's name for what a code of arithmetic does."""
+    if code.op == Op.FUNCTION:
+        return FUNCTIONS[code.variant]
+    if code.op == Op.ROOT:
+        return "sqrt" if code.variant == 2 else "root"
+    return _NAMES[Op(code.op)]
+
+
 def _as_integer(whole: Any) -> int:
-    return int(whole) if abs(whole) < 2**63 else _LEAST_INTEGER
+    return int(whole) if abs(whole) < 2**63 else NO_INTEGER
 
 
 def _in_mpmath(carrier: MpmathCarrier, factors: Sequence[Array]) -> Array:
@@ -164,65 +172,80 @@ class ByArrays:
     # Instructions
 
     def _arithmetic(self, code: Code) -> None:
-        if code.op == Op.FUNCTION:
-            name = FUNCTIONS[code.variant]
-        elif code.op == Op.ROOT:
-            name = "sqrt" if code.variant == 2 else "root"
-        else:
-            name = _NAMES[Op(code.op)]
-        count = 3 if code.op == Op.FMA else 2 if Op.ADD <= code.op <= Op.DIV or name in BINARY_FUNCTIONS else 1
-        operands = [self._operand(code, letter) for letter in "abc"[:count]]
-        rule, carrier = self._rule(code.rule), self._carrier
+        name = _operation_name(code)
+        operands = [self._operand(code, letter) for letter in _OPERANDS.get(name, "a")]
+        rule = self._rule(code.rule)
+        carrier = self._carrier
         if not self._linker.target.holds(rule) or (rule.format and isinstance(carrier, MpmathCarrier)):
             carrier = WideCarrier(carrier.bits)
             operands = [carrier.array(x) for x in operands]
+
         words = self._words(code, 0, code.size, name) if rule.stochastic else None
-        values, overflows = carrier.apply(name, rule, operands, words, code.variant if name == "root" else 0)
+        degree = code.variant if name == "root" else 0
+        values, overflows = carrier.apply(name, rule, operands, words, degree)
         self._write(code, values if carrier is self._carrier else self._carrier.array(values))
         self._count(code.rule, overflows)
 
-    def _sum(self, code: Code) -> None:
-        reals, terms, left = self._memory(True), code.terms, self._left
-        factors = [self._entries(reals, code.a, terms * code.columns).reshape(terms, 1, -1, left)]
+    def _factors(self, code: Code) -> list[Array]:
+        """Return a sum's terms, or their two factors, as (term, repeat, column, chain)."""
+        reals = self._memory(real=True)
+        terms = code.terms
+        first = self._entries(reals, code.a, terms * code.columns).reshape(terms, 1, -1, self._left)
         if code.matrix:
-            right = self._entries(reals, code.b, code.repeats * terms * self._lanes)
-            factors.append(right.reshape(code.repeats, terms, 1, left).swapaxes(0, 1))
-        elif code.variant:
-            factors.append(self._entries(reals, code.b, terms * code.columns).reshape(factors[0].shape))
-        factors = list(np.broadcast_arrays(*factors))
+            second = self._entries(reals, code.b, code.repeats * terms * self._lanes)
+            second = second.reshape(code.repeats, terms, 1, self._left).swapaxes(0, 1)
+            return list(np.broadcast_arrays(first, second))
+        if code.variant:
+            return [first, self._entries(reals, code.b, terms * code.columns).reshape(first.shape)]
+        return [first]
+
+    def _sum(self, code: Code) -> None:
+        factors = self._factors(code)
         if isinstance(self._carrier, MpmathCarrier):
-            self._write(code, _in_mpmath(self._carrier, factors).reshape(-1, left))
+            self._write(code, _in_mpmath(self._carrier, factors).reshape(-1, self._left))
             return
 
-        rules = self._rule(code.rule), self._rule(code.accumulator)
-        summation = Summation(*rules, bool(code.pairwise), interleaved=max(code.parts, 1), fused=bool(code.fused))
-        inner_words = [(0, "sum's additions"), (code.product_words, "sum's products")][: len(factors)]
-        parts = iter([*inner_words * summation.accumulator.stochastic, (code.last_words, "sum's total")])
+        summation = Summation(
+            result=self._rule(code.rule),
+            accumulator=self._rule(code.accumulator),
+            pairwise=bool(code.pairwise),
+            interleaved=max(code.parts, 1),
+            fused=bool(code.fused),
+        )
+        # Where the random words lie, in the order in which `summed` asks for them.
+        requests = []
+        if summation.accumulator.stochastic:
+            requests.append((0, "sum's additions"))
+            if len(factors) == 2:
+                requests.append((code.product_words, "sum's products"))
+        requests.append((code.last_words, "sum's total"))
 
         def noise(shape: tuple[int, ...]) -> Array:
-            offset, use = next(parts)
+            offset, use = requests.pop(0)
             return np.ascontiguousarray(self._words(code, offset, shape[0] * code.size, use)).reshape(shape)
 
         totals, overflows = summed(self._carrier, summation, factors, noise)
-        totals = totals if totals.dtype == self._carrier.dtype else self._carrier.array(totals)
-        self._write(code, totals.reshape(-1, left))
+        if totals.dtype != self._carrier.dtype:
+            totals = self._carrier.array(totals)
+        self._write(code, totals.reshape(-1, self._left))
         self._count(code.rule, overflows)
 
     def _move(self, code: Code) -> None:
-        real, lanes = code.variant, np.arange(self._left)
+        real = code.variant
+        lanes = np.arange(self._left)
         memory = self._memory(real)
         if code.op == Op.SELECT:
             choices = self._operand(code, "b", real), self._operand(code, "c", real)
-            values = np.where(self._operand(code, "a", False), *choices)
+            values = np.where(self._operand(code, "a", real=False), *choices)
         elif code.op == Op.GATHER:
             sources = self._linker.storage.sources.array[0, code.a : code.a + code.terms]
             starts = sources if self._lanes == WIDTH else sources[: code.size : self._lanes]
             values = memory[starts[:, None] + lanes]
         elif code.op == Op.LOOKUP:
-            values = memory[code.a + self._operand(code, "b", False) * self._lanes + lanes]
+            values = memory[code.a + self._operand(code, "b", real=False) * self._lanes + lanes]
         else:
             values = self._operand(code, "a", real).copy()
-            places = self._entries(self._memory(False), code.b, code.terms)
+            places = self._entries(self._memory(real=False), code.b, code.terms)
             values[places, lanes] = self._entries(memory, code.c, code.terms)
         self._write(code, values, real)
 
@@ -233,47 +256,38 @@ class ByArrays:
             self._write(code, np.where(first_wins, a, b))
             return
         name = COMPARISONS[code.variant]
-        if name in ("isfinite", "not_finite"):
-            truths = (_infinite(self._carrier, a) | compared(np.not_equal, a, a)) == (name == "not_finite")
+        if name == "isinf":
+            truths = _infinite(self._carrier, a)
+        elif name in ("isfinite", "not_finite"):
+            not_finite = _infinite(self._carrier, a) | compared(np.not_equal, a, a)
+            truths = not_finite if name == "not_finite" else ~not_finite
         else:
-            truths = _infinite(self._carrier, a) if name == "isinf" else compared(getattr(np, name), a, b)
-        self._write(code, truths, False)
+            truths = compared(getattr(np, name), a, b)
+        self._write(code, truths, real=False)
 
     def _integer(self, code: Code) -> None:
-        name, a, b = INTEGER_OPERATIONS[code.variant], self._operand(code, "a", False), self._operand(code, "b", False)
+        name = INTEGER_OPERATIONS[code.variant]
+        a = self._operand(code, "a", real=False)
+        b = self._operand(code, "b", real=False)
         if name == "index" and (outside := (a < -b) | (a >= b)).any():
             index, size = (np.broadcast_to(x, outside.shape)[outside][0] for x in (a, b))
             raise StepError(f"{self._instruction.line}: index {index} is out of bounds for an axis of size {size}.")
-        self._write(code, narrowed(code, integer_operation(name, a, b)), False)
+        self._write(code, narrowed(code, integer_operation(name, a, b)), real=False)
 
     def _convert_kind(self, code: Code) -> None:
         if code.op == Op.TO_INTEGER:
-            self._write(code, mapped(_as_integer, exact_array(self._operand(code, "a"))).astype(np.int64), False)
+            self._write(code, mapped(_as_integer, exact_array(self._operand(code, "a"))).astype(np.int64), real=False)
             return
-        whole = self._operand(code, "a", False)
+        whole = self._operand(code, "a", real=False)
         whole = whole.astype(np.uint64) if code.variant else whole
-        if self._carrier is SINGLE and any(float(k) != k for k in whole.ravel().tolist()):
-            whole = self._in_one_word(whole)
+        if self._carrier is SINGLE and any_long(whole):
+            target, instruction = self._linker.target, self._instruction
+            if target.ideal:
+                self._program.long_integers = True
+            else:
+                assert isinstance(instruction.rounds, Rounds)
+                whole = stand_ins(whole, target.rule(instruction.row, instruction.rounds), instruction.line)
         self._write(code, self._carrier.array(whole))
-
-    def _in_one_word(self, whole: Array) -> Array:
-        """Return stand-ins for integers that no float64 holds, which the machine rounds as it would the integers."""
-        target, instruction = self._linker.target, self._instruction
-        if target.ideal:
-            # If this is the pilot, the runs will take two words.
-            self._program.long_integers = True
-            return whole
-
-        assert isinstance(instruction.rounds, Rounds)
-        rule = target.rule(instruction.row, instruction.rounds)
-        if isinstance(rule.format, FloatFormat) and rule.format.precision == 53 and rule.mode == "nearest-even":
-            return whole
-        if rule.format and rule.overflow != "wrap" and rule.format.precision + rule.stochastic * rule.random_bits <= 51:
-            return approximate(self._carrier.wider().apply("convert", _TO_ODD, [exact_array(whole)])[0])
-        raise StepError(
-            f"{instruction.line}: an integer of over 53 bits becomes a real number, which the pilot run did not show; "
-            "shift it right first, or start the chain where it is that large."
-        )
 
     def _load(self, code: Code) -> None:
         outputs, chains = self._outputs, self._chains
@@ -284,12 +298,13 @@ class ByArrays:
         if code.op == Op.FAIR_BITS:
             upper = self._words(code, 0, code.size, "random integer's upper half").astype(np.int64)
             lower = self._words(code, code.size, code.size, "random integer's lower half").astype(np.int64)
-            self._write(code, upper << 32 | lower, False)
+            self._write(code, upper << 32 | lower, real=False)
             return
         entry = tables.directory.array[0, code.table]
         if code.op == Op.LIVE_DRAW:
             tables.replenish(code.table, code.size)
-        values, overflows = self._entries(tables.draws.array[0], self._table_start(code), code.size), 0
+        values = self._entries(tables.draws.array[0], self._table_start(code), code.size)
+        overflows = 0
         if code.op == Op.LIVE_DRAW:
             entry["start"] += code.size
         elif entry["overflows"] >= 0:
@@ -312,22 +327,23 @@ class ByArrays:
 
     def _record(self, code: Code) -> None:
         outputs, step, chains = self._outputs, self._step, self._chains
-        turns, digests = outputs.turns[code.b, step, chains], outputs.digests[code.b, step, chains]
+        turns = outputs.turns[code.b, step, chains]
+        digests = outputs.digests[code.b, step, chains]
         turns[turns == 0] = code.c
         if code.op == Op.RECORD:
             outputs.records[code.out : code.out + code.size // self._lanes, step, chains] = self._operand(code, "a")
             return
-        outcomes = self._operand(code, "a", False) + code.variant
+        outcomes = self._operand(code, "a", real=False) + code.variant
         factors = np.cumprod(np.full(len(outcomes), DIGEST_FACTOR))[::-1]
         digests[:] = digests * factors[0] + factors @ outcomes
 
     def _check(self, code: Code) -> None:
-        if not self._operand(code, "a", False).all():
+        if not self._operand(code, "a", real=False).all():
             raise StepError(f"{self._instruction.line}: {self._instruction.detail}")
 
     def _watch(self, code: Code) -> None:
         watch = self._outputs.watch
-        values = self._memory(True)[code.a : code.a + code.size]
+        values = self._memory(real=True)[code.a : code.a + code.size]
         sizes = np.abs(approximate(values))
         finite = sizes < np.inf
         watch[0] = max(watch[0], sizes[finite].max(initial=0.0))
@@ -336,7 +352,8 @@ class ByArrays:
 
     def _finish(self, code: Code) -> None:
         outputs, chains, cursor = self._outputs, self._chains, self._cursor
-        new, old = self._operand(code, "a").T, outputs.states[chains, 0]
+        new = self._operand(code, "a").T
+        old = outputs.states[chains, 0]
         if code.variant:
             self._count(code.rule, int(np.count_nonzero(compared(np.not_equal, new, new))))
         moved = compared(np.less, old, new) | compared(np.greater, old, new)

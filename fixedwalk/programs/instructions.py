@@ -20,6 +20,7 @@ __all__ = [
     "COMPARISONS",
     "ELSEWHERE",
     "ENTRY_BITS",
+    "ENTRY_MASK",
     "INTEGER_OPERATIONS",
     "STATE",
     "Cells",
@@ -39,6 +40,7 @@ STATE, ELSEWHERE = "Y", "elsewhere"
 
 #: A cell is its value's number, followed by this many bits for its place in the value.
 ENTRY_BITS = 32
+ENTRY_MASK = (1 << ENTRY_BITS) - 1
 Cells: TypeAlias = NDArray[np.int64]
 
 #: The variants of `Op.COMPARE`. The last three look at one operand.

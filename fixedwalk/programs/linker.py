@@ -156,7 +156,8 @@ class Linker:
         """Return the fields of an elementwise instruction's operands. A single entry has to fill a vector."""
         fields = {}
         for name, operand in zip("abc", instruction.operands, strict=False):
-            address, mask = self.storage.address_of(operand), _NO_MASK
+            address = self.storage.address_of(operand)
+            mask = _NO_MASK
             if operand.size < instruction.size:
                 mask = WIDTH - 1
                 if not self.storage.fills_vector(operand):
@@ -260,8 +261,13 @@ class Linker:
 
     def _exact(self, instruction: Instruction) -> None:
         op, detail = instruction.op, instruction.detail
-        names = COMPARISONS if op == Op.COMPARE else INTEGER_OPERATIONS
-        variant = names.index(detail) if op in (Op.COMPARE, Op.INTEGER) else detail == "unsigned"
+        if op == Op.COMPARE:
+            variant = COMPARISONS.index(detail)
+        elif op == Op.INTEGER:
+            variant = INTEGER_OPERATIONS.index(detail)
+        else:
+            # Only `Op.TO_REAL` has a detail.
+            variant = detail == "unsigned"
         operands = self._operands(instruction)
         self._emit(instruction, op, instruction.size, out=self.storage.define(instruction), variant=variant, **operands)
 
@@ -314,8 +320,9 @@ class Linker:
         rule, fields = self.rules.of(instruction)
         # With one format throughout, every value is in the state's already.
         if rule.format is not None and (self.target.named or instruction.loose):
-            state, given = self.storage.scratch(instruction.size * self.lanes), state
-            self._convert(instruction, given, state)
+            rounded = self.storage.scratch(instruction.size * self.lanes)
+            self._convert(instruction, state, rounded)
+            state = rounded
         lacks_nan = rule.format is not None and not rule.format.has_nan
         counting = {"variant": lacks_nan, "rule": fields["rule"], "strict": fields["strict"]}
         self._emit(instruction, Op.FINISH, instruction.size, a=state, **counting)

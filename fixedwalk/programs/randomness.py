@@ -11,15 +11,15 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.api import operand
 from fixedwalk.arithmetic.carriers.base import Array, Carrier, approximate, exact_array
-from fixedwalk.arithmetic.carriers.compiled import carrier_for
-from fixedwalk.arithmetic.formats import FixedFormat, FloatFormat
+from fixedwalk.arithmetic.carriers.compiled import DOUBLE, carrier_for
+from fixedwalk.arithmetic.formats import FixedFormat, FloatFormat, Format
 from fixedwalk.arithmetic.rounding import Rounding
 from fixedwalk.programs.code import TABLE, Arena
 from fixedwalk.programs.keys import child_keys, key_addresses, step_keys
@@ -106,7 +106,7 @@ def _carrier_for(target: Target, rule: Rounding) -> Carrier:
     if rule.format is None or not target.carrier.compiled:
         return target.carrier
     # Two words decide nearly all that gmpy2 would, so long as the format fits them.
-    return carrier_for([rule], min(_SPARE_BITS - rule.format.step_exponent(0), 99))
+    return carrier_for([rule], min(_SPARE_BITS - rule.format.step_exponent(0), DOUBLE.bits))
 
 
 def drawn(target: Target, table: DrawTable, addresses: Addresses) -> tuple[Array, int]:
@@ -165,7 +165,8 @@ class Tables:
     def _clear(self) -> None:
         queues = {number: self._waiting(number) for number, x in enumerate(self._tables) if isinstance(x, LiveQueue)}
         self.directory.array["start"] = -1
-        self.draws.top, self.words.top = 0, self._fresh_words
+        self.draws.top = 0
+        self.words.top = self._fresh_words
         for number, waiting in queues.items():
             self._enqueue(number, waiting)
 
@@ -179,11 +180,14 @@ class Tables:
 
     def fill(self, number: int) -> None:
         """Fill a table for the whole tile."""
-        entry, table, addresses = self.directory.array[0, number], self._tables[number], self._addresses
+        entry = self.directory.array[0, number]
+        table = self._tables[number]
+        addresses = self._addresses
         assert addresses is not None
         if self.draws.top + self.words.top - self._fresh_words > _MOST_ENTRIES:
             self._clear()
-        entry["stride"], entry["overflows"] = table.positions * self._lanes, -1
+        entry["stride"] = table.positions * self._lanes
+        entry["overflows"] = -1
         if isinstance(table, DrawTable):
             values, overflows = self._drawn(table, table.rule)
             if overflows:
@@ -218,11 +222,10 @@ class Tables:
         """Find which draws overflowed, by rounding them into more range. Only those that a chain takes count."""
         format = table.rule.format
         scale, shift = self._target.samplers[table.law].envelope
-        roomy: Any
+        roomy: Format
         if isinstance(format, FixedFormat):
-            roomy = FixedFormat(
-                max(math.frexp(64 * scale + shift)[1] + 3, 3 - format.fraction_bits), format.fraction_bits
-            )
+            integer_bits = math.frexp(64 * scale + shift)[1] + 3
+            roomy = FixedFormat(max(integer_bits, 3 - format.fraction_bits), format.fraction_bits)
         else:
             assert format is not None
             roomy = FloatFormat(11, format.fraction_bits)

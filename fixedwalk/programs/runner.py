@@ -73,7 +73,8 @@ class Runner:
         return [frame.linker for frame in self._frames.values()]
 
     def _frame(self, lanes: int) -> Frame:
-        tree, old = self._program.tree, self._frames.get(lanes)
+        tree = self._program.tree
+        old = self._frames.get(lanes)
         if old is None or old.tree is not tree or old.bloated:
             self._frames[lanes] = Frame(tree, self._target, lanes, self._ledger)
             if old is not None:
@@ -97,7 +98,9 @@ class Runner:
         A coupling's `guide` has the implemented states before each step, as (chain, step, coordinate).
         """
         chains, dimension = states.shape
-        dtype, shape = self._target.carrier.dtype, (0, course.count, chains)
+        dtype = self._target.carrier.dtype
+        # The frame adds rows for records and events as it meets them.
+        no_rows = (0, course.count, chains)
         end = course.first + course.count
         current = np.array(states, order="C")[:, None]
         outputs = Outputs(
@@ -105,9 +108,9 @@ class Runner:
             guide=current if guide is None else np.array(guide, order="C"),
             kept=np.empty((chains, end // course.thin - course.first // course.thin, dimension), dtype),
             moves=np.zeros(dimension + 1, np.int64),
-            records=np.empty(shape, dtype),
-            digests=np.empty(shape, np.int64),
-            turns=np.empty(shape, np.int32),
+            records=np.empty(no_rows, dtype),
+            digests=np.empty(no_rows, np.int64),
+            turns=np.empty(no_rows, np.int32),
             watch=np.array([0.0, self._cap]),
         )
         overflows: Counter[str] = Counter()
@@ -128,10 +131,13 @@ class Runner:
             else:
                 group, step = taken.groups.start, taken.steps.stop
 
+        return self._outcome(outputs, overflows)
+
+    def _outcome(self, outputs: Outputs, overflows: Counter[str]) -> Outcome:
         events = self._ledger.events
         return Outcome(
             kept=outputs.kept,
-            last=current[:, 0],
+            last=outputs.states[:, 0],
             moves=int(outputs.moves[-1]),
             coordinate_moves=outputs.moves[:-1],
             overflows=overflows,

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fixedwalk.arithmetic.carriers.base import Carrier
 from fixedwalk.arithmetic.simd.lanes import WIDTH
 from fixedwalk.programs.code import Arena, padded
-from fixedwalk.programs.instructions import ENTRY_BITS, Cells, Instruction, Op, Operand, Segment, values_of
+from fixedwalk.programs.instructions import ENTRY_BITS, ENTRY_MASK, Cells, Instruction, Op, Operand, Segment, values_of
 
 __all__ = ["Storage", "footprint", "values_read"]
 
@@ -126,13 +126,15 @@ class Storage:
         """Return the address of new places for an instruction's result."""
         # A matrix product writes whole vectors from the start of each column.
         overhang = WIDTH if instruction.op == Op.SUM and instruction.detail.repeats > 1 else 0
-        self._held[instruction.result] = held = self._take(instruction.size * self._lanes + overhang, instruction.real)
-        self._name(instruction, held[1], fills_vector=self._lanes == WIDTH)
-        return held[1]
+        kind, address = self._take(instruction.size * self._lanes + overhang, instruction.real)
+        self._held[instruction.result] = kind, address
+        self._name(instruction, address, fills_vector=self._lanes == WIDTH)
+        return address
 
     def keep(self, values: NDArray[Any], *, real: bool) -> int:
         """Store constants for good, in every lane, and return their address."""
-        arena, places = self.reals if real else self.integers, len(values) * self._lanes
+        arena = self.reals if real else self.integers
+        places = len(values) * self._lanes
         address = arena.allocate(padded(places))
         arena.array[0, address : address + places].reshape(-1, self._lanes)[...] = values[:, None]
         arena.array[0, address + places : arena.top] = values[-1:]
@@ -171,7 +173,7 @@ class Storage:
 
     def addresses_of(self, cells: Cells) -> NDArray[np.int64]:
         """Return where cells lie."""
-        entries = cells & ((1 << ENTRY_BITS) - 1)
+        entries = cells & ENTRY_MASK
         return np.asarray(self._values.array[0]["address"][cells >> ENTRY_BITS] + entries * self._lanes)
 
     def sources_of(self, addresses: NDArray[np.int64]) -> tuple[int, int]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,7 +14,7 @@ from fixedwalk.arithmetic.carriers.base import Array, Carrier, approximate
 from fixedwalk.arithmetic.carriers.compiled import CompiledCarrier
 from fixedwalk.arithmetic.formats import FixedFormat, Format
 from fixedwalk.arithmetic.rounding import UNROUNDED, Rounding
-from fixedwalk.arithmetic.simd.correct_rounding import SAFE_LEAST
+from fixedwalk.arithmetic.simd.correct_rounding import is_tame
 from fixedwalk.arithmetic.sums import Summation
 from fixedwalk.programs.instructions import Instruction, Op, Rounds
 from fixedwalk.programs.tape import Tape
@@ -68,8 +67,7 @@ class Target:
     def tame(self) -> bool:
         """Whether every value that a row can hold is a safe operand of compiled rounding."""
         formats = [rule.format for rules in self._summations for rule in (rules.result, rules.accumulator)]
-        limit = -math.log2(SAFE_LEAST)
-        return all(format and max(-format.least_exponent, format.top_exponent) <= limit for format in formats)
+        return all(format and is_tame(format) for format in formats)
 
     def holds(self, rule: Rounding) -> bool:
         """Tell whether the carrier can round by a rule."""

@@ -1,1 +1,1 @@
-"""What every layer needs: errors, argument checks, results, files and the compiler."""
+"""What every layer needs: errors, argument checks, results, users' input files and the compiler."""

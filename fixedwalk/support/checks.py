@@ -42,9 +42,13 @@ def check_real(
         number = math.nan if isinstance(value, bool | str) else float(value)
     except (TypeError, ValueError, OverflowError):
         number = math.nan
-    if not math.isfinite(number) or not (above <= number <= below if closed else above < number < below):
-        words = ("at least", "at most") if closed else ("above", "below")
-        limits = [f" {w} {x:g}" for w, x in zip(words, (above, below), strict=True) if math.isfinite(x)]
+    within = above <= number <= below if closed else above < number < below
+    if not (math.isfinite(number) and within):
+        limits = []
+        if math.isfinite(above):
+            limits.append(f" {'at least' if closed else 'above'} {above:g}")
+        if math.isfinite(below):
+            limits.append(f" {'at most' if closed else 'below'} {below:g}")
         raise InputError(f"{name}={shown(value)} is not allowed; give a finite number{' and'.join(limits)}.")
     return number
 

@@ -16,10 +16,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fixedwalk.arithmetic.formats import Format
 from fixedwalk.arithmetic.modes import OVERFLOW_MODES
 from fixedwalk.arithmetic.rounding import Rounding
 from fixedwalk.arithmetic.simd.double_word import two_sum
 from fixedwalk.arithmetic.simd.lanes import (
+    EXPONENT_FIELD,
     WIDTH,
     Vector,
     any_of,
@@ -53,7 +55,9 @@ __all__ = [
     "counted",
     "doubted",
     "is_extreme",
+    "is_tame",
     "on_grid",
+    "registers_for",
     "round_enclosed",
     "round_single",
     "rule_records",
@@ -70,7 +74,6 @@ SAFE_LEAST = 2.0**-400
 #: The bits of the NaN that stands for a value in doubt.
 DOUBT = 0x7FF8_0000_0000_D0B7
 
-_EXPONENT = 0x7FF << 52
 _ONE = 1023 << 52
 _LANE_NUMBERS = np.arange(WIDTH, dtype=np.float64)[None]
 
@@ -86,10 +89,21 @@ class Registers(NamedTuple):
     start: int
 
 
+@inlined
+def registers_for(rules: NDArray[Any], tally: NDArray[np.uint32], remaining: int) -> Registers:
+    """Count in the last columns of a tally of one vector, so that the lanes past the `remaining` values fall off it."""
+    return Registers(rules, tally, max(WIDTH - remaining, 0))
+
+
 @functools.lru_cache(maxsize=256)
 def rule_records(*roundings: Rounding) -> NDArray[Any]:
     """Lay out rounding rules as kernels read them."""
     return np.concatenate([rounding.record for rounding in roundings])
+
+
+def is_tame(format: Format) -> bool:
+    """Tell whether no value of a format `is_extreme`."""
+    return max(-format.least_exponent, format.top_exponent) <= -math.log2(SAFE_LEAST)
 
 
 @inlined
@@ -110,7 +124,7 @@ def counted(ar: Registers) -> Vector:
 def _grid(rule: Any, x: Vector) -> tuple[Vector, Vector]:
     """Return the grid step at `x`, and its reciprocal."""
     # Below the normal range the subtraction leaves zero or a negative number, which loses to the least step.
-    step = maximum(as_float((as_words(x) & _EXPONENT) - rule.shift), rule.step)
+    step = maximum(as_float((as_words(x) & EXPONENT_FIELD) - rule.shift), rule.step)
     return step, as_float(2 * _ONE - as_words(step))
 
 
@@ -228,7 +242,8 @@ def confined(ar: Registers, row: int, result: Vector, finite: Vector, doubts: Ve
         # Infinity is a value of such a format, and modes that round inward stop at the largest number.
         overflowed = overflowed & finite if rule.beyond == math.inf else overflowed
         inward = rule.mode == TOWARD_ZERO or rule.mode == ODD
-        stop_above, stop_below = inward or rule.mode == DOWN, inward or rule.mode == UP
+        stop_above = inward or rule.mode == DOWN
+        stop_below = inward or rule.mode == UP
         beyond = pair(copysign(rule.beyond, upper), 0.0)
         result = where(above, where(finite, top, beyond) if stop_above else beyond, result)
         result = where(below, where(finite, bottom, beyond) if stop_below else beyond, result)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fixedwalk.arithmetic.simd.correct_rounding import SAFE_LEAST, Registers, doubted, is_extreme
+from fixedwalk.arithmetic.simd.correct_rounding import SAFE_LEAST, doubted, is_extreme, registers_for
 from fixedwalk.arithmetic.simd.functions import evaluate
 from fixedwalk.arithmetic.simd.lanes import WIDTH, Vector, high, rarely, where
 from fixedwalk.arithmetic.simd.memory import constant, load, span, store, transpose_tile
@@ -45,6 +45,7 @@ __all__ = [
 ]
 
 BASIC = ("convert", "add", "sub", "mul", "div")
+_CONVERT, _ADD, _SUB, _MUL, _DIV = range(len(BASIC))
 
 
 @inlined
@@ -62,16 +63,11 @@ def _any_extreme(values: NDArray[Any]) -> bool:
 
 
 @inlined
-def _unit(rules: NDArray[Any], tally: NDArray[np.uint32], remaining: int) -> Registers:
-    """Count in the last columns of the tally, so that lanes past the end of the data fall off it."""
-    return Registers(rules, tally, max(WIDTH - remaining, 0))
-
-
-@inlined
 def _counts(tally: NDArray[np.uint32]) -> tuple[int, int]:
     overflows = doubts = 0
     for lane in range(WIDTH):
-        overflows, doubts = overflows + tally[0, lane], doubts + tally[1, lane]
+        overflows += tally[0, lane]
+        doubts += tally[1, lane]
     return overflows, doubts
 
 
@@ -88,22 +84,23 @@ def basic(
     """Apply ``BASIC[code]``."""
     count = out.shape[1]
     for start in range(0, count, WIDTH):
-        ar = _unit(rules, tally, count - start)
-        x, words = _operand(a, start), noise_at(noise, 0, start)
+        ar = registers_for(rules, tally, count - start)
+        x = _operand(a, start)
+        words = noise_at(noise, 0, start)
         extreme = is_extreme(x)
-        if code == 0:
+        if code == _CONVERT:
             result = convert(ar, 0, where(extreme, 0.0, x), words)
         else:
             y = _operand(b, start)
             extreme = extreme | is_extreme(y)
             if rarely(extreme):
-                x, y = where(extreme, 0.0, x), where(extreme, 1.0 if code == 4 else 0.0, y)
-            if code == 3:
+                x, y = where(extreme, 0.0, x), where(extreme, 1.0 if code == _DIV else 0.0, y)
+            if code == _MUL:
                 result = multiply(ar, 0, x, y, words)
-            elif code == 4:
+            elif code == _DIV:
                 result = divide(ar, 0, x, y, words)
             else:
-                result = add(ar, 0, x, y if code == 1 else -y, words)
+                result = add(ar, 0, x, y if code == _ADD else -y, words)
         store(out, 0, start, doubted(ar, extreme, result) if rarely(extreme) else result)
     return _counts(tally)
 
@@ -121,7 +118,7 @@ def fused(
     """Multiply and add, with one rounding."""
     count = out.shape[1]
     for start in range(0, count, WIDTH):
-        ar = _unit(rules, tally, count - start)
+        ar = registers_for(rules, tally, count - start)
         x, y, z = _operand(a, start), _operand(b, start), _operand(c, start)
         extreme = is_extreme(x) | is_extreme(y) | is_extreme(z)
         if rarely(extreme):
@@ -143,7 +140,7 @@ def roots(
     """Take roots of any degree."""
     count = out.shape[1]
     for start in range(0, count, WIDTH):
-        ar = _unit(rules, tally, count - start)
+        ar = registers_for(rules, tally, count - start)
         x = load(a, 0, start)
         extreme = is_extreme(x)
         result = root(ar, 0, where(extreme, 0.0, x), degree, noise_at(noise, 0, start))
@@ -164,7 +161,7 @@ def enclose(
     """Round numbers known to lie within ``relative·abs(a) + absolute`` of `a`. What is not finite is doubted."""
     count = out.shape[1]
     for start in range(0, count, WIDTH):
-        ar = _unit(rules, tally, count - start)
+        ar = registers_for(rules, tally, count - start)
         x = load(a, 0, start)
         size = abs(high(x))
         error = size * relative + _operand(absolute, start)
@@ -189,7 +186,7 @@ def functions(
     """Apply ``FUNCTIONS[code]``."""
     count = out.shape[1]
     for start in range(0, count, WIDTH):
-        ar = _unit(rules, tally, count - start)
+        ar = registers_for(rules, tally, count - start)
         store(out, 0, start, evaluate(ar, 0, code, _operand(a, start), _operand(b, start), noise_at(noise, 0, start)))
     return _counts(tally)
 

@@ -27,6 +27,7 @@ from numba.core.typing import templates
 from numba.extending import lower_builtin, lower_cast, models, register_model
 
 __all__ = [
+    "EXPONENT_FIELD",
     "LANES",
     "MASK",
     "PAIRS",
@@ -62,6 +63,8 @@ __all__ = [
 ]
 
 WIDTH = 16
+#: The bits of a float64 that hold its exponent.
+EXPONENT_FIELD = 0x7FF << 52
 
 #: One of the vector types in compiled code, and a NumPy array in Python.
 Vector: TypeAlias = Any

@@ -127,7 +127,8 @@ class _Row:
     """Emits access to the `WIDTH` elements that begin at ``array[row, start]``."""
 
     def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
-        self.builder, self.kind = builder, signature.args[0]
+        self.builder = builder
+        self.kind = signature.args[0]
         array = context.make_array(self.kind)(context, builder, values[0])
         self.vector = _vector_type(self.kind)
         self.words = 2 if self.vector == PAIRS else 1
@@ -193,19 +194,17 @@ class _Row:
         return value if value.type == self.layout else narrow(value, self.layout)
 
 
-def _reading(_context: Any) -> Any:
-    def typer(array: Any, row: Any, start: Any) -> Any:
-        return _vector_type(array)(array, types.intp, types.intp) if array.layout == "C" else None
-
-    return typer
+def _reading(array: Any, row: Any, start: Any) -> Any:
+    return _vector_type(array)(array, types.intp, types.intp) if array.layout == "C" else None
 
 
-def _writing(_context: Any) -> Any:
-    def typer(array: Any, row: Any, start: Any, value: Any) -> Any:
-        fits = array.layout == "C" and (value != PAIRS or _vector_type(array) == PAIRS)
-        return types.none(array, types.intp, types.intp, value) if fits else None
+def _writing(array: Any, row: Any, start: Any, value: Any) -> Any:
+    fits = array.layout == "C" and (value != PAIRS or _vector_type(array) == PAIRS)
+    return types.none(array, types.intp, types.intp, value) if fits else None
 
-    return typer
+
+def _transposing(source: Any, row: Any, start: Any, target: Any, place: Any) -> Any:
+    return types.none(source, types.intp, types.intp, source, types.intp)
 
 
 def _emit_load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -237,7 +236,8 @@ def _emit_constant(context: Any, builder: Any, signature: Any, values: Any) -> A
 
 def _emit_gather(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     row = _Row(context, builder, signature, [*values[:2], _I64(0)])
-    raw, count = row.layout(None), builder.sitofp(row.remaining, ir.DoubleType())
+    raw = row.layout(None)
+    count = builder.sitofp(row.remaining, ir.DoubleType())
     for lane in map(_I64, range(WIDTH)):
         column = builder.extract_element(values[2], lane)
         valid = builder.fcmp_ordered(">=", column, count.type(0))
@@ -274,7 +274,8 @@ def _emit_transpose_tile(context: Any, builder: Any, signature: Any, values: Any
         return _Row(context, builder, signature, [array, index, column])
 
     vectors = [line(source, row, lane, start).read() for lane in range(WIDTH)]
-    words, half = vectors[0].type.count // WIDTH, WIDTH // 2
+    words = vectors[0].type.count // WIDTH
+    half = WIDTH // 2
     # Interleaving the first half of the vectors with the second, once for each bit of the width, transposes them.
     orders = [
         _indices((lane + side * WIDTH) * words + word for lane in lanes for side in (0, 1) for word in range(words))
@@ -289,23 +290,21 @@ def _emit_transpose_tile(context: Any, builder: Any, signature: Any, values: Any
     return context.get_dummy_value()
 
 
-type_callable(load)(_reading)
-type_callable(constant)(_reading)
-type_callable(gather)(lambda _: lambda array, row, columns: _vector_type(array)(array, types.intp, LANES))
-type_callable(transpose_tile)(
-    lambda _: lambda source, row, start, target, place: types.none(source, types.intp, types.intp, source, types.intp)
+def _register(function: Any, typer: Any, emit: Any, *arguments: Any) -> None:
+    """Compile a function of an array and more `arguments`. `typer` maps the types given to a signature, or to None."""
+    type_callable(function)(lambda _context: typer)
+    lower_builtin(function, types.Array, *arguments)(emit)
+
+
+_INDEX = types.intp
+_register(load, _reading, _emit_load, _INDEX, _INDEX)
+_register(constant, _reading, _emit_constant, _INDEX, _INDEX)
+_register(load_row, lambda array, row: _vector_type(array)(array, _INDEX), _emit_load_row, _INDEX)
+_register(load_whole, lambda array, start: _vector_type(array)(array, _INDEX), _emit_load_whole, _INDEX)
+_register(gather, lambda array, row, columns: _vector_type(array)(array, _INDEX, LANES), _emit_gather, _INDEX, LANES)
+_register(store, _writing, _emit_store, _INDEX, _INDEX, types.Any)
+_register(
+    store_whole, lambda array, start, value: types.none(array, _INDEX, value), _emit_store_whole, _INDEX, types.Any
 )
-type_callable(prefetch)(lambda _: lambda array, row, start: types.none(array, types.intp, types.intp))
-type_callable(load_row)(lambda _: lambda array, row: _vector_type(array)(array, types.intp))
-type_callable(store)(_writing)
-lower_builtin(load, types.Array, types.intp, types.intp)(_emit_load)
-lower_builtin(constant, types.Array, types.intp, types.intp)(_emit_constant)
-lower_builtin(store, types.Array, types.intp, types.intp, types.Any)(_emit_store)
-lower_builtin(transpose_tile, types.Array, types.intp, types.intp, types.Array, types.intp)(_emit_transpose_tile)
-lower_builtin(prefetch, types.Array, types.intp, types.intp)(_emit_prefetch)
-lower_builtin(load_row, types.Array, types.intp)(_emit_load_row)
-lower_builtin(gather, types.Array, types.intp, LANES)(_emit_gather)
-type_callable(load_whole)(lambda _: lambda array, start: _vector_type(array)(array, types.intp))
-type_callable(store_whole)(lambda _: lambda array, start, value: types.none(array, types.intp, value))
-lower_builtin(load_whole, types.Array, types.intp)(_emit_load_whole)
-lower_builtin(store_whole, types.Array, types.intp, types.Any)(_emit_store_whole)
+_register(prefetch, lambda array, row, start: types.none(array, _INDEX, _INDEX), _emit_prefetch, _INDEX, _INDEX)
+_register(transpose_tile, _transposing, _emit_transpose_tile, _INDEX, _INDEX, types.Array, _INDEX)

@@ -19,7 +19,17 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from fixedwalk.arithmetic.simd.lanes import Vector, as_float, as_words, copysign, fma, larger_unsigned, maximum, rarely
+from fixedwalk.arithmetic.simd.lanes import (
+    EXPONENT_FIELD,
+    Vector,
+    as_float,
+    as_words,
+    copysign,
+    fma,
+    larger_unsigned,
+    maximum,
+    rarely,
+)
 from fixedwalk.support.jit import compiled_form, inlined
 
 __all__ = [
@@ -34,7 +44,6 @@ __all__ = [
     "quick_sum",
 ]
 
-_EXPONENT = 0x7FF << 52
 #: Next to this many grid steps, float64's own grid is the format's.
 _STEPS = 1.5 * 2.0**52
 
@@ -83,7 +92,7 @@ def quick_product(quick: QuickRule, a: Vector, b: Vector) -> Vector:
     if not quick.floating:
         return fma(a, b, quick.least_shift) - quick.least_shift
     product = a * b
-    shift = maximum(as_float((as_words(product) & _EXPONENT) + quick.shift_offset), quick.least_shift)
+    shift = maximum(as_float((as_words(product) & EXPONENT_FIELD) + quick.shift_offset), quick.least_shift)
     return copysign(fma(a, b, shift) - shift, product)
 
 

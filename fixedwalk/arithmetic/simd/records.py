@@ -42,6 +42,7 @@ def rule_record(
     format: Format | None,
     mode: str,
     overflow: str,
+    *,
     random_bits: int,
     aligned: bool,
     lenient: bool,

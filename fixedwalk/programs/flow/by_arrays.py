@@ -39,7 +39,7 @@ class FlowByArrays(ByArrays):
         return _HANDLERS.get(op) or super()._handler(op)
 
     def _jump(self, code: Code) -> None:
-        integers = self._memory(False)
+        integers = self._memory(real=False)
         if code.variant == ON_FUEL:
             if integers[code.a] <= 0:
                 self._check_turns(code)
@@ -68,7 +68,7 @@ class FlowByArrays(ByArrays):
 
     def _move_runs(self, code: Code) -> None:
         memory = self._memory(code.variant)
-        starts = self._memory(False)[code.b : code.b + code.repeats, None]
+        starts = self._memory(real=False)[code.b : code.b + code.repeats, None]
         places = starts + np.arange(code.terms)
         if code.op == Op.WINDOW:
             memory[code.out : code.out + code.size] = memory[code.a + places.ravel()]
@@ -83,17 +83,17 @@ class FlowByArrays(ByArrays):
 
     def _draw_by_key(self, code: Code) -> None:
         law, target = KEYED_LAWS[code.variant], self._linker.target
-        addresses = key_addresses(self._memory(False)[code.a : code.a + code.repeats])
+        addresses = key_addresses(self._memory(real=False)[code.a : code.a + code.repeats])
         if law == "bits":
             upper, lower = (addresses.words(Purpose.UNIFORM, code.terms, depth=depth) for depth in (0, 1))
-            self._write(code, (upper.astype(np.int64) << 32 | lower).T.reshape(-1, 1), False)
+            self._write(code, (upper.astype(np.int64) << 32 | lower).T.reshape(-1, 1), real=False)
             return
         values, overflows = drawn(target, keyed_table(law, code.terms, self._rule(code.rule)), addresses)
         self._write(code, self._carrier.array(values).T.reshape(-1, 1))
         self._count(code.rule, overflows)
 
     def _make_noise(self, code: Code) -> None:
-        key = self._memory(False)[code.a : code.a + 1]
+        key = self._memory(real=False)[code.a : code.a + 1]
         words = key_addresses(key).words(Purpose.ROUNDING, code.size)
         key += 1
         by_vectors = words.reshape(-1, WIDTH, 4).swapaxes(1, 2)

@@ -36,9 +36,11 @@ def kernel_fields(target: Target, law: str, rule: Rounding) -> dict[str, int]:
     by_quantile = type(sampler).ideal is Sampler.ideal
     known = by_quantile if target.ideal else isinstance(sampler, Exact | InverseCDF | Grid | Midpoints)
     unrounded = rule.format is None or holds_grid(rule, sampler)
-    if not (known and carrier.compiled and (unrounded or (carrier is SINGLE and SINGLE.holds(rule)))):
+    can_round = unrounded or (carrier is SINGLE and SINGLE.holds(rule))
+    if not (known and carrier.compiled and can_round):
         return {"referred": True}
 
     enough = carrier.bits + _TAIL_BITS
     bits = enough if target.ideal else min(getattr(sampler, "width", enough), enough)
-    return {"columns": bits, "matrix": target.ideal or not isinstance(sampler, Grid), "unrounded": unrounded}
+    midpoint = target.ideal or not isinstance(sampler, Grid)
+    return {"bits": bits, "midpoint": midpoint, "unrounded": unrounded}

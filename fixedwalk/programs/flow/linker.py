@@ -66,14 +66,11 @@ class _FlowRules(RuleBook):
     def of_sum(self, instruction: Instruction) -> SumRuling:
         ruling = super().of_sum(instruction)
         rule, accumulator, fields = ruling.rule, ruling.accumulator, ruling.fields
-        if not (fields["pairwise"] and is_quick_rule(accumulator) and instruction.detail.terms > 1):
+        has_short_form = fields["pairwise"] and is_quick_rule(accumulator) and instruction.detail.terms > 1
+        if rule.stochastic or not has_short_form:
             return ruling
         converts = (rule.format, rule.overflow) != (accumulator.format, accumulator.overflow)
-        return (
-            ruling
-            if rule.stochastic
-            else ruling._replace(fields=fields | {"rule": fields["accumulator"]}, converts=converts)
-        )
+        return ruling._replace(fields=fields | {"rule": fields["accumulator"]}, converts=converts)
 
 
 class FlowLinker(Linker):
@@ -177,7 +174,8 @@ class FlowLinker(Linker):
         self._emit(instruction, Op.JUMP, 1, **fields)
 
     def _move_runs(self, instruction: Instruction) -> None:
-        op, out = instruction.op, self.storage.define(instruction)
+        op = instruction.op
+        out = self.storage.define(instruction)
         fields = dict(zip("abc", map(self.storage.address_of, instruction.operands), strict=False))
         if op != Op.COPY:
             fields.update(terms=instruction.detail, repeats=instruction.operands[1].size)
@@ -196,8 +194,10 @@ class FlowLinker(Linker):
     # Draws
 
     def _draw(self, instruction: Instruction) -> None:
-        (law, path), size = instruction.detail, instruction.size
-        sampler, out = self.target.samplers[law], self.storage.define(instruction)
+        law, path = instruction.detail
+        size = instruction.size
+        sampler = self.target.samplers[law]
+        out = self.storage.define(instruction)
         if isinstance(sampler, BlackBox):
             self._input(instruction)
             return
@@ -215,7 +215,8 @@ class FlowLinker(Linker):
             self._by_key(instruction, law, out, **counting, **kernel_fields(self.target, law, rule))
 
     def _by_key(self, instruction: Instruction, law: str, out: int, **fields: Any) -> None:
-        (keys,), size = instruction.operands, instruction.size
+        (keys,) = instruction.operands
+        size = instruction.size
         fields.update(a=self.storage.address_of(keys), terms=size // keys.size, repeats=keys.size)
         self._emit(instruction, Op.KEYED_DRAW, size, out=out, variant=KEYED_LAWS.index(law), **fields)
 

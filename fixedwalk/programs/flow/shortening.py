@@ -15,6 +15,8 @@ from fixedwalk.programs.linker import Linker
 __all__ = ["is_quick_rule", "shortened"]
 
 _ARITHMETIC: dict[int, Form] = {Op.ADD: Form.ADD, Op.SUB: Form.SUB, Op.MUL: Form.MUL, Op.DIV: Form.DIV}
+#: How far on the form on arrays lies, by whether the first and the second operand are single entries.
+_ON_ARRAYS = {(True, False): 1, (False, True): 2, (False, False): 3}
 _INTEGER_FORMS = {
     **dict(zip(INTEGER_OPERATIONS, map(Form, range(Form.WHOLE_ADD, Form.FROM_END)), strict=False)),
     "from_end": Form.FROM_END,
@@ -63,11 +65,13 @@ class _Shortener:
         rule = self._rule(code, code.rule)
         if rule is None or (rule and not code.quick):
             return None
-        singles = (code.a_mask != -1, code.b_mask != -1)
-        if code.size > 1 and all(singles):
-            return None
-        shape = 0 if code.size == 1 else 1 if singles[0] else 2 if singles[1] else 3
-        return Short(_ARITHMETIC[code.op] + shape, 0, code.out, code.a, code.b, size=code.size, rule=rule)
+        form: int = _ARITHMETIC[code.op]
+        if code.size > 1:
+            singles = code.a_mask != -1, code.b_mask != -1
+            if all(singles):
+                return None
+            form += _ON_ARRAYS[singles]
+        return Short(form, 0, code.out, code.a, code.b, size=code.size, rule=rule)
 
     def _sum(self, code: Code) -> Short | None:
         rule = self._rule(code, code.accumulator)
@@ -81,7 +85,8 @@ class _Shortener:
         return Short(Form.SUM_OF_COLUMNS, 0, code.out, code.a, code.b, shape, code.columns, rule)
 
     def _move(self, code: Code) -> Short | None:
-        short, single = Short(0, 0, code.out, code.a, code.b, code.c, code.size), code.size == 1
+        short = Short(0, 0, code.out, code.a, code.b, code.c, code.size)
+        single = code.size == 1
         if code.op == Op.COPY:
             return short._replace(form=Form.COPY if single else Form.COPY_ARRAY)
         if code.op == Op.GATHER:
@@ -90,8 +95,10 @@ class _Shortener:
                 return short._replace(form=Form.SPLAT, a=int(sources[0]))
             return short._replace(form=Form.GATHER)
         if code.op == Op.SELECT:
+            if single:
+                return short._replace(form=Form.SELECT)
             whole_arrays = code.a_mask != -1 and code.b_mask == code.c_mask == -1
-            return short._replace(form=Form.SELECT if single else Form.SELECT_ARRAY) if single or whole_arrays else None
+            return short._replace(form=Form.SELECT_ARRAY) if whole_arrays else None
         if code.repeats > 1 or (code.op == Op.OVERWRITE and code.out != code.a):
             return None
         if code.op == Op.WINDOW:
@@ -110,15 +117,19 @@ class _Shortener:
             rule = self._rules[code.rule]
             exact = rule == UNROUNDED or (is_quick_rule(rule) and isinstance(rule.format, FloatFormat))
             return short._replace(form=Form.ABSOLUTE) if exact else None
-        if code.op != Op.INTEGER or INTEGER_OPERATIONS[code.variant] == "index" or (code.dropped and not code.sign):
+        return self._integer(code) if code.op == Op.INTEGER else None
+
+    def _integer(self, code: Code) -> Short | None:
+        name = INTEGER_OPERATIONS[code.variant]
+        narrow_and_unsigned = code.dropped and not code.sign
+        if name == "index" or narrow_and_unsigned:
             return None
-        form = _INTEGER_FORMS.get(INTEGER_OPERATIONS[code.variant], Form.OTHER_INTEGER)
-        spare = 64 - code.sign.bit_length() if code.sign else 0
-        return (
-            None
-            if spare and Form.AND <= form < Form.OTHER_INTEGER
-            else short._replace(form=form, c=spare, rule=code.variant)
-        )
+        form = _INTEGER_FORMS.get(name, Form.OTHER_INTEGER)
+        spare_bits = 64 - code.sign.bit_length() if code.sign else 0
+        # These forms do not cut their results to a narrow type.
+        if spare_bits and Form.AND <= form < Form.OTHER_INTEGER:
+            return None
+        return Short(form, 0, code.out, code.a, code.b, c=spare_bits, rule=code.variant)
 
 
 def _spreads_operand(linker: Linker, place: int) -> bool:
@@ -140,8 +151,9 @@ def shortened(linker: Linker) -> list[Short]:
         operands = linker.instructions[last].operands if last > place else ()
         direct = dict(zip("abc", map(linker.storage.address_of, operands), strict=False))
         short = shortener.of(codes[last]._replace(**direct))
-        if short is None:
-            last, short = place, shortener.of(codes[place]) if last > place else None
+        if short is None and last > place:
+            last = place
+            short = shortener.of(codes[place])
 
         numbers[place] = len(shorts)
         if short is not None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -61,13 +61,15 @@ def _live_after(instructions: Sequence[Instruction], reads: Sequence[int], write
     after = [0] * len(instructions)
     settled = False
     while not settled:
-        settled, live = True, 0
+        settled = True
+        live = 0
         for place in reversed(range(len(instructions))):
             instruction = instructions[place]
             if instruction.op == Op.JUMP:
                 live = at_labels[instruction.detail.label] | (live if instruction.operands else 0)
             elif instruction.op == Op.LABEL and at_labels[instruction.detail] != live:
-                at_labels[instruction.detail], settled = live, False
+                at_labels[instruction.detail] = live
+                settled = False
             after[place] = live
             live = live & ~writes[place] | reads[place]
     return after
@@ -81,8 +83,10 @@ def slots_of(instructions: Sequence[Instruction]) -> list[Slot]:
     reads = [sum(bits.get(value, 0) for value in values_read(x)) for x in instructions]
     writes = [bits.get(x.result, 0) for x in instructions]
 
-    wishes = []
-    depths, live_after = loop_depths(instructions), _live_after(instructions, reads, writes)
+    # The results that would best share their sources' slots, as (depth of loops, size, result, source).
+    merges = []
+    depths = loop_depths(instructions)
+    live_after = _live_after(instructions, reads, writes)
     for instruction, depth, read, live in zip(instructions, depths, reads, live_after, strict=True):
         if instruction.result not in groups:
             continue
@@ -94,16 +98,22 @@ def slots_of(instructions: Sequence[Instruction]) -> list[Slot]:
                 clashes = live & ~bits[source]
             else:
                 clashes = live | sum({bits.get(operand.value, 0) for operand in instruction.operands[1:]})
-            wishes.append((depth, instruction.size, instruction.result, source))
+            merges.append((depth, instruction.size, instruction.result, source))
         groups[instruction.result].clashes |= clashes & ~bits[instruction.result]
 
-    for *_, result, source in sorted(wishes, reverse=True):
+    # The copies that would cost most go first.
+    for *_, result, source in sorted(merges, reverse=True):
         group, other = groups[result], groups[source]
         if group is not other and group.absorb(other):
             groups.update(dict.fromkeys(other.slot.values, group))
 
+    return _packed({id(group): group for group in groups.values()}.values())
+
+
+def _packed(groups: Iterable[_Group]) -> list[Slot]:
+    """Put each group into the first slot of its kind and size with which it does not clash."""
     by_kind: defaultdict[tuple[bool, int], list[_Group]] = defaultdict(list)
-    for group in {id(group): group for group in groups.values()}.values():
+    for group in groups:
         earlier = by_kind[group.slot[:2]]
         if not any(other.absorb(group) for other in earlier):
             earlier.append(group)

@@ -33,7 +33,8 @@ def load_state(code: Any, memory: Memory, outputs: Outputs, cursor: Any) -> None
     """Copy the group's states, or those that guide it, into a value. Spare places repeat the last entry."""
     source = outputs.guide if code.variant else outputs.states
     step = cursor.step - cursor.origin if code.variant else 0
-    lanes, last_lane = cursor.lanes, _chains_left(outputs, cursor) - 1
+    lanes = cursor.lanes
+    last_lane = _chains_left(outputs, cursor) - 1
     if lanes == 1:
         # Single stores would hold up the first vector that reads them.
         last = constant(source[cursor.group], step, code.size - 1)
@@ -76,8 +77,10 @@ def take_random(code: Any, memory: Memory, start: int, slot: int, lanes: int) ->
 @inlined
 def observe(code: Any, memory: Memory, outputs: Outputs, cursor: Any) -> bool:
     """Record, note, check, count or watch, and tell whether that worked."""
-    lanes, left = cursor.lanes, _chains_left(outputs, cursor)
-    step, chain = cursor.step - cursor.origin, cursor.group * lanes
+    lanes = cursor.lanes
+    left = _chains_left(outputs, cursor)
+    step = cursor.step - cursor.origin
+    chain = cursor.group * lanes
     if code.op == Op.CHECK:
         for i in range(code.size):  # noqa: SIM110
             if not memory.integers[0, code.a + i]:
@@ -88,6 +91,7 @@ def observe(code: Any, memory: Memory, outputs: Outputs, cursor: Any) -> bool:
             memory.tally[code.rule, lane] += 1
         return True
     if code.op == Op.WATCH:
+        # Python saturates a value that is above the cap.
         largest = outputs.watch[0]
         for i in range(code.size):
             size = abs(upper_word(memory.reals[0, code.a + i]))
@@ -125,7 +129,8 @@ def finish(code: Any, memory: Memory, outputs: Outputs, cursor: Any) -> bool:
                 memory.tally[code.rule, i & (lanes - 1)] += 1
     for lane in range(_chains_left(outputs, cursor)):
         chain = cursor.group * lanes + lane
-        state, moved = outputs.states[chain, 0], False
+        state = outputs.states[chain, 0]
+        moved = False
         for entry in range(len(state)):
             new = memory.reals[0, np.uint64(code.a + entry * lanes + lane)]
             before, after = upper_word(state[entry]), upper_word(new)

@@ -16,7 +16,16 @@ from fixedwalk.programs.interpreter.vectors import lanes_below, operand_at
 from fixedwalk.programs.keys import child_words
 from fixedwalk.support.jit import inlined
 
-__all__ = ["compare", "convert_kind", "integer_arithmetic", "move", "narrowed", "on_scalars", "take_extremes"]
+__all__ = [
+    "NO_INTEGER",
+    "compare",
+    "convert_kind",
+    "integer_arithmetic",
+    "move",
+    "narrowed",
+    "on_scalars",
+    "take_extremes",
+]
 
 _LESS, _LESS_EQUAL, _EQUAL, _NOT_EQUAL, _FINITE, _INFINITE, _NOT_FINITE = range(len(COMPARISONS))
 (
@@ -29,7 +38,8 @@ _LESS, _LESS_EQUAL, _EQUAL, _NOT_EQUAL, _FINITE, _INFINITE, _NOT_FINITE = range(
 # Added to a whole number below 2**51 in size, this leaves the number in the lowest bits.
 _SHIFTER = 1.5 * 2.0**52
 _SHIFTER_BITS = 0x4338 << 48
-_LEAST_INTEGER = -(2**63)
+#: What NaN, or a real number out of range, becomes as an integer.
+NO_INTEGER = -(2**63)
 
 
 @inlined
@@ -110,7 +120,7 @@ def convert_kind(code: Any, memory: Memory) -> bool:
         else:
             x = high(load_whole(memory.reals, code.a + i))
             large = abs(x) >= 2.0**51
-            whole = where(x == x, as_words(x + _SHIFTER) - _SHIFTER_BITS, _LEAST_INTEGER)
+            whole = where(x == x, as_words(x + _SHIFTER) - _SHIFTER_BITS, NO_INTEGER)
             store_whole(memory.integers, code.out + i, whole)
         if any_of(large & lanes_below(code.size - i)):
             return False
@@ -120,9 +130,13 @@ def convert_kind(code: Any, memory: Memory) -> bool:
 @inlined
 def _on_vectors(operation: int, a: Vector, b: Vector) -> Vector:
     if operation <= _MULTIPLY:
-        return a + b if operation == _ADD else a - b if operation == _SUBTRACT else a * b
+        if operation == _MULTIPLY:
+            return a * b
+        return a + b if operation == _ADD else a - b
     if operation <= _XOR:
-        return a & b if operation == _AND else a | b if operation == _OR else a ^ b
+        if operation == _XOR:
+            return a ^ b
+        return a & b if operation == _AND else a | b
     if operation <= _MAXIMUM:
         return where(a < b if operation == _MINIMUM else a > b, a, b)
     if operation <= _AT_MOST:
@@ -142,12 +156,16 @@ def on_scalars(operation: int, a: int, b: int) -> Any:
     if operation == _BIT_COUNT:
         count = 0
         while a:
-            a, count = a & (a - 1), count + 1
+            a &= a - 1
+            count += 1
         return count
     if operation == _POWER:
         result = 1
         while b > 0:
-            result, a, b = result * a if b & 1 else result, a * a, b >> 1
+            if b & 1:
+                result *= a
+            a *= a
+            b >>= 1
         return result
     if operation == _RIGHT_SHIFT:
         return a >> (b if 0 <= b < 64 else 63)
@@ -184,7 +202,8 @@ def integer_arithmetic(code: Any, integers: NDArray[np.int64]) -> bool:
             store_whole(integers, code.out + i, narrowed(code, _on_vectors(operation, a, b)))
         return True
     for i in range(code.size):
-        left, right = integers[0, code.a + (i & code.a_mask)], integers[0, code.b + (i & code.b_mask)]
+        left = integers[0, code.a + (i & code.a_mask)]
+        right = integers[0, code.b + (i & code.b_mask)]
         if operation == _INDEX and not -right <= left < right:
             return False
         integers[0, code.out + i] = narrowed(code, on_scalars(operation, left, right))

@@ -46,8 +46,11 @@ def _words(key: int, first: int, tag: int) -> Vector:
 @inlined
 def _uniform(code: Any, key: int, first: int, model: Vector) -> Vector:
     """Return the leading bits of uniform numbers, or for a normal their signed tails, as `Draws.uniform` does."""
-    bits, scale = code.columns, 1.0
-    total, flips = like(math.ldexp(0.5, -bits) if code.matrix else 0.0, model), lane_numbers() & 0
+    bits = code.bits
+    total = like(math.ldexp(0.5, -bits) if code.midpoint else 0.0, model)
+    # Where u ≥ ½, flipping its bits gives the tail 1 − u.
+    flips = lane_numbers() & 0
+    scale = 1.0
     for depth in range((bits + 31) // 32):
         words = _words(key, first, _DRAW_TAG + depth)
         if depth == 0 and code.variant == _NORMAL:
@@ -60,10 +63,7 @@ def _uniform(code: Any, key: int, first: int, model: Vector) -> Vector:
 
 @jitable
 def draw_by_key(code: Any, reals: Any, integers: Any, rules: Any) -> bool:
-    """Draw `code.terms` values for each of `code.repeats` keys, and tell whether all are sure.
-
-    A uniform number has `code.columns` bits, and with `code.matrix` half a cell more.
-    """
+    """Draw `code.terms` values for each of `code.repeats` keys, and tell whether all are sure."""
     for number in range(code.repeats):
         key = integers[0, code.a + number]
         for first in range(0, code.terms, WIDTH):

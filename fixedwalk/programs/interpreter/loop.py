@@ -17,11 +17,11 @@ from fixedwalk.programs.interpreter.rounded import run_rounded
 from fixedwalk.programs.interpreter.shorts import run_shorts
 from fixedwalk.support.jit import inlined, lean_kernel
 
-__all__ = ["following", "interpret", "next_step"]
+__all__ = ["interpret", "next_step"]
 
 
 @inlined
-def following(jumps: NDArray[Any], first: int, outcome: int) -> int:
+def _following(jumps: NDArray[Any], first: int, outcome: int) -> int:
     """Return the place that follows a branch's outcome, or −1 if that is still open."""
     while first >= 0 and jumps[first]["outcome"] != outcome:
         first = jumps[first]["next"]
@@ -60,9 +60,12 @@ def interpret(
         if code.short >= 0:
             place = run_shorts(shorts, code.short, memory)
             code = codes[np.uint64(place)]
-        op, start, slot = code.op, -1, 0
         if code.referred:
             break
+
+        # Where the instruction's random numbers begin, if it has any.
+        start = -1
+        slot = 0
         if code.table >= 0:
             table = memory.tables[code.table]
             if table.start < 0:
@@ -71,7 +74,9 @@ def interpret(
             slot = (cursor.group - cursor.first_group) * steps + cursor.step - cursor.first_step
             start = table.start + slot * table.stride + code.offset
 
-        done, then = True, place + 1
+        op = code.op
+        done = True
+        then = place + 1
         if op <= Op.SUM:
             done = (code.quick != 0 and run_quickly(code, memory, lanes)) or run_rounded(code, memory, start, lanes)
         elif op <= Op.SCATTER:
@@ -94,10 +99,11 @@ def interpret(
         elif op <= Op.WATCH:
             done = observe(code, memory, outputs, cursor)
         elif op == Op.BRANCH:
-            then = following(jumps, code.b, memory.integers[0, code.a])
+            then = _following(jumps, code.b, memory.integers[0, code.a])
             done = then >= 0
         elif op == Op.FINISH:
-            done, then = finish(code, memory, outputs, cursor), 0
+            done = finish(code, memory, outputs, cursor)
+            then = 0
             if done:
                 next_step(cursor)
         else:

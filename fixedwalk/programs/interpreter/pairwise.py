@@ -9,13 +9,16 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from fixedwalk.arithmetic.simd.lanes import WIDTH, Vector, any_of, high, where
+from fixedwalk.arithmetic.simd.lanes import WIDTH, Vector, any_of, first, high, where
 from fixedwalk.arithmetic.simd.memory import constant, load_whole, store_whole
 from fixedwalk.arithmetic.simd.quick import QuickRule, out_of_range, quick_product, quick_sum
-from fixedwalk.programs.interpreter.vectors import evens, first_lane, lanes_below, odds
+from fixedwalk.programs.interpreter.vectors import evens, lanes_below, odds, signed
 from fixedwalk.support.jit import inlined
 
 __all__ = ["added", "beyond", "multiplied", "sum_along", "sum_of_columns"]
+
+#: The kinds of `sum_of_columns` that multiply. A kind is the sum of a code's `variant` and `matrix`.
+_DOT_PRODUCTS, _MATRIX_PRODUCT = 1, 2
 
 
 @inlined
@@ -47,7 +50,8 @@ def _terms(short: Any, quick: QuickRule, reals: Any, products: bool, start: int)
 @inlined
 def sum_along(short: Any, quick: QuickRule, reals: Any, products: bool) -> bool:
     """Add up `short.size` consecutive terms or products, and tell whether that worked. A stack lies at `short.c`."""
-    rule, zeros = short.rule, high(-0.0)
+    rule = short.rule
+    zeros = high(-0.0)
     total = _terms(short, quick, reals, products, 0)
     failed = beyond(rule, quick, total)
     last = (short.size - 1) // WIDTH
@@ -68,33 +72,41 @@ def sum_along(short: Any, quick: QuickRule, reals: Any, products: bool) -> bool:
             failed |= beyond(rule, quick, total)
             level += 1
 
-    count = min(short.size + 0, WIDTH)
+    count = min(signed(short.size), WIDTH)
     while count > 1:
         total = added(rule, quick, evens(total, zeros), odds(total, zeros))
         failed |= beyond(rule, quick, total)
         count = (count + 1) >> 1
-    reals[0, short.out] = first_lane(total)
+    reals[0, short.out] = first(total)
     return not any_of(failed)
 
 
 @inlined
 def sum_of_columns(short: Any, quick: QuickRule, reals: Any, shapes: Any) -> bool:
     """Do as `sum_along` for several columns. Among the `shapes`, at `short.c`, lies the rest of the sum's code."""
-    rule, columns, at = short.rule, short.size + 0, short.c + 0
-    terms, repeats, factors, stack = shapes[0, at], shapes[0, at + 1], shapes[0, at + 2], shapes[0, at + 3]
+    rule = short.rule
+    columns = signed(short.size)
+    at = signed(short.c)
+    terms = shapes[0, at]
+    repeats = shapes[0, at + 1]
+    kind = shapes[0, at + 2]
+    stack = shapes[0, at + 3]
     for repeat in range(repeats):
         for start in range(0, columns, WIDTH):
-            total, depth, failed = high(0.0), 0, lanes_below(0)
+            total = high(0.0)
+            depth = 0
+            failed = lanes_below(0)
             for k in range(terms):
                 total = load_whole(reals, short.a + k * columns + start)
-                if factors == 1:
+                if kind == _DOT_PRODUCTS:
                     total = multiplied(rule, quick, total, load_whole(reals, short.b + k * columns + start))
-                elif factors == 2:
+                elif kind == _MATRIX_PRODUCT:
                     total = multiplied(rule, quick, total, constant(reals, 0, short.b + repeat * terms + k))
                 failed |= beyond(rule, quick, total)
                 ones = k
                 while depth and (ones & 1 or k == terms - 1):
-                    depth, ones = depth - 1, ones >> 1
+                    depth -= 1
+                    ones >>= 1
                     total = added(rule, quick, load_whole(reals, stack + depth * WIDTH), total)
                     failed |= beyond(rule, quick, total)
                 store_whole(reals, stack + depth * WIDTH, total)

@@ -34,7 +34,9 @@ _BLOCK = 512
 
 @inlined
 def _unrounded(code: Any, reals: Any) -> None:
-    op, out, a, a_mask, b, b_mask = code.op, code.out, code.a, code.a_mask, code.b, code.b_mask
+    op, out = code.op, code.out
+    a, a_mask = code.a, code.a_mask
+    b, b_mask = code.b, code.b_mask
     for i in range(0, code.size, WIDTH):
         x, y = operand_at(reals, a, a_mask, i), operand_at(reals, b, b_mask, i)
         if op == Op.MUL:
@@ -48,8 +50,12 @@ def _unrounded(code: Any, reals: Any) -> None:
 
 @inlined
 def _to_nearest(code: Any, memory: Memory) -> bool:
-    reals, quick, peak = memory.reals, quick_rule(memory, code.rule), no_peak()
-    op, size, out, a, a_mask, b, b_mask = code.op, code.size, code.out, code.a, code.a_mask, code.b, code.b_mask
+    reals = memory.reals
+    quick = quick_rule(memory, code.rule)
+    op, size, out = code.op, code.size, code.out
+    a, a_mask = code.a, code.a_mask
+    b, b_mask = code.b, code.b_mask
+    peak = no_peak()
     for i in range(0, size, WIDTH):
         x, y = operand_at(reals, a, a_mask, i), operand_at(reals, b, b_mask, i)
         if op == Op.MUL:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from fixedwalk.arithmetic.simd.correct_rounding import Registers, doubted, is_extreme
+from fixedwalk.arithmetic.simd.correct_rounding import Registers, doubted, is_extreme, registers_for
 from fixedwalk.arithmetic.simd.functions import evaluate
 from fixedwalk.arithmetic.simd.lanes import WIDTH, Vector, any_of, rarely
 from fixedwalk.arithmetic.simd.memory import load_row, load_whole, store, store_whole
@@ -16,12 +16,6 @@ from fixedwalk.programs.interpreter.vectors import operand_at, second_factor
 from fixedwalk.support.jit import inlined, jitable
 
 __all__ = ["run_rounded"]
-
-
-@inlined
-def _registers(memory: Memory, remaining: int) -> Registers:
-    """Count in the last columns of the tally, so that the spare places fall off it."""
-    return Registers(memory.rules, memory.tally, max(WIDTH - remaining, 0))
 
 
 @inlined
@@ -54,7 +48,8 @@ def _added(ar: Registers, rule: int, a: Vector, b: Vector, words: Vector) -> Vec
 def _elementwise(code: Any, memory: Memory, noise: int) -> None:
     reals, op, rule, size = memory.reals, code.op, code.rule, code.size
     for i in range(0, size, WIDTH):
-        ar, words = _registers(memory, size - i), _words(memory, noise, i)
+        ar = registers_for(memory.rules, memory.tally, size - i)
+        words = _words(memory, noise, i)
         a = _checked(ar, code, operand_at(reals, code.a, code.a_mask, i))
         b = _checked(ar, code, operand_at(reals, code.b, code.b_mask, i))
         if op == Op.MUL:
@@ -78,10 +73,12 @@ def _elementwise(code: Any, memory: Memory, noise: int) -> None:
 def _sum(code: Any, memory: Memory, noise: int, lanes: int, repeat: int, start: int) -> None:
     """Add up the terms of one vector of columns. Earlier partial sums wait on a stack at `code.c`."""
     reals, rule, pairwise = memory.reals, code.accumulator, code.pairwise
-    ar, column = _registers(memory, code.columns - start), repeat * code.columns + start
+    ar = registers_for(memory.rules, memory.tally, code.columns - start)
+    column = repeat * code.columns + start
     # If the accumulator needs no words, those of the last rounding are all that there are.
     inner_noise = noise if code.last_words else -1
-    total, depth = load_whole(reals, code.c), 0
+    total = load_whole(reals, code.c)
+    depth = 0
     for k in range(code.terms):
         waiting = total
         total = _checked(ar, code, load_whole(reals, code.a + k * code.columns + start))
@@ -110,7 +107,8 @@ def _sum(code: Any, memory: Memory, noise: int, lanes: int, repeat: int, start: 
 def _sum_in_parts(code: Any, memory: Memory, noise: int, lanes: int, repeat: int, start: int) -> None:
     """Do as `_sum` in the way of `total_in_parts`. The partial sums wait at `code.c`."""
     reals, rule = memory.reals, code.accumulator
-    ar, column = _registers(memory, code.columns - start), repeat * code.columns + start
+    ar = registers_for(memory.rules, memory.tally, code.columns - start)
+    column = repeat * code.columns + start
     inner_noise = noise if code.last_words else -1
     for k in range(code.terms):
         first = partial_sum_of(code.parts, k)

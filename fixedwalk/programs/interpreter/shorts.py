@@ -16,7 +16,7 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from fixedwalk.arithmetic.simd.lanes import WIDTH, Vector, high, rarely, where
+from fixedwalk.arithmetic.simd.lanes import WIDTH, Vector, first, high, rarely, where
 from fixedwalk.arithmetic.simd.memory import constant, load_whole, store_whole
 from fixedwalk.arithmetic.simd.quick import quick_rule
 from fixedwalk.programs.code import Memory
@@ -24,7 +24,7 @@ from fixedwalk.programs.instructions import INTEGER_OPERATIONS
 from fixedwalk.programs.interpreter.exact import on_scalars
 from fixedwalk.programs.interpreter.flow import copy_entries
 from fixedwalk.programs.interpreter.pairwise import added, beyond, multiplied, sum_along, sum_of_columns
-from fixedwalk.programs.interpreter.vectors import first_lane, lanes_below
+from fixedwalk.programs.interpreter.vectors import lanes_below, signed
 from fixedwalk.support.jit import compiled_form, inlined, jitable
 
 __all__ = ["Form", "run_shorts"]
@@ -58,12 +58,6 @@ class _ShortMemory(NamedTuple):
 
 
 @inlined
-def _signed(field: Any) -> Any:
-    """Fields are unsigned, which spares each index a test for a negative one. Arithmetic on them needs a sign."""
-    return np.int64(field)
-
-
-@inlined
 def _operation(operation: int, rule: int, quick: Any, a: Vector, b: Vector) -> Vector:
     if operation == Form.MUL:
         return multiplied(rule, quick, a, b)
@@ -76,7 +70,7 @@ def _operation(operation: int, rule: int, quick: Any, a: Vector, b: Vector) -> V
 @inlined
 def _single(operation: int, short: Any, memory: _ShortMemory) -> bool:
     reals, rule, quick = memory.reals, short.rule, quick_rule(memory, short.rule)
-    result = first_lane(_operation(operation, rule, quick, high(reals[0, short.a]), high(reals[0, short.b])))
+    result = first(_operation(operation, rule, quick, high(reals[0, short.a]), high(reals[0, short.b])))
     reals[0, short.out] = result
     return bool(abs(result) <= quick.top if rule else abs(result) < math.inf)
 
@@ -99,24 +93,25 @@ def _arrays(operation: int, single_a: bool, single_b: bool, short: Any, memory: 
 
 @inlined
 def _cut(short: Any, whole: Any) -> Any:
-    return whole << _signed(short.c) >> _signed(short.c)
+    return whole << signed(short.c) >> signed(short.c)
 
 
 @inlined
 def _copy_array(short: Any, values: Any, source: Any) -> None:
-    copy_entries(values, _signed(short.out), _signed(source), _signed(short.size))
+    copy_entries(values, signed(short.out), signed(source), signed(short.size))
 
 
 @inlined
 def _gather(short: Any, values: Any, sources: Any) -> None:
-    out, first = _signed(short.out), _signed(short.a)
-    for i in range(_signed(short.size)):
-        values[0, np.uint64(out + i)] = values[0, np.uint64(sources[0, np.uint64(first + i)])]
+    out = signed(short.out)
+    start = signed(short.a)
+    for i in range(signed(short.size)):
+        values[0, np.uint64(out + i)] = values[0, np.uint64(sources[0, np.uint64(start + i)])]
 
 
 @inlined
 def _splat(short: Any, values: Any) -> None:
-    for i in range(0, _signed(short.size), WIDTH):
+    for i in range(0, signed(short.size), WIDTH):
         store_whole(values, short.out + i, constant(values, 0, short.a))
 
 
@@ -128,7 +123,7 @@ def _store(short: Any, values: Any, start: int) -> None:
 
 @inlined
 def _overwrite(short: Any, values: Any, start: int) -> None:
-    out, size = short.out + start, _signed(short.size)
+    out, size = short.out + start, signed(short.size)
     for i in range(0, size if start >= 0 else 0, WIDTH):
         entries = where(lanes_below(size - i), load_whole(values, short.c + i), load_whole(values, out + i))
         store_whole(values, out + i, entries)
@@ -136,12 +131,16 @@ def _overwrite(short: Any, values: Any, start: int) -> None:
 
 @jitable
 def _run(shorts: NDArray[Any], number: int, memory: _ShortMemory) -> int:
-    """The compiler makes one table of jumps of these tests, so long as they are all of one kind and none is nested."""
+    """Do as `run_shorts`.
+
+    The compiler makes one table of jumps of these tests, so long as they are all of one kind and none is nested.
+    """
     reals, integers = memory.reals, memory.integers
     while True:
         short = shorts[np.uint64(number)]
-        form, out, a, b = _signed(short.form), short.out, short.a, short.b
-        done, number = True, number + 1
+        form, out, a, b = signed(short.form), short.out, short.a, short.b
+        done = True
+        number += 1
         if form == Form.ADD:
             done = _single(Form.ADD, short, memory)
         elif form == Form.ADD + 1:
@@ -228,7 +227,7 @@ def _run(shorts: NDArray[Any], number: int, memory: _ShortMemory) -> int:
         elif form == Form.CHILD_KEY:
             integers[0, out] = on_scalars(_CHILD_KEY, integers[0, a], integers[0, b])
         elif form == Form.OTHER_INTEGER:
-            integers[0, out] = _cut(short, on_scalars(_signed(short.rule), integers[0, a], integers[0, b]))
+            integers[0, out] = _cut(short, on_scalars(signed(short.rule), integers[0, a], integers[0, b]))
         elif form == Form.COPY:
             integers[0, out] = integers[0, a]
         elif form == Form.COPY + 1:
@@ -270,12 +269,13 @@ def _run(shorts: NDArray[Any], number: int, memory: _ShortMemory) -> int:
         elif form == Form.OVERWRITE + 1:
             _overwrite(short, reals, integers[0, b])
         elif form == Form.JUMP:
-            number = _signed(b)
+            number = signed(b)
         elif form == Form.JUMP_IF_ZERO:
             if not integers[0, a]:
-                number = _signed(b)
+                number = signed(b)
         elif form == Form.JUMP_ON_FUEL:
-            done, number = integers[0, a] > 0, _signed(b)
+            done = integers[0, a] > 0
+            number = signed(b)
             integers[0, a] -= done
         else:
             done = False

@@ -16,13 +16,13 @@ from fixedwalk.support.jit import compiled_form, inlined
 
 __all__ = [
     "evens",
-    "first_lane",
     "lane_numbers",
     "lanes_below",
     "lower_word",
     "odds",
     "operand_at",
     "second_factor",
+    "signed",
     "tiled",
     "upper_word",
 ]
@@ -57,12 +57,10 @@ def lane_numbers() -> Vector:
 define(lane_numbers, WORDS, (), lambda _builder: ir.Constant(WORDS.layout, list(range(WIDTH))))
 
 
-def first_lane(x: Vector) -> Any:
-    """Return the first of a vector of float64 values."""
-    return x[0]
-
-
-define(first_lane, types.float64, (LANES,), lambda builder, x: builder.extract_element(x, _I32(0)))
+@inlined
+def signed(field: Any) -> Any:
+    """A `Short` has unsigned fields, which spares each index a test for a negative one. Arithmetic needs a sign."""
+    return np.int64(field)
 
 
 def evens(a: Vector, b: Vector) -> Vector:
