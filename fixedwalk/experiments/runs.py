@@ -96,6 +96,8 @@ def kind_of(walk: Any) -> Kind:
         return CustomKind(walk)
     if isinstance(walk, BallWalk):
         return BallKind(walk)
+    if callable(walk):
+        raise InputError(f"{shown(walk)} is no chain; give it a start, as in Chain(step, start=[0.0]).")
     raise InputError(f"walk={shown(walk)} is no chain; give one like BallWalk(cube(16)) or Chain(step, start).")
 
 

@@ -102,7 +102,7 @@ def _with_mixing(found: Sample, kind: Kind) -> Sample:
     if unmixed is None:
         return found
     note = (
-        f"The run has not mixed: {found.labels[unmixed.coordinate]} has an R-hat of {unmixed.r_hat:.2f}, and about "
+        f"The run has not mixed: {found.names[unmixed.coordinate]} has an R-hat of {unmixed.r_hat:.2f}, and about "
         f"{unmixed.effective_draws:.2g} effective draws in a chain (estimated). {kind.mixing_advice()}"
     )
     return dataclasses.replace(found, unmixed=True, notes=(*found.notes, note))

@@ -25,6 +25,7 @@ _VERDICT_COLOURS = {"enough": GREEN, "harmful": RED, "undecided": ORANGE}
 #: So many quantities are printed, and so many drawn.
 _PRINTED = 6
 _DRAWN = 12
+_SLOWDOWN_NOTE = "With a slowdown of 2, an estimate would take twice the steps to be as precise."
 
 
 def asked_facts(result: Asked) -> list[Fact]:
@@ -58,22 +59,17 @@ def _table(result: Bias) -> PageTable:
         rows.append([name, number(quantity.bias, 2), interval, *map(number, figures)])
     count = len(result.quantities)
     which = "Quantities" if len(rows) == count else f"The worst {len(rows)} of {count:,} quantities"
-    columns = ["quantity", "bias (sd)", "interval (sd)", "bias (own units)", "ideal", "variance ratio"]
+    columns = ["quantity", "bias (sd)", "interval (sd)", "bias (own units)", "ideal", "slowdown"]
     return PageTable(columns, rows, f"{which} (measured)")
-
-
-def _table_notes(result: Bias) -> list[str]:
-    # Only a mean has no mark.
-    if all(math.isnan(result.quantities[name].mark) for name in _worst_first(result)[:_PRINTED]):
-        return []
-    return ["In the table, a spread is a mean squared deviation, and a point is the share of draws up to it."]
 
 
 def _measured_facts(result: Bias) -> list[Fact]:
     assert result.interval_confidence is not None
+    interval_confidence = percent(result.interval_confidence, 4)
+    why = " to allow for repeated looks" if result.interval_confidence > result.confidence + 1e-12 else ""
     efficiency = f"{number(result.efficiency, 2)} effective draws a step, against {number(result.ideal_efficiency, 2)}"
     facts: list[Fact] = [
-        ("pairs", f"{result.pairs:,}, with intervals at {percent(result.interval_confidence, 4)}"),
+        ("pairs", f"{result.pairs:,}, with intervals at {interval_confidence}{why}"),
         ("acceptance", f"{number(result.acceptance)}, against {number(result.ideal_acceptance)} on the ideal side"),
         ("efficiency", f"{efficiency}, for the slowest mean"),
     ]
@@ -85,10 +81,11 @@ def _measured_facts(result: Bias) -> list[Fact]:
 def _advice(result: Bias) -> list[str]:
     advice = []
     if result.hidden_draws is not None and result.hidden_draws >= 1:
-        advice.append(
-            f"With up to {round_count(result.hidden_draws)} effective draws, every bias is smaller than the "
-            "Monte Carlo error."
-        )
+        draws = round_count(result.hidden_draws)
+        if result.verdict == "harmful":
+            advice.append(f"A bias may outweigh a run's own chance error beyond {draws} effective draws.")
+        else:
+            advice.append(f"Up to {draws} effective draws, every bias is smaller than a run's own chance error.")
     if result.verdict == "enough":
         advice.append(f"A fault that strikes fewer than 1 run in {round_count(result.pairs / 3)} may not have shown.")
     if result.more_pairs is not None:
@@ -102,8 +99,8 @@ def page(result: Bias) -> Page:
     """Lead with the verdict, and show the worst few quantities."""
     facts = [walk_fact(result.walk), *machine_facts(result.machine), *asked_facts(result)]
     if not result.quantities:
-        return Page(result.sentence, facts, notes=result.notes)
-    notes = [*_table_notes(result), *_advice(result), *result.notes]
+        return Page(result.sentence, facts, notes=[*_advice(result), *result.notes])
+    notes = [_SLOWDOWN_NOTE, *_advice(result), *result.notes]
     return Page(result.sentence, [*facts, *_measured_facts(result)], [_table(result)], notes)
 
 

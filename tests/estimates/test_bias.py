@@ -121,7 +121,7 @@ def test_what_is_constant_on_the_ideal_side_is_compared_at_its_size():
     assert found.verdict == "enough"
     assert found.quantities["x[3]"].difference == pytest.approx(float(np.float16(0.1)) - 0.1)
     assert (found.quantities["x[3]"].scale, found.quantities["length"].scale) == pytest.approx((0.1, 1))
-    assert "spread of x[3]" not in found.quantities
+    assert "variance of x[3]" not in found.quantities
 
 
 def test_atoms_that_the_format_holds_only_roughly_do_no_harm():
@@ -191,7 +191,8 @@ def test_with_no_machine_every_named_format_is_judged():
     found = fw.bias(spoiled.wide_proposals(), **QUICK)
     verdicts = {name: one.verdict for name, one in found.formats.items()}
     assert (verdicts["float8_e5m2"], verdicts["bfloat16"], verdicts["float32"]) == ("harmful", "harmful", "enough")
-    assert str(pickle.loads(pickle.dumps(found))).startswith("float16, float32 and float64 are enough;")
+    page = str(pickle.loads(pickle.dumps(found)))
+    assert page.startswith("For this chain's estimates, float16, float32 and float64 are enough;")
     assert found.plot().axes
 
 
@@ -265,7 +266,7 @@ def test_the_assertion_passes_only_what_is_enough():
         ({"quantities": {"a": lambda x: x[..., 5]}}, "raised IndexError"),
         ({"quantities": {"a": lambda x: x + 1j}}, "give real numbers"),
         ({"quantities": {"a": lambda x: x - x.mean()}}, "depends on other draws"),
-        ({"quantities": {"spread of x": np.exp}}, "2 quantities are called"),
+        ({"quantities": {"variance of x": np.exp}}, "2 quantities are called"),
         ({"coordinates": False}, "nothing to judge"),
     ],
 )
@@ -310,3 +311,21 @@ def test_only_the_default_effort_is_exceeded_for_a_verdict(monkeypatch):
     stated, default = judged(effort=2e6), judged()
     assert (stated.verdict, default.verdict) == ("undecided", "enough")
     assert stated.pairs < default.pairs <= 8 * stated.pairs
+
+
+def test_every_seed_judges_the_same_quantities():
+    chain = fw.Chain(lambda x, rng: 170 + rng.standard_normal(x.shape), start=[170.0])
+    found = [fw.bias(chain, fw.Machine(format="float16"), chains=16, rng=seed) for seed in (1, 2)]
+    first, second = (each.quantities["x[0] below 50% point"] for each in found)
+    assert (first.mark, first.scale) == (second.mark, second.scale)
+    assert first.bias != second.bias
+
+
+def test_an_error_that_only_the_machine_meets_is_not_put_to_the_author():
+    def step(x, rng):
+        weights = np.exp(np.array([-40.0, -41.0]) + 0 * x[0])
+        return x * 0 + rng.choice(2, p=weights / weights.sum())
+
+    found = fw.bias(fw.Chain(step, [0.0], batched=False), fw.Machine(format="float16"), chains=16, rng=0)
+    assert found.reason.startswith("a run stops on this machine, where the ideal ones go on (test_bias.py:")
+    assert "give" not in found.reason and "run blame" in str(found)

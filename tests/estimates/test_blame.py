@@ -26,7 +26,11 @@ CASES = {
         {"logaddexp": "a sum stagnates: 200 terms"},
     ),
     "zero": (spoiled.wide_proposals(), fw.Machine(format="bfloat16"), {"uniform": "a uniform is 0 too often"}),
-    "binomial": (spoiled.binomial(), SINGLE, {"successes * np.log(p)": "a difference cancels: values near 2.02e+07"}),
+    "binomial": (
+        spoiled.binomial(),
+        SINGLE,
+        {"successes * np.log(p)": "a difference cancels: two values near 2.02e+07"},
+    ),
     "gammaln": (spoiled.overdispersed(), SINGLE, {"gammaln(counts + shape)": "a difference cancels"}),
     "date": (spoiled.transit(), SINGLE, {"y = x + scale": "a step is under one ulp", "state": "is about 2.46e+06"}),
     "overflow": (
@@ -64,6 +68,22 @@ def test_the_cause_is_named_and_the_mended_machine_is_enough(name):
     assert fw.Machine(**found.settings).describe() == found.machine.describe()
     assert fw.bias(chain, found.machine, rng=1, effort=2e8).verdict == "enough"
     assert json.dumps(found.to_dict(), allow_nan=False)
+
+
+def test_a_sum_is_named_where_it_alone_biases_a_line_that_also_cancels():
+    minutes, counts = np.arange(10.0), np.array([104, 77, 66, 47, 43, 28, 27, 17, 18, 11])
+
+    def log_density(x):
+        expected = x[0] * 0.5 ** (minutes / x[1])
+        return np.sum(counts * np.log(expected) - expected)
+
+    def step(x, rng):
+        y = x + np.array([8.0, 0.25]) * rng.standard_normal(2)
+        return np.where(np.log(rng.random()) < log_density(y) - log_density(x), y, x)
+
+    found = fw.blame(fw.Chain(step, [100.0, 3.0], batched=False), fw.Machine(format="float16"), **QUICK)
+    assert [cause.faults for cause in found.causes.values()] == [("sum", "cancellation")]
+    assert "accumulator" in found.alternatives
 
 
 def test_a_narrow_accumulator_is_blamed_at_its_line():

@@ -89,7 +89,7 @@ def test_a_few_more_frozen_runs_than_the_many_ideal_ones_do_no_harm():
 def test_a_schedule_is_judged_by_where_it_goes(rule, start, machine, verdict):
     found = fw.bias(with_schedule(rule, start), machine, chains=64, rng=0)
     assert found.verdict == verdict
-    assert "50% point of x[1]" not in found.quantities
+    assert "x[1] below 50% point" not in found.quantities
 
 
 def test_independent_draws_in_many_coordinates_are_not_called_unmixed():

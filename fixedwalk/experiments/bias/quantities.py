@@ -22,6 +22,7 @@ __all__ = ["MEAN", "SHARES", "SQUARE", "STATISTICS", "Quantities", "Standard"]
 #: Each column has five statistics: itself, its squared deviation, and whether it is at most each of three points.
 MEAN, SQUARE, STATISTICS = 0, 1, 5
 SHARES = (0.05, 0.5, 0.95)
+_NAMES = ("mean of {}", "variance of {}", *(f"{{}} below {share:.0%} point" for share in SHARES))
 
 #: A value that holds this share of the draws is an atom. A point keeps this far from one, in standard deviations.
 _ATOM, _CLEARANCE = 0.01, 1 / 32
@@ -115,12 +116,13 @@ class Quantities:
     def _names(self) -> list[str]:
         names, coordinates = self.columns.names, self.columns.coordinates
         own = set(names[coordinates:])
-        prefixes = ["mean of ", "spread of ", *(f"{share:.0%} point of " for share in SHARES)]
-        given = [
-            names[column] if statistic == MEAN and (column >= coordinates or names[column] not in own)
-            else prefixes[statistic] + names[column]
-            for statistic, column in zip(self.statistic.tolist(), self.column.tolist(), strict=True)
-        ]  # fmt: skip
+        given = []
+        for statistic, column in zip(self.statistic.tolist(), self.column.tolist(), strict=True):
+            name = names[column]
+            # A mean goes by its column's name, unless it is a coordinate's and a function has that name too.
+            plain = statistic == MEAN and (column >= coordinates or name not in own)
+            given.append(name if plain else _NAMES[statistic].format(name))
+
         repeated, count = Counter(given).most_common(1)[0]
         if count > 1:
             raise InputError(f"{count} quantities are called {shown(repeated)}; give yours another name.")

@@ -16,7 +16,10 @@ __all__ = ["reason_for", "worst_quantity"]
 def _subject(comparison: Comparison, quantity: int) -> str:
     quantities = comparison.quantities
     name = quantities.columns.names[quantities.column[quantity]]
-    return f"the mean of {name}" if quantities.statistic[quantity] == MEAN else f"the {quantities.name[quantity]}"
+    statistic = quantities.statistic[quantity]
+    if statistic in (MEAN, SQUARE):
+        return f"the {'mean' if statistic == MEAN else 'variance'} of {name}"
+    return f"the share of {name} below its {SHARES[statistic - SQUARE - 1]:.0%} point"
 
 
 def _plainest(comparison: Comparison, quantity: int) -> int:
@@ -63,8 +66,8 @@ def _bias_words(comparison: Comparison, quantity: int) -> str:
     if statistic == SQUARE:
         ratio = _spread_ratio(comparison, column)
         if ratio >= 2:
-            return f"{subject} is {ratio:.3g} times what it should be"
-        return f"{subject} is {abs(ratio - 1):.0%} too {'large' if ratio > 1 else 'small'}"
+            return f"the spread of {name} is {ratio:.3g} times what it should be"
+        return f"the spread of {name} is {abs(ratio - 1):.0%} too {'large' if ratio > 1 else 'small'}"
     ours, theirs = (runs.averages[:, statistic, column].mean() for runs in (comparison.implemented, comparison.ideal))
     share = SHARES[statistic - SQUARE - 1]
     return f"{name} is at or below its {share:.0%} point in {ours:.1%} of draws, and should be in {theirs:.1%}"

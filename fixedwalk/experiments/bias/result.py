@@ -35,8 +35,8 @@ class Quantity:
     difference, difference_lower, difference_upper
         The bias and its interval in the quantity's own units.
     ideal, mark
-        The ideal average, in those units. The ``spread`` of x is (x − `mark`)², and a ``point`` is the share of draws
-        at or below `mark`. A mean's is NaN.
+        The ideal average, in those units. The ``variance`` of x averages (x − `mark`)², and ``x below`` a point
+        is the share of draws at or below `mark`. A mean has a `mark` of NaN.
     variance_ratio, variance_ratio_upper
         The variance of a run's average on the machine over the ideal one, and its upper limit.
     """

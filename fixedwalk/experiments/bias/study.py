@@ -42,6 +42,9 @@ _KEPT_NUMBERS = 2**18
 #: Doubling stops once the margins are this share of the limits: the figure is then too near its limit to matter.
 #: It goes beyond the effort that was asked for only while they are wider than the second share.
 _FINEST_MARGIN, _SEARCH_MARGIN = 1 / 16, 1 / 3
+#: The pilot sets the quantities. On a coarse grid a share's bias depends on just where its point lies, so every seed
+#: must get the same points.
+_PILOT_SEED = derived_seed(0, "pilot")
 #: The work that goes into finding the units of the state.
 _UNITS_WORK = 2e7
 #: A machine is slow if a pair costs so many times the template's. Two words cost up to 16 times one, gmpy2 far more.
@@ -119,7 +122,8 @@ class Study:
         self._spent: list[float] = []
         self._seed = job.seed
         self._ideal: dict[tuple[int, int, int], Runs] = {}
-        self.pilot = run_pilot(self.kind, kind.engine(template), self.job_for("pilot"), self.length, question)
+        pilot_job = dataclasses.replace(self.job_for("pilot"), seed=_PILOT_SEED)
+        self.pilot = run_pilot(self.kind, kind.engine(template), pilot_job, self.length, question)
 
     @property
     def work(self) -> float:
@@ -242,7 +246,7 @@ class Study:
             try:
                 ours.append(self._runs(side, look, batch.pairs))
             except RUN_FAILURES as error:
-                return Judgement(engine, failure=str(error).rstrip("."))
+                return Judgement(engine, failure=_failure_words(error))
             if look == 0:
                 provoked = self._provoked(machine, quantities, theirs[0])
 
@@ -255,3 +259,11 @@ class Study:
             if stuck or comparison.verdict != "undecided":
                 break
         return found
+
+
+def _failure_words(error: Exception) -> str:
+    """Say what stopped a run. A step's own error has advice for its author, who is not at fault here."""
+    words = str(error).rstrip(".")
+    if isinstance(error, StepError):
+        return f"a run stops on this machine, where the ideal ones go on ({words.partition('; ')[0]})"
+    return words

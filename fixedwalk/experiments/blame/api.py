@@ -185,7 +185,7 @@ def blame(
     >>> chain = fw.random_walk_metropolis(lambda x: -0.5 * (x * x).sum(axis=1), np.zeros(1), scale=10.0)
     >>> mended = fw.blame(chain, fw.Machine(format="bfloat16"), rng=0)
     >>> mended.parts, mended.causes["uniform"].reason
-    (('uniform',), 'a uniform is 0 too often: grid:8 gives it once in 256')
+    (('uniform',), 'a uniform is 0 too often: with 8 bits, once in 256 draws')
     """
     machine = check_machine(machine)
     study = open_study(walk, machine, make_job(rng, reference, workers, progress), **options)

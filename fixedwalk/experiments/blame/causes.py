@@ -103,23 +103,27 @@ class Diagnosis:
         roomier = {**narrow.rows, part.row: _with_more_range(part.spec)}
         if self._explains(error, narrow, rows=roomier, row_rounding={**narrow.row_rounding, part.row: mode}):
             return [self._range_sign(part.spec, error)]
-        if mode in _DIRECTED and self._nearest_would_do(part.row, part.spec):
+        to_nearest = {**self._mended.row_rounding, part.row: "nearest-even"}
+        if mode in _DIRECTED and self._would_do(part, row_rounding=to_nearest):
             words = f"rounding {mode} errs the same way each time, and rounding to nearest would do here"
             return [Sign("mode", words)]
-        wide = self._errors.width
-        if self._explains(error, narrow, accumulator="exact" if isinstance(wide, int) else wide):
+        accumulator = "exact" if isinstance(self._errors.width, int) else self._errors.width
+        if self._explains(error, narrow, accumulator=accumulator):
             return [signs.worst_sum(own, part.spec)]
         if part.kind == "state":
             return [self._state_sign(part.spec)]
-        return self._rounding_signs(part, own, operations)
+        found = self._rounding_signs(part, own, operations)
+        # A sum's share of one step's error may be small, and yet be the part that errs the same way each time.
+        has_sum = any(operation.kind == "sum" and operation.terms > 2 for operation in own)
+        if has_sum and self._would_do(part, accumulator=accumulator):
+            return [signs.worst_sum(own, part.spec), *(sign for sign in found if sign.fault != "rounding")]
+        return found
 
-    def _nearest_would_do(self, row: str, spec: Any) -> bool:
-        mended = self._mended
-        changes: dict[str, Any] = {
-            "rows": {**mended.rows, row: spec},
-            "row_rounding": {**mended.row_rounding, row: "nearest-even"},
-        }
-        return self._search.judge(dataclasses.replace(mended, **changes)).verdict == "enough"
+    def _would_do(self, part: Part, **remedy: Any) -> bool:
+        """Tell whether the mended machine is enough with a part narrow again, and another remedy in its place."""
+        assert part.row is not None
+        rows = {**self._mended.rows, part.row: part.spec}
+        return self._search.judge(dataclasses.replace(self._mended, rows=rows, **remedy)).verdict == "enough"
 
     def _rounding_signs(self, part: Part, own: list[Operation], operations: list[Operation]) -> list[Sign]:
         cancellation, absorption = signs.cancellation(operations), signs.absorption(own, part.spec)
@@ -173,5 +177,7 @@ class Diagnosis:
         if not has_width(sampler):
             return Sign("sampler", f"no width helps: {sampler} is too far from the {sampler.law} law")
         if isinstance(sampler, Grid) and self._explains(error, narrow, uniform=Midpoints(sampler.width)):
-            return Sign("zero", f"a uniform is 0 too often: {sampler} gives it once in {2**sampler.width:,}")
+            return Sign(
+                "zero", f"a uniform is 0 too often: with {sampler.width} bits, once in {2**sampler.width:,} draws"
+            )
         return Sign("sampler", f"{sampler} has too few bits, which show most in its tails")

@@ -34,6 +34,12 @@ def grid_step(spec: Any, size: float) -> float:
     return math.ldexp(1.0, min(exponent, 1023))
 
 
+def _about(size: float, digits: int = 3) -> str:
+    """Spell a size to a few digits, and with no exponent if it is some hundreds or thousands."""
+    rounded = f"{size:.{digits}g}"
+    return f"{float(rounded):,.0f}" if 100 <= size < 1e6 else rounded
+
+
 def _usual(values: Floats) -> Floats:
     """Return each entry's median size over the steps. What is not finite counts as zero."""
     return np.asarray(np.median(np.nan_to_num(np.abs(values), posinf=0.0), axis=1))
@@ -67,8 +73,8 @@ def cancellation(operations: Sequence[Operation]) -> Sign | None:
     for sizes in _additions(operations):
         if 0 < sizes.result < _CANCELLED * sizes.larger and sizes.error > _MATERIAL * sizes.result:
             words = (
-                f"a difference cancels: values near {sizes.larger:.3g} leave about {sizes.result:.2g}, "
-                f"with an error of about {sizes.error:.2g}"
+                f"a difference cancels: two values near {_about(sizes.larger)} differ by about {sizes.result:.2g}, "
+                f"and rounding puts that off by {sizes.error:.2g}"
             )
             return Sign("cancellation", words, sizes.line)
     return None
@@ -81,7 +87,7 @@ def absorption(operations: Sequence[Operation], spec: Any) -> Sign | None:
         return None
     worst = min(lost, key=lambda sizes: sizes.smaller / grid_step(spec, sizes.result))
     words = (
-        f"a step is under one ulp: about {worst.smaller:.2g} is added to {worst.larger:.3g}, "
+        f"a step is under one ulp: about {worst.smaller:.2g} is added to {_about(worst.larger)}, "
         f"where the grid step is {grid_step(spec, worst.result):.2g}"
     )
     return Sign("absorption", words, worst.line)
@@ -97,7 +103,8 @@ def worst_sum(operations: Sequence[Operation], spec: Any) -> Sign:
     total = float(_usual(worst.right).max())
     step = grid_step(spec, total)
     start = "a sum stagnates" if term < 2 * step else "a sum gathers too much rounding error"
-    words = f"{start}: {worst.terms:,} terms of about {term:.2g} make {total:.3g}, where the grid step is {step:.2g}"
+    making = f"{worst.terms:,} terms of about {_about(term, 2)} make {_about(total)}"
+    words = f"{start}: {making}, where the grid step is {step:.2g}"
     return Sign("sum", words, worst.line)
 
 
