@@ -306,11 +306,12 @@ NAMED_FORMATS = {
     "binary128": FloatFormat(15, 112),
 }
 
-#: The names of IEEE 754 and of NumPy.
+#: The names of IEEE 754, of machine learning and of NumPy.
 _ALIASES = {
-    **dict.fromkeys(("binary16", "half"), "float16"),
-    **dict.fromkeys(("binary32", "single"), "float32"),
-    **dict.fromkeys(("binary64", "double"), "float64"),
+    **dict.fromkeys(("binary16", "fp16", "half"), "float16"),
+    **dict.fromkeys(("binary32", "fp32", "single"), "float32"),
+    **dict.fromkeys(("binary64", "fp64", "double"), "float64"),
+    "bf16": "bfloat16",
 }
 _COUNT = r"(-?\d{1,9})"
 #: ml_dtypes puts the width first.

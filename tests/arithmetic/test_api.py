@@ -37,6 +37,7 @@ def test_formats_have_the_range_of_their_definition(format):
         (" q8.24", "Q8.24"),
         ("E5M10", "float16"),
         ("binary32", "float32"),
+        *[("FP16", "float16"), ("bf16", "bfloat16"), ("fp32", "float32"), ("fp64", "float64")],
         *((name, np.dtype(name).name) for name in ("half", "single", "double")),
     ],
 )

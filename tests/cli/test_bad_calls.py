@@ -72,7 +72,7 @@ CALLS = [
     ("trace --bits float16", "to --format"),
     ("trace --format 16", "to --bits"),
     ("trace --row R=fp32", "--row R=fp32 is unknown"),
-    ("trace --accumulator=fp32", "--accumulator fp32 is unknown"),
+    ("trace --accumulator=fp33", "--accumulator fp33 is unknown"),
     ("trace --bits 9 --overflow ieee", "9 fraction bits are fixed point"),
     ("trace --body cube:2 --start 1/3,7/2", "--start 1/3,7/2 lies outside"),
     ("bias --no-coordinates", "--no-coordinates leaves nothing to judge; give --quantity too."),
