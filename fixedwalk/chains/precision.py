@@ -17,14 +17,12 @@ from fixedwalk.arithmetic.carriers.gmp import WideCarrier
 from fixedwalk.arithmetic.carriers.mpmath import MpmathCarrier
 from fixedwalk.arithmetic.rounding import Rounding
 
-__all__ = ["GUARD_BITS", "REFERENCES", "SPARE_BITS", "Precision", "distance_type", "for_this_thread", "square_roots"]
+__all__ = ["GUARD_BITS", "REFERENCES", "Precision", "distance_type", "for_this_thread", "square_roots"]
 
 #: ``auto`` takes the fastest reference that is accurate enough, and replays some steps in mpmath.
 REFERENCES = ("auto", "mpmath")
 #: The ideal side's own error stays this many bits below every row's grid step.
 GUARD_BITS = 12
-#: With fewer spare bits than this, redoing doubtful roundings costs more than a wider carrier would.
-SPARE_BITS = 9
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.api import operand
 from fixedwalk.arithmetic.carriers.base import Array, Carrier, approximate, exact_array
-from fixedwalk.arithmetic.carriers.compiled import DOUBLE, carrier_for
+from fixedwalk.arithmetic.carriers.compiled import DOUBLE, SPARE_BITS, carrier_for
 from fixedwalk.arithmetic.formats import FixedFormat, FloatFormat, Format
 from fixedwalk.arithmetic.rounding import Rounding
 from fixedwalk.programs.code import TABLE, Arena
@@ -30,8 +30,6 @@ from fixedwalk.samplers.streams import Addresses, Draws, Purpose
 
 __all__ = ["DrawTable", "FairBits", "FreshWords", "LiveQueue", "Tables", "WordTable", "drawn"]
 
-#: With fewer spare bits than this, redoing doubtful draws costs more than a wider carrier would.
-_SPARE_BITS = 9
 #: One long step may need ever new tables. Past this many entries, the old ones make room.
 _MOST_ENTRIES = 2**24
 #: A live generator that serves a step with branches is read this far ahead.
@@ -106,7 +104,7 @@ def _carrier_for(target: Target, rule: Rounding) -> Carrier:
     if rule.format is None or not target.carrier.compiled:
         return target.carrier
     # Two words decide nearly all that gmpy2 would, so long as the format fits them.
-    return carrier_for([rule], min(_SPARE_BITS - rule.format.step_exponent(0), DOUBLE.bits))
+    return carrier_for([rule], min(SPARE_BITS - rule.format.step_exponent(0), DOUBLE.bits))
 
 
 def drawn(target: Target, table: DrawTable, addresses: Addresses) -> tuple[Array, int]:

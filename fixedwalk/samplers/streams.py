@@ -23,7 +23,7 @@ from fixedwalk.arithmetic.carriers.compiled import SINGLE
 from fixedwalk.arithmetic.simd.memory import aligned_empty
 from fixedwalk.samplers.philox import Source, fill_uniforms, fill_words
 
-__all__ = ["MAX_ATTEMPTS", "MAX_CHAINS", "MAX_STEPS", "Addresses", "Draws", "Purpose"]
+__all__ = ["MAX_ATTEMPTS", "MAX_CHAINS", "MAX_STEPS", "Addresses", "Draws", "Purpose", "uniform_bits"]
 
 MAX_CHAINS = 2**32
 MAX_STEPS = 2**40
@@ -36,6 +36,11 @@ class Purpose:
     NORMAL, UNIFORM, START, INTEGER = range(4)
     #: Stochastic rounding uses this purpose and those after it, one for each place that rounds.
     ROUNDING = 8
+
+
+def uniform_bits(carrier: Carrier) -> int:
+    """Return the bits of a uniform number that give full relative accuracy in any tail that a carrier accepts."""
+    return carrier.bits + (47 if carrier.compiled else 160)
 
 
 @functools.lru_cache(maxsize=64)
@@ -126,8 +131,7 @@ class Draws:
 
     def source(self, bits: int | None, *, midpoint: bool = True, part: int = 0) -> Source:
         """Return where the numbers of `uniform` come from."""
-        # Enough for full relative accuracy in any tail that the carrier accepts.
-        enough = self.carrier.bits + (47 if self.carrier.compiled else 160)
+        enough = uniform_bits(self.carrier)
         if bits is None or not self.holds(bits):
             bits = min(bits or enough, enough)
         addresses = self.addresses

@@ -30,8 +30,10 @@ from fixedwalk.arithmetic.simd.memory import PAIR, aligned_empty
 from fixedwalk.arithmetic.simd.operations import Unit
 from fixedwalk.arithmetic.wide.numbers import own_settings
 
-__all__ = ["DOUBLE", "SINGLE", "CompiledCarrier", "carrier_for", "transposed"]
+__all__ = ["DOUBLE", "SINGLE", "SPARE_BITS", "CompiledCarrier", "carrier_for", "transposed"]
 
+#: With fewer spare bits than this, redoing doubtful roundings costs more than a wider carrier would.
+SPARE_BITS = 9
 #: Fewer doubts than this go straight to gmpy2, which is quicker than loading another kernel.
 _FEW = 128
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from fixedwalk.arithmetic.carriers.base import Array, Carrier, exact_array
-from fixedwalk.arithmetic.carriers.compiled import DOUBLE, SINGLE
+from fixedwalk.arithmetic.carriers.compiled import DOUBLE, SINGLE, SPARE_BITS
 from fixedwalk.arithmetic.carriers.gmp import WideCarrier
 from fixedwalk.arithmetic.formats import FixedFormat
 from fixedwalk.arithmetic.rounding import UNROUNDED
@@ -20,7 +20,7 @@ from fixedwalk.chains.ball.membership import FormatJudge
 from fixedwalk.chains.ball.rows import RULES
 from fixedwalk.chains.ball.walk import BallWalk
 from fixedwalk.chains.machine import Machine
-from fixedwalk.chains.precision import GUARD_BITS, SPARE_BITS, Precision
+from fixedwalk.chains.precision import GUARD_BITS, Precision
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
 

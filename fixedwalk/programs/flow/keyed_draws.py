@@ -8,12 +8,10 @@ from fixedwalk.programs.target import Target
 from fixedwalk.samplers.base import Sampler
 from fixedwalk.samplers.ideal import Exact
 from fixedwalk.samplers.normal import InverseCDF
+from fixedwalk.samplers.streams import uniform_bits
 from fixedwalk.samplers.uniform import Grid, Midpoints
 
 __all__ = ["holds_grid", "kernel_fields", "lattice_bits"]
-
-#: As in `Draws.uniform`, so many bits beyond a carrier's give full accuracy in any tail.
-_TAIL_BITS = 47
 
 
 def lattice_bits(sampler: Sampler) -> int | None:
@@ -40,7 +38,7 @@ def kernel_fields(target: Target, law: str, rule: Rounding) -> dict[str, int]:
     if not (known and carrier.compiled and can_round):
         return {"referred": True}
 
-    enough = carrier.bits + _TAIL_BITS
+    enough = uniform_bits(carrier)
     bits = enough if target.ideal else min(getattr(sampler, "width", enough), enough)
     midpoint = target.ideal or not isinstance(sampler, Grid)
     return {"bits": bits, "midpoint": midpoint, "unrounded": unrounded}
