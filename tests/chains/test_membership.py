@@ -123,3 +123,15 @@ def test_rows_far_from_the_centre_still_count_for_points_that_reach_them():
     expected = (points @ A.T <= b).all(axis=1)
     assert (Judge(fw.Polytope(A, b)).all(points) == expected).all()
     assert ((points @ A[:100].T <= b[:100]).all(axis=1) & ~expected).sum() > 500
+
+
+@pytest.mark.parametrize(("rows", "n"), [(9, 2), (70, 7), (200, 49)])
+def test_the_first_look_allows_for_its_rounding_at_any_distance_from_the_centre(rows, n):
+    rng = np.random.default_rng(n)
+    A = np.vstack([rng.normal(size=(rows, n)), np.eye(n) + 0.1, -np.eye(n) - 0.1]) * np.geomspace(1, 1e-4, n)
+    directions = rng.normal(size=(3000, n)) * np.geomspace(1, 1e4, n) ** rng.random((3000, 1))
+    on_boundary = directions / (directions @ A.T).max(axis=1, keepdims=True)
+    # Float64 settles these, and whole numbers of 16 bits cannot settle most.
+    shifts = rng.choice([-1, 1], 3000) * 10 ** rng.uniform(-9, -1, 3000)
+    judge = Judge(fw.Polytope(A, np.ones(len(A))))
+    assert np.array_equal(judge.all(on_boundary * (1 + shifts[:, None])), shifts < 0)

@@ -157,6 +157,7 @@ MACHINES = [
     {"membership": "Q5.5", "accumulator": "exact"},
     {"membership": "Q2.6", "overflow": "wrap"},
     {"membership": "float64"},
+    {"membership": "Q3.6"},
 ]
 
 

@@ -27,9 +27,10 @@ from fixedwalk.arithmetic.simd.lanes import (
     maximum,
     rarely,
     rotated,
+    usually,
 )
 from fixedwalk.arithmetic.simd.memory import constant, load, load_row, padded_row, store
-from fixedwalk.bodies.contains.short_products import add_products, no_sums, scaled_sums
+from fixedwalk.bodies.contains.short_products import add_products, no_sums, reaches, scaled_sums
 from fixedwalk.support.jit import Function, compiled_form, inlined, jitable, lean_kernel
 
 __all__ = [
@@ -54,10 +55,13 @@ OUTSIDE, INSIDE, UNDECIDED = range(3)
 BOX, HALFSPACES, DIAGONAL, QUADRIC = range(4)
 #: Rows in one panel of the first look.
 PANEL = 4 * WIDTH
-#: The first look takes rows and points as whole vectors of this length. Entries fit 16 bits, and dot products 32.
+#: The first look takes rows and points as whole vectors up to this length: entries fit 16 bits, and dot products 32.
 WHOLE_LENGTH = 32_000.0
 #: Adding this leaves the nearest whole number in a float64's lowest bits.
 _TO_WHOLE = 1.5 * 2.0**52
+#: The `length` that stands for `WHOLE_LENGTH` in a point, and the factor that makes an offset so. It serves points that
+#: are no longer, down to a `least_square`.
+_GAUGE = np.dtype([("length", np.float64), ("stretch", np.float64), ("least_square", np.float64)])
 
 
 class AnyScreen(Protocol):
@@ -91,7 +95,7 @@ class Screen(NamedTuple):
     panels: NDArray[np.uint32]
     pairs: NDArray[np.intp]
     ends: NDArray[np.intp]
-    #: The first look's greatest error, as a share of the point's distance from the origin.
+    #: The first look's greatest error, as a share of the gauge's length.
     coarseness: float
     #: The rows' distances from the origin, negated and times `scale`. Each panel has four rows of them.
     heads: NDArray[np.float32]
@@ -99,10 +103,11 @@ class Screen(NamedTuple):
     clearances: NDArray[np.float64]
     scale: float
     #: The rest is scratch space: the point's offset from the origin; the same in whole numbers, by ones and by twos;
-    #: and how far it is beyond each row of a panel.
+    #: their gauge; and how far the point is beyond each row of a panel.
     offset: NDArray[np.float64]
     wholes: NDArray[np.uint16]
     whole_pairs: NDArray[np.uint32]
+    gauge: NDArray[Any]
     excesses: NDArray[np.float32]
 
     def for_this_thread(self) -> Screen:
@@ -122,6 +127,7 @@ def scratch_fields(dimension: int) -> dict[str, Any]:
         "offset": padded_row(dimension),
         "wholes": wholes,
         "whole_pairs": wholes.view(np.uint32),
+        "gauge": np.array([(0.0, 0.0, math.inf)], _GAUGE),
         "excesses": padded_row(PANEL, np.float32),
     }
 
@@ -217,24 +223,39 @@ def _excesses(screen: Screen, panel: int, unit: float) -> tuple[Vector, ...]:
 
 
 @inlined
+def _fit_gauge(screen: Screen, square: float) -> None:
+    """Make the gauge a little longer than the root of `square`, unless it is so already. Roots are slow."""
+    gauge = screen.gauge[0]
+    if usually(gauge.least_square <= square <= gauge.length * gauge.length):
+        return
+    # In few dimensions the point's distance changes quickly, and the first look has accuracy to spare.
+    room = 1.05 + 16 / screen.matrix.shape[1]
+    gauge.length = math.sqrt(square) * room + 2.0**-60
+    gauge.least_square = square / (room * room)
+    gauge.stretch = screen.scale * WHOLE_LENGTH / gauge.length
+
+
+@inlined
 def _halfspaces(screen: Screen, squares: Vector, fuzz: float, slack: float) -> int:
     """Look at all rows roughly, a panel at a time. `squares` add up to the square of the offset times `scale`."""
     n = screen.matrix.shape[1]
-    length = math.sqrt(first(lane_sum(squares))) + 2.0**-60
+    square = first(lane_sum(squares))
+    _fit_gauge(screen, square)
+    length, stretch = screen.gauge[0].length, screen.gauge[0].stretch
     margin = length * screen.coarseness + slack * screen.scale * n if length < 2.0**100 else math.inf
-    stretch = screen.scale * WHOLE_LENGTH / length
     for start in range(0, n, WIDTH):
         store(screen.wholes, 0, start, as_words(fma(load(screen.offset, 0, start), stretch, _TO_WHOLE)))
 
     verdict = INSIDE
     for panel in range(len(screen.ends) - 1):
-        if length + margin < screen.clearances[panel]:
+        clear = screen.clearances[panel] - margin
+        if clear > 0.0 and square < clear * clear:
             break
         a, b, c, d = _excesses(screen, panel, length * WHOLE_LENGTH**-2)
-        worst = high(maximum(maximum(a, b), maximum(c, d)))
-        if any_of(worst > margin):
+        worst = maximum(maximum(a, b), maximum(c, d))
+        if margin < 2.0**100 and any_of(reaches(worst, margin)):
             return OUTSIDE
-        if rarely(~(worst < -margin)):
+        if rarely(reaches(worst, -margin)):
             for quarter, excess in enumerate((a, b, c, d)):
                 store(screen.excesses, 0, quarter * WIDTH, high(excess))
             found = _near_rows(screen, panel, margin, fuzz, slack)

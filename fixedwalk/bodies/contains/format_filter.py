@@ -13,10 +13,19 @@ from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.carriers.base import Array
 from fixedwalk.arithmetic.simd.correct_rounding import Registers, is_extreme
-from fixedwalk.arithmetic.simd.lanes import WIDTH, Vector, any_of, as_words, rarely
-from fixedwalk.arithmetic.simd.memory import constant, load, store
+from fixedwalk.arithmetic.simd.lanes import WIDTH, Vector, any_of, as_words, high, rarely
+from fixedwalk.arithmetic.simd.memory import constant, load, load_row, store
 from fixedwalk.arithmetic.simd.operations import add, convert, multiply
 from fixedwalk.arithmetic.simd.partial_sums import Parts, total_in_parts
+from fixedwalk.arithmetic.simd.quick import (
+    is_quick,
+    no_peak,
+    quick_failed,
+    quick_peak,
+    quick_product,
+    quick_rule,
+    quick_sum,
+)
 from fixedwalk.bodies.contains.fast_filter import BOX, DIAGONAL, HALFSPACES, INSIDE, OUTSIDE, UNDECIDED, locates_by
 from fixedwalk.support.jit import inlined, jitable
 
@@ -68,6 +77,15 @@ def _dots(screen: FormatScreen, factors: Array) -> Vector:
     """Return the point's dot product with each lane of some factors."""
     ar = Registers(screen.rules, screen.tally, 0)
     point, scratch = screen.columns[0], screen.columns[2]
+    if is_quick(ar, _ACCUMULATOR) and screen.order.parts == 1 and not screen.order.fused:
+        quick = quick_rule(ar, _ACCUMULATOR)
+        total, peak = high(0.0), no_peak()
+        for k in range(len(factors)):
+            product = quick_product(quick, load_row(factors, k), load_row(point, k))
+            total = quick_sum(quick, total, product)
+            peak = quick_peak(quick, quick_peak(quick, peak, product), total)
+        if not quick_failed(quick, peak):
+            return convert(ar, _RESULT, total, as_words(0.0))
     total = total_in_parts(ar, _ACCUMULATOR, screen.order, factors, point, scratch, screen.noise, screen.noise)
     return convert(ar, _RESULT, total, as_words(0.0))
 

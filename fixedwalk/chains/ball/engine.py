@@ -85,9 +85,12 @@ class BallEngine(Engine):
     def block_shape(self, chains: int, steps: int, reference: Carrier | None) -> BlockShape:
         coordinates = _coordinates_per_block(self.setup, reference or self.precision.carrier)
         items = max(coordinates // (2 if reference else 1) // (self.dimension + 4), 1)
+        if steps > items:
+            # A short last block would cost as much Python as a full one.
+            items = math.ceil(steps / round(steps / items))
         if items >= WIDTH:
             # An odd number of vectors keeps the rows of a block from competing for the same cache sets.
-            items = (items // WIDTH | 1) * WIDTH
+            items = (math.ceil(items / WIDTH) | 1) * WIDTH
         # A block fetches all its uniforms first. If both samplers are one generator, it must hold just one chain.
         both_live = all(isinstance(sampler, BlackBox) for sampler in self.machine.samplers)
         return BlockShape(chains=1 if both_live else max(items // steps, 1), steps=items)

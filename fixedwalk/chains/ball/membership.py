@@ -99,9 +99,11 @@ class FormatJudge:
             else:
                 kind, matrix = QUADRIC, form
             vectors = [center, diagonal]
+        # The terms of a sum are products that the accumulator has rounded.
+        accumulator = replace(rules.accumulator, aligned=rules.accumulator.format is not None)
         return FormatScreen(
             kind=kind,
-            rules=rule_records(rules.result, rules.accumulator),
+            rules=rule_records(rules.result, accumulator),
             order=rules.in_parts(products=True) or Parts(PAIRWISE if rules.pairwise else 1, True, False),
             panels=_whole_vectors(matrix).reshape(-1, WIDTH, n).transpose(0, 2, 1).copy(),
             vectors=np.array(vectors),

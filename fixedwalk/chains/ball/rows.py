@@ -113,14 +113,11 @@ def propose(
 
 
 @inlined
-def move(
-    ar: Unit, screen: Any, states: Array, chain: int, steps: Array, noise: NDArray[np.uint32], item: int, y: Array
-) -> int:
+def move(ar: Unit, screen: Any, x: Array, steps: Array, noise: NDArray[np.uint32], item: int, y: Array) -> int:
     """Compute y = x + W for one item and tell where it lies: Y is y if that is inside, and otherwise x.
 
-    Here arrays have a column for each coordinate.
+    Here arrays have a column for each coordinate, and x and y have one row.
     """
     for start in range(0, y.shape[1], span()):
-        x, step = load(states, chain, start), load(steps, item, start)
-        store(y, 0, start, add(ar, Y, x, step, noise_at(noise, item, start)))
+        store(y, 0, start, add(ar, Y, load(x, 0, start), load(steps, item, start), noise_at(noise, item, start)))
     return locate(screen, y, 0, None, 0.0)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,15 +27,15 @@ __all__ = ["ACCEPTED", "MOVED", "BallRunner", "Mover"]
 
 #: Flags of what the implemented side did at one step.
 ACCEPTED, MOVED = 1, 2
+#: Scratch rows for the state x and the proposed y. Kernels take whole vectors, which are quicker to read back.
+Points: TypeAlias = tuple[Array, Array]
 
 
 @inlined
-def _checked_move(
-    ar: Unit, screen: Any, states: Array, chain: int, steps: Array, noise: NDArray[np.uint32], item: int, y: Array
-) -> int:
+def _checked_move(ar: Unit, screen: Any, x: Array, steps: Array, noise: NDArray[np.uint32], item: int, y: Array) -> int:
     """Do as `move`, but if anything is in doubt count nothing and answer undecided."""
     counted = load(ar.tally, Y, 0)
-    verdict = move(ar, screen, states, chain, steps, noise, item, y)
+    verdict = move(ar, screen, x, steps, noise, item, y)
     if rarely(load(ar.tally, len(ar.tally) - 1, 0) != 0) or verdict == UNDECIDED:
         store(ar.tally, Y, 0, counted)
         store(ar.tally, len(ar.tally) - 1, 0, 0)
@@ -44,14 +44,20 @@ def _checked_move(
 
 
 @inlined
-def _take_point(states: Array, chain: int, y: Array) -> int:
-    """Make y the chain's state, and return the step's flags."""
+def _take_point(x: Array, y: Array) -> int:
+    """Make y the state, and return the step's flags."""
     changed = False
     for start in range(0, y.shape[1], span()):
         point = load(y, 0, start)
-        changed |= any_of(point != load(states, chain, start))
-        store(states, chain, start, point)
+        changed |= any_of(point != load(x, 0, start))
+        store(x, 0, start, point)
     return ACCEPTED | MOVED if changed else ACCEPTED
+
+
+@inlined
+def _copy_row(source: Array, row: int, target: Array, place: int) -> None:
+    for start in range(0, source.shape[1], span()):
+        store(target, place, start, load(source, row, start))
 
 
 class _Course(NamedTuple):
@@ -69,26 +75,31 @@ class _Course(NamedTuple):
 
 
 @lean_kernel
-def _advance(ar: Unit, screen: Any, states: Array, course: _Course, item: int, stop: int, y: Array) -> int:
+def _advance(ar: Unit, screen: Any, states: Array, course: _Course, item: int, stop: int, points: Points) -> int:
     """Take the steps of the items from `item` to `stop`, and return the first that is undecided, or `stop`."""
     steps, noise, stalled, first, length, thin, draws, events = course
+    x, y = points
     while item < stop:
         chain = item // length
         end = min(stop, (chain + 1) * length)
         step = first + item % length
         kept = chain * (len(draws) // len(states)) + step // thin - first // thin
         due = item + thin - 1 - step % thin
+
+        _copy_row(states, chain, x, 0)
         while item < end:
-            verdict = OUTSIDE if stalled[item] else _checked_move(ar, screen, states, chain, steps, noise, item, y)
+            verdict = OUTSIDE if stalled[item] else _checked_move(ar, screen, x, steps, noise, item, y)
             if verdict == UNDECIDED:
-                return item
-            events[item] = _take_point(states, chain, y) if verdict == INSIDE else 0
+                break
+            events[item] = _take_point(x, y) if verdict == INSIDE else 0
             if item == due:
-                for start in range(0, y.shape[1], span()):
-                    store(draws, kept, start, load(states, chain, start))
+                _copy_row(x, 0, draws, kept)
                 kept += 1
                 due += thin
             item += 1
+        _copy_row(x, 0, states, chain)
+        if item < end:
+            break
     return item
 
 
@@ -102,8 +113,8 @@ class Mover:
         self._screen = screen if carrier.compiled else None
         self._slow = carrier.interpreter(proposer.roundings)
         self._fast = carrier.unit(proposer.roundings, WIDTH)
-        self._slow_y = np.empty((1, n), carrier.dtype)
-        self._fast_y = padded_row(n, carrier.dtype)
+        self._slow_points = np.empty((1, n), carrier.dtype), np.empty((1, n), carrier.dtype)
+        self._fast_points = padded_row(n, carrier.dtype), padded_row(n, carrier.dtype)
 
     def advance(
         self, states: Array, rows: Proposals, noise: NDArray[np.uint32], draws: Array, first: int = 0, thin: int = 1
@@ -122,10 +133,12 @@ class Mover:
         while item < items:
             stop = items
             if self._screen is not None:
-                item = _advance(self._fast, self._screen, states, course, item, stop, self._fast_y)
+                item = _advance(self._fast, self._screen, states, course, item, stop, self._fast_points)
                 stop = min(item + 1, items)
             if item < stop:
-                item = self._carrier.run(_advance, self._slow, self._judge, states, course, item, stop, self._slow_y)
+                item = self._carrier.run(
+                    _advance, self._slow, self._judge, states, course, item, stop, self._slow_points
+                )
 
         rows.overflows["membership"] += self._judge.overflows - overflows_before
         for unit in (self._slow, self._fast):
