@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fixedwalk.arithmetic.carriers.base import NO_NOISE, Array, Carrier, approximate, in_doubt
-from fixedwalk.arithmetic.carriers.compiled import SINGLE
 from fixedwalk.arithmetic.formats import MAX_BITS
 from fixedwalk.arithmetic.rounding import UNROUNDED, Rounding
 from fixedwalk.arithmetic.simd.lanes import WIDTH
@@ -72,7 +71,7 @@ class Quantiles(Estimate):
 
     def rounded(self, carrier: Carrier, rounding: Rounding, noise: Array | None = None) -> tuple[Array, int, int]:
         draws = self._draws
-        if self.law != "normal" or carrier is not SINGLE or draws.picked is not None:
+        if self.law != "normal" or not draws.plain:
             return super().rounded(carrier, rounding, noise)
         out = aligned_empty((draws.positions, len(draws.addresses)))
         tally = np.zeros((2, WIDTH), np.uint32)

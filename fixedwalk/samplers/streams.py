@@ -125,6 +125,11 @@ class Draws:
         """1 for values at odd positions and 0 for the rest, in a shape that broadcasts to the block's."""
         return np.arange(self.positions)[:, None] % 2 if self.picked is None else self.picked[None] % 2
 
+    @property
+    def plain(self) -> bool:
+        """Whether a kernel of one word can draw the block from its `source`. A subclass has numbers of its own."""
+        return type(self) is Draws and self.carrier is SINGLE and self.picked is None
+
     def holds(self, bits: int | None) -> bool:
         """Tell whether `uniform` is exact for this many bits. If not, it errs by less than an operation."""
         return bits is not None and (not self.carrier.compiled or bits <= self.carrier.bits + 3)
