@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import functools
 import math
 import numbers
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import InitVar, dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from fixedwalk.arithmetic.formats import MAX_BITS, FixedFormat, FloatFormat, Format, HlsFormat, parse_format
 from fixedwalk.arithmetic.modes import OVERFLOW_MODES, ROUNDING_MODES, SUBNORMALS
@@ -27,6 +29,8 @@ from fixedwalk.support.errors import InputError
 from fixedwalk.support.results import frozen
 
 __all__ = ["Machine", "check_machine"]
+
+Class = TypeVar("Class", bound=type[Any])
 
 _DEFAULT_BITS = 16
 
@@ -92,6 +96,36 @@ def _plain(value: Any) -> Any:
     return value if value is None or isinstance(value, int) else str(value)
 
 
+def _argument(value: Any, name: str, parse: Callable[[str], Any]) -> Any:
+    """Return the name of a format or a sampler if that makes the same one, and otherwise the object itself."""
+    with contextlib.suppress(InputError):
+        if parse(name) == value:
+            return name
+    return value
+
+
+def _example(meant: Any) -> str:
+    """Return a call of `Machine`, with the format that the user seems to have meant."""
+    name = "float16"
+    with contextlib.suppress(InputError):
+        name = "exact" if isinstance(meant, str) and meant == "exact" else parse_format(meant).name
+    return f"Machine(format={name!r})"
+
+
+def _explaining_keywords(cls: Class) -> Class:
+    """Make a machine's constructor refuse a setting with no keyword in the user's terms, and keep its signature."""
+    initialise = cls.__init__
+
+    @functools.wraps(initialise)
+    def checked(self: Any, *unnamed: Any, **settings: Any) -> None:
+        if unnamed:
+            raise InputError(f"{shown(unnamed[0])} has no keyword; name each setting, as in {_example(unnamed[0])}.")
+        initialise(self, **settings)
+
+    cls.__init__ = checked
+    return cls
+
+
 class _ImpliedMode(str):
     """A rounding mode that the formats implied. As an object of its own, it can be told from an equal one given."""
 
@@ -103,7 +137,8 @@ class _Place(NamedTuple):
     row: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@_explaining_keywords
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Machine:
     """Number formats, rounding, and the samplers that stand in for N(0,1) and U(0,1).
 
@@ -135,6 +170,8 @@ class Machine:
     --------
     >>> Machine(format="bfloat16", rows={"R": "float32"}).samplers[0].name
     'inverse-cdf:8'
+    >>> Machine(bits=12, rounding="stochastic", fused=False)
+    Machine(bits=12, rounding='stochastic')
     """
 
     bits: int | None = None
@@ -184,6 +221,22 @@ class Machine:
             implied = self._common_mode()
             vars(self).update(rounding=implied, _implied=implied)
         self._check_modes()
+
+    def __repr__(self) -> str:
+        """Spell the call that makes this machine, without the settings that have their defaults."""
+        settings = {item.name: getattr(self, item.name) for item in dataclasses.fields(self)}
+        defaults = {name: getattr(Machine, name, {}) for name in settings}
+        settings.update({name: dict(value) for name, value in settings.items() if isinstance(value, Mapping)})
+        settings["rounding"] = self._given_rounding and str(self._given_rounding)
+        for sampler in (self.normal, self.uniform):
+            parse = functools.partial(parse_sampler, law=sampler.law)
+            settings[sampler.law] = _argument(sampler, sampler.name, parse)
+        for (place, format), spelling in vars(self)["_spellings"].items():
+            home = settings if place.row is None else settings["rows"]
+            home[place.setting if place.row is None else place.row] = _argument(format, spelling, parse_format)
+
+        arguments = [f"{name}={value!r}" for name, value in settings.items() if value != defaults[name]]
+        return f"{type(self).__name__}({', '.join(arguments)})"
 
     def _specs(self) -> dict[_Place, Any]:
         """Return what stands in each place that takes a format."""
@@ -403,6 +456,9 @@ class Machine:
         for sampler in (self.normal, self.uniform):
             if sampler != parse_sampler(getattr(Machine, sampler.law), sampler.law):
                 chosen.append(f"the {sampler.law} sampler {sampler}")
+            elif self.format == "exact":
+                # Where nothing rounds, even the usual sampler is a source of error worth naming.
+                chosen.append(f"the {sampler.law} sampler {sampler.at_width(self.width)}")
 
         if self.format is None:
             return " and ".join([f"fixed point with {self.bits} fraction bits", *chosen])
@@ -413,5 +469,5 @@ class Machine:
 def check_machine(machine: Any) -> Machine:
     """Return a ``machine=`` argument, or the default machine for None."""
     if machine is not None and not isinstance(machine, Machine):
-        raise InputError(f"machine={shown(machine)} is no Machine; give one like Machine(bits=16).")
+        raise InputError(f"machine={shown(machine)} is no Machine; give one like {_example(machine)}.")
     return machine or Machine()
