@@ -47,6 +47,18 @@ def verdict_clause(subject: str, verdict: str, findings: Sequence[Finding], valu
     return f"{subject} cannot be judged from {values}, since it takes at least 1,000"
 
 
+def _bits_clause(result: Audit) -> str | None:
+    """Say if the effective bits that were asked for are lacking, or not confirmed."""
+    if result.min_bits is None:
+        return None
+    asked = f"the {result.min_bits:g} effective bits asked for"
+    if result.effective_bits is not None and not result.enough_bits:
+        return f"it has fewer than {asked}"
+    if result.confirmed_bits is None or result.confirmed_bits < min(result.min_bits, result.effective_bits or 0):
+        return f"these values cannot confirm {asked}"
+    return None
+
+
 def _answer(result: Audit) -> str:
     if result.exact:
         clauses = [f"The law of {result.source} is within {at_most(result.prohorov.upper)} of the ideal one (proved)"]
@@ -54,8 +66,8 @@ def _answer(result: Audit) -> str:
     else:
         subject = _UNNAMED.get(result.source, result.source)
         clauses = [verdict_clause(subject, result.verdict, result.findings, counted(result.samples, "value"))]
-    if not result.enough_bits:
-        clauses.append(f"it has fewer than the {result.min_bits:g} effective bits asked for")
+    if shortfall := _bits_clause(result):
+        clauses.append(shortfall)
     if result.fitness:
         clauses.append(_FITNESS_CLAUSES[result.fitness.verdict])
     return f"{'; '.join(clauses)}."
@@ -80,7 +92,7 @@ def _bits(result: Audit) -> str | None:
     if confirmed is None:
         return None
     if confirmed != result.effective_bits:
-        return f"at least {math.floor(confirmed)} (these values can confirm no more)"
+        return f"at least {math.floor(confirmed)} (a larger sample could show more)"
     return f"{confirmed:.1f} ({result.bits_basis})" if result.bits_basis else f"{confirmed:.1f}"
 
 

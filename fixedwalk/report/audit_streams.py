@@ -22,7 +22,7 @@ __all__ = ["page", "plot"]
 def page(result: StreamsAudit) -> Page:
     """Lay out the verdict and the findings."""
     values = f"{counted(result.samples, 'value')} from each of {counted(len(result.names), 'stream')}"
-    answer = verdict_clause(f"The set of streams of {result.source}", result.verdict, result.findings, values)
+    answer = verdict_clause(f"The set of streams from {result.source}", result.verdict, result.findings, values)
     facts = [
         ("streams", f"{len(result.names):,}, from {result.names[0]} to {result.names[-1]}"),
         ("values", f"{result.samples:,} of each, of type {result.type}"),

@@ -9,7 +9,7 @@ from fixedwalk.report.bound import THEOREM_WORDS
 from fixedwalk.report.figures import BLUE, GREEN, RED, new_figure
 from fixedwalk.report.page import Fact, Page, PageTable
 from fixedwalk.report.runs import lam_words, machine_facts, row_label, walk_fact, walk_name
-from fixedwalk.report.wording import at_most, counted, listed, number, percent
+from fixedwalk.report.wording import at_most, counted, listed, number, percent, unit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -17,14 +17,9 @@ if TYPE_CHECKING:
     from fixedwalk.experiments.bits.path import RequiredBits
     from fixedwalk.experiments.bits.per_row import PerRow
 
-__all__ = ["ANSWER_COLOURS", "page", "plot", "unit", "width_facts"]
+__all__ = ["ANSWER_COLOURS", "page", "plot", "width_facts"]
 
 ANSWER_COLOURS = {"proved": GREEN, "measured": BLUE, "too_few": RED}
-
-
-def unit(floating: bool) -> str:
-    """Say what a width counts."""
-    return "significand bits" if floating else "fraction bits"
 
 
 def width_facts(template: str | None, machine: Mapping[str, Any]) -> list[Fact]:
@@ -45,7 +40,8 @@ def _goal(result: RequiredBits) -> str:
     within = f"within {result.epsilon:g} of the"
     if result.tau is None:
         return f"a run of {counted(result.steps, 'step')} {within} ideal run"
-    return f"a chain that mixes in {counted(result.tau, 'step')} {within} stationary law"
+    chain = f"a chain that mixes in {counted(result.tau, 'step')}"
+    return f"{chain} {within} stationary law from step {number(result.steps)} on"
 
 
 def _per_row_clause(rows: PerRow) -> str:
@@ -63,6 +59,8 @@ def _answer(result: RequiredBits) -> str:
     if widths:
         least, basis = widths[0]
         parts = [f"{least} {unit(result.floating)} are enough to keep {_goal(result)} ({basis})"]
+    elif result.witness is None:
+        return f"No width is shown to be enough to keep {_goal(result)}: {result.measured_cause}."
     else:
         parts = [f"No width is shown to be enough to keep {_goal(result)}"]
 

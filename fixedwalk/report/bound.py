@@ -6,10 +6,11 @@ import dataclasses
 import math
 from typing import TYPE_CHECKING
 
+from fixedwalk.arithmetic.formats import FloatFormat, parse_format
 from fixedwalk.report.figures import new_figure
 from fixedwalk.report.page import Fact, Page, PageTable
 from fixedwalk.report.runs import machine_facts, row_label, walk_fact
-from fixedwalk.report.wording import at_most, counted, number
+from fixedwalk.report.wording import at_most, counted, number, unit
 from fixedwalk.theory.bound import ProvedBound
 from fixedwalk.theory.proved_bits import ProvedBits
 
@@ -53,11 +54,16 @@ def _bound_answer(bound: ProvedBound) -> str:
     return f"It is proved that {run} stays within {distance} of the ideal run."
 
 
+def _is_floating(bound: ProvedBound) -> bool:
+    format = bound.machine and bound.machine["format"]
+    return isinstance(format, str) and format != "exact" and isinstance(parse_format(format), FloatFormat)
+
+
 def _bits_answer(result: ProvedBits) -> str:
-    goal = f"for a run of {counted(result.steps, 'step')} to stay within {number(result.epsilon)} of the ideal run"
+    goal = f"for a run of {counted(result.steps, 'step')} to stay within {result.epsilon:g} of the ideal run"
     if result.bits is None:
         return f"No width is proved enough {goal}, which does not show harm."
-    return f"{result.bits} bits are proved enough {goal}."
+    return f"{result.bits} {unit(_is_floating(result.bound))} are proved enough {goal}."
 
 
 def _tables(bound: ProvedBound) -> list[PageTable]:

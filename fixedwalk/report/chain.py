@@ -31,7 +31,7 @@ def _distance(value: float) -> str:
 
 
 def _answer(result: ChainComparison) -> str:
-    near = f"within {number(result.epsilon)} of the ideal stationary law"
+    near = f"within {result.epsilon:g} of the ideal stationary law"
     if result.guaranteed or result.bound <= result.epsilon:
         start = result.t_epsilon if result.guaranteed else result.bound_from
         return f"Proved: the perturbed chain is {near} from step {number(start)} on."

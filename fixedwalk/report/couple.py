@@ -9,7 +9,7 @@ import numpy as np
 from fixedwalk.report.bound import bound_line
 from fixedwalk.report.figures import new_figure, survival_curve
 from fixedwalk.report.page import Fact, Page, PageTable
-from fixedwalk.report.runs import lam_words, reference_fact, run_page, run_title
+from fixedwalk.report.runs import lam_words, parting_words, reference_fact, run_page, run_title
 from fixedwalk.report.wording import at_most, counted, number, percent
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def _finding(result: Coupling) -> str:
     runs = f"{parted:,} of {counted(result.chains, 'run')} of {counted(result.steps, 'step')}"
     parting = f"{runs} parted from the ideal chain"
     if result.whole_run_upper >= 1:
-        return f"{parting}, which gives no bound on the distance between them and does not show harm (measured)"
+        return f"{parting}; the distance between whole runs could not be bounded, which does not show harm (measured)"
     distance = f"the distance between whole runs is at most {at_most(result.whole_run_upper)}"
     return f"{parting}, and {distance} (measured, at {percent(result.confidence)} confidence)"
 
@@ -49,11 +49,10 @@ def _partings_by_step(result: Coupling) -> PageTable:
 
 def _facts(result: Coupling) -> list[Fact]:
     pairs = f"{counted(result.chains, 'pair')} of {counted(result.steps, 'step')}"
-    causes = ", ".join(f"{cause} {count:,}" for cause, count in result.parted.items() if count) or "none"
     facts = [
         ("run", f"{pairs}, {result.coupling} coupling, {lam_words(result.lam, result.spreads)}"),
         reference_fact(result),
-        ("partings", causes),
+        ("partings", parting_words(result.parted)),
         ("together", f"mean distance {number(result.mean_together)}, greatest {number(result.max_together)}"),
     ]
     if (cost := result.steering) is not None:

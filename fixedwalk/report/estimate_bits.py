@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 from fixedwalk.report.bias import asked_facts, draw_intervals, worst_interval
 from fixedwalk.report.bias_by_format import format_table
-from fixedwalk.report.bits import unit, width_facts
+from fixedwalk.report.bits import width_facts
 from fixedwalk.report.figures import new_figure
 from fixedwalk.report.page import Page, PageTable
 from fixedwalk.report.runs import walk_fact
+from fixedwalk.report.wording import unit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fixedwalk.report.bits import ANSWER_COLOURS, unit
+from fixedwalk.report.bits import ANSWER_COLOURS
 from fixedwalk.report.figures import new_figure
 from fixedwalk.report.page import Fact, Page, PageTable
 from fixedwalk.report.runs import own_modes, row_label
-from fixedwalk.report.wording import counted, number
+from fixedwalk.report.wording import counted, number, unit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -52,15 +52,22 @@ def _title(result: Sweep) -> str:
 def finding(result: Sweep) -> str:
     """Say how the measured widths grow, as a clause."""
     known = [point for point in result.successes if point["measured"] is not None]
-    dimensions = counted(len({point["dimension"] for point in known}), "dimension")
+    with_width = {point["dimension"] for point in known}
+    without = {point["dimension"] for point in result.successes} - with_width
+    dimensions = counted(len(with_width), "dimension")
+    if not known:
+        return "No width was measured to be enough in any dimension"
     if result.fit is None:
-        return f"A width was found in {dimensions}, which is too few to tell how bits grow"
+        return f"A width was measured in {dimensions}, which is too few to tell how bits grow"
     basis = f"estimated from {dimensions}"
     if extrapolated := sum(bool(point["extrapolated"]) for point in known):
         basis += f", with {counted(extrapolated, 'width')} extrapolated"
     growth = _VERDICT_WORDS[result.fit.verdict]
     if result.fit.verdict == "logarithmic":
         growth += f": {result.fit.slope:.1f} more each time the dimension n doubles"
+    if without:
+        gaps = f"No width was measured to be enough in {counted(len(without), 'dimension')}"
+        growth = f"{gaps}; in the others, {growth[0].lower()}{growth[1:]}"
     return f"{growth} ({basis})"
 
 

@@ -22,6 +22,7 @@ __all__ = [
     "lam_words",
     "machine_facts",
     "own_modes",
+    "parting_words",
     "reference_fact",
     "row_label",
     "run_page",
@@ -29,6 +30,15 @@ __all__ = [
     "walk_fact",
     "walk_name",
 ]
+
+_START_WORDS = {"spread": "random starts", "center": "starting at the centre"}
+#: The ball walk's causes of parting. Those of a user's chain name a place in its step.
+_PARTING_WORDS = {
+    "void": "where only one side drew its normals again",
+    "verdict": "where only one side accepted its move",
+    "mirror": "where the ideal side could not propose the same point",
+    "offset": "where the sides were too far apart to steer",
+}
 
 
 def row_label(name: str) -> str:
@@ -48,9 +58,9 @@ def walk_fact(walk: Mapping[str, Any]) -> Fact:
         return "chain", f"{walk['chain']}, {size}"
     if walk["dimension"] < walk["ambient_dimension"]:
         size += f" of {walk['ambient_dimension']:,}"
-    start = walk["start"] if isinstance(walk["start"], str) else "given"
+    start = _START_WORDS[walk["start"]] if isinstance(walk["start"], str) else "starting at a given point"
     grid = "" if walk["coordinates"] == Body.coordinates else f"; the grid lies in {walk['coordinates']}"
-    return "walk", f"{walk['body']}, {size}, radius {walk['radius']:.4g}, start {start}{grid}"
+    return "walk", f"{walk['body']}, {size}, radius {walk['radius']:.4g}, {start}{grid}"
 
 
 def _beside(given: str | None, settled: str) -> str:
@@ -118,6 +128,12 @@ def machine_facts(machine: Mapping[str, Any]) -> list[Fact]:
         ("sums", f"{machine['summation']}{fused}, accumulator {accumulator}"),
         ("samplers", f"normal {machine['normal']}, uniform {machine['uniform']}"),
     ]
+
+
+def parting_words(counts: Mapping[str, int]) -> str:
+    """Say how often each cause parted the two sides."""
+    parts = [f"{count:,} {_PARTING_WORDS.get(cause, f'by {cause}')}" for cause, count in counts.items() if count]
+    return ", ".join(parts) or "none"
 
 
 def reference_fact(run: Trace | Coupling) -> Fact:

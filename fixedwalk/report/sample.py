@@ -22,8 +22,17 @@ __all__ = ["page", "plot"]
 _SHOWN = 6
 
 
+def _count_not_finite(draws: NDArray[Any]) -> int:
+    """Count the draws that have an infinite or NaN coordinate."""
+    # Values too wide for a float64 are objects, which np.isfinite refuses.
+    finite = abs(draws) < np.inf if draws.dtype == object else np.isfinite(draws)
+    return int(np.count_nonzero(~finite.reshape(*draws.shape[:2], -1).all(axis=2)))
+
+
 def _finding(result: Sample) -> str:
     draws = counted(result.chains * result.draws.shape[1], "draw")
+    if lost := _count_not_finite(result.draws):
+        return f"the state is infinite or NaN in {lost:,} of the run's {draws} (measured)"
     if result.unmixed:
         return f"the run gave {draws} but has not mixed, so averages of them are not to be trusted (estimated)"
     return f"the run gave {draws}, and the chain moved in {percent(result.move_rate, 3)} of its steps (measured)"

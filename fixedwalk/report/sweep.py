@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from fixedwalk.report import growth
 from fixedwalk.report.figures import COLOURS, new_figure
 from fixedwalk.report.page import Fact, Page, PageTable
-from fixedwalk.report.wording import counted, listed, number
+from fixedwalk.report.wording import at_most, counted, listed, number
 from fixedwalk.support.version import __version__
 
 if TYPE_CHECKING:
@@ -34,8 +34,8 @@ _SUMMARIES = {
     "trace": ("rows.Y.delta_upper", "the upper limit on one step's distance from the ideal one"),
     "couple": ("whole_run_upper", "the upper limit on the whole run's distance from the ideal one"),
     "sample": ("acceptance", "the acceptance rate"),
-    "bits": ("measured", "the width shown to be enough"),
-    "growth": ("measured", "the width shown to be enough"),
+    "bits": ("measured", "the width that runs show to be enough"),
+    "growth": ("measured", "the width that runs show to be enough"),
 }
 _MAX_ROWS = 60
 _MAX_COLUMNS = 6
@@ -111,15 +111,15 @@ def _notes(result: Sweep) -> list[str]:
     return [*_first_few(unsettled), *_first_few(failed)]
 
 
-def _range_of(result: Sweep, column: str) -> str:
+def _range_of(result: Sweep, column: str, spell: Callable[[float], str] = number) -> str:
     """Say between which values a column lies, as a predicate."""
     values = [point[column] for point in result.successes if _is_number(point[column])]
     if not values:
-        return "has no value"
-    least, greatest = number(min(values)), number(max(values))
+        return "has no finite value"
+    least, greatest = spell(min(values)), spell(max(values))
     extent = f"is {least}" if least == greatest else f"runs from {least} to {greatest}"
     missing = len(result.successes) - len(values)
-    return f"{extent}, and has no value at {missing:,} of them" if missing else extent
+    return f"{extent}, and has no finite value at {missing:,} of them" if missing else extent
 
 
 def _built_in_finding(result: Sweep) -> str:
@@ -129,7 +129,8 @@ def _built_in_finding(result: Sweep) -> str:
         return f"the machine is {listed(tally)} (measured)"
     column, words = _SUMMARIES[result.measure]
     extrapolated = any(point.get("extrapolated") for point in result.successes)
-    return f"{words} {_range_of(result, column)} ({'in part extrapolated' if extrapolated else 'measured'})"
+    extent = _range_of(result, column, at_most if column.endswith("_upper") else number)
+    return f"{words} {extent} ({'in part extrapolated' if extrapolated else 'measured'})"
 
 
 def _finding(result: Sweep) -> str:
@@ -145,6 +146,17 @@ def _finding(result: Sweep) -> str:
     return f"{over} {columns[0]} {_range_of(result, columns[0])}"
 
 
+def _ailments(result: Sweep) -> list[str]:
+    """Say at how many points the chain is frozen, stuck or broken, each as a clause."""
+    points = result.points
+    counts = {
+        "the chain is frozen": sum(point.get("status") == "frozen" for point in points),
+        "the chain is partly stuck": sum(point.get("stuck.0") is not None for point in points),
+        "the ideal chain itself is broken": sum(bool(point.get("ideal_fault")) for point in points),
+    }
+    return [f"{words} at {counted(count, 'point')}" for words, count in counts.items() if count]
+
+
 def _answer(result: Sweep) -> str:
     """Lead with whatever is missing or frozen, and then say what the rest shows."""
     warnings = []
@@ -154,8 +166,8 @@ def _answer(result: Sweep) -> str:
         warnings.append("the sweep is unfinished")
     if result.failures:
         warnings.append(f"{len(result.failures):,} of {counted(len(result), 'point')} failed")
-    if _is_built_in(result) and (frozen := sum(point.get("status") == "frozen" for point in result.points)):
-        warnings.append(f"the chain is frozen at {counted(frozen, 'point')}")
+    if _is_built_in(result):
+        warnings += _ailments(result)
 
     clauses = [listed(warnings)] if warnings else []
     if result.successes or not warnings:

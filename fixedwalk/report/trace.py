@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from fixedwalk.report.bound import bound_line
 from fixedwalk.report.figures import new_figure, survival_curve
 from fixedwalk.report.page import Page, PageTable
-from fixedwalk.report.runs import reference_fact, row_label, run_page, run_title
+from fixedwalk.report.runs import parting_words, reference_fact, row_label, run_page, run_title
 from fixedwalk.report.wording import at_most, counted, number, percent
 
 if TYPE_CHECKING:
@@ -23,6 +23,8 @@ __all__ = ["page", "plot"]
 
 #: The most digits of one value that a trial shows.
 _MOST_DIGITS = 40
+#: If a smaller share of steps moves, the median error is that of steps which stayed put.
+_USUAL_MOVE_RATE = 0.5
 
 
 def _finding(result: Trace) -> str:
@@ -31,6 +33,8 @@ def _finding(result: Trace) -> str:
     if not math.isfinite(errors.median):
         return f"one step's error is not finite in any of {trials} (measured)"
     sizes = f"one step's error has a median of {number(errors.median)} and a 99th percentile of {number(errors.p99)}"
+    if result.move_rate < _USUAL_MOVE_RATE:
+        sizes = f"only {percent(result.move_rate, 3)} of steps move, and counting all steps, {sizes}"
     if errors.infinite:
         return f"{sizes}, leaving out {errors.infinite:,} of {trials} in which it counts as infinite (measured)"
     return f"{sizes} (measured in {trials})"
@@ -80,13 +84,30 @@ def _notes(result: Trace) -> list[str]:
     return notes
 
 
+def _failures(result: Trace) -> str:
+    trials = counted(result.trials, "trial")
+    if not any(result.failures.values()):
+        return f"none: the two sides decided alike in {trials}"
+    return f"{parting_words(result.failures)}, in {trials}"
+
+
+def _bound(result: Trace) -> str:
+    """Give the proved bound, and keep it from being taken for a bound on the table's δ."""
+    line = bound_line(result.bound)
+    if result.bound.reason is not None:
+        return line
+    return (
+        f"{line}. This compares the two laws, at λ = {number(result.bound.lam)}. "
+        "The table's δ compares single trials at each row's own λ, a stricter test, and so may be larger"
+    )
+
+
 def page(result: Trace) -> Page:
     """Lead with the error of the new state, and lay the error table out."""
-    failures = ", ".join(f"{cause} {count:,}" for cause, count in result.failures.items()) or "none"
-    facts = [reference_fact(result), ("failures", f"{failures}, in {counted(result.trials, 'trial')}")]
+    facts = [reference_fact(result), ("failures", _failures(result))]
     if result.warmup is not None:
         facts.append(("warmup", f"{counted(result.warmup, 'implemented step')} before each trial"))
-    facts.append(("bound", bound_line(result.bound)))
+    facts.append(("bound", _bound(result)))
 
     tables = [_errors(result, "Error of each row (measured)")]
     if result.control is not None:

@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Sequence
 
-__all__ = ["at_least", "at_most", "counted", "listed", "number", "percent", "printable", "round_count"]
+__all__ = ["at_least", "at_most", "counted", "listed", "number", "percent", "printable", "round_count", "unit"]
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 #: A whole number is written in full up to this one, which takes 46 columns.
@@ -31,6 +31,11 @@ def listed(names: Sequence[str]) -> str:
 def counted(count: int, noun: str) -> str:
     """Give a count with its noun, as in "1 step" and "2,000 steps"."""
     return f"1 {noun}" if count == 1 else f"{number(count)} {noun}s"
+
+
+def unit(floating: bool) -> str:
+    """Say what a width counts."""
+    return "significand bits" if floating else "fraction bits"
 
 
 def percent(share: float, digits: int = 12) -> str:

@@ -71,7 +71,7 @@ CALLS = [
     ("trace --chain mala:0", "'mala:0' has no dimension"),
     ("trace --bits float16", "to --format"),
     ("trace --format 16", "to --bits"),
-    ("trace --row R=fp32", "--row R=fp32 is unknown"),
+    ("trace --row R=fp33", "--row R=fp33 is unknown"),
     ("trace --accumulator=fp33", "--accumulator fp33 is unknown"),
     ("trace --bits 9 --overflow ieee", "9 fraction bits are fixed point"),
     ("trace --body cube:2 --start 1/3,7/2", "--start 1/3,7/2 lies outside"),

@@ -80,7 +80,7 @@ RESULTS = {
     "sweep": (lambda: fw.sweep(many_figures, {"k": [0, 1, 2]}, workers=1), "1 of 3 points failed"),
     "sweep of couple": (
         lambda: fw.sweep(fw.couple, {"walk": walk(), "bits": [30, 31], "steps": 5, "chains": 100}, workers=1, rng=0),
-        "upper limit on the whole run's distance from the ideal one is 0.0295 (measured)",
+        "upper limit on the whole run's distance from the ideal one is 0.0296 (measured)",
     ),
     "growth": (lambda: fw.read_sweep(Path(__file__).parents[1] / "project/stored-v1/sweep.jsonl"), "(estimated"),
     "audit": (lambda: fw.audit(normals(), column=1, law="normal"), "is flawed"),
