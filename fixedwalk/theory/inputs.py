@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 from fixedwalk.arithmetic.carriers.base import Array, approximate
 from fixedwalk.arithmetic.carriers.compiled import SINGLE
 from fixedwalk.arithmetic.rounding import Rounding
-from fixedwalk.samplers.base import Estimate, Sampler, rounded_values
+from fixedwalk.samplers.base import Sampler, rounded_values
 from fixedwalk.samplers.normal import BoxMuller, InverseCDF
 from fixedwalk.samplers.streams import Addresses, Draws
 from fixedwalk.samplers.tables import Table
@@ -41,12 +40,6 @@ class _Cells(Draws):
         u = np.ldexp(self.addresses.counters[mate or 0] + 0.5 * midpoint, -bits)
         signed = np.where(u < 0.5, -u, 1 - u) if folded else u
         return self.carrier.array(np.tile(signed, (len(self.odd), 1)))
-
-
-def _read_out(sampler: Sampler, cells: Draws) -> Estimate:
-    """Return a sampler's values at some cells. Left unread, they would be drawn by a kernel from random bits."""
-    estimate = sampler.implemented(cells)
-    return Estimate(estimate.values, estimate.relative, estimate.absolute)
 
 
 def keys_of(points: NDArray[np.float64]) -> NDArray[np.complex128]:
@@ -81,7 +74,7 @@ def outputs(sampler: Sampler, rule: Rounding, together: int = 1) -> Tally:
             )
         second, first = np.divmod(np.arange(2**input_bits), 2**width)
         draws = _Cells(Addresses.of(0, first, second), 0, together if paired else 1)
-        values, overflows = rounded_values(functools.partial(_read_out, sampler), draws, rule)
+        values, overflows = rounded_values(sampler.implemented, draws, rule)
         weights = np.ones(len(first))
     else:
         finite = "inverse-cdf, box-muller" if sampler.law == "normal" else "grid, midpoints, modulo"
