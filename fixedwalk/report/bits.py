@@ -72,6 +72,8 @@ def _answer(result: RequiredBits) -> str:
         parts.append(", and ".join(others))
     if result.per_row is not None:
         parts.append(_per_row_clause(result.per_row))
+    if result.tabulated:
+        parts.append("that is of a table of your generator's values, and not of the generator itself")
     return f"{'; '.join(parts)}."
 
 

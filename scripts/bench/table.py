@@ -1,6 +1,6 @@
 """Print the speed table, with every ratio measured beside its peer in this run.
 
-    pip install ".[bench]" && python scripts/bench/table.py [hopsy cube mpmath workers arithmetic]
+    pip install ".[bench]" && python scripts/bench/table.py [hopsy cube mpmath membership workers wide arithmetic scalar]
 
 The E. coli rows need FIXEDWALK_CORPUS to name a folder with polytopes/{A,b}_e_coli_core_rounded.csv.
 """
@@ -26,10 +26,16 @@ def main():
     import arithmetic
     import numpy as np
     import walk
+    import wide
 
     # Freeing a large array stops glibc from returning memory to the system, so no side pays for page faults.
     np.empty(31 << 20, np.uint8)
-    groups = {**walk.GROUPS, "arithmetic": lambda: worst_modes(arithmetic.measure())}
+    groups = {
+        **walk.GROUPS,
+        **wide.GROUPS,
+        "arithmetic": lambda: worst_modes(arithmetic.measure()),
+        "scalar": arithmetic.one_value,
+    }
     print("| Work | Ours, ns | Peer | Peer, ns | Ratio | Target |\n|---|--:|---|--:|--:|--:|")
     for name in sys.argv[1:] or groups:
         for row in groups[name]():

@@ -197,6 +197,7 @@ def test_a_black_box_is_measured_as_a_table_and_never_proved():
     box = fw.BlackBox(np.random.default_rng(0), table_size=10**5)
     result = fw.required_bits(WALK, fw.Machine(normal=box), **{**SMALL, "steps": 4, "epsilon": 0.2})
     assert result.measured and "unknown" in result.proved_cause and "dependence is lost" in result.notes[0]
+    assert "table of your generator" in " ".join(str(result).partition("\n\n")[0].split())
 
 
 def test_the_command_gives_what_the_function_does(cli, found, tmp_path):

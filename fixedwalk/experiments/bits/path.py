@@ -61,6 +61,8 @@ class RequiredBits(Result):
         For floating point, a verdict on each named format.
     per_row
         A width for each row and sampler, if asked for.
+    tabulated
+        Whether the measured figures are about a table of a user's generator's values, and not the generator itself.
     template
         The format whose width was varied, by the name that it was given; or None for ``bits=``.
     machine
@@ -96,6 +98,7 @@ class RequiredBits(Result):
     per_row: PerRow | None
     floating: bool
     template: str | None
+    tabulated: bool
     walk: Mapping[str, Any]
     machine: Mapping[str, Any]
     seed: int
@@ -207,6 +210,7 @@ def bits_for_path(
         per_row=rows,
         floating=floating,
         template=given.format_name,
+        tabulated=bool(tables),
         **kind.engine(settled).describe(),
         seed=job.seed,
         effort=question.effort,
