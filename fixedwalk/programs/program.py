@@ -35,6 +35,11 @@ def _difference(known: Segment, again: Segment) -> Line | None:
     return next(new.line for old, new in zip(known.instructions, again.instructions, strict=False) if old != new)
 
 
+def _without_line(instruction: Instruction) -> Instruction:
+    """Return what an instruction does, wherever it stands. The label of a comparison names its line too."""
+    return instruction._replace(line=Line("", 0), detail=None if instruction.op == Op.NOTE else instruction.detail)
+
+
 def _check_same(difference: Line | None) -> None:
     if difference is not None:
         raise InputError(
@@ -89,6 +94,19 @@ class Tree:
 
         self._trace(compare)
         return found[0]
+
+    def check_path(self, end: Segment) -> None:
+        """Trace a whole path again, and raise unless it does the same. It may now do so on other lines."""
+        waiting = end.path()[::-1]
+
+        def compare(again: Segment) -> int:
+            known = waiting.pop()
+            for old, new in zip(known.instructions, again.instructions, strict=False):
+                if _without_line(old) != _without_line(new):
+                    _check_same(new.line)
+            return waiting[-1].outcome if waiting else 0
+
+        self._trace(compare)
 
     def usual_cost(self) -> tuple[float, float]:
         """Estimate a step's elementary operations and instructions, taking the known outcomes as equally likely."""

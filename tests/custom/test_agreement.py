@@ -8,6 +8,8 @@ import pytest
 from scipy import stats
 
 import fixedwalk as fw
+from fixedwalk.chains.custom.numpy.stand_ins import Data
+from fixedwalk.chains.custom.numpy.surroundings import Surroundings
 
 START = np.array([0.3, -0.7, 1.1])
 
@@ -97,6 +99,29 @@ def test_a_cache_that_is_filled_on_a_branch_is_no_flag():
     assert run(step).acceptance == 1
 
 
+def test_nor_is_one_that_is_used_on_another_line_once_it_is_filled():
+    scales = {}
+
+    def step(x, rng):
+        k = int(rng.integers(1, 6))
+        if k in scales:
+            return np.where(x > 0, x / 2, x) + scales[k] * rng.normal(size=3)
+        scales[k] = math.sqrt(k)
+        return np.where(x > 0, x / 2, x) + scales[k] * rng.normal(size=3)
+
+    assert run(step).acceptance == 1
+
+
+def test_a_table_that_is_cached_between_two_traces_gets_its_stand_in():
+    tables = {}
+    surroundings = Surroundings(lambda x, rng: tables["far"][rng.integers(3)])
+    tables["far"] = np.arange(3.0)
+    with surroundings.standing_in() as changes:
+        assert type(tables["far"]) is Data
+    assert type(tables["far"]) is np.ndarray
+    assert not changes.names
+
+
 def chaotic(x, rng):
     y = rng.random(3)
     for _ in range(80):
@@ -145,7 +170,35 @@ def shuffling(x, rng):
     return rng.choice([np.sin, np.cos])(x) + rng.standard_normal(out=np.empty(3))
 
 
+def overflowing_quietly(dtype, size):
+    def step(x, rng):
+        with np.errstate(all="ignore"):
+            large = (size * (2 + rng.random(3))).astype(dtype)
+            return x / 2 + np.nan_to_num(large * large / (1 + large * large))
+
+    return step
+
+
+def catching_all(x, rng):
+    try:
+        total = 0
+        for _ in range(110_000):
+            total += 1
+        return x / 2 + rng.normal(size=3) * total / 110_000
+    except:  # noqa: E722
+        return x
+
+
+def catching_a_laws_error(x, rng):
+    try:
+        return rng.normal(x, -1)
+    except ValueError:
+        return rng.normal(x / 2, 1)
+
+
 SOUND = [
+    *(overflowing_quietly(np.float16, 300), overflowing_quietly(np.float32, 1e20)),
+    *(catching_all, catching_a_laws_error),
     *(chaotic, tied, sorting_ties, cancelling, underflowing, deciding_closely, converging_in_float64_alone),
     *(by_other_algorithms, shuffling),
     lambda x, rng: x / 2 + stats.t.rvs(5, size=3, random_state=rng) + stats.cauchy.rvs(random_state=rng) / 99,
@@ -157,3 +210,18 @@ SOUND = [
 @pytest.mark.parametrize("step", SOUND)
 def test_a_sound_step_is_not_refused(step):
     assert run(step).draws.shape == (1, 3, 3)
+
+
+@pytest.mark.parametrize("sites", range(40, 70, 2))
+def test_nor_is_a_lattice_whose_energies_tie(sites):
+    def energy(spins):
+        return -np.sum(sites / 101 * spins * np.roll(spins, 1))
+
+    def step(spins, rng):
+        flipped = spins.copy()
+        flipped[rng.integers(sites)] *= -1
+        change = energy(flipped) - energy(spins)
+        return flipped if change <= 0 or rng.random() < np.exp(-change) else spins
+
+    start = np.random.default_rng(sites).choice([-1, 1], sites)
+    assert run(step, start).draws.shape == (1, 3, sites)

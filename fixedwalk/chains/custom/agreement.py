@@ -2,11 +2,13 @@
 
 A few steps are taken both ways, from the same states and with the same draws. A sound step may still differ, since the
 two round differently and a step can magnify that without limit. So a difference counts only if rounding cannot explain
-it: on each side, errors larger than float16's must change the result by much less.
+it: on each side, errors larger than float16's must change the result by much less. Nothing counts in a step that
+tests exact ties, as between two equal energies of a lattice, since any rounding decides those by chance.
 """
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -39,11 +41,26 @@ _LEAST_GAP, _MARGIN = 1 / 32, 8
 _NEGLIGIBLE = 2.0**-20
 #: The errors: plain NumPy gets its state and draws off by up to this share, and the trace runs on coarse machines.
 _SHAKE, _SHAKES = 2.0**-10, 8
+
+
+class _Machine(NamedTuple):
+    """How a traced step is made to err."""
+
+    format: str
+    mode: str
+    pairwise: bool = True
+
+
 _COARSE = (
-    *(("e10m10", mode) for mode in ("up", "down", "stochastic")),
-    *(("e10m9", mode) for mode in ("nearest-even", "stochastic")),
-    ("e10m11", "stochastic"),
+    *(_Machine("e10m10", mode) for mode in ("up", "down", "stochastic")),
+    *(_Machine("e10m9", mode) for mode in ("nearest-even", "stochastic")),
+    _Machine("e10m11", "stochastic"),
 )
+#: Under ``np.errstate``, a step on plain NumPy may leave the range of a narrow type unseen. These machines do so too.
+_FLOAT32, _FLOAT16 = _Machine("float32", "nearest-even"), _Machine("float16", "nearest-even")
+#: These err so little that they change only a step that meets an exact tie. Each takes so many steps to find one.
+_FINE = tuple(_Machine(f"e10m{bits}", "stochastic", pairwise) for bits in range(30, 34) for pairwise in (False, True))
+_FINE_STEPS = 16
 
 
 class _Step(NamedTuple):
@@ -70,6 +87,12 @@ def _traced_step(stretch: Stretch, column: int) -> _Step:
     noted = [event for event, turn in turns.items() if turn and event.label.startswith((DRAWN, GIVEN))]
     noted.sort(key=turns.__getitem__)
     return _Step([Note(event.label, outcome.records[event][:, column, 0]) for event in noted], stretch.kept[0, column])
+
+
+def _one_step(stepper: Stepper, state: Floats, number: int) -> _Step:
+    """Take a step from a state. Its `number` fixes its draws."""
+    states = stepper.starts(state, 1, Counter())
+    return _traced_step(stepper.advance(_SEED, np.arange(1), number, 1, states, rows=True), 0)
 
 
 def _gaps(a: _Step, b: _Step, scales: Floats) -> Floats:
@@ -102,17 +125,17 @@ class _Comparison:
         self._dtype = step.start.dtype
         self.front_end = NumpyFrontEnd(step, NotingGenerator)
         self._program = _ProgramTracedOnce(self.front_end)
+        self._ideal = Stepper(self._program, SINGLE, EXACT_SAMPLERS)
         #: The greatest size that each coordinate has had.
         self._sizes = np.abs(SINGLE.array(chain.point))
 
     def trials(self, steps: int) -> Iterator[_Trial]:
         """Yield the steps of one ideal chain from the start, while it is finite and cheap to trace."""
-        stepper = Stepper(self._program, SINGLE, EXACT_SAMPLERS)
         state = SINGLE.array(self._chain.point)
         count = 1 if self._program.growing else steps
         most_traced = self._program.traced + _MOST_TRACED
         for first in range(0, steps, count):
-            stretch = stepper.advance(_SEED, np.arange(1), first, count, state[None], rows=True)
+            stretch = self._ideal.advance(_SEED, np.arange(1), first, count, state[None], rows=True)
             for column in range(count):
                 traced = _traced_step(stretch, column)
                 if not np.isfinite(traced.state).all():
@@ -133,8 +156,6 @@ class _Comparison:
             with np.errstate(all="ignore", over="call", under="call", call=lambda *found: out_of_range.append(found)):
                 result = call_plainly(self._chain.step, [before.astype(self._dtype).reshape(shape)], rng)
                 state = np.asarray(result).astype(np.float64, casting="same_kind").reshape(before.shape)
-        except TooLongError:
-            raise
         except Exception:
             # Plain NumPy may raise where the machine gives NaN, as for the logarithm of a negative number.
             return None
@@ -155,14 +176,26 @@ class _Comparison:
             notes = [x if is_whole(x.values) else Note(x.label, shaken(x.values)) for x in trial.traced.notes]
             yield self.plain_step(before, notes)
 
+    def _stepper(self, machine: _Machine) -> Stepper:
+        rule = make_rounding(machine.format, machine.mode)
+        rules = Rules(Summation(rule, rule, pairwise=machine.pairwise), {}, whole_state=self._dtype.kind != "f")
+        return Stepper(self._program, SINGLE, EXACT_SAMPLERS, rules)
+
     def _coarse_steps(self, trial: _Trial) -> Iterator[_Step | None]:
         """Yield the traced step on machines that err in every operation."""
-        for format, mode in _COARSE:
-            rule = make_rounding(format, mode)
-            rules = Rules(Summation(rule, rule, pairwise=True), {}, whole_state=self._dtype.kind != "f")
-            stepper = Stepper(self._program, SINGLE, EXACT_SAMPLERS, rules)
-            states = stepper.starts(trial.before, 1, Counter())
-            yield _traced_step(stepper.advance(_SEED, np.arange(1), trial.number, 1, states, rows=True), 0)
+        narrow = [_FLOAT32, _FLOAT16] if self.front_end.casts_to_float16 else [_FLOAT32]
+        for machine in (*_COARSE, *narrow):
+            yield _one_step(self._stepper(machine), trial.before, trial.number)
+
+    def meets_ties(self, states: list[Floats]) -> bool:
+        """Tell whether the least errors change any of many steps from some states, each with draws of its own."""
+        numbers = itertools.count()
+        for stepper in map(self._stepper, _FINE):
+            for state in states * _FINE_STEPS:
+                number = next(numbers)
+                if self.gap(_one_step(self._ideal, state, number), _one_step(stepper, state, number)) >= _LEAST_GAP:
+                    return True
+        return False
 
     def scales(self, *steps: _Step) -> Floats:
         """Return the size against which each value of some steps with the same calls is measured."""
@@ -200,21 +233,27 @@ class _Comparison:
         return f"a parameter of rng.{methods[worst - self._chain.dimension]} {values}"
 
 
-def _differences(chain: Chain, step: UsersFunction, steps: int) -> list[str]:
-    """Describe the steps that differ by more than rounding explains, until there are enough."""
-    comparison = _Comparison(chain, step)
-    found: list[str] = []
+def _witnesses(comparison: _Comparison, steps: int) -> Iterator[tuple[_Trial, _Step]]:
+    """Yield the trials that differ by more than rounding explains, each with its step on plain NumPy."""
     examined = 0
     for trial in comparison.trials(steps):
-        if comparison.front_end.open_ended or len(found) == _WITNESSES or examined == _MOST_EXAMINED:
-            break
+        if comparison.front_end.open_ended or examined == _MOST_EXAMINED:
+            return
         plain = comparison.plain_step(trial.before, trial.traced.notes)
         if plain is None or (gap := comparison.gap(trial.traced, plain)) < _LEAST_GAP:
             continue
         examined += 1
         if not comparison.errors_explain(trial, plain, gap):
-            found.append(comparison.difference(trial.traced, plain))
-    return found
+            yield trial, plain
+
+
+def _shown_difference(comparison: _Comparison, steps: int) -> str | None:
+    """Say in what the traced step differs from the plain one, if so many steps show that it does."""
+    witnesses = list(itertools.islice(_witnesses(comparison, steps), _WITNESSES))
+    if len(witnesses) < _WITNESSES or comparison.meets_ties([trial.before for trial, _ in witnesses]):
+        return None
+    trial, plain = witnesses[0]
+    return comparison.difference(trial.traced, plain)
 
 
 def check_agreement(chain: Chain, step: UsersFunction, work: float) -> None:
@@ -222,12 +261,12 @@ def check_agreement(chain: Chain, step: UsersFunction, work: float) -> None:
     steps = int(min(max(_WORK // (work + 1), _FEWEST_STEPS), _MOST_STEPS))
     try:
         with np.errstate(all="ignore"):
-            found = _differences(chain, step, steps)
+            difference = _shown_difference(_Comparison(chain, step), steps)
     except (FixedwalkError, TooLongError):
         # These steps are not the run's, which reports what it meets itself.
         return
-    if len(found) == _WITNESSES:
+    if difference is not None:
         raise InputError(
-            f"{step.line}: from the same state and draws, {found[0]}; look for Python that tracing cannot "
+            f"{step.line}: from the same state and draws, {difference}; look for Python that tracing cannot "
             "follow, such as `is` on a comparison, or `+=` on an array with no axes that has a second name."
         )

@@ -166,6 +166,8 @@ def cast(x: Any, dtype: Any) -> Any:
     dtype = np.dtype(dtype)
     if not depends_on_run(x):
         return np.asarray(x).astype(dtype)
+    if dtype == np.float16:
+        current_tracer().casts_to_float16 = True
     if dtype.kind == "f":
         return x if is_real(x) else Traced(real_cells(x, Rounds.TO_NEAREST))
     if dtype.kind not in "biu":

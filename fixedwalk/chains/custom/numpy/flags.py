@@ -41,5 +41,4 @@ class PathCheck:
             if self._left <= 0:
                 return
             self._left -= sum(len(segment.instructions) for segment in end.path())
-            # Nothing follows the end of a step, so this only compares the path with its new trace.
-            tree.grow(end, 0, lambda segment: 0)
+            tree.check_path(end)

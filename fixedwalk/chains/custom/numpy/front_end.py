@@ -62,12 +62,15 @@ class NumpyFrontEnd:
     ----------
     open_ended
         Whether a trace has met an operation to which plain NumPy may rightly give another result.
+    casts_to_float16
+        Whether a trace has met such a cast.
     after_flag
         Is called after a trace in which the function has first set a flag outside itself.
     """
 
     def __init__(self, users: UsersFunction, generator: type[SimulatedGenerator] = SimulatedGenerator) -> None:
         self.open_ended = False
+        self.casts_to_float16 = False
         self.after_flag: Callable[[], None] = lambda: None
         self._users = users
         self._generator = generator
@@ -107,6 +110,7 @@ class NumpyFrontEnd:
             return changes.set_flag
         finally:
             self.open_ended |= tracer.open_ended
+            self.casts_to_float16 |= tracer.casts_to_float16
             TRACER.reset(token)
 
     def _loaded(self, builder: Builder, which: int) -> Traced:

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.chains.custom.numpy.mistakes import shape_words
-from fixedwalk.chains.custom.numpy.plain_runs import unlike_count
+from fixedwalk.chains.custom.numpy.plain_runs import TooLongError, call_plainly, unlike_count
 from fixedwalk.chains.custom.numpy.source_lines import LIBRARIES, line_of, line_of_error
 from fixedwalk.programs.instructions import Line
 from fixedwalk.programs.program import MOST_TURNS
@@ -46,6 +46,11 @@ class _Draws:
         self._repeated = repeated
         self.names: list[str] = []
         self.values: list[Any] = []
+
+    @property
+    def count(self) -> int:
+        """How many numbers have been drawn."""
+        return sum(map(np.size, self.values))
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         def draw(*args: Any, **kwargs: Any) -> Any:
@@ -165,6 +170,18 @@ def _mixing_line(step: Callable[..., Any], start: NDArray[Any]) -> Line | None:
     return None if runs is None else line or line_of(step)
 
 
+def _is_other_step_alone(step: Callable[..., Any], start: NDArray[Any], seed: int) -> bool:
+    """Tell whether a step may be meant for one chain's state, and takes that elsewhere than a batch of one."""
+    in_batch = _Run(start[None], seed)
+    expected = in_batch.take(step)[0]
+    draws = _Draws(seed, None)
+    alone = np.asarray(call_plainly(step, [start], draws), np.float64)
+    # A step that is written for a batch may add an axis, or draw too few numbers, as with ``size=x.shape[1:]``.
+    if alone.shape != start.shape or draws.count < in_batch.draws.count:
+        return False
+    return _differ(start, alone, expected)
+
+
 def _ambiguous_line(step: Callable[..., Any], start: NDArray[Any]) -> Line | None:
     """Return the line at which a step fails on several chains, if it is another step on one chain's state.
 
@@ -175,12 +192,9 @@ def _ambiguous_line(step: Callable[..., Any], start: NDArray[Any]) -> Line | Non
         return None
     except Exception as error:
         line = line_of_error(error, line_of(step))
-    with contextlib.suppress(Exception):
-        for seed in range(_ROUNDS):
-            alone = _Run(start, seed).take(step)
-            in_batch = _Run(start[None], seed).take(step)[0]
-            if _differ(start, alone, in_batch):
-                return line
+    with contextlib.suppress(Exception, TooLongError):
+        if any(_is_other_step_alone(step, start, seed) for seed in range(_ROUNDS)):
+            return line
     return None
 
 

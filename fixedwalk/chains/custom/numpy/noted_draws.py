@@ -62,11 +62,11 @@ class NotingGenerator(SimulatedGenerator):
 
     def _noted(self, name: str, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         tracer = current_tracer()
-        arguments = (*args, *kwargs.values())
-        for parameter in _parameters(arguments):
+        # A call that raises is not noted, here or on plain NumPy.
+        result = method(*args, **kwargs)
+        for parameter in _parameters((*args, *kwargs.values())):
             tracer.builder.record(GIVEN + name, real_cells(parameter, Rounds.NEVER))
 
-        result = method(*args, **kwargs)
         drawn = _flat_numbers(result)
         if drawn is None:
             # A shuffle in place, or a choice among objects, gives no numbers to pass on.

@@ -19,8 +19,8 @@ __all__ = ["TooLongError", "call_plainly", "unlike_count"]
 _MOST_LINES = 200_000
 
 
-class TooLongError(Exception):
-    """A step has run so many lines on plain NumPy that it was stopped."""
+class TooLongError(BaseException):
+    """A step has run so many lines on plain NumPy that it was stopped. No ``except Exception`` in it catches this."""
 
 
 @contextlib.contextmanager
@@ -43,6 +43,9 @@ def _limited() -> Iterator[None]:
         yield
     finally:
         sys.settrace(None)
+        # A bare ``except`` may have caught the stop, and then what the block did shows nothing.
+        if lines > _MOST_LINES:
+            raise TooLongError
 
 
 def call_plainly(function: Callable[..., Any], states: list[NDArray[Any]], rng: Any) -> Any:

@@ -164,6 +164,7 @@ class Surroundings:
         self._waiting: list[tuple[str, Any, frozenset[str]]] = [("self", self._function, frozenset())]
         while self._waiting:
             self._visit(*self._waiting.pop())
+        self._searched_sizes = self._table_sizes()
 
     def _add(self, slot: _Slot, owner: Any, key: Any, names: frozenset[str] = frozenset()) -> None:
         self._slots.setdefault((id(owner), key), slot)
@@ -251,9 +252,11 @@ class Surroundings:
     @contextlib.contextmanager
     def standing_in(self) -> Iterator[Changes]:
         """Put the stand-ins in place for a block. What it yields is filled in when the block has ended."""
+        if self._table_sizes() != self._searched_sizes:
+            # A cache has grown since the last block, as it may when the step runs on plain NumPy.
+            self._search()
         changes = Changes()
         swaps = []
-        table_sizes = self._table_sizes()
         fingerprints = [_fingerprint(value) for _, value in self._watched]
         try:
             for slot in self._slots.values():
@@ -267,7 +270,7 @@ class Surroundings:
             filled = any(swap.original is None and swap.slot.read() is not None for swap in swaps)
             for swap in swaps:
                 swap.undo()
-            if filled or table_sizes != self._table_sizes():
+            if filled or self._table_sizes() != self._searched_sizes:
                 changes.set_flag = self._search_again(swaps)
 
     def changed_by(self, call: Callable[[], Any]) -> bool:

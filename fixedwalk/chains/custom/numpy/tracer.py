@@ -80,6 +80,8 @@ class Tracer:
         self.retries = 0
         #: Whether the step has done something to which plain NumPy may rightly give another result, as in sorting ties.
         self.open_ended = False
+        #: Whether it has asked for float16, which the machine ignores and plain NumPy does not.
+        self.casts_to_float16 = False
         self._arrays: list[weakref.ref[Any]] = []
         self._literals = Arena(np.int64)
 
