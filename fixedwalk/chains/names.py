@@ -46,7 +46,8 @@ def check_coverage(variables: Variables, size: int) -> None:
     """Raise unless the variables have `size` coordinates in all."""
     named = sum(map(math.prod, variables.values()))
     if named != size:
-        raise InputError(f"names covers {named:,} coordinates, and a draw has {size:,}; make them agree.")
+        noun = "coordinate" if named == 1 else "coordinates"
+        raise InputError(f"names covers {named:,} {noun}, and a draw has {size:,}; make them agree.")
 
 
 def variables_of(names: Variables | None, shape: tuple[int, ...]) -> Variables:

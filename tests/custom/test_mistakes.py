@@ -36,6 +36,12 @@ def scanning(x, rng):
     return x
 
 
+def gibbs(x, rng):
+    x[0] = rng.normal(0.9 * x[1], 0.4)
+    x[1] = rng.normal(0.9 * x[0], 0.4)
+    return x
+
+
 def assigning(x, rng):
     x[:, 0] = rng.normal(size=3)
     return x
@@ -66,6 +72,12 @@ STEPS = {
         scanning,
         {},
         f"this fails on x of shape (chains, 4).{ONE_CHAIN}",
+    ),
+    "a Gibbs sweep": (gibbs, {}, f"this fails on x of shape (chains, 4).{ONE_CHAIN}"),
+    "data as an argument": (
+        lambda x, rng, data, scale=1: x + data,
+        {},
+        "a step is given only (x, rng), so write lambda x, rng: step(x, rng, data=data).",
     ),
     "one draw for each of len(x)": (
         lambda x, rng: x + rng.normal(size=len(x)),
@@ -128,7 +140,8 @@ CALLS = {
     "start is not finite: x[1,0] is inf;": lambda: fw.Chain(walk, [[0, 0], [np.inf, 0]]),
     "is no array; put all variables into one": lambda: fw.Chain(walk, {"mu": 0.0}),
     "names covers 2 coordinates, and a draw has 4": lambda: fw.Chain(walk, START, names=["a", "b"]),
-    "has no row 'drfit'; choose from elsewhere, Y, drift,": lambda: fw.sample(
+    "names covers 1 coordinate, and": lambda: fw.Chain(walk, START, names=["a"]),
+    "has no row 'drfit'; choose from 'elsewhere', 'Y', 'drift',": lambda: fw.sample(
         fw.Chain(lambda x, rng: fw.row("drift", x / 2), START), fw.Machine(rows={"drfit": "float16"})
     ),
     "log_density gave shape () for x of shape (chains, 4); return shape (chains,)": lambda: of_density(
@@ -151,12 +164,18 @@ def test_a_mistake_in_a_call(words):
     assert "library.py" not in message
 
 
-def test_a_step_that_has_one_meaning_may_fail_on_several_chains():
+@pytest.mark.parametrize("propose", [walk, lambda x, rng: x + rng.normal(size=x.shape[1:])])
+def test_a_step_that_has_one_meaning_may_fail_on_several_chains(propose):
     def step(x, rng):
-        y = walk(x, rng)
+        y = propose(x, rng)
         return y if (y * y).sum(axis=-1) < 9 else x
 
     assert fw.sample(fw.Chain(step, START), steps=20, rng=0).acceptance > 0
+
+
+def test_so_may_a_step_for_one_chain_that_is_wrapped_as_a_batch():
+    chain = fw.Chain(lambda x, rng: (x[0] + rng.normal(size=3))[None], [1.0, 2.0, 3.0])
+    assert fw.sample(chain, steps=20, rng=0).acceptance == 1
 
 
 @pytest.mark.parametrize(

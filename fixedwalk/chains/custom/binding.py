@@ -11,11 +11,12 @@ from fixedwalk.arithmetic.formats import FixedFormat, Format
 from fixedwalk.arithmetic.rounding import EXACT, UNROUNDED, Rounding
 from fixedwalk.arithmetic.sums import Summation
 from fixedwalk.chains.custom.chain import Chain
+from fixedwalk.chains.custom.numpy.source_lines import lacks_code
 from fixedwalk.chains.custom.pilot import Survey
 from fixedwalk.chains.custom.stepper import Rules
 from fixedwalk.chains.machine import Machine
 from fixedwalk.chains.precision import GUARD_BITS, Precision
-from fixedwalk.programs.instructions import ELSEWHERE, STATE
+from fixedwalk.programs.instructions import ELSEWHERE, STATE, Line
 from fixedwalk.programs.target import CONSTANTS_OF
 from fixedwalk.samplers.base import LAWS
 from fixedwalk.support.checks import shown
@@ -48,8 +49,8 @@ class Binding:
         self.chain = chain
         self.machine = machine
         self.survey = survey
-        for name in machine.named_rows:
-            self._check_row(str(name).removeprefix(CONSTANTS_OF))
+        for name in self.unmet_names():
+            self._check_untraced(name)
         specs = [machine.rows.get(name, machine.format or machine.bits) for name in self.row_names]
         self.sized = any(isinstance(spec, int) for spec in specs)
         saturating = {machine.overflow, *machine.row_overflow.values()} <= {None, "saturate", "saturate-symmetric"}
@@ -58,20 +59,27 @@ class Binding:
         self.rules = Rules(self._summation(None), named, whole_state=survey.dtype.kind != "f")
         self.samplers = dict(zip(LAWS, machine.samplers, strict=True))
 
-    def _check_row(self, name: str) -> None:
-        """Raise unless a name is that of a row, or of a line of the step."""
+    def unmet_names(self) -> list[str]:
+        """Return the rows and lines that the machine names, and in which no path traced so far computes."""
+        names = dict.fromkeys(str(name).removeprefix(CONSTANTS_OF) for name in self.machine.named_rows)
+        if not names:
+            return []
+        met = {*self._traced_rows, *map(str, list(self.survey.program.lines))}
+        return [name for name in names if name not in met]
+
+    def _check_untraced(self, name: str) -> None:
+        """Raise unless a name is that of a line which a run may yet reach."""
         program = self.survey.program
-        if name in self._traced_rows or name in map(str, list(program.lines)):
-            return
         file, _, number = name.rpartition(":")
-        numbers = sorted({line.number for line in list(program.lines) if os.path.basename(line.file) == file})
-        if not (numbers and number.isdecimal()):
+        traced = [line for line in list(program.lines) if os.path.basename(line.file) == file]
+        if not (traced and number.isdecimal()):
             raise InputError(
-                f"{self.chain.name} has no row {shown(name)}; choose from {', '.join(self._traced_rows)}, "
+                f"{self.chain.name} has no row {shown(name)}; choose from {', '.join(map(repr, self._traced_rows))}, "
                 f"or give a line such as {next(reversed(program.lines))}."
             )
         # A step that branches may reach the line on a path that has not been traced.
-        if program.straight:
+        if program.straight or all(lacks_code(Line(line.file, int(number))) for line in traced):
+            numbers = sorted({line.number for line in traced})
             raise InputError(
                 f"{self.chain.name} computes nothing on line {number} of {file}; choose from {shown(numbers)}."
             )

@@ -146,6 +146,9 @@ class ChainEngine(Engine):
             f"The constant {value:.3g} rounds to zero in {binding.format_of(row)}."
             for value, row in sorted(binding.rules.vanished.items())[:4]
         ]
+        notes += [
+            f"No step computed anything on {line}, so its setting was not used." for line in binding.unmet_names()
+        ]
         if activity.tallies[LOST]:
             notes.append(
                 "Some chains ended in a state that is not finite, after an overflow or an operation with no value, "

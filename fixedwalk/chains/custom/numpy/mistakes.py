@@ -7,6 +7,7 @@ the user never made. The step is therefore run again on plain NumPy, and the err
 from __future__ import annotations
 
 import dataclasses
+import inspect
 import os
 import re
 import traceback
@@ -128,14 +129,27 @@ class UsersFunction:
         words = f"{self._subject} returned {found} for x of shape {self._x_shape}"
         return _Fault(self.line, f"{self.line}: {words}; return the next state, shaped like x.", in_result=True)
 
+    def _further_arguments(self) -> list[str]:
+        """Return the names of the arguments that the function needs, and is not given."""
+        try:
+            signature = inspect.signature(self.function, follow_wrapped=False)
+            given = signature.bind_partial(*[None] * (2 + self.guided)).arguments
+        except (TypeError, ValueError):
+            return []
+        optional = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+        needed = [name for name, x in signature.parameters.items() if x.default is x.empty and x.kind not in optional]
+        return [name for name in needed if name not in given]
+
     def _remedy(self, error: BaseException) -> str:
         missing = getattr(error, "name", None)
         if isinstance(getattr(error, "obj", None), np.random.Generator) and missing in OTHER_NAMES:
             return f"rng is a NumPy Generator, so write rng.{OTHER_NAMES[missing]}"
         if is_shipped(self.line):
             return f"the function is given x of shape {self._x_shape}"
-        call = "coupling(x, x_hat, rng)" if self.guided else "step(x, rng)"
-        return f"in {call}, x has shape {self._x_shape}"
+        name, arguments = ("coupling", "x, x_hat, rng") if self.guided else ("step", "x, rng")
+        if further := ", ".join(f"{argument}={argument}" for argument in self._further_arguments()):
+            return f"a {name} is given only ({arguments}), so write lambda {arguments}: {name}({arguments}, {further})"
+        return f"in {name}({arguments}), x has shape {self._x_shape}"
 
     def _raised(self, error: BaseException, words: str) -> _Fault:
         line = line_of_error(error, self.line)
@@ -195,6 +209,8 @@ class UsersFunction:
         of_shapes = self.batched and isinstance(error, IndexError | ValueError)
         if plain is not None and (plain.line == line or of_shapes):
             return InputError(plain.message + self._other_reading())
+        if of_shapes and (meant_for_one := self._error_if_for_one_chain()) is not None:
+            return meant_for_one
         hint = _AXIS_OF_ONE if of_shapes and 1 in _numbers_in(str(error)) else ""
         return InputError(self._raised(error, sentence_of(error)).message + hint)
 
@@ -208,8 +224,13 @@ class UsersFunction:
             hint += _AXIS_OF_ONE
         return InputError(self._wrong_result(found).message + hint)
 
-    def check_not_for_one_chain(self) -> None:
-        """Refuse a batched function that fails on a batch of one, yet runs on one chain's state."""
+    def _error_if_for_one_chain(self) -> InputError | None:
         fault = self._plain_fault(least_chains=1) if self.batched else None
         if fault is not None and (hint := self._other_reading()):
-            raise InputError(f"{fault.line}: this fails on x of shape {self._x_shape}.{hint}")
+            return InputError(f"{fault.line}: this fails on x of shape {self._x_shape}.{hint}")
+        return None
+
+    def check_not_for_one_chain(self) -> None:
+        """Refuse a batched function that fails on a batch of one, yet runs on one chain's state."""
+        if (error := self._error_if_for_one_chain()) is not None:
+            raise error

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import linecache
 import os
 import sysconfig
 import traceback
@@ -10,7 +11,7 @@ from typing import Any
 import fixedwalk
 from fixedwalk.programs.instructions import Line
 
-__all__ = ["LIBRARIES", "is_shipped", "line_of", "line_of_error"]
+__all__ = ["LIBRARIES", "is_shipped", "lacks_code", "line_of", "line_of_error"]
 
 _PACKAGE = os.path.dirname(fixedwalk.__file__) + os.sep
 #: A file in one of these folders is taken not to be the user's.
@@ -28,6 +29,12 @@ def line_of(function: Any) -> Line:
 def is_shipped(line: Line) -> bool:
     """Tell whether a line is fixedwalk's own, as those of the shipped chains are."""
     return line.file.startswith(_PACKAGE)
+
+
+def lacks_code(line: Line) -> bool:
+    """Tell whether a line's file can be read, and has a blank, a comment or no line at all there."""
+    text = linecache.getline(line.file, line.number).strip()
+    return bool(linecache.getlines(line.file)) and (not text or text.startswith("#"))
 
 
 def _is_users(file: str) -> bool:
