@@ -230,7 +230,7 @@ def walk(x, rng):
         (lambda: fw.Chain(walk, [np.nan]), "not finite"),
         (lambda: fw.Chain(walk, "spread"), "does not hold real numbers"),
         (lambda: fw.Chain(walk, [0], lam=0), "lam=0"),
-        (lambda: fw.sample(walk), r"Chain\(step, start\)"),
+        (lambda: fw.sample(walk), r"give it a start, as in Chain\(step, start=\[0.0\]\)"),
         (lambda: fw.sample(fw.Chain(walk, 0), fw.Machine(rows={"R": 8})), "no row 'R'; choose from 'elsewhere', 'Y'"),
         (lambda: fw.sample(fw.Chain(walk, 0), fw.Machine(membership="float16")), "is for the ball walk"),
         (lambda: fw.sample(fw.Chain(walk, 0), steps=10**12), "raise thin"),
