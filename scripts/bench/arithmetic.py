@@ -15,11 +15,12 @@ import gfloat.formats
 import ml_dtypes
 import numpy as np
 import pychop
+from records import row, timed_row
 
 import fixedwalk as fw
 
 COUNT, SAMPLE, TARGET = 10**6, 20_000, 2.0
-#: The target for one value is a time. Its rows give the ratio that this time would reach.
+#: The target for one value.
 ONE_VALUE_NS = 3000
 FORMATS = ("Q8.8", "Q8.24", "float8_e4m3fn", "float8_e5m2", "bfloat16", "float16", "float32")
 OPERATORS = {"quantize": lambda x: x, "mul": operator.mul, "div": operator.truediv}
@@ -122,8 +123,6 @@ def fastest_peer(format, mode, name, operands):
 def measure():
     """Return one record for each format, mode and operation that some peer supports."""
     apytypes.reset_thread_pool(1)
-    # Freeing a large array stops glibc from returning memory to the system, so no side pays for page faults.
-    np.empty(31 << 20, np.uint8)
     rng = np.random.default_rng(0)
     raw = rng.standard_normal(COUNT), rng.uniform(0.25, 4, COUNT) * rng.choice([-1, 1], COUNT)
     records = []
@@ -137,10 +136,8 @@ def measure():
                 ours = functools.partial(getattr(fw.Arithmetic(format, rounding=mode, rng=0), name), *operands)
                 theirs = PEERS[peer](format, mode, name, operands)
                 ours_ns, peer_ns = np.min([(seconds(ours), seconds(theirs)) for _ in range(4)], axis=0) * 1e9 / COUNT
-                times = {"ours_ns": float(ours_ns), "peer": peer, "peer_ns": float(peer_ns)}
-                records.append(
-                    {"work": f"{name} {format} {mode}", **times, "ratio": float(peer_ns / ours_ns), "target": TARGET}
-                )
+                work = f"{name}, {format}, {mode} (a value)"
+                records.append(row(work, ours_ns, peer, peer_ns, TARGET, line=str(format)))
     return records
 
 
@@ -157,23 +154,5 @@ def one_value():
     rounds = [[seconds(loop) for loop in loops.values()] for _ in range(10)]
     times = dict(zip(loops, (np.min(rounds, axis=0) * 1e9 / SAMPLE).tolist(), strict=True))
     ours_ns = times.pop("ours")
-    return [
-        {
-            "work": "quantize float16, one float (a call)",
-            "ours_ns": ours_ns,
-            "peer": peer,
-            "peer_ns": peer_ns,
-            "ratio": peer_ns / ours_ns,
-            "target": float(f"{peer_ns / ONE_VALUE_NS:.2g}"),
-        }
-        for peer, peer_ns in times.items()
-    ]
-
-
-if __name__ == "__main__":
-    found = measure()
-    for record in [*one_value(), *found]:
-        print("{work:38} {ours_ns:5.1f} ns  {peer:9} {peer_ns:6.1f} ns  {ratio:5.1f}x".format(**record))
-    ratios = [record["ratio"] for record in found]
-    reached = sum(ratio >= TARGET for ratio in ratios)
-    print(f"{reached} of {len(ratios)} reach {TARGET:g}x; the median is {np.median(ratios):.1f}x")
+    work = "quantize, float16, one float (a call)"
+    return [timed_row(work, ours_ns, ONE_VALUE_NS), *(row(work, ours_ns, *peer) for peer in times.items())]

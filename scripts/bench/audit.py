@@ -1,7 +1,8 @@
 """Time a whole audit beside scipy.stats.kstest alone, and time exact mode.
 
-Usage: python scripts/bench/audit.py [SAMPLES]    (default 1e8, for which kstest needs about 6 GB)
-       python scripts/bench/audit.py --zoo [SAMPLES]    (which faults each finds; default 1e7)
+table.py prints the rows. Run alone, this script tells which of the tests' faulty generators each of the two finds:
+
+    python scripts/bench/audit.py [SAMPLES]    (default 1e7)
 
 Both read the same file in a fresh process. The times are CPU times of the call, without imports.
 """
@@ -12,9 +13,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from records import row, timed_row
+
+SAMPLES = 2 * 10**7
 
 #: Each source's law, its type, and how to draw it.
 SOURCES = [
@@ -93,8 +98,8 @@ def score_zoo(samples: int) -> None:
     print(f"of {len(FAULTY)} faults, the audit finds {scores[0]} and SciPy {scores[1]}")
 
 
-def main(samples: int) -> None:
-    """Print each source's rates, their ratio, and the audit's memory."""
+def against_kstest(samples: int = SAMPLES) -> Iterator[dict[str, object]]:
+    """Yield each source's times, with the audit's memory."""
     rng = np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as folder:
         path = str(Path(folder) / "values.npy")
@@ -105,19 +110,14 @@ def main(samples: int) -> None:
                 for start in range(0, samples, 10**6):
                     draw(rng, min(10**6, samples - start)).astype(dtype).tofile(file)
             (ours, memory), (theirs, _) = (measure(name, path, law) for name in ("audit", "kstest"))
-            print(
-                f"{law} {dtype}: audit {samples / ours / 1e6:.1f} million a second in {memory:.0f} MB, "
-                f"kstest {samples / theirs / 1e6:.1f} million: {theirs / ours:.1f}x",
-                flush=True,
-            )
+            work = f"audit, {law}, {dtype}, in {memory:.0f} MB (a value)"
+            yield row(work, ours * 1e9 / samples, "scipy.stats.kstest", theirs * 1e9 / samples, 3, line="audit")
     seconds, memory = measure("exact", "", "normal")
-    print(f"exact mode, 24 bits: {seconds:.1f} s in {memory:.0f} MB")
+    yield timed_row(f"audit in exact mode, 24 bits, in {memory:.0f} MB", seconds * 1e9)
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--job"]:
         job(*sys.argv[2:])
-    elif sys.argv[1:2] == ["--zoo"]:
-        score_zoo(int(float(sys.argv[2])) if sys.argv[2:] else 10**7)
     else:
-        main(int(float(sys.argv[1])) if sys.argv[1:] else 10**8)
+        score_zoo(int(float(sys.argv[1])) if sys.argv[1:] else 10**7)

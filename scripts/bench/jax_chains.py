@@ -1,19 +1,20 @@
 """Time NUTS on eight schools: simulated, and in JAX's own jitted float32. Also time building the chain.
 
-    FIXEDWALK_CORPUS=... python scripts/bench/jax_chains.py
-
-Times are CPU microseconds for one step of one chain, the best of several rounds taken in turn. JAX scans over the steps
-and maps over the chains. fixedwalk's time is that of a whole call of `sample`, constrained draws included.
+JAX scans over the steps and maps over the chains. fixedwalk's time is that of a whole call of `sample`, constrained
+draws included. table.py prints the rows.
 """
 
+import os
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import blackjax
 import jax
 import jax.numpy as jnp
 from numpyro.infer.util import potential_energy
+from records import race, row, timed_row
 
 import fixedwalk as fw
 
@@ -21,13 +22,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 import posterior_models
 
 FORMATS = ("float32", "float16", "bfloat16")
-CHAINS, ITEMS, ROUNDS = (1, 4, 256), 2**14, 3
-
-
-def seconds(function, *arguments):
-    start = time.process_time()
-    result = function(*arguments)
-    return time.process_time() - start, result
+CHAINS, ITEMS, ROUNDS = (1, 4, 256), 2**14, 2
 
 
 def native(step, state, chains):
@@ -66,23 +61,21 @@ def samplers():
     yield "BlackJAX", lambda: fw.from_jax(kernel.step, start), blackjax_step, start
 
 
-def main():
-    print(f"| Sampler | Chains | Leapfrogs | JAX, µs | {' | '.join(FORMATS)} | Worst ratio |\n|---|{'--:|' * 7}")
-    built = {}
+def measure():
+    if not os.environ.get("FIXEDWALK_CORPUS"):
+        return
     for name, build, step, state in samplers():
         jax.clear_caches()
-        built[name], chain = seconds(build)
+        start = time.process_time_ns()
+        chain = build()
+        yield timed_row(f"building a chain from {name}'s NUTS", time.process_time_ns() - start, 2e9)
         for chains in CHAINS:
             runs = [native(step, state, chains)]
             for machine in (fw.Machine(format=format) for format in FORMATS):
-                runs.append(lambda m=machine, c=chain, n=chains: fw.sample(c, m, steps=ITEMS // n, chains=n, rng=0))
-            leapfrogs = jnp.mean(runs[0]()[1])
-            rounds = [[seconds(run)[0] for run in runs] for _ in range(ROUNDS)]
-            theirs, *ours = (1e6 * min(times) / ITEMS for times in zip(*rounds, strict=True))
-            cells = " | ".join(f"{x:.1f}" for x in (leapfrogs, theirs, *ours))
-            print(f"| {name} | {chains} | {cells} | {max(ours) / theirs:.2f} |", flush=True)
-    print("\nBuilding the chain:", ", ".join(f"{name} {time:.2f} s" for name, time in built.items()))
-
-
-if __name__ == "__main__":
-    main()
+                runs.append(partial(fw.sample, chain, machine, steps=ITEMS // chains, chains=chains, rng=0))
+            leapfrogs = float(jnp.mean(runs[0]()[1]))
+            theirs, *ours = race(*((run, ITEMS) for run in runs), rounds=ROUNDS)
+            for format, ours_ns in zip(FORMATS, ours, strict=True):
+                work = f"sample, {name}'s NUTS, {format}, {chains} chain{'s' * (chains > 1)}"
+                step_words = f"a step of {leapfrogs:.0f} leapfrogs"
+                yield row(f"{work} ({step_words})", ours_ns, "JAX in float32", theirs, 0.33, line=name)

@@ -2,15 +2,17 @@
 
 Each contender draws its own random numbers and takes the same steps on a standard normal target. Times are CPU
 seconds, the best of several rounds taken in turn. fixedwalk's is that of a whole call of `sample`.
+table.py prints the rows.
 """
 
-import time
+from functools import partial
 
 import numpy as np
+from records import race, row
 
 import fixedwalk as fw
 
-CHAINS, STEPS, ROUNDS = 4096, 100, 5
+CHAINS, STEPS = 4096, 100
 
 
 def log_density(x):
@@ -100,26 +102,26 @@ def in_pychop(n, name):
     return run
 
 
-def main():
-    print(f"{'n':>3} {'format':>9} {'ms a step':>10} {'/ NumPy':>8} {'APyTypes /':>11} {'pychop /':>9}")
+#: Each contender, and the steps that it takes.
+CONTENDERS = {
+    "ours": (simulated, STEPS),
+    "NumPy, unrounded": (plain, STEPS),
+    "APyTypes": (in_apytypes, STEPS // 5),
+    "pychop": (in_pychop, STEPS // 5),
+}
+
+
+def checked(run, steps):
+    with np.errstate(divide="ignore"):
+        states = run(steps)
+    assert 0.3 < states.std() < 1.2, "a contender is not sampling the target"
+
+
+def measure():
     for n in (2, 8, 32):
         for format in ("Q12.16", "bfloat16", "float32"):
-            runs = [(make(n, format), steps) for make, steps in CONTENDERS]
-            best = np.full(len(runs), np.inf)
-            for _ in range(ROUNDS):
-                for k, (run, steps) in enumerate(runs):
-                    began = time.process_time()
-                    with np.errstate(divide="ignore"):
-                        states = run(steps)
-                    best[k] = min(best[k], (time.process_time() - began) / steps)
-                    assert 0.3 < states.std() < 1.2, "a contender is not sampling the target"
-            ours, numpy, apytypes, pychop = best
-            print(
-                f"{n:3} {format:>9} {1e3 * ours:10.3f} {ours / numpy:8.2f} {apytypes / ours:11.1f} {pychop / ours:9.1f}"
-            )
-
-
-CONTENDERS = ((simulated, STEPS), (plain, STEPS), (in_apytypes, STEPS // 5), (in_pychop, STEPS // 5))
-
-if __name__ == "__main__":
-    main()
+            runs = [(partial(checked, make(n, format), steps), steps * CHAINS) for make, steps in CONTENDERS.values()]
+            times = dict(zip(CONTENDERS, race(*runs), strict=True))
+            ours = times.pop("ours")
+            for peer, theirs in times.items():
+                yield row(f"sample, Metropolis, n = {n}, {format} (a step)", ours, peer, theirs, line=peer)

@@ -1,6 +1,4 @@
-"""Time users' chains in float16 beside the same step in jitted JAX, on one thread.
-
-    pip install ".[bench]" && python scripts/bench/programs.py [normals logistic scalar]
+"""Time users' chains in float16 beside the same step in jitted JAX, on one thread. table.py prints the rows.
 
 The peer runs under `jax.jit` and `lax.scan` in float32, with `lax.reduce_precision` after each operation. It rounds a
 sum once, at its end. For the logistic model a second peer rounds every product and partial sum, as fixedwalk does.
@@ -8,16 +6,10 @@ Times are CPU seconds, the best of several rounds taken in turn. fixedwalk's are
 `couple`, tracing and replay included; the peer's leave out its compilation.
 """
 
-import os
-import sys
-import time
-
-os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"
-os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
-
 import jax
 import jax.numpy as jnp
 import numpy as np
+from records import race, row
 
 import fixedwalk as fw
 
@@ -125,35 +117,19 @@ def coupled(chain, chains, steps):
     return lambda: fw.couple(chain, MACHINE, steps=steps, chains=chains, rng=0)
 
 
-def microseconds(contenders):
-    """Return the time for one step of one chain, for each (run, number of such steps). The first round warms up."""
-    best = [np.inf] * len(contenders)
-    for turn in range(ROUNDS + 1):
-        for k, (run, count) in enumerate(contenders):
-            begun = time.process_time()
-            run()
-            best[k] = min(best[k], 1e6 * (time.process_time() - begun) / count) if turn else np.inf
-    return best
-
-
-def line(work, ours, peer, theirs, target):
-    missed = " **missed**" if theirs / ours < target else ""
-    print(f"| {work} | {ours:.3g} | {peer} | {theirs:.3g} | {theirs / ours:.2f}× | {target:g}×{missed} |", flush=True)
-
-
 def compare(name, chain, peers, count):
-    """Print the ratios to each (name, step, target, share of the work that it is given) at 1, 4 and 1,024 chains."""
+    """Yield the ratios to each (name, step, target, share of the work that it is given) at 1, 4 and 1,024 chains."""
     for chains in (1, 4, 1024):
         steps = count // chains
         contenders = [(run(chain, chains, steps), steps * chains) for run in (sampled, coupled)]
         for _, step, _, share in peers:
             fewer = max(int(steps * share), 4)
             contenders.append((in_jax(step, chain.dimension, chains, fewer), fewer * chains))
-        alone, both, *others = microseconds(contenders)
-        work = f"{name}, {chains:,} chain{'s' * (chains > 1)}"
+        alone, both, *others = race(*contenders, rounds=ROUNDS)
+        work = f"{name}, {chains:,} chain{'s' * (chains > 1)} (a step)"
         for (peer, _, target, _), theirs in zip(peers, others, strict=True):
-            line(f"`sample`, {work}", alone, peer, theirs, target)
-        line(f"`couple`, {work}", both, "`sample`", alone, 0.5)
+            yield row(f"sample, {work}", alone, peer, theirs, target)
+        yield row(f"couple, {work}", both, "our sample", alone, 0.5, line="couple")
 
 
 def scalar_metropolis(x, rng):
@@ -163,7 +139,7 @@ def scalar_metropolis(x, rng):
     return x
 
 
-def scalar():
+def with_branches():
     def in_python(start):
         def run():
             x, rng = start, np.random.default_rng(0)
@@ -174,27 +150,20 @@ def scalar():
 
     chain, steps = fw.Chain(scalar_metropolis, 0.0, batched=False), 2_000_000
     ours = [(run(chain, 1, steps), steps) for run in (sampled, coupled)]
-    alone, both, on_floats, on_arrays = microseconds([*ours, in_python(0.0), in_python(np.zeros(1))])
-    line("`sample`, scalar Metropolis with `if`", alone, "Python, on floats", on_floats, 5)
-    line("`sample`, scalar Metropolis with `if`", alone, "Python, on arrays of one", on_arrays, 5)
-    line("`couple`, scalar Metropolis with `if`", both, "`sample`", alone, 0.5)
+    alone, both, on_floats, on_arrays = race(*ours, in_python(0.0), in_python(np.zeros(1)), rounds=ROUNDS)
+    work = "scalar Metropolis with `if` (a step)"
+    yield row(f"sample, {work}", alone, "Python, on floats", on_floats, 5, line="sample")
+    yield row(f"sample, {work}", alone, "Python, on arrays of one", on_arrays, 5, line="sample")
+    yield row(f"couple, {work}", both, "our sample", alone, 0.5)
 
 
-GROUPS = {
-    "normals": lambda: compare("HMC on 32 normals", normals(), [("JAX", jax_normals(), 2, 0.1)], 2**19),
-    "logistic": lambda: compare(
-        "HMC on a 200 × 10 regression",
-        logistic(),
-        [
-            ("JAX", jax_logistic(rounded_at_the_end), 0.5, 0.2),
-            ("JAX, rounding sums", jax_logistic(rounded_throughout), 2, 0.05),
-        ],
-        2**16,
-    ),
-    "scalar": scalar,
-}
+def on_normals():
+    return compare("HMC on 32 normals", normals(), [("JAX", jax_normals(), 2, 0.1)], 2**19)
 
-if __name__ == "__main__":
-    print("| Work | Ours, µs | Peer | Peer, µs | Ratio | Target |\n|---|--:|---|--:|--:|--:|")
-    for group in sys.argv[1:] or GROUPS:
-        GROUPS[group]()
+
+def on_a_regression():
+    peers = [
+        ("JAX", jax_logistic(rounded_at_the_end), 0.5, 0.2),
+        ("JAX, rounding sums", jax_logistic(rounded_throughout), 2, 0.05),
+    ]
+    return compare("HMC on a 200 × 10 regression", logistic(), peers, 2**16)

@@ -1,52 +1,85 @@
 """Print the speed table, with every ratio measured beside its peer in this run.
 
-    pip install ".[bench]" && python scripts/bench/table.py [hopsy cube mpmath membership workers wide arithmetic scalar]
+    pip install ".[bench,jax]" && python scripts/bench/table.py
 
-The E. coli rows need FIXEDWALK_CORPUS to name a folder with polytopes/{A,b}_e_coli_core_rounded.csv.
+A line that stands for several measurements shows the worst, and --all shows each. The rows on E. coli
+and on eight schools need FIXEDWALK_CORPUS to name a folder of outside data, and are left out without it.
 """
 
-import itertools
+import argparse
+import importlib
 import os
-import sys
+
+#: Each group's module and function, which gives its records.
+GROUPS = {
+    "normals": "programs.on_normals",
+    "logistic": "programs.on_a_regression",
+    "branches": "programs.with_branches",
+    "metropolis": "own_chains.measure",
+    "nuts": "jax_chains.measure",
+    "hopsy": "walk.against_hopsy",
+    "cube": "walk.on_the_cube",
+    "membership": "walk.membership",
+    "workers": "walk.two_workers",
+    "mpmath": "walk.against_mpmath",
+    "wide": "wide.against_the_ideal_side",
+    "arrays": "arithmetic.measure",
+    "scalar": "arithmetic.one_value",
+    "audit": "audit.against_kstest",
+    "theory": "theory.measure",
+    "bodies": "bodies.measure",
+    "commands": "commands.measure",
+}
+UNITS = {"s": 1e9, "ms": 1e6, "µs": 1e3, "ns": 1}
 
 
-def worst_modes(rows):
-    """Keep, of each operation in each format, the rounding mode with the least ratio. arithmetic.py prints them all."""
-    for _, modes in itertools.groupby(sorted(rows, key=_operation), key=_operation):
-        worst = min(modes, key=lambda row: row["ratio"])
-        yield {**worst, "work": f"{worst['work']} (a value)"}
+def figure(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def _operation(row):
-    return row["work"].split()[:2]
+def duration(nanoseconds):
+    unit = next((unit for unit, size in UNITS.items() if nanoseconds >= size), "ns")
+    return f"{figure(nanoseconds / UNITS[unit])} {unit}"
+
+
+def cells(row):
+    ours = [row["work"], duration(row["ours_ns"])]
+    if "peer" not in row:
+        most = row["most_ns"]
+        missed = most is not None and row["ours_ns"] > most
+        return [*ours, "", "", "", (duration(most) if most else "") + " **missed**" * missed]
+    target = row["target"]
+    missed = target is not None and row["ratio"] < target
+    goal = (f"{target:,g}×" if target else "") + " **missed**" * missed
+    return [*ours, row["peer"], duration(row["peer_ns"]), f"{figure(row['ratio'])}×", goal]
+
+
+def worst_of_each_line(rows):
+    lines = {}
+    for row in rows:
+        lines.setdefault(row["line"], []).append(row)
+    return [min(line, key=lambda row: row.get("ratio", -row["ours_ns"])) for line in lines.values()]
 
 
 def main():
-    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    import arithmetic
-    import numpy as np
-    import walk
-    import wide
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"some of {', '.join(GROUPS)}; by default all")
+    parser.add_argument("--all", action="store_true", help="print every measurement")
+    options = parser.parse_args()
+    if unknown := [name for name in options.groups if name not in GROUPS]:
+        parser.error(f"there is no group {unknown[0]}")
 
+    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"
     # Freeing a large array stops glibc from returning memory to the system, so no side pays for page faults.
-    np.empty(31 << 20, np.uint8)
-    groups = {
-        **walk.GROUPS,
-        **wide.GROUPS,
-        "arithmetic": lambda: worst_modes(arithmetic.measure()),
-        "scalar": arithmetic.one_value,
-    }
-    print("| Work | Ours, ns | Peer | Peer, ns | Ratio | Target |\n|---|--:|---|--:|--:|--:|")
-    for name in sys.argv[1:] or groups:
-        for row in groups[name]():
-            ours, theirs, ratio = (
-                f"{row[key]:,.{max(2 - int(np.log10(row[key])), 0)}f}" for key in ("ours_ns", "peer_ns", "ratio")
-            )
-            missed = " **missed**" if row["ratio"] < row["target"] else ""
-            print(
-                f"| {row['work']} | {ours} | {row['peer']} | {theirs} | {ratio}× | {row['target']:,g}×{missed} |",
-                flush=True,
-            )
+    importlib.import_module("numpy").empty(31 << 20, "uint8")
+
+    print("| Work | Ours | Peer | Its time | Ratio | Target |\n|---|--:|---|--:|--:|--:|")
+    for name in options.groups or GROUPS:
+        module, _, function = GROUPS[name].partition(".")
+        rows = getattr(importlib.import_module(module), function)()
+        for row in rows if options.all else worst_of_each_line(rows):
+            print(f"| {' | '.join(cells(row))} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,11 @@
-"""Time the distances and the finite-chain analysis, in CPU seconds. Set OPENBLAS_NUM_THREADS=1 first."""
+"""Time the distances and the finite-chain analysis. table.py prints the rows."""
 
 import bisect
 import functools
 import time
 
 import numpy as np
+from records import row, timed_row
 from scipy import sparse, special
 from scipy.optimize import linprog
 from scipy.spatial.distance import cdist
@@ -16,8 +17,8 @@ from fixedwalk.theory.counterexamples import counterexample
 
 
 def timed(function, *arguments, **options):
-    start = time.process_time()
-    return function(*arguments, **options), time.process_time() - start
+    start = time.process_time_ns()
+    return function(*arguments, **options), time.process_time_ns() - start
 
 
 def prohorov_by_linprog(p, q, distances):
@@ -48,10 +49,10 @@ def finite_laws(rng):
         p, q = rng.dirichlet(np.ones(1000), 2)
         q *= 1 + points[:, 0]
         laws = p, q / q.sum(), cdist(points, points)
-        ours, seconds = timed(prohorov, *laws)
-        theirs, peer = timed(prohorov_by_linprog, *laws)
+        ours, ours_ns = timed(prohorov, *laws)
+        theirs, peer_ns = timed(prohorov_by_linprog, *laws)
         assert abs(ours - theirs) < 1e-6, (ours, theirs)
-        print(f"1,000 points in a {name}: {seconds:.3f} s, linprog {peer:.2f} s, ratio {peer / seconds:.0f}")
+        yield row(f"prohorov, 1,000 points in a {name}", ours_ns, "linprog", peer_ns, 10, line="finite")
 
 
 def atoms(rng):
@@ -61,7 +62,7 @@ def atoms(rng):
         ("normal quantiles", special.ndtri(cells), "normal"),
         ("uniform midpoints", cells, "uniform"),
     ):
-        print(f"10^7 {name}: {timed(prohorov_line, points, law)[1]:.1f} s")
+        yield timed_row(f"prohorov_line, 10⁷ {name}", timed(prohorov_line, points, law)[1], line="atoms")
 
 
 def metropolis(points, step, rng):
@@ -80,13 +81,15 @@ def chains(rng):
         ("grid, Euclidean", metropolis(grid, 0.03, rng), cdist(grid, grid)),
         ("scattered, Euclidean", metropolis(scattered, 0.08, rng), cdist(scattered, scattered)),
     ):
-        print(f"1,000 states, {name}: {timed(compare_chains, ideal, None, distances, bits=8)[1]:.1f} s")
+        _, ours_ns = timed(compare_chains, ideal, None, distances, bits=8)
+        yield timed_row(f"compare_chains, 1,000 states, {name}", ours_ns, line="chains")
     for family, size in (("neutral", 499), ("divergent", 10), ("drifting", 10)):
         pair = counterexample(family, size)
-        print(f"{len(pair.ideal):,} states, {family}: {timed(compare_chains, *pair)[1]:.1f} s")
+        _, ours_ns = timed(compare_chains, *pair)
+        yield timed_row(f"compare_chains, {len(pair.ideal):,} states, {family}", ours_ns, line="chains")
 
 
-if __name__ == "__main__":
+def measure():
     prohorov([0.5, 0.5], [0.25, 0.75], [[0, 1], [1, 0]])  # Load the compiled code.
     for benchmark in (finite_laws, atoms, chains):
-        benchmark(np.random.default_rng(0))
+        yield from benchmark(np.random.default_rng(0))

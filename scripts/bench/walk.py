@@ -1,4 +1,4 @@
-"""Time `sample`, `trace` and `couple` beside their peers. table.py prints the rows of `GROUPS`."""
+"""Time `sample`, `trace` and `couple` beside their peers. table.py prints the rows."""
 
 import os
 import time
@@ -7,32 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import peers
+from records import race, row
 
 import fixedwalk as fw
-
-ROUNDS = 4
-
-
-def race(*runners, clock=time.process_time):
-    """Return each (function, units of work) in nanoseconds a unit: its best of some rounds, taken in turn."""
-    best = [np.inf] * len(runners)
-    for _ in range(ROUNDS + 1):
-        for k, (function, units) in enumerate(runners):
-            start = clock()
-            function()
-            best[k] = min(best[k], (clock() - start) * 1e9 / units)
-    return best
-
-
-def row(work, ours_ns, peer, peer_ns, target):
-    return {
-        "work": work,
-        "ours_ns": ours_ns,
-        "peer": peer,
-        "peer_ns": peer_ns,
-        "ratio": peer_ns / ours_ns,
-        "target": target,
-    }
 
 
 def dense(rows, n):
@@ -79,8 +56,8 @@ def against_hopsy():
         steps = 2**21 // A.shape[1]
         runs = [sampling(walk, fw.Machine(bits=24), chains) for chains in (1, 4096)]
         one, many, theirs = race(*runs, (partial(peers.hopsy_walk(A, b, walk.radius), steps), steps))
-        yield row(f"sample, {name}, 1 chain (a step)", one, "hopsy", theirs, 5)
-        yield row(f"sample, {name}, 4,096 chains (a step)", many, "hopsy", theirs, 5)
+        yield row(f"sample, {name}, 1 chain (a step)", one, "hopsy", theirs, 5, line=name)
+        yield row(f"sample, {name}, 4,096 chains (a step)", many, "hopsy", theirs, 5, line=name)
 
 
 def on_the_cube():
@@ -97,7 +74,9 @@ def on_the_cube():
         yield row(f"sample, cube:{n} (a coordinate)", ours, "APyTypes", min(others[-3:]), 15)
         yield row(f"sample, cube:{n} (a coordinate)", ours, "NumPy by hand", min(others[-6:-3]), 2.5)
         for name, ns in zip(machines, others, strict=False):
-            yield row(f"sample, cube:{n}, {name} (a coordinate)", ns, "our fixed point", ours, 0.5)
+            yield row(
+                f"sample, cube:{n}, {name} (a coordinate)", ns, "our fixed point", ours, 0.5, line="other formats"
+            )
 
 
 def against_mpmath():
@@ -118,8 +97,8 @@ def against_mpmath():
                 (partial(peers.mpmath_walk(n, machine.width), 256 // n), 256),
             )
             width = name if name == "float64" else f"{name} bits"
-            yield row(f"trace, cube:{n}, {width} (a coordinate)", traced, "plain mpmath", theirs, target)
-            yield row(f"couple, cube:{n}, {width} (a coordinate)", coupled, "plain mpmath", theirs, target)
+            yield row(f"trace, cube:{n}, {width} (a coordinate)", traced, "plain mpmath", theirs, target, line=width)
+            yield row(f"couple, cube:{n}, {width} (a coordinate)", coupled, "plain mpmath", theirs, target, line=width)
 
 
 def two_workers():
@@ -148,19 +127,10 @@ def membership():
         bodies = (fw.Membership(f, np.zeros(n), inradius, outer_radius) for f in (function, untraceable(function)))
         traced, plain = (fw.BallWalk(body, start="center") for body in bodies)
         ours, theirs = race(sampling(traced, machine, 1, coordinates=2**22), sampling(plain, machine, 1, 1, 2**12 * n))
-        yield row(f"sample, membership function, {name} (a step)", ours, "the same, untraced", theirs, 10)
+        yield row(f"sample, membership function, {name} (a step)", ours, "the same, untraced", theirs, line="function")
 
     in_float16 = fw.Machine(bits=24, membership="float16")
     for name, body in {"ball:16": fw.ball(16), "dense 128×32": fw.Polytope(A, b)}.items():
         walk = fw.BallWalk(body, start="center")
         ours, exact = race(*(sampling(walk, each, 1, coordinates=2**21) for each in (in_float16, machine)))
-        yield row(f"sample, {name}, membership in float16 (a step)", ours, "exact membership", exact, 0.1)
-
-
-GROUPS = {
-    "hopsy": against_hopsy,
-    "cube": on_the_cube,
-    "mpmath": against_mpmath,
-    "membership": membership,
-    "workers": two_workers,
-}
+        yield row(f"sample, {name}, membership in float16 (a step)", ours, "exact membership", exact, line="format")

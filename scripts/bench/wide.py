@@ -1,7 +1,7 @@
 """Time `trace` at widths that only gmpy2 holds, beside the ideal side alone in plain mpmath.
 
 The peer has 13 more bits than the machine's fraction, and takes its normals from the inverse CDF, as a coupling must.
-It takes no implemented step and finds no errors. table.py prints the rows of `GROUPS`.
+It takes no implemented step and finds no errors. table.py prints the rows.
 """
 
 import random
@@ -10,6 +10,7 @@ from functools import partial
 
 import mpmath
 import numpy as np
+from records import row
 
 import fixedwalk as fw
 
@@ -17,6 +18,7 @@ DIMENSION = 40
 ROUNDS = 3
 #: Fraction bits, and the trials of one round: ours, and the peer's.
 WIDTHS = [(100, 1000, 80), (128, 1000, 60), (256, 600, 30), (1000, 300, 10)]
+#: The ball walk's target, at the first of those widths.
 TARGET = 10
 SCALE = 0.375
 
@@ -77,14 +79,10 @@ def rows(name, chain, peer_step, **options):
         step = partial(peer_step, PlainMpmath(bits))
         trace = partial(fw.trace, chain, fw.Machine(bits=bits), **options)
         ours_ns, peer_ns = race(trace, trials, step, peer_trials)
-        yield {
-            "work": f"trace, {name}, {bits:,} bits (a coordinate)",
-            "ours_ns": ours_ns,
-            "peer": "mpmath, ideal side alone",
-            "peer_ns": peer_ns,
-            "ratio": peer_ns / ours_ns,
-            "target": TARGET,
-        }
+        work = f"trace, {name}, {bits:,} bits (a coordinate)"
+        held = isinstance(chain, fw.BallWalk) and bits == WIDTHS[0][0]
+        goal = {"target": TARGET} if held else {"line": name}
+        yield row(work, ours_ns, "mpmath, ideal side alone", peer_ns, **goal)
 
 
 def against_the_ideal_side():
@@ -92,10 +90,3 @@ def against_the_ideal_side():
     chain = fw.Chain(metropolis, np.zeros(DIMENSION))
     # By default each trial of a `Chain` comes after 100 implemented steps, which the peer does not take.
     yield from rows(f"Metropolis on {DIMENSION} normals", chain, PlainMpmath.metropolis, warmup=0)
-
-
-GROUPS = {"wide": against_the_ideal_side}
-
-if __name__ == "__main__":
-    for row in against_the_ideal_side():
-        print("{work:62} {ours_ns:9,.0f} ns  {peer} {peer_ns:11,.0f} ns  {ratio:5.1f}x".format(**row), flush=True)
