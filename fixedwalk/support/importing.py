@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import importlib
+import io
 import operator
 import os
 import runpy
@@ -26,6 +28,13 @@ def _remember_source(module: object) -> None:
             remember_input(file)
 
 
+def _flush_open_files(module: object) -> None:
+    """At exit, the garbage collector may close a file beneath its own buffer, and so lose what was written."""
+    for value in vars(module).values():
+        if isinstance(value, io.IOBase) and not value.closed:
+            value.flush()
+
+
 def load_object(spec: str) -> Any:
     """Run the code that ``file.py:name`` or ``module:name`` names, and return the object.
 
@@ -45,6 +54,7 @@ def load_object(spec: str) -> Any:
         raise InputError(
             f"loading {home} raised {type(error).__name__}: {error}; check its name and its code."
         ) from error
+    atexit.register(_flush_open_files, module)
     for loaded in [module, *(sys.modules[new] for new in sys.modules.keys() - known)]:
         _remember_source(loaded)
     try:
