@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import fixedwalk as fw
+from fixedwalk.bodies.contains.exact import Judge
 from fixedwalk.bodies.contains.fast_filter import INSIDE, UNDECIDED, locate_all
 from fixedwalk.chains.ball.membership import FormatJudge
 from fixedwalk.chains.ball.traced_membership import traced_screen
@@ -121,6 +122,41 @@ def test_an_exact_function_settles_its_ties_in_fractions():
 def test_a_function_that_tracing_would_misread_stays_in_python():
     assert traced_screen(body_of(lambda x: abs(x.astype(np.float16)).sum() <= 1)) is None
     assert traced_screen(body_of(lambda x: abs(x).sum() <= (1.01 if "simulated" in repr(x) else 1))) is None
+
+
+COARSE_SUMS = {
+    "cast": lambda x: x.astype(np.float16).sum(),
+    "constant": lambda x: float(x.sum()) * np.float16(1),
+    "mean": lambda x: 3 * x.mean(dtype=np.float16),
+    "filled": lambda x: np.full(1, x.sum(), np.float16)[0],
+    "function of booleans": lambda x: x.sum() + np.exp(x[0] > 0) - math.e,
+    "float32 literals": lambda x: x.sum() + (np.array([4096], np.float32) + 0.3 - 4096)[0] - 0.3,
+}
+
+
+@pytest.mark.parametrize("name", COARSE_SUMS)
+def test_coarse_arithmetic_is_left_to_the_function_where_no_probe_meets_it(name):
+    def cut_corner(x):
+        return abs(x).max() <= 1 and (x.min() < 0.875 or COARSE_SUMS[name](x) <= 2.9)
+
+    body = body_of(cut_corner)
+    points = np.linspace(2.897, 2.903, 301)[:, None] * np.full(3, 1 / 3)
+    inside = body.holds(points)
+    assert (inside != (points.sum(axis=1) <= 2.9)).sum() > 2
+    assert np.array_equal(Judge(body, traced_screen(body)).all(points), inside)
+
+
+def test_a_function_that_notes_only_what_it_rejects_gets_no_simulated_point():
+    rejected = []
+
+    def noting(x):
+        if abs(x).sum() <= 1:
+            return True
+        rejected.append(x)
+        return False
+
+    fw.sample(fw.BallWalk(body_of(noting), start="center"), steps=30, rng=0)
+    assert {type(x) for x in rejected} == {np.ndarray}
 
 
 def test_a_function_that_notes_its_points_gets_every_step_and_only_float64():

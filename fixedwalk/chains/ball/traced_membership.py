@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import warnings
 from collections import deque
 from collections.abc import Callable
@@ -22,6 +23,7 @@ from fixedwalk.chains.custom.numpy.arrays import BOOLEAN, dtype_of, shape_of
 from fixedwalk.chains.custom.numpy.front_end import NumpyFrontEnd
 from fixedwalk.chains.custom.numpy.mistakes import UsersFunction
 from fixedwalk.chains.custom.numpy.surroundings import Surroundings
+from fixedwalk.chains.custom.numpy.tracer import current_tracer
 from fixedwalk.programs.instructions import COMPARISONS, ENTRY_BITS, Instruction, Op, Segment
 from fixedwalk.programs.program import Program
 from fixedwalk.support.errors import FixedwalkError, InputError
@@ -60,6 +62,9 @@ def _as_step(function: Callable[[Any], Any]) -> Callable[[Any, Any], Any]:
         answer = function(x.copy())
         if isinstance(answer, list | tuple) or dtype_of(answer) != BOOLEAN or shape_of(answer):
             raise InputError("the function must return one True or False.")
+        tracer = current_tracer()
+        if tracer.casts_to_float16 or tracer.has_narrow_operands:
+            raise InputError("the screen's bounds do not cover this path's rounding.")
         return x if answer else x + 1.0
 
     return step
@@ -212,12 +217,11 @@ class _Layout:
         return ProgramScreen(codes, np.array(self._sources, np.int64), memory)
 
 
-def _confirmed(screen: ProgramScreen, body: Membership) -> bool:
+def _confirmed(screen: ProgramScreen, points: NDArray[np.float64], inside: NDArray[np.bool_]) -> bool:
     """Tell whether a screen decides some points ever nearer to the boundary, and all of those as the function does.
 
-    That finds out a function that tracing does not see as it is, such as one that computes in float16.
+    That finds out a function that tracing does not see as it is, such as one that looks at its argument's type.
     """
-    points, inside = body.probes()
     verdicts = np.empty(len(points), np.int8)
     locate_all(screen, points, 0.0, verdicts)
     decided = verdicts != UNDECIDED
@@ -226,9 +230,11 @@ def _confirmed(screen: ProgramScreen, body: Membership) -> bool:
 
 def traced_screen(body: Membership) -> ProgramScreen | None:
     """Return a screen for the function as it is now, or None if it cannot be traced."""
-    # A function that notes what it is given must see every point, and no simulated one.
+    probes = functools.cache(body.probes)
+    # A function that notes what it is given, if only what it rejects, must see every point, and no simulated one.
     with TRACING:
-        if Surroundings(body.function).changed_by(lambda: body.contains(body.center)):
+        surroundings = Surroundings(body.function)
+        if surroundings.changed_by(lambda: body.contains(body.center)) or surroundings.changed_by(probes):
             return None
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -238,4 +244,4 @@ def traced_screen(body: Membership) -> ProgramScreen | None:
     layout = _Layout(body.dimension)
     layout.add_paths(root)
     screen = layout.screen()
-    return screen if _confirmed(screen, body) else None
+    return screen if _confirmed(screen, *probes()) else None

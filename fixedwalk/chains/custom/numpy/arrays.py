@@ -177,6 +177,7 @@ def assignable(values: Any) -> Any:
         return values
     if isinstance(values, np.ma.MaskedArray | np.matrix):
         return values
+    tracer.has_narrow_operands |= values.dtype.kind == "f" and values.dtype != REAL
     return Traced(tracer.literal_cells(np.asarray(values)), dtype_of(values), literals=True)
 
 
@@ -207,8 +208,10 @@ def integer_cells(x: Any, shape: tuple[int, ...] | None = None) -> Cells:
 
 def real_cells(x: Any, rounds: Rounds = Rounds.AS_OPERAND, shape: tuple[int, ...] | None = None) -> Cells:
     """Return any operand as real cells. `rounds` applies to all but simulated real numbers, which stay as they are."""
-    builder = current_tracer().builder
+    tracer = current_tracer()
+    builder = tracer.builder
     if not isinstance(x, Traced) or x.literal:
+        tracer.has_narrow_operands |= isinstance(x, np.ndarray | np.generic) and x.dtype == np.float16
         quick = type(x) is float or isinstance(x, Traced | np.ndarray)
         values = operand("a constant", np.asarray(x) if quick else x)
         return builder.constant(_spread(values, shape), rounds)

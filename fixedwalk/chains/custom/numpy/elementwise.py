@@ -66,6 +66,8 @@ def arithmetic(
 
 def function(name: str, *operands: Any) -> Traced:
     """Apply one of the correctly rounded `FUNCTIONS`."""
+    # NumPy takes a function of booleans or bytes in float16.
+    current_tracer().has_narrow_operands |= dtype_of(operands[0]).itemsize == 1
     return arithmetic(Op.FUNCTION, *operands, detail=name)
 
 
@@ -166,9 +168,8 @@ def cast(x: Any, dtype: Any) -> Any:
     dtype = np.dtype(dtype)
     if not depends_on_run(x):
         return np.asarray(x).astype(dtype)
-    if dtype == np.float16:
-        current_tracer().casts_to_float16 = True
     if dtype.kind == "f":
+        current_tracer().note_type(dtype)
         return x if is_real(x) else Traced(real_cells(x, Rounds.TO_NEAREST))
     if dtype.kind not in "biu":
         raise unsupported(f"an array of dtype {dtype}")

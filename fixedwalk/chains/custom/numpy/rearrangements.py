@@ -16,7 +16,7 @@ from fixedwalk.chains.custom.numpy.elementwise import cast
 from fixedwalk.chains.custom.numpy.indexing import get, stored_cells
 from fixedwalk.chains.custom.numpy.protocol import implements
 from fixedwalk.chains.custom.numpy.selections import true_places
-from fixedwalk.chains.custom.numpy.tracer import unsupported
+from fixedwalk.chains.custom.numpy.tracer import current_tracer, unsupported
 
 __all__ = ["joined"]
 
@@ -134,6 +134,7 @@ def _full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None)
     kind = np.dtype(dtype or dtype_of(a))
     if kind.kind not in "biuf":
         raise unsupported(f"an array of dtype {kind}")
+    current_tracer().note_type(kind)
     kind = REAL if kind.kind == "f" else kind
     cells = np.empty(shape_of(a) if shape is None else _decided(shape), np.int64)
     cells[...] = stored_cells(fill_value, kind)

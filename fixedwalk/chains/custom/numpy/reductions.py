@@ -100,12 +100,13 @@ def _product(a: Traced, axis: Any = None, dtype: Any = None, keepdims: bool = Fa
 
 @implements(np.mean)
 def _mean(a: Traced, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Traced:
+    current_tracer().note_type(dtype)
     return arithmetic(Op.DIV, total(a, axis, keepdims=keepdims), _count(a, axis))
 
 
 @implements(np.var)
 def _variance(a: Traced, axis: Any = None, dtype: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Traced:
-    deviations = arithmetic(Op.SUB, a, _mean(a, axis, keepdims=True))
+    deviations = arithmetic(Op.SUB, a, _mean(a, axis, dtype, keepdims=True))
     return arithmetic(Op.DIV, inner(deviations, deviations, axis, keepdims), _count(a, axis) - ddof)
 
 

@@ -82,6 +82,8 @@ class Tracer:
         self.open_ended = False
         #: Whether it has asked for float16, which the machine ignores and plain NumPy does not.
         self.casts_to_float16 = False
+        #: Whether it has used numbers on which plain NumPy may compute more coarsely than the trace shows.
+        self.has_narrow_operands = False
         self._arrays: list[weakref.ref[Any]] = []
         self._literals = Arena(np.int64)
 
@@ -92,6 +94,10 @@ class Tracer:
     def _live_cells(self) -> Iterator[Cells]:
         self._arrays = [reference for reference in self._arrays if reference() is not None]
         return (array.stored for reference in self._arrays if (array := reference()) is not None)
+
+    def note_type(self, dtype: Any) -> None:
+        """Remember a type that the step asks for. None stands for the usual one."""
+        self.casts_to_float16 |= np.dtype(dtype) == np.float16
 
     def literal_cells(self, values: NDArray[Any]) -> Cells:
         """Return new cells for plain numbers, laid out in memory as those are."""
