@@ -15,11 +15,13 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from records import row, timed_row
 
-SAMPLES = 2 * 10**7
+#: The sizes at which some of the sources are timed. At the greater, kstest needs about 6 GB.
+SMALL, LARGE = 10**7, 10**8
 
 #: Each source's law, its type, and how to draw it.
 SOURCES = [
@@ -34,6 +36,7 @@ SOURCES = [
     ("poisson(4)", "int64", lambda rng, n: rng.poisson(4, size=n)),
     ("randint(1, 7)", "int64", lambda rng, n: rng.integers(1, 7, size=n)),
 ]
+LARGE_SOURCES = [("normal", "float64"), ("beta(0.1, 0.1)", "float64")]
 
 
 def job(name: str, path: str, law: str) -> None:
@@ -98,20 +101,25 @@ def score_zoo(samples: int) -> None:
     print(f"of {len(FAULTY)} faults, the audit finds {scores[0]} and SciPy {scores[1]}")
 
 
-def against_kstest(samples: int = SAMPLES) -> Iterator[dict[str, object]]:
+def times(sources: list[Any], samples: int) -> Iterator[dict[str, object]]:
     """Yield each source's times, with the audit's memory."""
     rng = np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as folder:
         path = str(Path(folder) / "values.npy")
-        for law, dtype, draw in SOURCES:
+        for law, dtype, draw in sources:
             with open(path, "wb") as file:
                 header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": (samples,)}
                 np.lib.format.write_array_header_1_0(file, header)
                 for start in range(0, samples, 10**6):
                     draw(rng, min(10**6, samples - start)).astype(dtype).tofile(file)
             (ours, memory), (theirs, _) = (measure(name, path, law) for name in ("audit", "kstest"))
-            work = f"audit, {law}, {dtype}, in {memory:.0f} MB (a value)"
-            yield row(work, ours * 1e9 / samples, "scipy.stats.kstest", theirs * 1e9 / samples, 3, line="audit")
+            work = f"audit, {samples:,} of {law}, {dtype}, in {memory:.0f} MB (a value)"
+            yield row(work, ours * 1e9 / samples, "scipy.stats.kstest", theirs * 1e9 / samples, 3, line=str(samples))
+
+
+def against_kstest() -> Iterator[dict[str, object]]:
+    yield from times(SOURCES, SMALL)
+    yield from times([source for source in SOURCES if source[:2] in LARGE_SOURCES], LARGE)
     seconds, memory = measure("exact", "", "normal")
     yield timed_row(f"audit in exact mode, 24 bits, in {memory:.0f} MB", seconds * 1e9)
 

@@ -8,7 +8,9 @@ and on eight schools need FIXEDWALK_CORPUS to name a folder of outside data, and
 
 import argparse
 import importlib
+import multiprocessing
 import os
+from concurrent.futures import ProcessPoolExecutor
 
 #: Each group's module and function, which gives its records.
 GROUPS = {
@@ -42,15 +44,19 @@ def duration(nanoseconds):
     return f"{figure(nanoseconds / UNITS[unit])} {unit}"
 
 
+def target_words(target, missed):
+    return f"{target} **missed**" if missed else target
+
+
 def cells(row):
     ours = [row["work"], duration(row["ours_ns"])]
     if "peer" not in row:
         most = row["most_ns"]
         missed = most is not None and row["ours_ns"] > most
-        return [*ours, "", "", "", (duration(most) if most else "") + " **missed**" * missed]
+        return [*ours, "", "", "", target_words(duration(most) if most else "", missed)]
     target = row["target"]
     missed = target is not None and row["ratio"] < target
-    goal = (f"{target:,g}×" if target else "") + " **missed**" * missed
+    goal = target_words(f"{target:,g}×" if target else "", missed)
     return [*ours, row["peer"], duration(row["peer_ns"]), f"{figure(row['ratio'])}×", goal]
 
 
@@ -59,6 +65,13 @@ def worst_of_each_line(rows):
     for row in rows:
         lines.setdefault(row["line"], []).append(row)
     return [min(line, key=lambda row: row.get("ratio", -row["ours_ns"])) for line in lines.values()]
+
+
+def measured(group):
+    # Freeing a large array stops glibc from returning memory to the system, so no side pays for page faults.
+    importlib.import_module("numpy").empty(31 << 20, "uint8")
+    module, _, function = GROUPS[group].partition(".")
+    return list(getattr(importlib.import_module(module), function)())
 
 
 def main():
@@ -71,13 +84,12 @@ def main():
 
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
     os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"
-    # Freeing a large array stops glibc from returning memory to the system, so no side pays for page faults.
-    importlib.import_module("numpy").empty(31 << 20, "uint8")
 
     print("| Work | Ours | Peer | Its time | Ratio | Target |\n|---|--:|---|--:|--:|--:|")
     for name in options.groups or GROUPS:
-        module, _, function = GROUPS[name].partition(".")
-        rows = getattr(importlib.import_module(module), function)()
+        # Each group has a fresh process, so that one peer's threads and heap do not slow the next.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            rows = pool.submit(measured, name).result()
         for row in rows if options.all else worst_of_each_line(rows):
             print(f"| {' | '.join(cells(row))} |", flush=True)
 
