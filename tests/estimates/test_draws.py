@@ -30,7 +30,7 @@ def test_draws_carry_names_into_reports_files_and_arviz(tmp_path):
 
 @pytest.mark.parametrize(
     ("names", "words"),
-    [(["a"], "covers 1 coordinates, and a draw has 2"), (["a", "a"], "'a' 2 times"), ("ab", "give a list")],
+    [(["a"], "covers 1 coordinate, and a draw has 2"), (["a", "a"], "'a' 2 times"), ("ab", "give a list")],
 )
 def test_names_that_do_not_fit_are_refused(names, words):
     with pytest.raises(fw.InputError, match=words):
