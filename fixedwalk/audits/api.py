@@ -126,7 +126,7 @@ def audit(
     false_alarm
         The one budget that all tests share.
     min_bits
-        The effective bits without which the result's ``passed`` is false.
+        The effective bits that the values must confirm, or the result's ``passed`` is false.
     export
         A path or a binary file for the bits that are really there, packed for PractRand or TestU01.
     chain

@@ -104,6 +104,8 @@ class Battery:
         self._low_bits = Bits(null.law.fair_low_bits if isinstance(null.law, Discrete) else 0)
         #: The fewest leading bits that any window has shown to be real.
         self._real_bits = null.clear_bits
+        #: The most bits that any window's ties have confirmed.
+        self.confirmed_bits = 0.0
         self._window_evidence = WindowEvidence()
         size = _WINDOW if head.size >= HEAD else head.size
         self._x, self._u = np.empty(size), np.empty(size)
@@ -186,11 +188,13 @@ class Battery:
         null = self.null
         bits = null.clear_bits
         excess = 1.0 if null.law.standard else null.tie_tolerance
-        # The counts of a tabled law's values say all that its ties could.
-        if isinstance(null.law, Tabled):
+        # The counts of a tabled law's values show every fault that its ties could.
+        tabled = isinstance(null.law, Tabled)
+        ties = count_ties(null, x[: HEAD // 4] if tabled else x, self._rng)
+        self.confirmed_bits = max(self.confirmed_bits, ties.confirmed_bits)
+        if tabled:
             excess = 1.0
         else:
-            ties = count_ties(null, x, self._rng)
             yield from ties.evidence(x)
             if ties.p_many < _CLEAR:
                 bits = min(bits, max(int(ties.bits) - 2, 1))

@@ -94,7 +94,7 @@ class Audit(Result):
     effective_bits : float
         Minus log₂ of the chance that two values are equal. `bits_basis` says how it is known.
     confirmed_bits : float
-        As many of those as this many values can show. A shortfall beyond them would not be noticed.
+        As many of those as the ties among the values confirm, to a tenth of a bit and with 99.99% confidence.
     usual_bits : float
         The effective bits of a sound source of this type.
     prohorov : Limits
@@ -146,12 +146,12 @@ class Audit(Result):
 
     @property
     def enough_bits(self) -> bool:
-        """Whether there are `min_bits` effective bits, to within the error of counting ties."""
-        return self.min_bits is None or (self.effective_bits or 0) + 0.1 >= self.min_bits
+        """Whether `min_bits` effective bits were confirmed, to one decimal."""
+        return self.min_bits is None or (self.confirmed_bits or 0) + 0.05 >= self.min_bits
 
     @property
     def passed(self) -> bool:
-        """Whether the command's exit status is 0: no flaw, and enough bits."""
+        """Whether the command's exit status is 0: no flaw, and any `min_bits` confirmed."""
         return self.verdict != "flawed" and self.enough_bits
 
     @property

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import numpy as np
 
@@ -82,28 +82,15 @@ def _lattice_findings(choice: NullChoice, null: Null, reading: Reading) -> list[
     return [Finding("lattice", message, 0.0, null.bits)]
 
 
-class _Resolution(NamedTuple):
-    effective_bits: float | None
-    basis: str
-    confirmed_bits: float | None
-
-
-def _resolution(null: Null, findings: list[Finding], count: int) -> _Resolution:
+def _effective_bits(null: Null, findings: list[Finding]) -> tuple[float, str]:
+    """Return the effective bits, and how they are known."""
     sizes = {finding.test: finding.size for finding in findings}
     for test in ("ties", "spacings"):
         if test in sizes:
-            return _Resolution(sizes[test], f"estimated from {test}", sizes[test])
+            return sizes[test], f"estimated from {test}"
     if 2 * sizes.get("inputs", math.inf) < null.bits:
-        return _Resolution(2 * sizes["inputs"], "estimated from the two uniforms behind a pair", 2 * sizes["inputs"])
-
-    basis = "of the law" if isinstance(null.law, Discrete) else "of the values' grid"
-    if "repeats" in sizes or "stuck-bit" in sizes:
-        return _Resolution(null.bits, f"{basis}; not confirmed", None)
-    # A shortfall shows once it would make about 10 ties between the halves of a window.
-    visible = min(2 * math.log2(min(count, 8 * HEAD) / 2) - 3.3, sizes.get("inputs", math.inf))
-    if null.bits <= visible:
-        return _Resolution(null.bits, basis, null.bits)
-    return _Resolution(null.bits, f"{basis}; ties can confirm only {visible:.0f}", visible)
+        return 2 * sizes["inputs"], "estimated from the two uniforms behind a pair"
+    return null.bits, "of the law" if isinstance(null.law, Discrete) else "of the values' grid"
 
 
 def _curves(battery: Battery, head: Floats, pieces: list[Floats]) -> Curves:
@@ -221,18 +208,18 @@ class _Pass:
         findings = _unexplained(findings, self._choice.nulls, head, self.seen, self._rng)
         findings = cause_first(findings, self.seen)
 
+        bits = confirmed = 0.0 if self._constant else None
+        basis = ""
         if battery:
-            resolution = _resolution(null, findings, self.seen)
-        else:
-            bits = 0.0 if self._constant else None
-            resolution = _Resolution(effective_bits=bits, basis="", confirmed_bits=bits)
+            bits, basis = _effective_bits(null, findings)
+            confirmed = bits if battery.confirmed_bits > bits - 0.1 else battery.confirmed_bits
         reach = (self._screen.lowest, self._screen.highest)
         return Audit(
             verdict=verdict_of(findings, self.seen),
             findings=tuple(findings),
-            effective_bits=resolution.effective_bits,
-            bits_basis=resolution.basis,
-            confirmed_bits=resolution.confirmed_bits,
+            effective_bits=bits,
+            bits_basis=basis,
+            confirmed_bits=confirmed,
             usual_bits=self._choice.usual_bits,
             prohorov=self._distance.limits(null, head, reach, settings.false_alarm),
             reach=reach,

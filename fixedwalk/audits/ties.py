@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from fixedwalk.audits import pvalues
 from fixedwalk.audits.findings import Finding, Floats, percent
@@ -16,6 +17,8 @@ __all__ = ["Ties", "count_ties", "near_ties"]
 
 _LAGS = 16
 _CHUNK = 1 << 16
+#: The confidence with which ties confirm a number of bits.
+_CONFIDENCE = 1 - 1e-4
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,12 @@ class Ties:
     def bits(self) -> float:
         """The bits of a source of equally likely values that would tie this often."""
         return min(math.log2(self.distinct * self.trials / max(self.hits, 1)), self.null.bits)
+
+    @property
+    def confirmed_bits(self) -> float:
+        """A lower limit on those bits, from Clopper and Pearson's upper limit on the chance of a tie."""
+        misses = self.trials - self.hits
+        return math.log2(self.distinct / (special.betaincinv(self.hits + 1, misses, _CONFIDENCE) if misses else 1))
 
     @property
     def p_many(self) -> float:

@@ -85,7 +85,7 @@ def _audit_streams(sources: tuple[str, ...], options: dict[str, Any], progress: 
 @_source_option("--samples", type=shared.COUNT, help="The most values to read from a source, such as 1e8.")
 @_source_option("--input-bits", type=int, help="Exact mode: enumerate a function of this many bits.")
 @question_option("--false-alarm", type=float, default=1e-4, help="Chance of any finding in a healthy source.")
-@question_option("--min-bits", type=float, help="Exit with status 1 below this many effective bits.")
+@question_option("--min-bits", type=float, help="Exit with status 1 unless this many bits are confirmed.")
 @output_option(
     "--export",
     metavar="FILE",

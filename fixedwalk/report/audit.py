@@ -49,14 +49,12 @@ def verdict_clause(subject: str, verdict: str, findings: Sequence[Finding], valu
 
 def _bits_clause(result: Audit) -> str | None:
     """Say if the effective bits that were asked for are lacking, or not confirmed."""
-    if result.min_bits is None:
+    if result.min_bits is None or result.enough_bits:
         return None
     asked = f"the {result.min_bits:g} effective bits asked for"
-    if result.effective_bits is not None and not result.enough_bits:
+    if result.effective_bits is not None and result.effective_bits + 0.05 < result.min_bits:
         return f"it has fewer than {asked}"
-    if result.confirmed_bits is None or result.confirmed_bits < min(result.min_bits, result.effective_bits or 0):
-        return f"these values cannot confirm {asked}"
-    return None
+    return f"these values cannot confirm {asked}"
 
 
 def _answer(result: Audit) -> str:

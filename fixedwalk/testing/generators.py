@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -19,19 +18,20 @@ __all__ = ["assert_passes_audit"]
 _MOST_LACKING, _SHARE_LACKING = 2.0, 0.1
 
 
-def _nearly_all(bits: float) -> float:
-    return round(bits - min(_MOST_LACKING, _SHARE_LACKING * bits), 1)
+def _lack_of_bits(found: Audit) -> list[str]:
+    """Say what is lacking of the bits that were asked for, or by default of those that the type usually has."""
+    confirmed = math.floor(10 * (found.confirmed_bits or 0)) / 10
+    if found.min_bits is not None:
+        lack = f"- the values confirm {confirmed:g} effective bits, and min_bits={found.min_bits:g}"
+        return [] if found.enough_bits else [lack]
 
-
-def _complaints(found: Audit, by_default: bool) -> list[str]:
-    """List the findings and any lack of bits, and say how to accept a source that is only coarse."""
-    lines = [f"- {finding.message}" for finding in found.findings]
-    bits = found.effective_bits or 0
-    if not found.enough_bits:
-        lack = f"- {bits:.1f} effective bits, and min_bits={found.min_bits:g}"
-        lines.append(lack + (f", the default for {found.type}" if by_default else ""))
-    if by_default and found.verdict in ("clean", "coarse"):
-        lines.append(f"If the source is meant to be this coarse, give min_bits={math.floor(10 * bits) / 10:g}.")
+    lines = []
+    least = round(found.usual_bits - min(_MOST_LACKING, _SHARE_LACKING * found.usual_bits), 1)
+    if found.effective_bits is not None and found.effective_bits + 0.1 < least:
+        lines.append(f"- {found.effective_bits:.1f} effective bits, and the default for {found.type} is {least:g}")
+    truncated = any(finding.test == "rounding" for finding in found.findings)
+    if (lines or truncated) and found.verdict != "flawed":
+        lines.append(f"If the source is meant to be this coarse, give min_bits={confirmed:g}.")
     return lines
 
 
@@ -44,7 +44,7 @@ def assert_passes_audit(
     rng: Any = 0,
     **options: Any,
 ) -> Audit:
-    """Assert that `fixedwalk.audit` finds no flaw in a source and nearly all the bits of its type; return the audit.
+    """Assert that `fixedwalk.audit` finds no flaw in a source and no lack of bits; return the audit.
 
     A perfect source fails with probability at most `false_alarm`; seed the source, and the verdict never changes.
     Too little data fails too. Finding no flaw does not show that the source is good enough for a long run.
@@ -52,7 +52,7 @@ def assert_passes_audit(
     Parameters
     ----------
     min_bits
-        The effective bits that the source must have. Give it to accept a source that is meant to be ``coarse``.
+        The effective bits that the values must confirm. Give it to accept a source that is meant to be ``coarse``.
         By default it may lack 2 of its type's usual bits, or a tenth of them if that is less, and a normal on a grid
         must be rounded to nearest.
     options
@@ -70,17 +70,15 @@ def assert_passes_audit(
     from fixedwalk.audits.api import audit
 
     found = audit(source, law, min_bits=min_bits, false_alarm=false_alarm, rng=rng, **options)
-    by_default = min_bits is None
-    if by_default and found.effective_bits is not None:
-        found = dataclasses.replace(found, min_bits=_nearly_all(found.usual_bits))
-    truncated = by_default and any(finding.test == "rounding" for finding in found.findings)
-    if found.passed and found.verdict != "too-little-data" and not truncated:
+    lacking = _lack_of_bits(found)
+    if found.verdict in ("clean", "coarse") and not lacking:
         return found
 
     settings = {"law": found.law, **options, "min_bits": found.min_bits, "false_alarm": false_alarm, "rng": found.seed}
     lines = [
         f"{found.source} fails the audit of {found.samples:,} values, with the verdict {found.verdict}.",
-        *_complaints(found, by_default),
+        *(f"- {finding.message}" for finding in found.findings),
+        *lacking,
         f"A perfect source gets a finding with probability at most {false_alarm:g}.",
         f"To reproduce it, seed the source as before and call fw.audit(source, {keywords(settings)})",
     ]

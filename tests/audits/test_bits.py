@@ -266,7 +266,7 @@ def test_no_more_bits_are_printed_than_were_confirmed():
     coarse, clean = audit(zoo.box_muller(zoo.grid(28, 0.5))(200_000, rng)), audit(rng.standard_normal(5000))
     assert (coarse.verdict, clean.verdict) == ("coarse", "clean")
     for result in (coarse, clean):
-        assert result.confirmed_bits < 30 and f"at least {int(result.confirmed_bits)} (" in str(result)
+        assert result.confirmed_bits < 31 and f"at least {int(result.confirmed_bits)} (" in str(result)
         assert "55.1" not in str(result)
     assert "effective bits      8.0 (" in str(audit(words().astype(np.uint8)))
 

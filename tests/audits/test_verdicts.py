@@ -121,6 +121,25 @@ def test_few_bits_alone_are_coarse(law, generator, bits):
     assert result.effective_bits == pytest.approx(bits, abs=0.01 if "grid" in result.bits_basis else 0.5)
 
 
+def test_bits_that_the_values_cannot_confirm_do_not_pass(cli, tmp_path):
+    """The source has 32 bits, which 2,000 values cannot tell from 50."""
+    u, v = (np.random.default_rng(0).integers(0, 2**16, (2, 2000)) + 0.5) / 2**16
+    x = np.sqrt(-2 * np.log(u)) * np.cos(2 * np.pi * v)
+    assert not audit(x, law="normal", min_bits=50).passed
+    assert not audit(x[:50], law="normal", min_bits=1).passed
+    np.save(tmp_path / "x.npy", x)
+    assert [cli("audit", str(tmp_path / "x.npy"), "--min-bits", bits).status for bits in ("50", "16")] == [1, 0]
+
+
+@pytest.mark.parametrize("size", [1000, 4000, 60_000])
+def test_a_shortfall_too_small_to_be_a_finding_is_not_confirmed_away(size):
+    """Each source uses a random 60% of a 16-bit grid. A limit is too high once in 10⁴."""
+    rng = np.random.default_rng(size)
+    used = rng.permutation(2**16)[: round(0.6 * 2**16)] / 2**16
+    assert not audit(rng.choice(used, size), "uniform", min_bits=16).enough_bits
+    assert audit(rng.integers(2**16, size=size) / 2**16, "uniform", min_bits=16).passed == (size == 60_000)
+
+
 def test_a_wrong_shape_is_not_reported_as_dependence():
     result = audit(*drawn(("normal", zoo.after(normal, lambda x, rng: x + 0.8)), 20_000))
     assert {finding.kind for finding in result.findings} == {"shape"}

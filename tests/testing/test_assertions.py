@@ -172,8 +172,8 @@ def test_audits():
     ("source", "law", "bits"),
     [
         (lambda rng: rng.integers(2, size=2000) / 2, "uniform", 1),
-        (lambda rng: rng.integers(2**32, size=2000) / 2**32, "uniform", 32),
-        (lambda rng: rng.standard_normal(2000).astype(np.float32).astype(float), "normal", 26.1),
+        (lambda rng: rng.integers(2**32, size=2000) / 2**32, "uniform", 16.7),
+        (lambda rng: rng.standard_normal(2000).astype(np.float32).astype(float), "normal", 16.7),
     ],
 )
 def test_a_coarse_source_fails_until_its_bits_are_accepted(source, law, bits):
@@ -181,6 +181,12 @@ def test_a_coarse_source_fails_until_its_bits_are_accepted(source, law, bits):
     with pytest.raises(AssertionError, match=rf"(?s)verdict coarse.*the default for.*give min_bits={bits}\."):
         testing.assert_passes_audit(x, law)
     assert testing.assert_passes_audit(x, law, min_bits=bits).verdict == "coarse"
+
+
+def test_bits_that_are_asked_for_must_be_confirmed():
+    x = np.random.default_rng(0).standard_normal(2000)
+    with pytest.raises(AssertionError, match=r"(?s)verdict clean.*confirm 16\.7 effective bits, and min_bits=50"):
+        testing.assert_passes_audit(x, min_bits=50)
 
 
 def test_truncated_codes_fail_until_they_are_accepted():
