@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,6 @@ import click
 
 from fixedwalk.files.output import all_or_none, check_writable, real_path
 from fixedwalk.support.errors import InputError
-from fixedwalk.support.watching import watched
 
 __all__ = ["OutputFiles", "output_files", "writable"]
 
@@ -30,23 +30,20 @@ def _same_file(one: str | os.PathLike[str], other: str | os.PathLike[str]) -> bo
 class OutputFiles:
     """The outputs that a command's options name. It is the ``obj`` of the command's click context."""
 
-    def __init__(self, held: set[Path], stack: contextlib.ExitStack) -> None:
+    def __init__(self, held: set[Path]) -> None:
         self._held = held
-        self._stack = stack
-        self._paths: dict[str, Path] = {}
-        self._watching = False
+        self.paths: dict[str, Path] = {}
 
     def claim(self, option: str, path: Path) -> None:
         """Reserve a path for one option. From now on, reading that file ends the command."""
-        for other_option, other in self._paths.items():
+        for other_option, other in self.paths.items():
             if real_path(path) == real_path(other) or _same_file(path, other):
                 raise InputError(f"{other_option} and {option} both name {path}; give each its own file.")
-        self._paths[option] = path
+        self.paths[option] = path
         self._held.add(real_path(path))
         # No list of options could name every input: a user's chain may load its own data.
-        if path.exists() and not self._watching:
-            self._stack.enter_context(watched(self._refuse_to_read))
-            self._watching = True
+        if path.exists():
+            sys.addaudithook(self._refuse_to_read)
 
     def _refuse_to_read(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event != "open":
@@ -54,7 +51,7 @@ class OutputFiles:
         opened, _, flags = arguments
         if isinstance(opened, int) or flags & _WRITING:
             return
-        for option, path in self._paths.items():
+        for option, path in self.paths.items():
             if _same_file(opened, path):
                 raise InputError(
                     f"{option} {path} would overwrite the input {os.fsdecode(opened)}; choose another path."
@@ -64,8 +61,12 @@ class OutputFiles:
 @contextlib.contextmanager
 def output_files() -> Iterator[OutputFiles]:
     """Yield the outputs of one command, which appear only if the block ends without error."""
-    with all_or_none() as held, contextlib.ExitStack() as stack:
-        yield OutputFiles(held, stack)
+    with all_or_none() as held:
+        outputs = OutputFiles(held)
+        try:
+            yield outputs
+        finally:
+            outputs.paths.clear()
 
 
 def writable(*suffixes: str) -> Callable[[click.Context, click.Parameter, str | None], Path | None]:

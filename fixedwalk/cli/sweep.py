@@ -118,6 +118,7 @@ def _run(context: click.Context, settings: Mapping[str, Any]) -> Sweep:
         result = sweep(
             grid=grid,
             out=settings["out"],
+            resume=settings["resume"],
             force_resume=settings["force_resume"],
             executor=settings["scheduler"],
             workers=settings["workers"],
@@ -156,7 +157,8 @@ def _read(context: click.Context, path: str) -> Sweep:
 @question_option("--steps", metavar="LENGTH", help="The run's length, like 1e6 or 10*n^2.  [default: n^2]")
 @path_options
 @output_option("--out", metavar="FILE.jsonl", help="Record each point as it finishes. The same command resumes.")
-@output_option("--force-resume", is_flag=True, help="Keep the records in --out although code or data has changed.")
+@output_option("--resume", is_flag=True, help="Resume from --out with your own code, whose data must be unchanged.")
+@output_option("--force-resume", is_flag=True, help="Resume although your function or a setting's file has changed.")
 @output_option("--read", metavar="FILE", help="Run nothing, and report on a stored sweep, finished or not.")
 @output_option("--csv", metavar="FILE", callback=writable(), help="Also write the records as CSV.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")

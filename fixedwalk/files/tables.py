@@ -82,7 +82,7 @@ def open_binary(path: str | os.PathLike[str], *, whole: bool = True) -> Iterator
         if whole and (size := os.fstat(file.fileno()).st_size) > MAX_FILE_BYTES:
             raise InputError(f"{path} has {size:,} bytes, and the limit is {MAX_FILE_BYTES:,}; give a smaller file.")
         if whole:
-            remember_input(file)
+            remember_input(path)
         yield file
 
 

@@ -21,11 +21,11 @@ __all__ = ["load_object"]
 
 
 def _remember_source(module: object) -> None:
-    """Keep outputs off a module's file, which an import from cached bytecode never opens."""
+    """Keep outputs off a module's file. An import from cached bytecode never opens it, so a command would not see."""
     path = getattr(module, "__dict__", {}).get("__file__")
     if isinstance(path, str):
-        with contextlib.suppress(OSError), open(path, "rb") as file:
-            remember_input(file)
+        with contextlib.suppress(OSError), open(path, "rb"):
+            remember_input(path)
 
 
 def _flush_open_files(module: object) -> None:

@@ -3,32 +3,22 @@
 from __future__ import annotations
 
 import os
-from typing import IO, Any, NamedTuple
 
 __all__ = ["input_name", "remember_input"]
 
-
-class _FileVersion(NamedTuple):
-    """A file under any of its names, until it is changed. A deleted file's inode soon goes to another."""
-
-    device: int
-    inode: int
-    size: int
-    changed: int
-
-    @classmethod
-    def of(cls, status: os.stat_result) -> _FileVersion:
-        return cls(status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns)
+_names: dict[tuple[int, ...], str] = {}
 
 
-_names: dict[_FileVersion, str] = {}
+def _identity(status: os.stat_result) -> tuple[int, ...]:
+    """Tell files apart as ``samefile`` does, but only until one is changed: a deleted file's inode is soon reused."""
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def remember_input(file: IO[Any]) -> None:
-    """Keep every later output from replacing an open file."""
-    _names[_FileVersion.of(os.fstat(file.fileno()))] = str(file.name)
+def remember_input(path: str | os.PathLike[str]) -> None:
+    """Keep every later output from replacing a file, under any of its names."""
+    _names[_identity(os.stat(path))] = str(path)
 
 
 def input_name(status: os.stat_result) -> str | None:
     """Return the name under which a file was read, or None if it is no input."""
-    return _names.get(_FileVersion.of(status))
+    return _names.get(_identity(status))

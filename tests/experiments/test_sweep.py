@@ -20,7 +20,7 @@ def noisy(size, name, rng):
 
 
 def here(measure=noisy, grid=GRID, **options):
-    return fw.sweep(measure, grid, workers=1, **options)
+    return fw.sweep(measure, grid, workers=1, resume=True, **options)
 
 
 def test_records_are_flat_and_in_the_grids_order():
@@ -116,8 +116,7 @@ def scaled_by(factor):
         ({"grid": {**GRID, "size": [1, 2]}}, r"its size is \[1, 2, 3\], not \[1, 2\]"),
         ({"rng": 5}, "its seed is 0, not 5"),
         ({"measure": noisy}, "its measure is"),
-        ({"measure": scaled_by({"by": 3})}, "content of its measure"),
-        ({"measure": lambda size, name: size + 2}, "content of its measure"),
+        ({"measure": lambda size, name: size + 2}, "code of its measure"),
     ],
 )
 def test_a_different_configuration_is_refused_and_the_file_kept(tmp_path, changes, words):

@@ -31,7 +31,7 @@ def measure(k, rng):
         time.sleep(0.02)
     return np.random.default_rng(rng).normal()
 
-print(json.dumps(fw.sweep(measure, {"k": range(6)}, out="a.jsonl", workers=2).records))
+print(json.dumps(fw.sweep(measure, {"k": range(6)}, out="a.jsonl", resume=True, workers=2).records))
 """
 
 
@@ -61,7 +61,9 @@ def running(folder, *arguments):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     # A shell's background jobs ignore SIGINT, and so would this child.
     hear = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-    with subprocess.Popen([sys.executable, *arguments], cwd=folder, preexec_fn=hear, **pipes) as process:
+    with subprocess.Popen(
+        [sys.executable, *arguments], cwd=folder, preexec_fn=hear, process_group=0, **pipes
+    ) as process:
         try:
             yield process
         finally:
@@ -97,15 +99,16 @@ def test_ctrl_c_ends_the_command_and_its_workers(tmp_path):
     )
     with running(tmp_path, "-m", "fixedwalk", "sweep", "--chain", "slow.py:chain", "--workers", "2") as process:
         wait_for(lambda: len([*tmp_path.glob("*.pid")]) == 2, 600)
-        process.send_signal(signal.SIGINT)
+        # A terminal signals the whole group.
+        os.killpg(process.pid, signal.SIGINT)
         assert process.wait(5) == 130
         assert not any(alive(file.stem) for file in tmp_path.glob("*.pid"))
-        assert b"Traceback" not in process.stderr.read()
+        assert [line for line in process.stderr if b"compiling" not in line] == []
 
 
 def test_a_crashing_worker_fails_one_point():
     result = fw.sweep(lambda k: os._exit(7) if k == 3 else os.getpid(), {"k": range(5)}, workers=2)
-    assert [point["error"] for point in result] == [None] * 3 + ["the worker process ended with status 7", None]
+    assert [point["k"] for point in result.failures] == [3] and "EXIT(7)" in result[3]["error"]
     assert os.getpid() not in [point["value"] for point in result]
 
 

@@ -344,6 +344,6 @@ def test_a_sweep_sends_a_chain_to_workers_and_resumes_only_with_the_same_one(tmp
         return [record["acceptance"] for record in fw.sweep(fw.couple, grid, **options).records]
 
     out = tmp_path / "sweep.jsonl"
-    assert swept(0.3, workers=2, out=out) == swept(0.3, workers=1) == swept(0.3, workers=1, out=out)
+    assert swept(0.3, workers=2, out=out) == swept(0.3, workers=1) == swept(0.3, workers=1, out=out, resume=True)
     with pytest.raises(fw.InputError, match="force_resume"):
-        swept(0.4, workers=1, out=out)
+        swept(0.4, workers=1, out=out, resume=True)

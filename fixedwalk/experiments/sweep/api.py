@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import json
 import os
 from collections.abc import Mapping
 from typing import Any
 
-from fixedwalk.experiments.sweep.dispatch import outcomes_of
-from fixedwalk.experiments.sweep.grid import with_growth_defaults
-from fixedwalk.experiments.sweep.journal import JournalEntry, open_journal
-from fixedwalk.experiments.sweep.labels import label
-from fixedwalk.experiments.sweep.measures import growth_point
-from fixedwalk.experiments.sweep.plan import make_plan
+from fixedwalk.bodies.base import digest_of
+from fixedwalk.experiments.sweep.fingerprint import Fingerprinter
+from fixedwalk.experiments.sweep.grid import convert_settings, expand, setting_names, with_growth_defaults
+from fixedwalk.experiments.sweep.journal import JournalHeader, open_journal
+from fixedwalk.experiments.sweep.labels import axes_of, label, label_points
+from fixedwalk.experiments.sweep.measures import growth_point, is_built_in, loaded_setting
+from fixedwalk.experiments.sweep.points import measure_point, resolve
 from fixedwalk.experiments.sweep.result import Sweep, make_sweep
-from fixedwalk.experiments.sweep.resuming import check_resumable, make_header
-from fixedwalk.experiments.sweep.workers import open_executor
-from fixedwalk.support.checks import Progress, check_count, seed_from
+from fixedwalk.experiments.sweep.resuming import check_resumable
+from fixedwalk.experiments.sweep.workers import open_executor, run_tasks
+from fixedwalk.support.checks import Progress, check_count, check_flag, seed_from
 from fixedwalk.support.cores import local_cores
 
 __all__ = ["sweep"]
-
-_FORCED = "some were added by a forced resume"
 
 
 def sweep(
@@ -29,6 +30,7 @@ def sweep(
     grid: Any = None,
     *,
     out: str | os.PathLike[str] | None = None,
+    resume: bool = False,
     force_resume: bool = False,
     executor: Any = None,
     workers: int | None = None,
@@ -53,12 +55,14 @@ def sweep(
         and any setting of `Machine`; and their own options, where ``steps`` may be a formula like ``"n^2"``.
         ``body`` and ``walk`` may be functions of the dimension. ``seed`` replaces the point's own seed.
     out
-        A ``.jsonl`` file that gets each point as it finishes. The same call resumes from it and retries failed
-        points. It is refused unless the measure, the settings, and the values and files that they read are shown
-        to be unchanged. `read_sweep` opens the file without running anything.
+        A ``.jsonl`` file that gets each point as it finishes. `read_sweep` opens it without running anything.
+        A sweep that runs none of your code resumes from it, and tries failed points again.
+    resume
+        Do the same with your own function or chain, whose file is otherwise refused. The grid, the seed, the release
+        and each function's own code are compared. You vouch for all that the functions call or read.
     force_resume
-        Keep the file's records although the code or data has changed, or cannot be compared. The grid's labels, the
-        seed and the release must still be the same.
+        Resume although a function's code or a setting's content has changed. The grid's labels, the seed and the
+        release must still be the same.
     executor
         A `concurrent.futures.Executor` or a Dask client, which is left open, or a Dask scheduler's address.
     workers
@@ -72,38 +76,57 @@ def sweep(
     [(1, 4.0), (2, 2.0)]
     """
     workers = local_cores() if workers is None else check_count("workers", workers, most=1024)
+    resume = check_flag("resume", resume)
+    seed = seed_from(rng)
     grid = {} if grid is None else grid
     if measure is None:
         measure = growth_point
         grid = with_growth_defaults(grid)
-    plan = make_plan(measure, grid)
-    seed = seed_from(rng)
+
+    points = expand(grid)
+    measure, fixed = resolve(measure, setting_names(points))
+    points = [{**fixed, **point} for point in points]
+    names = setting_names(points)
+    labels = label_points(points, names)
+    axes = axes_of(labels, names)
+    if is_built_in(measure):
+        points = convert_settings(points, loaded_setting)
 
     with contextlib.ExitStack() as stack:
         executor = stack.enter_context(open_executor(executor))
         records: dict[int, Mapping[str, Any]] = {}
-        journal = None
-        forced = False
         if out is not None:
             journal = stack.enter_context(open_journal(out))
             if rng is None and journal.stored.header is not None:
                 seed = journal.stored.header.seed
-            header = make_header(plan, seed)
-            forced = check_resumable(journal, header, force=force_resume)
+            contents = Fingerprinter()
+            header = JournalHeader(
+                measure=label(measure),
+                grid=axes,
+                seed=seed,
+                measure_digest=contents.of(measure),
+                settings_digest=digest_of([contents.of(point[name]) for name in sorted(point)] for point in points),
+                points=len(points),
+                labels_digest=digest_of(json.dumps(point, sort_keys=True) for point in labels),
+            )
+            unasked = is_built_in(measure) and contents.saw_everything
+            forced = check_resumable(journal, header, resume=resume or unasked, force=force_resume)
             journal.begin(header)
-            records = {index: entry.record for index, entry in journal.stored.entries.items() if entry.succeeded}
+            records = {index: record for index, record in journal.stored.records.items() if record.get("error") is None}
 
         # Grids usually end with their largest jobs, which should start first.
-        waiting = [index for index in reversed(range(len(plan.points))) if index not in records]
-        tasks = {index: plan.task(index, seed, watch_files=journal is not None) for index in waiting}
-        outcomes = stack.enter_context(contextlib.closing(outcomes_of(plan.measure, tasks, executor, workers)))
+        tasks = {
+            index: functools.partial(measure_point, measure, points[index], labels[index], seed)
+            for index in reversed(range(len(points)))
+            if index not in records
+        }
         if progress is not None:
-            progress(len(records), len(plan.points))
-        for index, outcome in outcomes:
-            records[index] = {**plan.labels[index], "error": None, **outcome.cells}
-            if journal is not None:
-                journal.add(index, JournalEntry(records[index], outcome.files, _FORCED if forced else outcome.doubt))
+            progress(len(records), len(points))
+        for index, cells in stack.enter_context(contextlib.closing(run_tasks(measure, tasks, executor, workers))):
+            records[index] = {**labels[index], "error": None, **cells}
+            if out is not None:
+                journal.add(index, records[index], forced=forced)
             if progress is not None:
-                progress(len(records), len(plan.points))
+                progress(len(records), len(points))
 
-    return make_sweep(records, measure=label(plan.measure), seed=seed, settings=plan.axes, planned=len(plan.points))
+    return make_sweep(records, measure=label(measure), seed=seed, settings=axes, planned=len(points))

@@ -1,7 +1,7 @@
 """The JSON Lines file in which a sweep records each point as it finishes.
 
-The first line is a `JournalHeader`. Each later one is ``{"point": index, "record": {...}}``, with the other fields of
-`JournalEntry` if it has any. A point that appears twice was tried again, and its last line counts.
+The first line is a `JournalHeader`. Each later one is ``{"point": index, "record": {...}}``, with ``"forced": true``
+if it was added by force. A point that appears twice was tried again, and its last line counts.
 """
 
 from __future__ import annotations
@@ -25,9 +25,9 @@ __all__ = [
     "DAMAGE",
     "Journal",
     "JournalContents",
-    "JournalEntry",
     "JournalHeader",
     "check_format_version",
+    "checked_record",
     "open_journal",
     "read_journal",
 ]
@@ -48,6 +48,12 @@ def _require_cells(cells: Any) -> None:
         _require(cell, str | int | float | None)
 
 
+def checked_record(record: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return a stored record if it is flat, and otherwise raise one of `DAMAGE`."""
+    _require_cells(record.values())
+    return record
+
+
 @dataclass(frozen=True, kw_only=True)
 class JournalHeader:
     """Which sweep a file holds. The first release wrote only the fields down to `settings_digest`.
@@ -60,8 +66,6 @@ class JournalHeader:
         Their fingerprints.
     points, labels_digest
         How many points there are, and a digest of their labels in order.
-    reads, doubt
-        As in `Fingerprinter`. `reads` only serves to name what has changed.
     """
 
     format_version: int = FORMAT_VERSION
@@ -73,35 +77,15 @@ class JournalHeader:
     settings_digest: str | None = None
     points: int | None = None
     labels_digest: str | None = None
-    reads: Mapping[str, str] = field(default_factory=dict)
-    doubt: str | None = None
 
     def __post_init__(self) -> None:
         _require(self.version, str)
         _require(self.measure, str)
         _require(self.seed, int)
         _require(self.points, int | None)
-        _require(self.reads, dict)
         for cells in self.grid.values():
             _require(cells, list)
             _require_cells(cells)
-
-
-@dataclass(frozen=True)
-class JournalEntry:
-    """A finished point. `files` and `doubt` are what `FileReads` saw of it."""
-
-    record: Mapping[str, Any]
-    files: Mapping[str, str | None] = field(default_factory=dict)
-    doubt: str | None = None
-
-    def __post_init__(self) -> None:
-        _require_cells(self.record.values())
-        _require_cells(self.files.values())
-
-    @property
-    def succeeded(self) -> bool:
-        return self.record.get("error") is None
 
 
 @dataclass
@@ -109,8 +93,10 @@ class JournalContents:
     """What a file holds. `header` is None if a crash came before the end of its first line."""
 
     header: JournalHeader | None = None
-    entries: dict[int, JournalEntry] = field(default_factory=dict)
-    #: Where the last whole entry ends. Anything after it was cut short by a crash.
+    records: dict[int, Mapping[str, Any]] = field(default_factory=dict)
+    #: Whether any record was added although the measure or the settings had changed.
+    forced: bool = False
+    #: Where the last whole line ends. Anything after it was cut short by a crash.
     end: int = 0
     ends_in_newline: bool = True
 
@@ -135,7 +121,8 @@ def _add_line(contents: JournalContents, line: bytes, path: Path) -> None:
     _require(index, int)
     if index < 0 or (count is not None and index >= count):
         raise ValueError("there is no such point")
-    contents.entries[index] = JournalEntry(stored["record"], stored.get("files", {}), stored.get("doubt"))
+    contents.records[index] = checked_record(stored["record"])
+    contents.forced |= "forced" in stored
 
 
 def read_journal(file: IO[bytes], path: Path) -> JournalContents:
@@ -180,10 +167,10 @@ class Journal:
         if self.stored.header is None:
             self._write({"fixedwalk": "sweep", **vars(header)})
 
-    def add(self, index: int, entry: JournalEntry) -> None:
+    def add(self, index: int, record: Mapping[str, Any], *, forced: bool) -> None:
         """Put a finished point on disk."""
-        extras = {name: value for name, value in vars(entry).items() if value}
-        self._write({"point": index, "record": entry.record, **extras})
+        line = {"point": index, "record": record}
+        self._write({**line, "forced": True} if forced else line)
 
     def _write(self, line: Mapping[str, Any]) -> None:
         self._file.write(json.dumps(line, allow_nan=False).encode() + b"\n")
@@ -214,5 +201,4 @@ def open_journal(path: str | os.PathLike[str]) -> Iterator[Journal]:
     with file:
         _lock(file, target)
         yield Journal(file, target)
-        file.flush()
-        remember_input(file)
+    remember_input(target)

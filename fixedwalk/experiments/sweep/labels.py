@@ -14,16 +14,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import cloudpickle
 import numpy as np
 
 from fixedwalk.arithmetic.formats import Format, HlsFormat
 from fixedwalk.bodies.base import Body, digest_of
 from fixedwalk.chains.machine import Machine
-from fixedwalk.experiments.sweep.fingerprint import Fingerprinter
 from fixedwalk.samplers.base import Sampler
 from fixedwalk.support.results import plain
 
-__all__ = ["axes_of", "label", "label_points", "point_seed", "text_digest"]
+__all__ = ["axes_of", "content_of", "label", "label_points", "point_seed", "text_digest"]
 
 #: A longer list or array is labelled by its digest.
 _MAX_LISTED = 8
@@ -78,7 +78,7 @@ def label(value: Any) -> Any:
     if value is None or isinstance(value, str | numbers.Real | np.bool_):
         return plain(value)
     if isinstance(value, np.ndarray) and value.ndim == 0:
-        return label(value[()])
+        return label(np.asarray(value)[()])
     if isinstance(value, Format | Sampler | Body):
         return value.name
     if isinstance(value, Machine):
@@ -97,12 +97,18 @@ def label(value: Any) -> Any:
     return _object_label(value)
 
 
-def _as_python(value: Any) -> Any:
-    """Return NumPy's counterparts of Python's own scalars as those: either way, the setting is the same."""
-    return value.item() if isinstance(value, np.int64 | np.float64 | np.bool_ | np.str_) else value
+def content_of(value: Any) -> bytes:
+    """Return bytes that only equal values share. One that cannot be pickled is equal only to itself."""
+    # NumPy's counterparts of Python's own scalars are the same settings as those.
+    if isinstance(value, np.int64 | np.float64 | np.bool_ | np.str_):
+        value = value.item()
+    try:
+        return hashlib.sha256(cloudpickle.dumps(value)).digest()
+    except Exception:
+        return b"%d" % id(value)
 
 
-def _distinct_labels(values: Iterable[Any], contents: Fingerprinter) -> dict[int, Any]:
+def _distinct_labels(values: Iterable[Any]) -> dict[int, Any]:
     """Label one setting's values, by their ``id``. Those that differ but would print alike are numbered in order."""
     objects = {id(value): value for value in values}
     labels = {identity: label(value) for identity, value in objects.items()}
@@ -113,7 +119,7 @@ def _distinct_labels(values: Iterable[Any], contents: Fingerprinter) -> dict[int
     for text, identities in namesakes.items():
         if len(identities) == 1:
             continue
-        digests = [contents.of(_as_python(objects[identity])) for identity in identities]
+        digests = [content_of(objects[identity]) for identity in identities]
         if len(set(digests)) == 1:
             continue
         candidates = (f"{text} #{number}" for number in itertools.count(1))
@@ -125,8 +131,7 @@ def _distinct_labels(values: Iterable[Any], contents: Fingerprinter) -> dict[int
 
 def label_points(points: Sequence[Mapping[str, Any]], names: Iterable[str]) -> list[dict[str, Any]]:
     """Return each point's settings as cells. Different values of a setting never share one."""
-    contents = Fingerprinter()
-    labels = {name: _distinct_labels((point[name] for point in points if name in point), contents) for name in names}
+    labels = {name: _distinct_labels(point[name] for point in points if name in point) for name in names}
     return [{name: labels[name][id(value)] for name, value in point.items()} for point in points]
 
 

@@ -6,31 +6,20 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from fixedwalk.experiments.sweep.file_reads import FileReads
-from fixedwalk.experiments.sweep.labels import label
+from fixedwalk.experiments.sweep.labels import label, point_seed
 from fixedwalk.experiments.sweep.measures import BUILT_IN, is_built_in, run_built_in, settings_taken_by
 from fixedwalk.support.checks import check_choice
 from fixedwalk.support.errors import FixedwalkError, InputError
 from fixedwalk.support.results import Result, plain
 
-__all__ = ["PointOutcome", "failure", "measure_point", "resolve"]
+__all__ = ["failure", "measure_point", "resolve"]
 
 #: The keys of a result that a record leaves out.
 _OMITTED = ("format_version", "version", "curve")
-
-
-@dataclass(frozen=True)
-class PointOutcome:
-    """What a point measured, or only its ``error``. `files` and `doubt` are what `FileReads` saw of it."""
-
-    cells: Mapping[str, Any]
-    files: Mapping[str, str | None] = field(default_factory=dict)
-    doubt: str | None = None
 
 
 def _own_arguments(measure: Callable[..., Any], settings: Mapping[str, Any], seed: int) -> dict[str, Any]:
@@ -112,22 +101,19 @@ def _cells(
     return cells
 
 
-def failure(error: BaseException) -> PointOutcome:
-    """Return the outcome of a point that raised."""
+def failure(error: BaseException) -> dict[str, Any]:
+    """Return the cells of a point that raised."""
     words = " ".join(str(error).split())
     if not isinstance(error, FixedwalkError):
         words = f"{type(error).__name__}: {words}".rstrip(": ")
-    return PointOutcome({"error": words})
+    return {"error": words}
 
 
 def measure_point(
-    measure: Callable[..., Any], settings: Mapping[str, Any], labels: Mapping[str, Any], seed: int, watch_files: bool
-) -> PointOutcome:
-    """Measure one point, and note the files that it reads if asked to."""
-    call = functools.partial(_cells, measure, settings, labels, seed)
-    reads = FileReads()
+    measure: Callable[..., Any], settings: Mapping[str, Any], labels: Mapping[str, Any], seed: int
+) -> dict[str, Any]:
+    """Return the cells of one point of a sweep with this `seed`: what it measured, or only its ``error``."""
     try:
-        cells = reads.watch(call) if watch_files else call()
+        return _cells(measure, settings, labels, point_seed(seed, labels))
     except (Exception, SystemExit) as error:
         return failure(error)
-    return PointOutcome(cells, reads.digests, reads.doubt)

@@ -11,9 +11,9 @@ from typing import IO
 from fixedwalk.experiments.sweep.journal import (
     DAMAGE,
     JournalContents,
-    JournalEntry,
     JournalHeader,
     check_format_version,
+    checked_record,
     read_journal,
 )
 from fixedwalk.experiments.sweep.result import Sweep, make_sweep
@@ -38,7 +38,7 @@ def _read_report(file: IO[bytes], path: Path) -> JournalContents:
             # The first release printed only finished sweeps.
             points=report.get("planned", len(report["points"])),
         )
-        return JournalContents(header, dict(enumerate(map(JournalEntry, report["points"]))))
+        return JournalContents(header, dict(enumerate(map(checked_record, report["points"]))))
     except InputError:
         raise
     except DAMAGE:
@@ -73,17 +73,17 @@ def read_sweep(path: str | os.PathLike[str]) -> Sweep:
         raise InputError(f"path={shown(path)} names no file; give the one that sweep wrote to out=.")
     path = Path(path)
     with open_binary(path, whole=False) as file:
-        remember_input(file)
+        remember_input(path)
         stored = _read_report(file, path) if path.suffix.lower() == ".json" else read_journal(file, path)
 
     header = stored.header
     if header is None:
         raise InputError(f"{path} holds no sweep yet; give a file that sweep has written to.")
     return make_sweep(
-        {index: entry.record for index, entry in stored.entries.items()},
+        stored.records,
         version=header.version,
         measure=header.measure,
         seed=header.seed,
         settings=header.grid,
-        planned=_planned_points(header, len(stored.entries)),
+        planned=_planned_points(header, len(stored.records)),
     )

@@ -1,44 +1,17 @@
-"""Deciding whether the records in a file are those that this sweep would make."""
+"""Deciding whether a sweep may add to the records in a file."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from fixedwalk.bodies.base import digest_of
-from fixedwalk.experiments.sweep.file_reads import content_digest
-from fixedwalk.experiments.sweep.fingerprint import Fingerprinter
-from fixedwalk.experiments.sweep.journal import Journal, JournalEntry, JournalHeader
-from fixedwalk.experiments.sweep.labels import label
-from fixedwalk.experiments.sweep.plan import SweepPlan
+from fixedwalk.experiments.sweep.journal import Journal, JournalHeader
 from fixedwalk.support.errors import InputError
 
-__all__ = ["check_resumable", "make_header"]
-
-#: Enough of a variable's digest to notice a change nearly always, and too little to recover a secret from.
-_HINT_DIGITS = 4
-_MAX_NAMED = 3
+__all__ = ["check_resumable"]
 
 
-def make_header(plan: SweepPlan, seed: int) -> JournalHeader:
-    """Describe a sweep that is about to run."""
-    contents = Fingerprinter()
-    measure_digest = digest_of([contents.of(plan.measure)])
-    settings_digest = digest_of([contents.of(point[name]) for name in sorted(point)] for point in plan.points)
-    return JournalHeader(
-        measure=label(plan.measure),
-        grid=plan.axes,
-        seed=seed,
-        measure_digest=measure_digest,
-        settings_digest=settings_digest,
-        points=len(plan.points),
-        labels_digest=digest_of(json.dumps(point, sort_keys=True) for point in plan.labels),
-        reads={name: digest[:_HINT_DIGITS] for name, digest in contents.reads.items()},
-        doubt=contents.doubt,
-    )
-
-
-def _plain_differences(stored: JournalHeader, given: JournalHeader) -> Iterator[str]:
+def _differences(stored: JournalHeader, given: JournalHeader) -> Iterator[str]:
     """Yield the ways in which a file shows itself to hold other points than these."""
     pairs = [(name, getattr(stored, name), getattr(given, name)) for name in ("version", "measure", "seed")]
     pairs += [(name, stored.grid.get(name), given.grid.get(name)) for name in {**stored.grid, **given.grid}]
@@ -49,33 +22,11 @@ def _plain_differences(stored: JournalHeader, given: JournalHeader) -> Iterator[
         yield "its points combine the settings in another way, or come in another order"
 
 
-def _changed_names(stored: JournalHeader, given: JournalHeader) -> str:
-    changed = [name for name, hint in given.reads.items() if stored.reads.get(name, hint) != hint]
-    return f" (in {', '.join(changed[:_MAX_NAMED])})" if changed else ""
+def check_resumable(journal: Journal, given: JournalHeader, *, resume: bool, force: bool) -> bool:
+    """Refuse a file unless its records are this sweep's, and `resume` allows their use.
 
-
-def _objections(stored: JournalHeader, given: JournalHeader, entries: Iterable[JournalEntry]) -> Iterator[str]:
-    """Yield the reasons why records with the right labels may still be stale."""
-    if doubt := given.doubt or stored.doubt:
-        yield doubt
-    if stored.measure_digest != given.measure_digest:
-        yield f"the content of its measure differs{_changed_names(stored, given)}"
-    if stored.settings_digest != given.settings_digest:
-        yield f"the content of its settings differs{_changed_names(stored, given)}"
-
-    current: dict[str, str | None] = {}
-    for entry in entries:
-        if entry.doubt is not None:
-            yield entry.doubt
-        for path, digest in entry.files.items():
-            if path not in current:
-                current[path] = content_digest(path)
-            if current[path] != digest:
-                yield f"{path}, which a point read, has changed"
-
-
-def check_resumable(journal: Journal, given: JournalHeader, *, force: bool) -> bool:
-    """Refuse a file unless its records are shown to be this sweep's. Return whether only `force` let it pass."""
+    Return whether only `force` let it pass.
+    """
     stored = journal.stored.header
     if stored is None:
         return False
@@ -84,18 +35,28 @@ def check_resumable(journal: Journal, given: JournalHeader, *, force: bool) -> b
             f"{journal.path} is from an earlier release, and cannot be resumed; give another file. "
             "fw.read_sweep, or sweep --read, opens the records that it has."
         )
-    if difference := next(_plain_differences(stored, given), None):
+    if not (resume or force):
+        raise InputError(
+            f"{journal.path} already holds a sweep, and what your code reads may have changed since; "
+            "if it has not, pass resume=True to go on from there, and otherwise give another file."
+        )
+    if difference := next(_differences(stored, given), None):
         raise InputError(
             f"{journal.path} holds a different sweep: {difference}; "
             "repeat its settings to resume it, or give another file."
         )
 
-    # A failed point runs again, so what it read may have been mended.
-    kept = [entry for entry in journal.stored.entries.values() if entry.succeeded]
-    objection = next(_objections(stored, given, kept), None)
-    if objection is not None and not force:
+    if stored.measure_digest != given.measure_digest:
+        objection = "the code of its measure differs"
+    elif stored.settings_digest != given.settings_digest:
+        objection = "the content of its settings differs"
+    elif journal.stored.forced:
+        objection = "some were added by a forced resume"
+    else:
+        return False
+    if not force:
         raise InputError(
             f"the records in {journal.path} may be stale: {objection}; give another file to start afresh or, "
-            "if you know that they still hold, pass force_resume=True (--force-resume)."
+            "if you know that they still hold, pass force_resume=True to keep them."
         )
-    return objection is not None
+    return True

@@ -1,34 +1,29 @@
-"""Where a sweep's points run: local worker processes, or a Dask cluster.
-
-`multiprocessing` would either fork a process that has threads, or run the user's script again in every worker.
-These workers are fresh interpreters that import this module alone, and they end when their input closes, so
-none outlives a parent that is killed.
-"""
+"""Where a sweep's points run: in this process, in local worker processes, or on the caller's executor."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import os
 import pickle
-import queue
-import signal
-import subprocess
 import sys
-import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterator, Mapping
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
 from importlib.machinery import PathFinder
-from typing import Any
+from typing import Any, TypeAlias
 
+import cloudpickle
+
+from fixedwalk.experiments.sweep.measures import is_built_in, warm_up
+from fixedwalk.experiments.sweep.points import failure
 from fixedwalk.support.checks import shown
-from fixedwalk.support.errors import FixedwalkError, InputError
+from fixedwalk.support.errors import InputError
+from fixedwalk.support.processes import on_local_workers
 
-__all__ = ["LocalPool", "open_executor", "packed"]
+__all__ = ["open_executor", "run_tasks"]
 
-_SERVE = "import sys; sys.path[:] = sys.argv[1:]; from fixedwalk.experiments.sweep.workers import _serve; _serve()"
-#: Each worker has one core, so libraries should not start a thread for every core.
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+Cells: TypeAlias = dict[str, Any]
+Task: TypeAlias = functools.partial[Cells]
+
 _CONNECT_SECONDS = 5
 
 
@@ -42,10 +37,8 @@ def _importable(module: str) -> bool:
     return package == "fixedwalk" or package in sys.stdlib_module_names or PathFinder.find_spec(package) is not None
 
 
-def packed(task: functools.partial[Any]) -> Callable[[], Any]:
+def _packed(task: Task) -> Callable[[], Cells]:
     """Return a task in a form that any executor can send, even with lambdas and a notebook's functions in it."""
-    import cloudpickle
-
     # A module that was loaded from a path, as test runners do, cannot be named to another process.
     homes = {getattr(argument, "__module__", None) for argument in task.args} - {"__main__"}
     unnamed = [sys.modules[home] for home in homes if home in sys.modules and not _importable(home)]
@@ -62,94 +55,51 @@ def packed(task: functools.partial[Any]) -> Callable[[], Any]:
             ) from None
 
 
-def _serve() -> None:
-    """Answer the parent's calls, one at a time."""
-    requests = os.fdopen(os.dup(0), "rb")
-    replies = os.fdopen(os.dup(1), "wb")
-    # What a user's function reads or prints must stay out of the pipes.
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    calls: queue.SimpleQueue[Any] = queue.SimpleQueue()
-
-    def listen() -> None:
-        try:
-            while True:
-                calls.put(pickle.load(requests))
-        finally:
-            os._exit(0)
-
-    threading.Thread(target=listen, daemon=True).start()
-    while True:
-        function, args, kwargs = calls.get()
-        try:
-            reply = True, function(*args, **kwargs)
-        except Exception as error:
-            reply = False, f"{type(error).__name__}: {error}"
-        sys.stdout.flush()
-        pickle.dump(reply, replies)
-        replies.flush()
+def _can_be_sent(task: Task) -> bool:
+    try:
+        _packed(task)
+    except InputError:
+        return False
+    return True
 
 
-class LocalPool(Executor):
-    """Worker processes that start at once. A worker that dies fails its own call alone, and is replaced."""
+def _cells_of(future: Future[Cells]) -> Cells:
+    try:
+        return future.result()
+    except Exception as error:
+        return failure(error)
 
-    def __init__(self, workers: int) -> None:
-        self._threads = ThreadPoolExecutor(workers)
-        self._lock = threading.Lock()
-        self._closed = False
-        self._all: list[subprocess.Popen[bytes]] = []
-        self._idle: queue.SimpleQueue[subprocess.Popen[bytes]] = queue.SimpleQueue()
-        for _ in range(workers):
-            self._start()
 
-    def _start(self) -> None:
-        with self._lock:
-            if not self._closed:
-                worker = subprocess.Popen(
-                    [sys.executable, "-c", _SERVE, *map(str, sys.path)],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    env={**_ONE_THREAD, **os.environ},
-                    # A terminal's Ctrl-C then reaches the parent only, which ends the workers.
-                    start_new_session=True,
-                )
-                self._all.append(worker)
-                self._idle.put(worker)
+def _on_executor(tasks: Mapping[int, Task], executor: Executor) -> Iterator[tuple[int, Cells]]:
+    """Yield each task's cells as it finishes. Those not begun are cancelled if the sweep is interrupted."""
+    shares_memory = isinstance(executor, ThreadPoolExecutor)
+    indices = {}
+    try:
+        for index, task in tasks.items():
+            indices[executor.submit(task if shares_memory else _packed(task))] = index
+        for future in as_completed(indices):
+            yield indices.pop(future), _cells_of(future)
+    finally:
+        for future in indices:
+            future.cancel()
 
-    def _call(self, *call: Any) -> Any:
-        worker = self._idle.get()
-        assert worker.stdin is not None and worker.stdout is not None
-        try:
-            pickle.dump(call, worker.stdin)
-            worker.stdin.flush()
-            done, value = pickle.load(worker.stdout)
-        except (OSError, EOFError, pickle.UnpicklingError):
-            self._start()
-            raise FixedwalkError(f"the worker process ended with status {worker.wait()}") from None
-        self._idle.put(worker)
-        if not done:
-            raise FixedwalkError(value)
-        return value
 
-    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        return self._threads.submit(self._call, fn, args, kwargs)
-
-    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        """End the workers now, whatever they are doing."""
-        self._threads.shutdown(wait=False, cancel_futures=True)
-        with self._lock:
-            self._closed = True
-        for worker in self._all:
-            if os.name == "posix" and worker.returncode is None:
-                with contextlib.suppress(OSError):  # Processes that a measure started go with their worker.
-                    os.killpg(worker.pid, signal.SIGKILL)
-            worker.kill()
-            # A thread that took its call just now must find a worker, if only a dead one.
-            self._idle.put(worker)
-        self._threads.shutdown()
-        for worker in self._all:
-            with contextlib.suppress(OSError), worker:
-                pass
+def run_tasks(
+    measure: Callable[..., Any], tasks: Mapping[int, Task], executor: Executor | None, workers: int
+) -> Generator[tuple[int, Cells], None, None]:
+    """Run the tasks on the executor, on local workers, or here if there is nothing to share or they cannot be sent."""
+    if executor is not None:
+        yield from _on_executor(tasks, executor)
+    elif min(workers, len(tasks)) > 1 and _can_be_sent(next(iter(tasks.values()))):
+        if is_built_in(measure):
+            warm_up(measure)
+        calls = ((index, _packed(task)) for index, task in tasks.items())
+        with contextlib.closing(on_local_workers(calls, workers)) as finished:
+            for index, future in finished:
+                yield index, _cells_of(future)
+    else:
+        for index, task in tasks.items():
+            yield index, task()
 
 
 @contextlib.contextmanager
