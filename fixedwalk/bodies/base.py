@@ -134,9 +134,14 @@ class Body(ABC):
         """Map one point from the user's coordinates to the walk's."""
         return point
 
+    def holds_point(self, point: NDArray[np.float64]) -> bool:
+        """Decide exactly whether a vector of finite floats lies in the body."""
+        return self.contains([mpq(x) for x in point.tolist()])
+
     def holds(self, points: NDArray[np.float64]) -> NDArray[np.bool_]:
-        """Decide exactly which rows of a (points, dimension) array of finite floats lie in the body."""
-        return np.array([self.contains([mpq(x) for x in point]) for point in points.tolist()], dtype=bool)
+        """Decide so for each row of a (points, dimension) array."""
+        # Adding drops the sign of a zero.
+        return np.array([self.holds_point(point) for point in points + 0.0], dtype=bool)
 
     @property
     def default_radius(self) -> float:

@@ -5,26 +5,26 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fixedwalk.bodies.base import Exact, FrozenBody, Randomness, digest_of
-from fixedwalk.bodies.exact.start_points import POOL_BITS, pick
+from fixedwalk.bodies.exact.start_points import POOL_BITS, POOL_POINTS, POOL_SEED, pick
 from fixedwalk.bodies.numbers import Floats, check_point, check_sizes, exact_vector, exacts, floats, read_only
 from fixedwalk.bodies.shapes import MAX_DENSE_DIMENSION
 from fixedwalk.support.checks import check_count, check_real, shown
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.tracing_lock import TRACING
 
-if TYPE_CHECKING:
-    from fixedwalk.bodies.contains.fast_filter import AnyScreen
-
 __all__ = ["Membership"]
 
 #: The boundary is sought along this many coordinates, and as many random directions.
 _RAYS = 8
+#: A move of hit-and-run along one axis is given up after this many tries.
+_MOST_TRIES = 2_000
+_BOOLEANS = (np.bool_, bool)
 
 
 class Membership(FrozenBody):
@@ -32,8 +32,7 @@ class Membership(FrozenBody):
 
     The stated balls are spot-checked. Convexity is taken on trust.
 
-    Each run also calls the function on simulated values, as it would a `Chain`'s step, in order to compile it. If that
-    works, the function itself is asked only about points very near the boundary. The draws are the same either way.
+    The function itself decides every point of a run, and never gets a stand-in for one.
 
     Parameters
     ----------
@@ -60,7 +59,7 @@ class Membership(FrozenBody):
     shape = None
     starts = "picked from the points of a long ideal hit-and-run along the body's principal axes"
     spread_bits = POOL_BITS
-    _pool: Floats | None = None
+    notes = ("That the function's set is convex, and fits the two radii given for it, is taken on trust.",)
 
     def __init__(
         self,
@@ -98,9 +97,13 @@ class Membership(FrozenBody):
     def _ask(self, point: NDArray[Any]) -> bool:
         with TRACING:
             answer = self.function(point)
-        if not isinstance(answer, bool | np.bool_):
+        if not isinstance(answer, _BOOLEANS):
             raise InputError(f"function returned {shown(answer)}; return one True or False for the point.")
         return bool(answer)
+
+    def holds_point(self, point: Floats) -> bool:
+        """Decide for one vector of finite floats. The function gets a copy, which it may keep or change."""
+        return self._ask(np.array([*map(Fraction, point.tolist())]) if self.exact else point.copy())
 
     @functools.cached_property
     def _middle(self) -> Floats:
@@ -124,52 +127,53 @@ class Membership(FrozenBody):
             return self._ask(floats(exacts(point)))
         return self._ask(np.array([Fraction(int(x.numerator), int(x.denominator)) for x in exacts(point)]))
 
-    def holds(self, points: Floats) -> NDArray[np.bool_]:
-        if self.exact:
-            return super().holds(points)
-        # Adding makes a copy that the function may change, and drops the sign of a zero.
-        return np.array([self._ask(point + 0.0) for point in points], bool)
-
     @property
     def reach(self) -> Floats:
         return np.full(self.dimension, self.outer_radius)
 
-    def pool(self, screen: AnyScreen | None = None) -> Floats:
-        """Return the points among which `spread` picks. They are found once, and a screen only saves time in that."""
-        if self._pool is None:
-            from fixedwalk.bodies.contains.hit_and_run import membership_pool
+    def _sweep(self, offset: Floats, axes: Floats, rng: np.random.Generator) -> Floats:
+        """Move once along each axis by hit-and-run.
 
-            points = membership_pool(self._inside, screen, self._middle, self.inradius, self.outer_radius)
-            self._define(_pool=read_only(points))
-        assert self._pool is not None
-        return self._pool
+        A point of each chord is found by shrinking a segment that covers it, which leaves the uniform law unchanged.
+        """
+        for axis in axes:
+            low, high = -2 * self.outer_radius, 2 * self.outer_radius
+            for _ in range(_MOST_TRIES):
+                move = low + (high - low) * rng.random()
+                if self._inside(ahead := offset + move * axis):
+                    offset = ahead
+                    break
+                low, high = (move, high) if move < 0 else (low, move)
+        return offset
+
+    @functools.cached_property
+    def _pool(self) -> Floats:
+        """Points of a run from the centre, whose axes are refitted in several stages and then held fixed."""
+        n, rng = self.dimension, np.random.default_rng(POOL_SEED)
+        offset, axes = np.zeros(n), np.eye(n)
+        stage = max(8, min(100, 1_500 // n))
+        for _ in range(10):
+            points = np.array([offset := self._sweep(offset, axes, rng) for _ in range(stage)])
+            if n < 4 * stage:
+                # Taken about the centre and not the mean, the spread also counts how far the chain has got.
+                axes = np.linalg.svd(np.vstack([points / self.inradius, axes]), full_matrices=False)[2]
+        count = max(32, min(POOL_POINTS, 24_000 // n))
+        return read_only(np.array([offset := self._sweep(offset, axes, rng) for _ in range(count)]))
 
     def spread(self, randomness: Randomness) -> Floats:
-        return pick(self.pool(), randomness)
+        with TRACING:
+            return pick(self._pool, randomness)
 
-    def _bisection(self, direction: Floats) -> Iterator[tuple[float, bool]]:
-        """Yield distances from the centre that close in on the boundary, and whether each is inside."""
+    def _edge(self, direction: Floats) -> float:
+        """Bisect for the distance from the centre to the boundary."""
         low, high = 0.0, 2 * self.outer_radius
         for _ in range(30):
             middle = (low + high) / 2
-            inside = self._inside(middle * direction)
-            yield middle, inside
-            low, high = (middle, high) if inside else (low, middle)
-
-    def probes(self) -> tuple[Floats, NDArray[np.bool_]]:
-        """Return points that close in on the boundary along some fixed rays, and whether each is inside."""
-        points, verdicts = [], []
-        for direction in self._directions(_RAYS):
-            for distance, inside in self._bisection(direction):
-                points.append(self._middle + distance * direction)
-                verdicts.append(inside)
-        return np.array(points), np.array(verdicts)
+            low, high = (middle, high) if self._inside(middle * direction) else (low, middle)
+        return low
 
     @functools.cached_property
     def digest(self) -> str:
         """A hash of the stated balls and of where the function puts the boundary along some fixed rays."""
-        edges = [
-            max((distance for distance, inside in self._bisection(direction) if inside), default=0.0)
-            for direction in self._directions(_RAYS)
-        ]
+        edges = map(self._edge, self._directions(_RAYS))
         return digest_of(["membership", self.exact, self.inradius, self.outer_radius, *self.center, *edges])

@@ -110,9 +110,9 @@ def two_workers():
     yield row("couple, cube:16, 2 workers (a step)", two, "1 worker", one, 1.8)
 
 
-def untraceable(function):
-    """Return the same function in a form that refuses simulated values, so that it runs in Python."""
-    return lambda x: function(np.frombuffer(x.tobytes()))
+def calls(function, points):
+    for point in points:
+        function(point)
 
 
 def membership():
@@ -124,10 +124,10 @@ def membership():
     }
     machine = fw.Machine(bits=24)
     for name, (function, n, inradius, outer_radius) in functions.items():
-        bodies = (fw.Membership(f, np.zeros(n), inradius, outer_radius) for f in (function, untraceable(function)))
-        traced, plain = (fw.BallWalk(body, start="center") for body in bodies)
-        ours, theirs = race(sampling(traced, machine, 1, coordinates=2**22), sampling(plain, machine, 1, 1, 2**12 * n))
-        yield row(f"sample, membership function, {name} (a step)", ours, "the same, untraced", theirs, line="function")
+        walk = fw.BallWalk(fw.Membership(function, np.zeros(n), inradius, outer_radius), start="center")
+        points = list(fw.sample(walk, machine, steps=2**16, rng=0).draws[0])
+        ours, alone = race(sampling(walk, machine, 1, coordinates=2**22), (partial(calls, function, points), 2**16))
+        yield row(f"sample, membership function, {name} (a step)", ours, "the function alone", alone, line="function")
 
     in_float16 = fw.Machine(bits=24, membership="float16")
     for name, body in {"ball:16": fw.ball(16), "dense 128×32": fw.Polytope(A, b)}.items():

@@ -28,6 +28,7 @@ from fixedwalk.bodies.contains.fast_filter import (
     locate_all,
     scratch_fields,
 )
+from fixedwalk.bodies.contains.function_screen import FunctionScreen
 from fixedwalk.bodies.numbers import EPSILON, exponent
 
 __all__ = ["Judge"]
@@ -182,21 +183,23 @@ def _screen(body: Body) -> Screen:
 
 
 class Judge:
-    """Decides exactly which points lie in a body: by a screen where it has one, and otherwise by the body.
-
-    A body with no inequalities has a screen only if one is given.
-    """
+    """Decides exactly which points lie in a body: by a screen of its inequalities if it can, and else by the body."""
 
     #: An exact test has nothing to overflow.
     overflows = 0
 
-    def __init__(self, body: Body, screen: AnyScreen | None = None) -> None:
+    def __init__(self, body: Body) -> None:
         self._body = body
-        self._screen = screen if body.shape is None else _screen(body)
+        self._screen: AnyScreen
+        if body.shape is None:
+            self._function = body.holds_point
+            self._screen = FunctionScreen(id(self._function), 0, np.empty(body.dimension))
+        else:
+            self._screen = _screen(body)
 
-    def screen(self) -> AnyScreen | None:
-        """Return a screen for one thread, or None if kernels cannot decide for this body."""
-        return None if self._screen is None else self._screen.for_this_thread()
+    def screen(self) -> AnyScreen:
+        """Return a screen for one thread. It must not outlive this judge."""
+        return self._screen.for_this_thread()
 
     def __call__(self, point: Array) -> bool:
         """Decide for one point, in any carrier."""
@@ -205,10 +208,10 @@ class Judge:
     def all(self, points: Array) -> NDArray[np.bool_]:
         """Decide for each row of an array of any carrier."""
         verdicts = np.full(len(points), UNDECIDED, np.int8)
-        if (screen := self.screen()) is not None:
+        if self._body.shape is not None:
             rough = np.ascontiguousarray(approximate(points) if points.dtype == object else points)
             slack = float(np.abs(rough).max()) * EPSILON + 2.0**-1000 if points.dtype == object else 0.0
-            locate_all(screen, rough, slack, verdicts)
+            locate_all(self.screen(), rough, slack, verdicts)
         for row in np.flatnonzero(verdicts == UNDECIDED):
             verdicts[row] = self._ask_body(points[row])
         return np.asarray(verdicts == INSIDE)

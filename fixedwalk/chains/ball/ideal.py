@@ -190,7 +190,7 @@ class Follower:
         self._coupling = coupling
         self.reference = reference
         self.proposer = Proposer(setup, reference, ideal=True)
-        self._screen = setup.exact_judge.screen() if reference.compiled else None
+        self._screen = setup.walk.judge.screen() if reference.compiled else None
         self._radius = reference.array([[setup.walk.radius]])
         # A user's function may leave most points undecided, so its close calls go to the function and not to mpmath.
         refers = reference.compiled and setup.walk.body.shape is not None

@@ -15,7 +15,6 @@ from fixedwalk.arithmetic.formats import FixedFormat
 from fixedwalk.arithmetic.rounding import UNROUNDED
 from fixedwalk.bodies.contains.exact import Judge
 from fixedwalk.bodies.contains.fast_filter import AnyScreen
-from fixedwalk.bodies.membership import Membership
 from fixedwalk.chains.ball.membership import FormatJudge
 from fixedwalk.chains.ball.rows import RULES
 from fixedwalk.chains.ball.walk import BallWalk
@@ -77,22 +76,11 @@ class Setup:
         """Return the implemented side's membership test, with no overflows counted yet."""
         return self.walk.judge if self.machine.membership == "exact" else FormatJudge(self.walk.body, self.machine)
 
-    @cached_property
-    def exact_judge(self) -> Judge:
-        """The exact test for a whole run. A user's function is traced for it, since it may have changed."""
-        body = self.walk.body
-        if not isinstance(body, Membership):
-            return self.walk.judge
-        # Importing here keeps the front end out of the kernels' digests, and out of runs on other bodies.
-        from fixedwalk.chains.ball.traced_membership import traced_screen
-
-        return Judge(body, traced_screen(body))
-
     def screen(self, carrier: Carrier) -> AnyScreen | None:
         """Return the implemented side's screen for one thread of a run, or None if kernels cannot decide."""
         if carrier not in self.precision.compiled:
             return None
-        return (self.exact_judge if self.machine.membership == "exact" else self.judge).screen()
+        return self.judge.screen()
 
     @cached_property
     def magnitudes(self) -> dict[str, float]:

@@ -18,7 +18,6 @@ from fixedwalk.arithmetic.carriers.compiled import SINGLE, carrier_for, transpos
 from fixedwalk.arithmetic.carriers.gmp import WideCarrier
 from fixedwalk.arithmetic.formats import Format
 from fixedwalk.bodies.base import DRAW_BITS, Body
-from fixedwalk.bodies.membership import Membership
 from fixedwalk.chains.ball.setup import Setup
 from fixedwalk.samplers.streams import Addresses, Draws, Purpose
 from fixedwalk.support.checks import shown
@@ -88,9 +87,6 @@ class Starts:
             return
 
         body = setup.walk.body
-        if isinstance(body, Membership):
-            # Its first use would find the pool without a screen.
-            body.pool(setup.exact_judge.screen())
         rule = setup.rules["Y"]
         bits = _bits_to_draw(body, rule.format) if rule.format else 0
         self._digits = max(1, math.ceil(bits / body.spread_bits))
@@ -134,7 +130,7 @@ class Starts:
         """Return a row for each chain."""
         if self._fixed is not None:
             return np.repeat(self._fixed, len(chains), axis=0)
-        judge = self._setup.exact_judge
+        judge = self._setup.walk.judge
         points = self._candidates(chains, 0, overflows)
         outside = np.flatnonzero(~judge.all(points))
         for attempt in range(1, _LAST_ATTEMPT + 1):
