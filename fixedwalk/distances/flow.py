@@ -11,7 +11,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba import boolean
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from fixedwalk.support.jit import compiled_form, inlined, jitable, kernel
@@ -25,9 +26,17 @@ def _lowest_bit(word: int) -> int:
     return (int(word) & -int(word)).bit_length() - 1
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _trailing_zeros(_: Any, word: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], context.get_constant(boolean, False))
+
+    return word(word), lower
+
+
 @compiled_form(_lowest_bit)
 def _lowest_bit_compiled(word: Any) -> Callable[[int], int]:
-    return lambda word: trailing_zeros(word)
+    return lambda word: _trailing_zeros(word)
 
 
 @inlined

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
 
-__all__ = ["BallSteps"]
+__all__ = ["BallStepCases"]
 
 _ROWS = ("R", "S", "W", "Y")
 
@@ -50,7 +50,7 @@ def _fate(taken: Any) -> str:
     return "accepted" if taken.accepted else "rejected"
 
 
-class BallSteps:
+class BallStepCases:
     """An implementation of the ball walk's step on a machine, under test."""
 
     def __init__(self, implementation: Callable[..., Any], walk: BallWalk, machine: Machine) -> None:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
 
-__all__ = ["ChainSteps"]
+__all__ = ["ChainStepCases"]
 
 #: The run whose states the cases start from.
 _CHAINS, _STEPS = 8, 32
@@ -44,7 +44,7 @@ def _with_chosen(values: Array, chosen: Mapping[int, Any]) -> Array:
     return values
 
 
-class ChainSteps:
+class ChainStepCases:
     """An implementation of a chain's step on a machine, under test."""
 
     def __init__(self, implementation: Callable[..., Any], chain: Chain, machine: Machine) -> None:

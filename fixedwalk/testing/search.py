@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import random
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -42,23 +43,34 @@ class _Verdicts:
         return bool(complaint)
 
 
-def _search(verdicts: _Verdicts, strategy: SearchStrategy[Case], max_examples: int, rng: Any) -> None:
-    from hypothesis import HealthCheck, Phase, errors, find, settings
-    from hypothesis._settings import local_settings
+class _Found(Exception):
+    """Tells Hypothesis that a case fails."""
 
-    count = check_count("max_examples", max_examples)
-    plan = settings(
-        max_examples=count,
+
+def _search(verdicts: _Verdicts, strategy: SearchStrategy[Case], max_examples: int, rng: Any) -> None:
+    from hypothesis import HealthCheck, Phase, errors, given, seed, settings
+
+    # In the thread of a user's own @given test, Hypothesis refuses to define a second one.
+    with ThreadPoolExecutor(1) as elsewhere:
+        given_cases = elsewhere.submit(lambda: given(case=strategy)).result()
+
+    @seed(random.Random(seed_from(rng)).getrandbits(64))
+    @settings(
+        max_examples=check_count("max_examples", max_examples),
         database=None,
         deadline=None,
         phases=[Phase.generate, Phase.shrink],
+        report_multiple_bugs=False,
         suppress_health_check=list(HealthCheck),
     )
+    @given_cases
+    def search(case: Case) -> None:
+        if verdicts.fails(case):
+            raise _Found
+
     try:
-        # Inside a user's own @given, Hypothesis asks the settings in force whether a second search may start.
-        with local_settings(plan):
-            find(strategy, verdicts.fails, settings=plan, random=random.Random(seed_from(rng)))
-    except (errors.NoSuchExample, errors.Unsatisfiable):
+        search()
+    except (_Found, errors.Unsatisfiable):
         pass
     except errors.Flaky:
         if not verdicts.failure:

@@ -49,14 +49,14 @@ def assert_step_matches(
     from fixedwalk.chains.ball.walk import BallWalk
     from fixedwalk.chains.custom.chain import Chain
     from fixedwalk.chains.machine import check_machine
-    from fixedwalk.testing.ball_steps import BallSteps
-    from fixedwalk.testing.chain_steps import ChainSteps
+    from fixedwalk.testing.ball_steps import BallStepCases
+    from fixedwalk.testing.chain_steps import ChainStepCases
 
-    steps: BallSteps | ChainSteps
+    steps: BallStepCases | ChainStepCases
     if isinstance(walk, BallWalk):
-        steps = BallSteps(implementation, walk, check_machine(machine))
+        steps = BallStepCases(implementation, walk, check_machine(machine))
     elif isinstance(walk, Chain):
-        steps = ChainSteps(implementation, walk, check_machine(machine))
+        steps = ChainStepCases(implementation, walk, check_machine(machine))
     else:
         raise InputError(f"walk={shown(walk)} is no chain; give one like BallWalk(cube(2)) or Chain(step, start).")
     check_cases(steps.judge, cases, steps.strategy, max_examples, rng)

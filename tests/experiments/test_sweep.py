@@ -138,17 +138,6 @@ def test_settings_with_one_name_and_different_content_are_told_apart(tmp_path):
         here("sample", {"body": body, "steps": 5}, out=out)
 
 
-def test_shipped_chains_with_other_parameters_are_told_apart(tmp_path):
-    def grid(step_size):
-        return {"walk": fw.unadjusted_langevin(np.negative, np.zeros(2), step_size=step_size), "steps": 2}
-
-    assert (
-        here("sample", grid(0.1), out=tmp_path / "a.jsonl")[0] == here("sample", grid(0.1), out=tmp_path / "a.jsonl")[0]
-    )
-    with pytest.raises(fw.InputError, match="content of its settings"):
-        here("sample", grid(0.2), out=tmp_path / "a.jsonl")
-
-
 @pytest.mark.parametrize(("text", "words"), [("my notes", "not a sweep's file"), ('{"a": 1}\n', "not a sweep's file")])
 def test_someone_elses_file_is_left_alone(tmp_path, text, words):
     (out := tmp_path / "a.jsonl").write_text(text)

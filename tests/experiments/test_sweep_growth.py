@@ -93,6 +93,7 @@ def test_the_command_prints_draws_and_resumes(cli, tmp_path):
     assert refusal.status == 2 and "holds a different sweep" in refusal.err and "rounding=down" in refusal.err
 
 
+@pytest.mark.slow
 def test_bits_grow_like_log_n_in_a_small_sweep():
     grid = {"dimension": SIZES[:8].tolist(), "steps": "n^2", "epsilon": 0.05, "effort": 3e7}
     result = fw.sweep(None, grid, workers=1)

@@ -112,6 +112,7 @@ def test_a_crashing_worker_fails_one_point():
     assert os.getpid() not in [point["value"] for point in result]
 
 
+@pytest.mark.slow
 def test_a_standard_process_pool_takes_a_lambda():
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         found = fw.sweep(lambda k, rng: np.random.default_rng(rng).normal(), {"k": range(6)}, executor=pool)

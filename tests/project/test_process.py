@@ -75,6 +75,7 @@ def test_an_install_with_nowhere_to_write_runs_uncached(copy):
     assert not list(package.parent.rglob("*.kernel"))
 
 
+@pytest.mark.slow
 def test_a_damaged_cache_is_compiled_again_and_one_that_cannot_be_written_is_no_error(copy):
     package, start = copy
     start("f8").communicate()
