@@ -79,7 +79,8 @@ def judge_fitness(result: Audit, run: IntendedRun, known: Sampler | None) -> Fit
     if known is not None:
         bound = run.bound(known)
         verdict, relation = ("certified", "within") if bound <= epsilon else ("over-budget", "more than")
-        return fitness(verdict, f"the proved bound on the run's distance is {bound:.3g}, {relation} {epsilon:g}", bound)
+        reason = f"the proved bound on the run's distance is {bound:.3g}, {relation} {epsilon:g}"
+        return fitness(verdict, reason if run.walk.body.shape else f"{reason}, if the body is convex", bound)
     if result.prohorov.lower > budget:
         reason = f"its distance is at least {result.prohorov.lower:.2g}, and the proof allows at most {budget:.2g}"
         return fitness("over-budget", reason)

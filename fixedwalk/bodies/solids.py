@@ -119,7 +119,9 @@ class _Solid(FrozenBody):
         # Rows keep the scale that they were given in, unless float64 could not work with it.
         factors = exacts(mpq(2) ** -exponent(size) if abs(exponent(size)) > 200 else 1 for size in A.sizes)
         entries = Matrix(A.integers, A.scales * factors).entries()
-        return Halfspaces(read_only(entries), tuple(self._rows.b * factors))
+        # No body reaches as far as this, so a row beyond it says as little when it is moved there.
+        limits = np.minimum(self._rows.b, A.sizes * 2**600)
+        return Halfspaces(read_only(entries), tuple(limits * factors))
 
     @functools.cached_property
     def _shift(self) -> Floats:

@@ -36,8 +36,7 @@ def _indices(text: str) -> list[int]:
 @chain_option(
     "--method",
     type=click.Choice(["nearest", "cumulative"]),
-    default="nearest",
-    help="How --bits rounds a row: to the nearest row, or as sampling by its running sums does.",
+    help="How --bits rounds a row: to the nearest row, or as sampling by its running sums does.  [default: nearest]",
 )
 @output_options
 def command(
@@ -48,7 +47,7 @@ def command(
     epsilon: float,
     states: list[int] | None,
     bits: int | None,
-    method: str,
+    method: str | None,
     as_json: bool,
     plot: Path | None,
 ) -> None:

@@ -36,12 +36,14 @@ def _basis(extrapolated: bool) -> str:
     return "extrapolated" if extrapolated else "measured"
 
 
-def _goal(result: RequiredBits) -> str:
+def _goal(result: RequiredBits, basis: str = "proved") -> str:
     within = f"within {result.epsilon:g} of the"
     if result.tau is None:
         return f"a run of {counted(result.steps, 'step')} {within} ideal run"
     chain = f"a chain that mixes in {counted(result.tau, 'step')}"
-    return f"{chain} {within} stationary law from step {number(result.steps)} on"
+    # Later steps start from other states, which only a proof covers.
+    when = f"from step {number(result.steps)} on" if basis == "proved" else f"at step {number(result.steps)}"
+    return f"{chain} {within} stationary law {when}"
 
 
 def _per_row_clause(rows: PerRow) -> str:
@@ -52,13 +54,19 @@ def _per_row_clause(rows: PerRow) -> str:
     return f"row by row, {widths} are enough ({_basis(rows.extrapolated)})"
 
 
+def _other_start(result: RequiredBits) -> str:
+    """Harm is measured on chains from one start, which a spread start is not."""
+    measured = result.witness is not None and result.witness.basis == "measured"
+    return " from the centre" if measured and result.walk.get("start") == "spread" else ""
+
+
 def _answer(result: RequiredBits) -> str:
     """Lead with the least width that is enough, and give the other two."""
     enough = [(result.proved, "proved"), (result.measured, _basis(result.extrapolated))]
     widths = sorted(((bits, basis) for bits, basis in enough if bits is not None), key=lambda pair: pair[0])
     if widths:
         least, basis = widths[0]
-        parts = [f"{least} {unit(result.floating)} are enough to keep {_goal(result)} ({basis})"]
+        parts = [f"{least} {unit(result.floating)} are enough to keep {_goal(result, basis)} ({basis})"]
     elif result.witness is None:
         return f"No width is shown to be enough to keep {_goal(result)}: {result.measured_cause}."
     else:
@@ -67,7 +75,7 @@ def _answer(result: RequiredBits) -> str:
     others = [f"{bits} are proved enough" for bits, basis in widths[1:] if basis == "proved"]
     if result.witness is not None:
         bits = str(result.too_few) if widths else f"{result.too_few} {unit(result.floating)}"
-        others.append(f"{bits} are too few ({result.witness.basis})")
+        others.append(f"{bits} are too few ({result.witness.basis}{_other_start(result)})")
     if others:
         parts.append(", and ".join(others))
     if result.per_row is not None:
@@ -116,7 +124,8 @@ def _harm(result: RequiredBits) -> str:
         return "no width was shown to do harm"
     if harm.step is None:
         return f"{harm.words} (proved, of the stationary law)"
-    return f"{harm.words} ({'proved by' if harm.basis == 'proved' else 'measured at'} step {harm.step:,})"
+    basis = "proved by" if harm.basis == "proved" else "measured at"
+    return f"{harm.words} ({basis} step {harm.step:,}{_other_start(result)})"
 
 
 def _widths_table(result: RequiredBits) -> PageTable:
@@ -172,7 +181,10 @@ def _notes(result: RequiredBits) -> list[str]:
     if result.measured is None or any(found.verdict == "undecided" for found in (result.formats or {}).values()):
         notes.append('Averages need fewer bits than whole paths do: see bias, or --goal estimates (goal="estimates").')
     if result.tau is not None:
-        notes.append("τ is taken on trust. The proof holds from every start; the measurement is from this chain's own.")
+        notes.append(
+            f"τ is taken on trust. A measurement speaks of step {number(result.steps)} from this chain's own start, "
+            "and only a proof of all later steps."
+        )
     return [*notes, *result.notes]
 
 

@@ -98,7 +98,7 @@ def _bound_page(bound: ProvedBound) -> Page:
         facts.append(("last draw", f"proved within {at_most(bound.last_draw)} of the uniform law"))
     facts.append(("parting", f"proved at most {at_most(bound.parting)} per step, under the mirror coupling"))
     note = "The bound assumes independent, fair input bits. A large one does not show harm."
-    return Page(_bound_answer(bound), facts, _tables(bound), [note])
+    return Page(_bound_answer(bound), facts, _tables(bound), [note, *bound.notes])
 
 
 def page(result: ProvedBound | ProvedBits) -> Page:

@@ -88,6 +88,8 @@ class ProvedBound(Result):
         What `parting` and `error` take the samplers to achieve.
     shares
         An estimate of the share of `parting` that each cause accounts for, largest first.
+    notes
+        How the body was read, and what of it is taken on trust.
     """
 
     view: ClassVar[str] = "bound"
@@ -111,6 +113,7 @@ class ProvedBound(Result):
     shares: Mapping[str, float] = field(default_factory=dict)
     walk: Mapping[str, Any] | None = None
     machine: Mapping[str, Any] | None = None
+    notes: tuple[str, ...] = ()
 
 
 def _chance(value: Real) -> float:
@@ -139,7 +142,7 @@ def _ranked_shares(setup: Setup, step: StepBound) -> tuple[str, dict[str, float]
 
 def _bound_by_rows(setup: Setup, steps: int, lam: float) -> ProvedBound:
     """Return what the ``rows`` theorem alone proves."""
-    result = functools.partial(ProvedBound, steps=steps, lam=lam, **setup.describe())
+    result = functools.partial(ProvedBound, steps=steps, lam=lam, notes=setup.walk.body.notes, **setup.describe())
     with working_context():
         analysis = Analysis.of(setup)
         if reason := analysis.obstacle():
@@ -179,7 +182,8 @@ def proved_bound(
     lam
         The λ of the Prohorov distance. By default the walk's own.
     any_start
-        Give a bound that holds from every start in the body. Only the ``cube`` theorem rests on the walk's own.
+        Give a bound that holds from every state that the machine can reach. That leaves out the ``cube`` theorem, which
+        rests on the walk's own start, and any membership format, which may accept a point outside the body.
 
     Examples
     --------
@@ -195,7 +199,7 @@ def proved_bound(
     steps = check_count("steps", steps)
     lam = None if lam is None else check_real("lam", lam, above=0)
     any_start = check_flag("any_start", any_start)
-    if isinstance(setup := setup_or_reason(walk, machine), str):
+    if isinstance(setup := setup_or_reason(walk, machine, any_start), str):
         return ProvedBound(steps=steps, lam=lam, reason=setup)
     lam = lam or setup.walk.lam
     by_rows = _bound_by_rows(setup, steps, lam)

@@ -156,7 +156,7 @@ def compare_chains(
     *,
     states: Any = None,
     bits: int | None = None,
-    method: str = "nearest",
+    method: str | None = None,
     epsilon: float = 0.01,
     progress: Progress | None = None,
 ) -> ChainComparison:
@@ -180,7 +180,7 @@ def compare_chains(
     states
         For each state of P̂, its index in P. Tables that name their states are matched by name instead.
     bits, method
-        In place of `perturbed`: P rounded by `round_chain`.
+        In place of `perturbed`: P rounded by `round_chain`, by default to the ``nearest`` rows.
     epsilon
         The distance from π that is wanted.
 
@@ -194,12 +194,14 @@ def compare_chains(
     scale = as_lam(lam, exact=False)
     if (perturbed is None) == (bits is None):
         raise InputError("give either a perturbed chain or the bits to round the ideal one to, but not both.")
+    if bits is None and method is not None:
+        raise InputError("method says how bits rounds, and a perturbed chain is not rounded; leave it out.")
     if bits is None:
         chains = as_chains(ideal, perturbed, distances, states)
     elif states is not None:
         raise InputError("states has no meaning with bits, since rounding keeps every state; leave it out.")
     else:
-        chains = _with_rounded_copy(as_chains(ideal, ideal, distances), bits, method)
+        chains = _with_rounded_copy(as_chains(ideal, ideal, distances), bits, "nearest" if method is None else method)
     advance = progress or (lambda done, total: None)
     advance(0, 0)
 

@@ -54,10 +54,11 @@ class _Test:
 
 def _polytope_error(test: _Test, shape: Halfspaces, point: _Value) -> Real:
     sizes = np.abs(shape.A.astype(np.float64))
-    limits = np.abs([float(b) for b in shape.b])
     lengths = np.hypot.reduce(sizes, axis=1)
     norms = sizes.sum(axis=1)
     n = sizes.shape[1]
+    # Rounding is monotone, so a limit that no point comes near is as safe as a nearer one.
+    limits = np.minimum(np.abs([float(b) for b in shape.b]), 2 * norms * float(point.size))
 
     # The largest row alone decides whether the test may overflow.
     test.dot(test.coefficients(mpfr(float(norms.max())), n), point, n)

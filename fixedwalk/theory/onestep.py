@@ -33,10 +33,12 @@ Shares: TypeAlias = dict[Cause, Real]
 _UNBOUNDED = Accuracy(mpfr("inf"), mpfr(1))
 
 
-def setup_or_reason(walk: Any, machine: Machine) -> Setup | str:
+def setup_or_reason(walk: Any, machine: Machine, any_start: bool = False) -> Setup | str:
     """Bind a walk to a machine, or say why nothing can be proved of them."""
     if not isinstance(walk, BallWalk):
         return "only the ball walk has a proved bound, and this chain is another"
+    if any_start and machine.membership != "exact":
+        return f"a membership test in {machine.membership} may take the chain out of the body, where no proof starts"
     try:
         return Setup(walk, machine)
     except FormatOverflowError:

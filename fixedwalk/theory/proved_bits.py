@@ -50,7 +50,7 @@ class _Proofs:
     """What the theorems say of one run at one width. Each is worked out only if it is asked for."""
 
     def __init__(self, walk: Any, machine: Machine, steps: int, any_start: bool) -> None:
-        setup = setup_or_reason(walk, machine)
+        setup = setup_or_reason(walk, machine, any_start)
         self._setup = None if isinstance(setup, str) else setup
         self._walk = walk
         self._steps = steps

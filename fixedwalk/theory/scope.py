@@ -12,6 +12,7 @@ from typing import Any
 from fixedwalk.arithmetic.formats import FixedFormat, FloatFormat
 from fixedwalk.arithmetic.rounding import EXACT
 from fixedwalk.bodies.shapes import Box
+from fixedwalk.chains.ball.diagnosis import SYMMETRIC_MODES
 from fixedwalk.chains.ball.setup import Setup
 from fixedwalk.samplers.normal import InverseCDF
 from fixedwalk.samplers.uniform import Grid
@@ -25,8 +26,8 @@ WIDEST = 512
 #: The rows whose roundings see the sign of a coordinate, and how many of them a coordinate of the step passes through.
 SIGNED_ROUNDINGS = {"Phi": 1, "S": 2, "W": 1}
 
-#: These round −v to minus what they round v to. Stochastic rounding does so in law, but for a bias that is paid for.
-_SYMMETRIC_MODES = ("nearest-even", "nearest-away", "nearest-toward-zero", "toward-zero", "odd", "stochastic")
+#: Stochastic rounding is symmetric in law, but for a bias that is paid for.
+_SYMMETRIC_MODES = (*SYMMETRIC_MODES, "stochastic")
 #: These are monotone, keep the values of the grid, and err by at most `Loss.of`.
 _MODES = (*_SYMMETRIC_MODES, "down", "up", "nearest-down", "nearest-up")
 #: `sum_loss` bounds these orders of adding, fused or not.

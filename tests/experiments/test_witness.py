@@ -34,8 +34,8 @@ def test_the_covered_share_bounds_that_of_uniform_points(n, body):
 
 def test_the_grid_alone_demands_log_n_bits():
     for n in (16, 256, 4096):
-        found = witnesses(fw.BallWalk(fw.cube(n)))
-        most = max(bits for bits in range(6, 30) if found.by_grid(fw.Machine(bits=bits)))
+        found = witnesses(fw.BallWalk(fw.cube(n)), margin=0.005)
+        most = max(bits for bits in range(6, 30) if found.by_proof(fw.Machine(bits=bits)))
         assert most == pytest.approx(1.5 * math.log2(n) + math.log2(100) - 2.4 - 0.5, abs=0.7)
 
 
@@ -61,7 +61,7 @@ def test_the_greatest_harm_is_proved_of_the_run_and_never_of_the_stationary_law(
     walk, family = fw.BallWalk(fw.cube(16)), fw.Machine().with_width
     harm = witnesses(walk, steps=256, effort=1e7).greatest(family, 8, 48)
     assert (harm.bits, harm.basis, harm.step) == (14, "proved", 256)
-    assert witnesses(walk, steps=256, effort=1e7, margin=0.005).by_steps(family(14)) is None
+    assert witnesses(walk, steps=256, effort=1e7, margin=0.005).by_proof(family(14)) is None
 
 
 def test_a_frozen_chain_is_named_even_with_a_spread_start():

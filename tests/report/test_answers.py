@@ -83,7 +83,7 @@ def test_a_search_with_no_width_says_why_and_one_for_the_stationary_law_says_fro
     small = {"epsilon": 0.2, "effort": 1e6, "rng": 0}
     assert "the ideal chain itself" in answer(fw.required_bits(fw.Chain(broken, [1.0]), steps=4, **small))
     found = fw.required_bits(WALK, tau=2, **small)
-    assert f"stationary law from step {found.steps} on" in answer(found)
+    assert f"stationary law at step {found.steps} (measured)" in answer(found)
 
 
 def test_a_proof_keeps_the_digits_of_its_epsilon_and_names_its_bits():

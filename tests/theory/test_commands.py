@@ -99,6 +99,12 @@ def test_npy_bits_and_states(cli):
     assert figures(outcome) == expected(P, np.full((2, 2), 0.5), states=[0, 2])
 
 
+def test_a_method_of_rounding_is_refused_where_nothing_is_rounded(cli):
+    for method in ("nearest", "cumulative"):
+        outcome = cli("chain", "P", "Q", "--method", method)
+        assert outcome.status == 2 and "--method says how" in outcome.err
+
+
 def test_named_states_are_matched_by_name(cli):
     Path("q").write_text(named(Q, down=(2, 0, 1), across=(1, 0, 2)))
     Path("d").write_text(named(D, down=(1, 2, 0), across=(1, 2, 0)))

@@ -148,6 +148,7 @@ def _first_look(matrix: NDArray[np.float64], limits: NDArray[np.float64]) -> dic
     }
 
 
+@np.errstate(over="ignore")
 def _screen(body: Body) -> Screen:
     n = body.dimension
     origin = np.array([float(x) for x in body.center])

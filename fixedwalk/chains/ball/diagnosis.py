@@ -8,10 +8,10 @@ from fixedwalk.arithmetic.formats import FixedFormat
 from fixedwalk.chains.ball.setup import Setup
 from fixedwalk.chains.engine import Activity
 
-__all__ = ["frozen_cause", "grid_notes"]
+__all__ = ["SYMMETRIC_MODES", "frozen_cause", "grid_notes"]
 
-#: The modes that do not treat x and −x alike.
-_ONE_SIDED = {"down", "up", "stochastic", "nearest-up", "nearest-down"}
+#: The modes that round −v to minus what they round v to.
+SYMMETRIC_MODES = {"nearest-even", "nearest-away", "nearest-toward-zero", "toward-zero", "odd"}
 
 
 def _grid_step(setup: Setup, row: str, size: float | None = None) -> float:
@@ -75,7 +75,7 @@ def grid_notes(setup: Setup, activity: Activity) -> list[str]:
         return notes
     if not (isinstance(w, FixedFormat) and isinstance(y, FixedFormat)):
         return [*notes, "Row Y rounds its sums, so the uniform law on its grid need not be stationary."]
-    symmetric = not modes & _ONE_SIDED and setup.normal.symmetric
+    symmetric = modes <= SYMMETRIC_MODES and setup.normal.symmetric
     if y.fraction_bits < w.fraction_bits:
         notes.append("Row Y's grid is coarser than W's, so it may weight its points unevenly.")
     elif y.fraction_bits > w.fraction_bits:

@@ -105,37 +105,29 @@ class Witnesses:
         Where harm is to be shown against the stationary law, how far from it the ideal chain is after its last step.
     ideal_bits
         A width at which the chain is known to be followed faithfully. The ideal side is computed to more than that.
-    enough
-        A machine that is known to follow the ideal run. If its grid is too coarse for the stationary law, the run is
-        far from that law, so no grid counts as a witness.
     """
 
-    def __init__(
-        self, study: PathStudy, *, margin: float | None = None, ideal_bits: int = 16, enough: Machine | None = None
-    ) -> None:
+    def __init__(self, study: PathStudy, *, margin: float | None = None, ideal_bits: int = 16) -> None:
         self._study = study
         self._margin = margin
         self._looks = 0
-        self._grids_count = enough is None or self._grid_proof(enough) is None
         self._exact = Machine(format="exact", bits=ideal_bits, normal="exact", uniform="exact")
         self._ideal: dict[Any, Floats] = {}
 
-    def by_grid(self, machine: Machine) -> Harm | None:
-        """Prove, if possible, that no law on the machine's fixed-point grid is within ε of the stationary one."""
-        return self._grid_proof(machine) if self._grids_count else None
+    def by_proof(self, machine: Machine) -> Harm | None:
+        """Prove harm, if possible. Each proof is about one goal, and says nothing of the other."""
+        return self._by_steps(machine) if self._margin is None else self._by_grid(machine)
 
-    def _grid_proof(self, machine: Machine) -> Harm | None:
+    def _by_grid(self, machine: Machine) -> Harm | None:
+        """Prove, if possible, that no law on the machine's fixed-point grid is within ε of the stationary one."""
         study = self._study
         share = study.kind.covered_share(study.kind.engine(machine).formats["Y"], study.reach)
         words = f"the grid is too coarse: under {math.floor(100 * share) + 1}% of the body is within λε of it"
         return Harm(machine.width, words, "proved") if share < (1 - study.epsilon) * (1 - 1e-9) else None
 
-    def by_steps(self, machine: Machine) -> Harm | None:
+    def _by_steps(self, machine: Machine) -> Harm | None:
         """Prove, if possible, that the ideal run takes steps which the machine cannot come near."""
         study = self._study
-        # The stationary law does not care how it is reached.
-        if self._margin is not None:
-            return None
         witness = proved_harm(study.kind.walk, machine, steps=study.steps, epsilon=study.epsilon)
         return witness and Harm(machine.width, witness.words, "proved", witness.steps)
 
@@ -216,25 +208,16 @@ class Witnesses:
 
     def harm(self, machine: Machine) -> Harm | None:
         """Return evidence that the machine does harm, or None, which shows nothing."""
-        return self.by_steps(machine) or self.by_grid(machine) or self.by_stillness(machine) or self.by_draws(machine)
+        return self.by_proof(machine) or self.by_stillness(machine) or self.by_draws(machine)
 
     def greatest(self, family: Family, start: int, most: int) -> Harm | None:
         """Search outwards from `start` for the greatest harmful width up to `most`."""
-        proved = self._greatest_proved(family, most)
-        if proved is None:
-            return self._greatest_measured(family, start, least_width(family), most)
-        return self._greatest_measured(family, proved.bits + 1, proved.bits + 1, most) or proved
-
-    def _greatest_proved(self, family: Family, most: int) -> Harm | None:
         least = least_width(family)
-        # A proof about steps speaks of its own width alone, so every width is tried, from the top.
-        best = next(filter(None, (self.by_steps(family(width)) for width in range(most, least - 1, -1))), None)
-        # The grid's proof is free, and holds at every width below one at which it holds.
-        width = least if best is None else best.bits + 1
-        while width <= most and (harm := self.by_grid(family(width))):
-            best = harm
-            width += 1
-        return best
+        # A proof speaks of its own width alone, so every width is tried, from the top.
+        proved = next(filter(None, (self.by_proof(family(width)) for width in range(most, least - 1, -1))), None)
+        if proved is None:
+            return self._greatest_measured(family, start, least, most)
+        return self._greatest_measured(family, proved.bits + 1, proved.bits + 1, most) or proved
 
     def _greatest_measured(self, family: Family, start: int, low: int, high: int) -> Harm | None:
         """Take ever longer strides from `start` until one width has shown harm and one has not. Then bisect."""

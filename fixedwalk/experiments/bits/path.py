@@ -122,14 +122,12 @@ def _last_step_width(study: PathStudy, family: Family, whole_run: int) -> int | 
     return None
 
 
-def _witnesses(study: PathStudy, question: PathQuestion, family: Family, found: Width) -> Witnesses:
-    against_the_run = question.tau is None
+def _witnesses(study: PathStudy, question: PathQuestion, found: Width) -> Witnesses:
     return Witnesses(
         study.part("harm", epsilon=question.epsilon),
-        margin=None if against_the_run else question.run_epsilon,
+        margin=None if question.tau is None else question.run_epsilon,
         # The ball walk forgets its errors, but a user's chain may amplify the ideal side's own.
         ideal_bits=16 if study.kind.rate_halves else max(found.bits or 0, 16),
-        enough=family(found.bits) if found.bits and against_the_run else None,
     )
 
 
@@ -173,16 +171,19 @@ def bits_for_path(
     if found.bits is not None and not (found.extrapolated or brief or stationary):
         last_step = _last_step_width(study, family, found.bits)
 
-    witnesses = _witnesses(study, question, family, found)
+    witnesses = _witnesses(study, question, found)
     broken = kind.ideal_fault() is not None
     first_suspect = min((found.bits or 16) // 2, 12)
     harm = None if broken else witnesses.greatest(family, first_suspect, max(found.bits or 0, _WIDEST_HARM))
-    verdicts = judge_formats(study.part("formats"), template, found, witnesses) if floating and not brief else None
+    verdicts = None
+    if floating and not brief:
+        verdicts = judge_formats(study.part("formats"), given, template, found, witnesses, any_start=stationary)
     rows = _row_widths(study, template, found) if per_row else None
 
     settled = family(min(filter(None, (found.bits, proof.bits)), default=template.width))
     integer_bits, integer_notes = _integer_bits(kind, settled)
     notes = _notes(tables, proof.bits, found.bits, harm) + integer_notes + ([] if broken else kind.notes())
+    notes += proof.bound.notes
     units = kind.units()
     return RequiredBits(
         steps=steps,

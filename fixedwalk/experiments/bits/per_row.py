@@ -13,6 +13,7 @@ from fixedwalk.chains.machine import Machine
 from fixedwalk.experiments.bits.lower_bounds import Witnesses
 from fixedwalk.experiments.bits.search import NoWidthError, PathStudy, least_width
 from fixedwalk.experiments.bits.widths import Width, confirm, guess, measure, pilot
+from fixedwalk.experiments.kinds.base import black_boxes
 from fixedwalk.samplers.base import LAWS
 from fixedwalk.support.results import BULK
 from fixedwalk.theory.bound import proved_bound
@@ -128,8 +129,13 @@ def narrow_rows(study: PathStudy, template: Machine, bits: int, extrapolated: bo
     )
 
 
-def judge_formats(study: PathStudy, template: Machine, found: Width, witnesses: Witnesses) -> dict[str, Verdict]:
-    """Judge each named format, given what was `found` for the template's exponent range."""
+def judge_formats(
+    study: PathStudy, given: Machine, template: Machine, found: Width, witnesses: Witnesses, *, any_start: bool
+) -> dict[str, Verdict]:
+    """Judge each named format, given what was `found` for the template's exponent range.
+
+    Proofs are about the machine that was `given`. Runs take the `template`, which has tables for its black boxes.
+    """
 
     @functools.cache
     def measured(exponent_bits: int) -> Width:
@@ -142,11 +148,15 @@ def judge_formats(study: PathStudy, template: Machine, found: Width, witnesses: 
 
     def judge(format: FloatFormat) -> Verdict:
         machine = dataclasses.replace(template, format=format)
-        bound = proved_bound(study.kind.walk, machine, steps=study.steps, any_start=True)
+        bound = proved_bound(
+            study.kind.walk, dataclasses.replace(given, format=format), steps=study.steps, any_start=any_start
+        )
         if bound.distance is not None and bound.distance <= study.epsilon:
             return Verdict("enough", "proved", f"the bound of the {bound.theorem} theorem is within ε")
         if (harm := witnesses.harm(machine)) is not None:
             return Verdict("harmful", harm.basis, harm.words)
+        if black_boxes(given):
+            return Verdict("undecided", None, "no harm was found, but a table of a generator hides its dependence")
         hopeless = format.precision < found.bits if found.bits else format.top_exponent <= template.format.top_exponent
         needed = found if hopeless else measured(format.exponent_bits)
         if needed.bits is None:
