@@ -42,6 +42,7 @@ def test_labels_and_seeds_are_those_of_the_first_release():
     [
         [langevin(0.01), langevin(0.5)],
         [lambda: 1, lambda: 2],
+        [*map(lambda by: lambda: by, (1, 2))],
         [fw.Box([0], [1]), fw.Box([0], [2])],
         [fw.BallWalk(fw.cube(2), radius=0.1), fw.BallWalk(fw.cube(2), radius=0.10000001)],
         [fw.Machine(normal=np.random.default_rng(seed)) for seed in (0, 1)],
@@ -63,6 +64,9 @@ def test_equal_values_share_a_label_and_are_numbered_in_order():
     chains = [langevin(0.5), langevin(0.01), langevin(0.5)]
     assert [label[-2:] for label, _ in labels_and_seeds(chains)] == ["#1", "#2", "#1"]
     assert len(set(labels_and_seeds([langevin(0.5), langevin(0.5)]))) == 1
+    used = fw.BallWalk(fw.simplex(2))
+    fw.sample(used, steps=2)
+    assert len(set(labels_and_seeds([used, fw.BallWalk(fw.simplex(2))]))) == 1
     assert {label for label, _ in labels_and_seeds([4, np.int64(4)])} == {4}
 
 

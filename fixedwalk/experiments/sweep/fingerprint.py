@@ -1,4 +1,4 @@
-"""Hashing a measure or a setting by its content, in the same way in every process."""
+"""Hashing a measure or a setting by its content."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from collections.abc import Iterable, Mapping
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
+import cloudpickle
 import numpy as np
 
 from fixedwalk.bodies.base import Body, digest_of
@@ -49,20 +50,31 @@ def _own_code(function: Any) -> list[Any]:
 class Fingerprinter:
     """Hashes values. Each object is looked into once, so none may change while this is in use.
 
+    Plain data and fixedwalk's own objects count by all that defines them. Any other function counts by its own code
+    alone, and any other object by the state that pickle would save, if there is one. Another process agrees.
+
+    Parameters
+    ----------
+    closures
+        Count those others by all that cloudpickle would send, or else by identity. That holds in this process only.
+
     Attributes
     ----------
     saw_everything
-        Whether the values held only plain data and fixedwalk's own objects. Any other function counts by its own code
-        alone, and any other object by the state that pickle would save, if there is one.
+        Whether the values held no such others.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, closures: bool = False) -> None:
+        self._closures = closures
         self.saw_everything = True
         #: By ``id``, with the object itself, which keeps its ``id`` from being used again.
         self._digests: dict[int, tuple[str, Any]] = {}
 
     def of(self, value: Any) -> str:
         """Return a text that stands for a value's content."""
+        # NumPy's counterparts of Python's own scalars are the same settings as those.
+        if isinstance(value, np.int64 | np.float64 | np.bool_ | np.str_):
+            value = value.item()
         if isinstance(value, str | bytes | numbers.Number | np.generic | np.dtype | range | os.PathLike | None):
             return ascii(value)
         if id(value) not in self._digests:
@@ -71,7 +83,7 @@ class Fingerprinter:
                 parts = [*map(self.of, self._parts(value))]
             except Exception:  # As for a lock. Looking into an object runs its own code.
                 self.saw_everything = False
-                parts = []
+                parts = [str(id(value))] if self._closures else []
             self._digests[id(value)] = digest_of([type(value).__name__, *parts]), value
         return self._digests[id(value)][0]
 
@@ -95,4 +107,6 @@ class Fingerprinter:
             return _our_parts(value)
 
         self.saw_everything = False
+        if self._closures:
+            return [hashlib.sha256(cloudpickle.dumps(value)).digest()]
         return _own_code(value) if callable(value) else value.__reduce_ex__(4)[:3]

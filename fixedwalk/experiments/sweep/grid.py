@@ -7,7 +7,8 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from fixedwalk.experiments.sweep.labels import content_of, text_digest
+from fixedwalk.experiments.sweep.fingerprint import Fingerprinter
+from fixedwalk.experiments.sweep.labels import text_digest
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
 
@@ -29,7 +30,8 @@ def _values(name: Any, values: Any) -> list[Any]:
     if not listed:
         raise InputError(f"the grid has no values for {shown(name)}; give at least one.")
     if isinstance(values, set | frozenset):
-        listed.sort(key=lambda value: (text_digest(value), content_of(value)))
+        contents = Fingerprinter(closures=True)
+        listed.sort(key=lambda value: (text_digest(value), contents.of(value)))
     return listed
 
 

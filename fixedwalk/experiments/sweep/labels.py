@@ -14,16 +14,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
 from fixedwalk.arithmetic.formats import Format, HlsFormat
 from fixedwalk.bodies.base import Body, digest_of
 from fixedwalk.chains.machine import Machine
+from fixedwalk.experiments.sweep.fingerprint import Fingerprinter
 from fixedwalk.samplers.base import Sampler
 from fixedwalk.support.results import plain
 
-__all__ = ["axes_of", "content_of", "label", "label_points", "point_seed", "text_digest"]
+__all__ = ["axes_of", "label", "label_points", "point_seed", "text_digest"]
 
 #: A longer list or array is labelled by its digest.
 _MAX_LISTED = 8
@@ -97,21 +97,11 @@ def label(value: Any) -> Any:
     return _object_label(value)
 
 
-def content_of(value: Any) -> bytes:
-    """Return bytes that only equal values share. One that cannot be pickled is equal only to itself."""
-    # NumPy's counterparts of Python's own scalars are the same settings as those.
-    if isinstance(value, np.int64 | np.float64 | np.bool_ | np.str_):
-        value = value.item()
-    try:
-        return hashlib.sha256(cloudpickle.dumps(value)).digest()
-    except Exception:
-        return b"%d" % id(value)
-
-
 def _distinct_labels(values: Iterable[Any]) -> dict[int, Any]:
     """Label one setting's values, by their ``id``. Those that differ but would print alike are numbered in order."""
     objects = {id(value): value for value in values}
     labels = {identity: label(value) for identity, value in objects.items()}
+    contents = Fingerprinter(closures=True)
     namesakes = defaultdict(list)
     for identity, cell in labels.items():
         namesakes[str(cell)].append(identity)
@@ -119,7 +109,7 @@ def _distinct_labels(values: Iterable[Any]) -> dict[int, Any]:
     for text, identities in namesakes.items():
         if len(identities) == 1:
             continue
-        digests = [content_of(objects[identity]) for identity in identities]
+        digests = [contents.of(objects[identity]) for identity in identities]
         if len(set(digests)) == 1:
             continue
         candidates = (f"{text} #{number}" for number in itertools.count(1))
