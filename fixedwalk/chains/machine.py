@@ -23,7 +23,7 @@ from fixedwalk.arithmetic.rounding import (
 )
 from fixedwalk.arithmetic.sums import Summation, partial_sums_in
 from fixedwalk.samplers.base import Sampler
-from fixedwalk.samplers.catalog import parse_sampler
+from fixedwalk.samplers.catalog import USUAL_SAMPLERS, parse_sampler
 from fixedwalk.support.checks import check_choice, check_count, check_flag, shown
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.results import frozen
@@ -35,11 +35,11 @@ Class = TypeVar("Class", bound=type[Any])
 _DEFAULT_BITS = 16
 
 #: `describe` leaves these out unless they are set.
-_OPTIONAL = {"subnormals": "keep", "fused": False, "row_rounding": {}, "row_overflow": {}}
+_OPTIONAL = {"subnormals": "keep", "fused": False, "matmul": None, "row_rounding": {}, "row_overflow": {}}
 #: A machine's name lists so many rows with formats of their own, and counts them if there are more.
 _ROWS_NAMED = 2
 #: The settings that take one format.
-_FORMAT_SETTINGS = ("format", "accumulator", "membership")
+_FORMAT_SETTINGS = ("format", "accumulator", "matmul", "membership")
 
 
 def _check_bits(name: str, bits: Any) -> int:
@@ -71,6 +71,10 @@ def _row_modes(name: str, given: Any, choices: Collection[str]) -> Any:
     if not isinstance(given, Mapping):
         raise InputError(f"{name}={shown(given)} is no mapping; give one like {{'Y': {next(iter(choices))!r}}}.")
     return frozen({row: check_choice(f"{name}[{shown(row)}]", mode, choices) for row, mode in given.items()})
+
+
+def _sampler(spec: Any, law: str) -> Sampler:
+    return USUAL_SAMPLERS[law] if spec is None else parse_sampler(spec, law)
 
 
 def _own_mode(spec: Any) -> str:
@@ -142,6 +146,9 @@ class _Place(NamedTuple):
 class Machine:
     """Number formats, rounding, and the samplers that stand in for N(0,1) and U(0,1).
 
+    The format takes the place of the floating type of a chain's state. Samplers, subnormals, sums and matrix products
+    that are not given are those of the chain's own library.
+
     Parameters
     ----------
     bits
@@ -152,15 +159,16 @@ class Machine:
     rounding, overflow, subnormals, random_bits, accumulator, summation, fused
         As in `Arithmetic`. A mode that suits only one kind of format applies to the rows of that kind. Given no
         `rounding` or `overflow`, each format has its own, and `rounding` stays None if those differ. A row or an
-        accumulator whose HLS name spells a mode keeps it. Given no `summation`, sums take the chain's own order, which
-        is ``sequential`` for the ball walk and for a NumPy step.
+        accumulator whose HLS name spells a mode keeps it. The ball walk and a NumPy step add sequentially.
+    matmul
+        The format to which the operands of matrix products are first rounded, such as ``tf32``, or ``exact`` for none.
     normal, uniform
         A sampler, a name such as ``box-muller:12``, a NumPy Generator, or a function from a count to that many
-        values. A sampler given no width gets `width`.
+        values. A sampler given no width gets `width`. The ball walk and a NumPy step get ``inverse-cdf`` and ``grid``.
     rows
         Formats of single rows, by name: a format, ``exact``, or a number of fraction bits. The ball walk's rows
         are Phi, R, S, W and Y, and U, which follows W unless it is given. For a `Chain`, a line of its source such
-        as ``model.py:14`` is a row too, and comes before any row around it.
+        as ``model.py:14`` is a row too, and comes before any row around it. So is a floating type that its code names.
     row_rounding, row_overflow
         Modes of single rows, by name. They come before all others.
     membership
@@ -179,14 +187,15 @@ class Machine:
     rounding: Any = None
     overflow: str | None = None
     random_bits: int = 32
-    normal: Any = "inverse-cdf"
-    uniform: Any = "grid"
+    normal: Any = None
+    uniform: Any = None
     rows: Mapping[str, Any] = field(default_factory=dict, hash=False)
     accumulator: Any = None
     summation: str | None = None
     membership: Any = "exact"
-    subnormals: str = "keep"
+    subnormals: str | None = None
     fused: bool = False
+    matmul: Any = None
     row_rounding: Mapping[str, str] = field(default_factory=dict, hash=False)
     row_overflow: Mapping[str, str] = field(default_factory=dict, hash=False)
     #: `dataclasses.replace` hands this back with `rounding`, so that new formats can imply another mode.
@@ -208,9 +217,10 @@ class Machine:
             format=format,
             rows=rows,
             random_bits=check_count("random_bits", self.random_bits, most=32),
-            normal=parse_sampler(self.normal, "normal"),
-            uniform=parse_sampler(self.uniform, "uniform"),
+            normal=_sampler(self.normal, "normal"),
+            uniform=_sampler(self.uniform, "uniform"),
             accumulator=_format("accumulator", self.accumulator),
+            matmul=_format("matmul", self.matmul),
             membership=_format("membership", self.membership or "exact"),
             fused=check_flag("fused", self.fused),
             row_rounding=_row_modes("row_rounding", self.row_rounding, ROUNDING_MODES),
@@ -230,7 +240,8 @@ class Machine:
         settings["rounding"] = self._given_rounding and str(self._given_rounding)
         for sampler in (self.normal, self.uniform):
             parse = functools.partial(parse_sampler, law=sampler.law)
-            settings[sampler.law] = _argument(sampler, sampler.name, parse)
+            named = sampler != USUAL_SAMPLERS[sampler.law]
+            settings[sampler.law] = _argument(sampler, sampler.name, parse) if named else None
         for (place, format), spelling in vars(self)["_spellings"].items():
             home = settings if place.row is None else settings["rows"]
             home[place.setting if place.row is None else place.row] = _argument(format, spelling, parse_format)
@@ -269,7 +280,7 @@ class Machine:
 
     def _check_modes(self) -> None:
         check_choice("rounding", self._usual_rounding, ROUNDING_MODES)
-        check_choice("subnormals", self.subnormals, SUBNORMALS)
+        check_choice("subnormals", self._subnormals, SUBNORMALS)
         if self.summation is not None:
             partial_sums_in(self.summation)
         if self.overflow is not None:
@@ -305,6 +316,10 @@ class Machine:
     def _usual_rounding(self) -> Any:
         """The mode of the machine's own format, and of rows that are counts of bits."""
         return _own_mode(self.format) if self.rounding is None else self.rounding
+
+    @property
+    def _subnormals(self) -> str:
+        return "keep" if self.subnormals is None else self.subnormals
 
     @property
     def _given_rounding(self) -> str | None:
@@ -359,31 +374,34 @@ class Machine:
         row_overflow = {row: mode for row, mode in self.row_overflow.items() if suits(mode, bare._spec_of(row))}
         return dataclasses.replace(bare, overflow=overflow, row_overflow=row_overflow)
 
-    def rounding_of(self, row: str | None, magnitude: float, *, follows: str | None = None) -> Rounding:
+    def rounding_of(
+        self, row: str | None, magnitude: float, *, follows: str | None = None, usual: Format | None = None
+    ) -> Rounding:
         """Return a row's rule, or the machine's own for None. Integer bits not given will hold `magnitude`.
 
-        What is not given for the row itself comes from the row that it `follows`.
+        What is not given for the row itself comes from the row that it `follows`. A row may have a `usual` format
+        in place of the machine's.
         """
 
         def own(settings: Mapping[str, Any], otherwise: Any) -> Any:
             return settings.get(row or "", settings.get(follows or "", otherwise))
 
-        spec = own(self.rows, self._spec_of(None))
+        spec = own(self.rows, usual or self._spec_of(None))
         if spec == "exact":
             return UNROUNDED
         mode = self._given_rounding
         if isinstance(spec, int):
             spec = _fixed_point(spec, magnitude)
             mode = self._usual_rounding
-        usual = rounding_of_part(spec, mode, self.overflow)
-        assert usual.format is not None
+        rule = rounding_of_part(spec, mode, self.overflow)
+        assert rule.format is not None
 
-        overflow = own(self.row_overflow, usual.overflow)
+        overflow = own(self.row_overflow, rule.overflow)
         # The row that this one follows may have a format of the other kind.
         if row not in self.row_overflow and not suits(overflow, spec):
-            overflow = usual.overflow
-        mode = own(self.row_rounding, usual.mode)
-        return make_rounding(usual.format, mode, overflow, self.random_bits, self.subnormals)
+            overflow = rule.overflow
+        mode = own(self.row_rounding, rule.mode)
+        return make_rounding(rule.format, mode, overflow, self.random_bits, self._subnormals)
 
     def accumulator_of(self, result: Rounding, row: str | None = None) -> Rounding:
         """Return the rule inside a row's sums, whose totals are stored by `result`."""
@@ -391,7 +409,7 @@ class Machine:
             return result
         mode = self.row_rounding.get(row or "", self._given_rounding)
         overflow = self.row_overflow.get(row or "", self.overflow)
-        return accumulator_rounding(self.accumulator, result, mode, overflow, self.random_bits, self.subnormals)
+        return accumulator_rounding(self.accumulator, result, mode, overflow, self.random_bits, self._subnormals)
 
     def summation_of(self, result: Rounding, row: str | None = None, order: str = "sequential") -> Summation:
         """Return how a row sums, given its rule. `order` is the chain's own."""
@@ -400,9 +418,9 @@ class Machine:
     def membership_rules(self) -> Summation:
         """Return the rules of a membership test that has a format. It rounds to nearest-even in place of at random."""
         mode = "nearest-even" if self.rounding == "stochastic" else self._given_rounding
-        rule = rounding_of_part(self.membership, mode, self.overflow, subnormals=self.subnormals)
+        rule = rounding_of_part(self.membership, mode, self.overflow, subnormals=self._subnormals)
         overflow = self.overflow_for(self.membership)
-        inner = accumulator_rounding(self.accumulator, rule, mode, overflow, subnormals=self.subnormals)
+        inner = accumulator_rounding(self.accumulator, rule, mode, overflow, subnormals=self._subnormals)
         return Summation.of(rule, inner, self.summation or "sequential", self.fused)
 
     def describe(self) -> dict[str, Any]:
@@ -410,6 +428,7 @@ class Machine:
         settings = {item.name: getattr(self, item.name) for item in dataclasses.fields(self)}
         settings["normal"], settings["uniform"] = self.samplers
         settings["summation"] = self.summation or "sequential"
+        settings["subnormals"] = self._subnormals
         unset = [name for name, usual in _OPTIONAL.items() if settings[name] == usual]
         return {name: _plain(value) for name, value in settings.items() if name not in unset}
 
@@ -453,8 +472,10 @@ class Machine:
             chosen = [f"{len(chosen)} rows in formats of their own"]
         if self.accumulator is not None:
             chosen.append(f"sums in {given.get(_Place('accumulator'), self.accumulator)}")
+        if self.matmul is not None:
+            chosen.append(f"{given.get(_Place('matmul'), self.matmul)} matrix products")
         for sampler in (self.normal, self.uniform):
-            if sampler != parse_sampler(getattr(Machine, sampler.law), sampler.law):
+            if sampler != USUAL_SAMPLERS[sampler.law]:
                 chosen.append(f"the {sampler.law} sampler {sampler}")
             elif self.format == "exact":
                 # Where nothing rounds, even the usual sampler is a source of error worth naming.

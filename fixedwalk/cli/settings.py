@@ -72,6 +72,7 @@ _PASSED_ON = (
     "accumulator",
     "summation",
     "fused",
+    "matmul",
     "membership",
 )
 
@@ -123,27 +124,31 @@ machine_options = options(
     machine_option("--row-rounding", multiple=True, metavar="ROW=MODE", help="One row's rounding mode."),
     machine_option("--row-overflow", multiple=True, metavar="ROW=MODE", help="One row's overflow mode."),
     machine_option(
-        "--subnormals", type=click.Choice(SUBNORMALS), default="keep", help="flush turns subnormal numbers into zeros."
+        "--subnormals",
+        type=click.Choice(SUBNORMALS),
+        help="flush turns subnormal numbers into zeros.  [default: the chain's own]",
     ),
     machine_option("--accumulator", metavar="FORMAT", help="The format inside sums, or exact."),
     machine_option(
         "--summation", metavar="ORDER", help="sequential, pairwise or interleaved:K.  [default: the chain's own]"
     ),
     machine_option("--fused", is_flag=True, help="Fuse the products of dot products into their additions."),
+    machine_option(
+        "--matmul", metavar="FORMAT", help="Round the operands of matrix products first.  [default: the chain's own]"
+    ),
     machine_option("--membership", default="exact", metavar="FORMAT", help="The format of the membership test."),
     machine_option(
         "--normal",
-        default="inverse-cdf",
         metavar="SAMPLER",
-        help="The source of normals: inverse-cdf[:BITS], box-muller[:BITS], rounded[:BITS], sum[:TERMS], "
-        "table[:BITS], clipped[:LIMIT], shifted[:BY], scaled[:BY], exact, file:PATH or MODULE:FUNCTION.",
+        help="The source of normals: inverse-cdf[:BITS], jax[:BITS], box-muller[:BITS], rounded[:BITS], sum[:TERMS], "
+        "table[:BITS], clipped[:LIMIT], shifted[:BY], scaled[:BY], exact, file:PATH or MODULE:FUNCTION.  "
+        "[default: inverse-cdf, or JAX's own]",
     ),
     machine_option(
         "--uniform",
-        default="grid",
         metavar="SAMPLER",
         help="The source of uniforms: grid[:BITS], midpoints[:BITS], rounded[:BITS], modulo[:MODULUS,BITS], "
-        "tilted[:BY], exact, file:PATH or MODULE:FUNCTION.",
+        "tilted[:BY], exact, file:PATH or MODULE:FUNCTION.  [default: grid]",
     ),
 )
 
@@ -224,7 +229,7 @@ def machine_from(settings: Mapping[str, Any]) -> Machine:
             f"--format {settings['format']} is no format; "
             "give a name such as float16, or give a count of fraction bits to --bits."
         )
-    samplers = {law: _sampler_from(settings[law], law) for law in ("normal", "uniform")}
+    samplers = {law: _sampler_from(settings[law], law) for law in ("normal", "uniform") if settings[law] is not None}
     return Machine(
         rows=_by_row("row", settings["rows"], "R=Q16.16 or R=20"),
         row_rounding=_by_row("row-rounding", settings["row_rounding"], "Y=stochastic"),

@@ -6,9 +6,10 @@ a sum along the last axis a sum of contiguous slices.
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,8 @@ from fixedwalk.programs.instructions import (
     SumShape,
     values_of,
 )
+from fixedwalk.programs.rounded_data import RoundedData
+from fixedwalk.programs.type_limits import TypeLimit
 from fixedwalk.samplers.streams import Purpose
 from fixedwalk.support.errors import InputError
 
@@ -100,12 +103,18 @@ class Builder:
     ----------
     row
         The row of the next instruction.
+    named_type
+        The floating type in which the next instruction computes, or None for the state's. See `computing_in`.
+    rounded_data
+        The front end adds each array of a type narrower than float64 that the step takes from outside.
     locate, live_cells
         Set by the front end: the user's current line, and all the cells that the step can still reach.
     """
 
     def __init__(self, pool: ArrayPool, on_segment: Callable[[Segment], int]) -> None:
         self.row = ELSEWHERE
+        self.named_type: str | None = None
+        self.rounded_data = RoundedData()
         self.locate: Callable[[], Line] = lambda: Line("", 0)
         self.live_cells: Callable[[], Iterable[Cells]] | None = None
         #: The rows that the step has entered, in order.
@@ -119,12 +128,30 @@ class Builder:
         self._loose: set[int] = set()
         #: The row that rounded each value, unless that is `ELSEWHERE`.
         self._rounded_by: dict[int, str] = {}
+        #: The type of each real value, unless that is the state's.
+        self._types: dict[int, str] = {}
         self._groups: Counter[int] = Counter()
 
     def enter(self, row: str) -> None:
         """Compute in a row's format from now on."""
         self.row = row
         self.regions[row] = None
+
+    @contextlib.contextmanager
+    def computing_in(self, named_type: str | None) -> Iterator[None]:
+        """Let the implemented side round what a block emits into a format that the code names, such as ``float16``.
+
+        None stands for the state's type, which is the machine's format. Operands may be of any type.
+        """
+        around, self.named_type = self.named_type, named_type
+        try:
+            yield
+        finally:
+            self.named_type = around
+
+    def type_of(self, cells: Cells) -> str | None:
+        """Return the named type of an array's first entry, if it has one."""
+        return self._types.get(cells.item(0) >> ENTRY_BITS) if cells.size else None
 
     def just_rounded(self, cells: Cells, row: str) -> bool:
         """Tell whether the step is in a row that has itself rounded all these cells."""
@@ -148,25 +175,36 @@ class Builder:
         value = len(self._real)
         self._real.append(real)
 
-        reads_loose = self._reads_loose(operands, detail if op == Op.GATHER else None)
+        sources = self._real_sources(operands, detail if op == Op.GATHER else None)
+        named_type = self.named_type if real and rounds is not Rounds.IF_NAMED else None
+        if op in _MOVES:
+            named_type = self._types.get(min(sources, default=-1))
+        if named_type is not None:
+            self._types[value] = named_type
+
+        reads_loose = self._any_loose(sources, named_type)
         may_pass_on = op in _MOVES or rounds is Rounds.IF_NAMED
         if real and (reads_loose if may_pass_on else _unrounded(op, rounds, detail)):
             self._loose.add(value)
-        elif self.row != ELSEWHERE and op not in _MOVES:
+        elif self.row != ELSEWHERE and op not in _MOVES and named_type is None:
             self._rounded_by[value] = self.row
 
         line = self.locate()
         self._instructions.append(
-            Instruction(op, tuple(operands), value, size, real, self.row, line, rounds, detail, loose=reads_loose)
+            Instruction(op, tuple(operands), value, size, real, self.row, line, rounds, detail, reads_loose, named_type)
         )
         return numbered(value, shape)
 
-    def _reads_loose(self, operands: Sequence[Operand], gathered: SharedArray | None = None) -> bool:
-        if not self._loose:
-            return False
-        if gathered is not None:
-            return not self._loose.isdisjoint(values_of(gathered.entries))
-        return any(operand.value in self._loose for operand in operands)
+    def _real_sources(self, operands: Sequence[Operand], gathered: SharedArray | None = None) -> list[int]:
+        """Return the real values that an instruction reads, or none while all are alike."""
+        if not (self._loose or self._types or self.named_type):
+            return []
+        values = (operand.value for operand in operands) if gathered is None else values_of(gathered.entries)
+        return [value for value in values if self._real[value]]
+
+    def _any_loose(self, values: Iterable[int], named_type: str | None) -> bool:
+        """Tell whether any of some real values may lie off the grid of a type."""
+        return any(value in self._loose or self._types.get(value) != named_type for value in values)
 
     def _effect(self, op: Op, cells: Cells, detail: Any = None, rounds: Rounds = Rounds.BY_MODE) -> None:
         """Emit an instruction that makes no value."""
@@ -174,7 +212,7 @@ class Builder:
             return
         operands = (self._operand(cells),)
         real = self._is_real(cells)
-        loose = self._reads_loose(operands)
+        loose = self._any_loose(self._real_sources(operands), None)
         line = self.locate()
         self._instructions.append(
             Instruction(op, operands, -1, cells.size, real, self.row, line, rounds, detail, loose)
@@ -208,6 +246,10 @@ class Builder:
     def constant(self, values: NDArray[Any], rounds: Rounds) -> Cells:
         """Return real constants, given as float64 or as exact objects."""
         return self._emit(Op.CONSTANT, (), values.shape, rounds=rounds, detail=self._pool.shared(values))
+
+    def limit(self, limit: TypeLimit) -> Cells:
+        """Return a constant that depends on the state's type."""
+        return self._emit(Op.CONSTANT, (), (), rounds=Rounds.TO_NEAREST, detail=limit)
 
     def integers(self, values: NDArray[np.int64]) -> Cells:
         """Return whole constants."""
@@ -258,22 +300,24 @@ class Builder:
         """Choose between two values of one kind."""
         return self._emit(Op.SELECT, *self._broadcast([mask, chosen, otherwise]), real=self._is_real(chosen))
 
-    def total(self, *factors: Cells) -> Cells:
-        """Add along the last axis one array, or the products of two of one shape."""
+    def total(self, *factors: Cells, widened: bool = False, matmul: bool = False) -> Cells:
+        """Add along the last axis one array, or the products of two of one shape. See `SumShape` for the options."""
         *shape, terms = factors[0].shape
         if not terms:
             return self.constant(np.zeros(shape), Rounds.NEVER)
         operands = [self._operand(cells) for cells in factors]
-        return self._emit(Op.SUM, operands, tuple(shape), detail=SumShape(terms, math.prod(shape)))
+        layout = SumShape(terms, math.prod(shape), widened=widened, matmul=matmul)
+        return self._emit(Op.SUM, operands, tuple(shape), detail=layout)
 
-    def matrix_product(self, left: Cells, right: Cells) -> Cells:
+    def matrix_product(self, left: Cells, right: Cells, *, widened: bool = False, matmul: bool = False) -> Cells:
         """Multiply two matrices. It is quickest if `left` has many rows."""
         rows, terms = left.shape
         columns = right.shape[1]
         if not terms:
             return self.constant(np.zeros((rows, columns)), Rounds.NEVER)
         operands = self._operand(left), self._operand(right)
-        return self._emit(Op.SUM, operands, (rows, columns), detail=SumShape(terms, rows, columns, matrix=True))
+        layout = SumShape(terms, rows, columns, matrix=True, widened=widened, matmul=matmul)
+        return self._emit(Op.SUM, operands, (rows, columns), detail=layout)
 
     def lookup(self, table: Cells, places: Cells) -> Cells:
         """Return a table's entries at computed places, which count with the first axis fastest."""

@@ -63,9 +63,11 @@ class Code(NamedTuple):
     #: For a narrow integer type: the upper bits that a result loses, and its sign bit if it has one.
     dropped: int = 0
     sign: int = 0
-    #: For a keyed draw: the bits of each uniform number, and whether half a cell is added to it.
+    #: For a keyed draw: the bits of each uniform number, whether half a cell is added to it, and whether a quarter
+    #: is taken off again.
     bits: int = 0
     midpoint: int = 0
+    lopsided: int = 0
     #: The number of the `Short` that begins here, or −1.
     short: int = -1
 

@@ -159,6 +159,10 @@ class SumShape(NamedTuple):
     matrix: bool = False
     #: Whether the algorithm itself adds from left to right, whatever the machine's order.
     in_order: bool = False
+    #: Whether the step's library adds in float32 if the type is narrower.
+    widened: bool = False
+    #: Whether it is a product of matrices, whose operands a machine may round first.
+    matmul: bool = False
 
 
 class Instruction(NamedTuple):
@@ -176,8 +180,10 @@ class Instruction(NamedTuple):
     rounds: Rounds | Rounding = Rounds.BY_MODE
     #: What else the operation needs, such as a function's name or a `SumShape`.
     detail: Any = None
-    #: Whether an operand may be a value that no row has rounded.
+    #: Whether an operand may be a value that no row has rounded, or one of another type.
     loose: bool = False
+    #: The floating type in which the code computes it, unless that is the state's. Each such type is a row.
+    named_type: str | None = None
 
     @property
     def work(self) -> int:

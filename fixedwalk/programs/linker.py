@@ -27,6 +27,7 @@ from fixedwalk.programs.rounding_words import RoundingWords
 from fixedwalk.programs.rule_book import RuleBook
 from fixedwalk.programs.storage import Storage
 from fixedwalk.programs.target import Target
+from fixedwalk.programs.type_limits import TypeLimit
 from fixedwalk.samplers.live import BlackBox
 
 __all__ = ["Linker"]
@@ -127,7 +128,8 @@ class Linker:
         if not (instruction.real and (op <= Op.SUM or op in (Op.LOAD, Op.DRAW, Op.CONSTANT))):
             return
         address = self.storage.address(instruction.result)
-        if self._wishes.sizes and not (op == Op.CONSTANT and instruction.rounds is Rounds.NEVER):
+        any_size = op == Op.CONSTANT and (instruction.rounds is Rounds.NEVER or type(instruction.detail) is TypeLimit)
+        if self._wishes.sizes and not any_size:
             self._emit(instruction, Op.WATCH, instruction.size, a=address)
         if self._wishes.origins and op <= Op.SUM:
             for kind, test in (("NaN", "not_equal"), ("infinity", "isinf")):
@@ -203,7 +205,7 @@ class Linker:
         self._emit(instruction, op, size, out=self.storage.define(instruction), **operands, **fields)
 
     def _sum(self, instruction: Instruction) -> None:
-        factors = [self.storage.address_of(operand) for operand in instruction.operands]
+        factors = [self._factor(instruction, operand) for operand in instruction.operands]
         if self._wishes.sizes:
             # No partial sum exceeds the sum of the terms' sizes.
             sizes = [self._sizes(instruction, operand) for operand in instruction.operands]
@@ -211,6 +213,23 @@ class Linker:
             self._add_up(instruction, sizes, bound)
             self._emit(instruction, Op.WATCH, instruction.size, a=bound)
         self._add_up(instruction, factors, self.storage.define(instruction))
+
+    def _factor(self, instruction: Instruction, operand: Operand) -> int:
+        """Return where an operand of a sum lies, once the machine has rounded it for a product of matrices."""
+        address, rule = self.storage.address_of(operand), self.target.matmul
+        if rule is None or not instruction.detail.matmul:
+            return address
+        rounding = instruction._replace(op=Op.CONVERT, size=operand.size, rounds=rule)
+        if not self.storage.is_constant(operand):
+            rounded = self.storage.scratch(operand.size * self.lanes + WIDTH)
+            self._convert(rounding, address, rounded)
+            return rounded
+        key = (address, operand.size)
+        if key not in self._constants:
+            values = self.storage.reals.array[0, address : address + operand.size * self.lanes : self.lanes]
+            values = self.target.carrier.apply("convert", rule, [values.copy()])[0]
+            self._constants[key] = self.storage.keep(self.target.carrier.array(values), real=True), 0
+        return self._constants[key][0]
 
     def _sizes(self, instruction: Instruction, operand: Operand) -> int:
         address = self.storage.address_of(operand)
@@ -278,9 +297,11 @@ class Linker:
             values, overflows = shared.entries, 0
             if instruction.real:
                 assert isinstance(rounds, Rounds)
-                values, overflows = self.target.constant(shared.entries, row, rounds)
-                if values.size == 1 and shared.entries[0] and not approximate(values)[0]:
-                    self._ledger.vanished[float(shared.entries[0])] = row
+                format = self.target.summation(row).result.format
+                given = shared.entries_in(format) if format and type(shared) is TypeLimit else shared.entries
+                values, overflows = self.target.constant(given, row, rounds)
+                if values.size == 1 and given[0] and not approximate(values)[0]:
+                    self._ledger.vanished[float(given[0])] = row
             self._constants[key] = self.storage.keep(values, real=instruction.real), overflows
         address, overflows = self._constants[key]
         self.storage.define_constant(instruction, address)
@@ -307,7 +328,8 @@ class Linker:
             return
         rule, fields = self.rules.of(instruction)
         words = self._words.reserve(size) if rule.stochastic else None
-        table = self.tables.number(DrawTable(law, group, size, dataclasses.replace(rule, aligned=False), words))
+        rule = dataclasses.replace(rule, aligned=False)
+        table = self.tables.number(DrawTable(law, group, size, rule, words, named_type=instruction.named_type))
         self._emit(instruction, op, size, out=out, table=table, rule=fields["rule"], strict=fields["strict"])
 
     def _convert(self, instruction: Instruction, given: int, out: int) -> None:

@@ -10,6 +10,7 @@ from functools import cached_property
 from fixedwalk.arithmetic.simd.lanes import WIDTH
 from fixedwalk.programs.builder import ArrayPool, Builder
 from fixedwalk.programs.instructions import Instruction, Line, Op, Segment
+from fixedwalk.programs.rounded_data import RoundedData
 from fixedwalk.programs.storage import footprint
 from fixedwalk.support.errors import InputError, StepError
 from fixedwalk.support.tracing_lock import TRACING
@@ -83,6 +84,7 @@ class Tree:
         with TRACING, contextlib.suppress(_Traced):
             self.program.front_end(builder)
         self.program.regions.update(builder.regions)
+        self.program.rounded_data.update(builder.rounded_data)
 
     def difference(self) -> Line | None:
         """Trace the first segment again, and return the first line at which it differs."""
@@ -169,6 +171,10 @@ class Program:
         records, the region where it does; and its rows and comparisons.
     lines
         The source lines that have been traced, in order, each with the rows in which it handles real numbers.
+    state_type, types
+        The floating type whose place a machine's format takes, and the others in which the step computes.
+    has_matmul
+        Whether it has a product of matrices whose operands a machine may round.
     traced
         How many instructions have been traced so far.
     long_integers
@@ -181,6 +187,10 @@ class Program:
         self.homes: dict[str, str] = {}
         self.labels: dict[str, None] = {}
         self.lines: dict[Line, dict[str, None]] = {}
+        self.state_type = "float64"
+        self.types: dict[str, None] = {}
+        self.has_matmul = False
+        self.rounded_data = RoundedData()
         self.traced = 0
         self.long_integers = False
         #: The coordinates that hold integers in a state of real numbers. No format rounds them.
@@ -218,12 +228,15 @@ class Program:
         for instruction in instructions:
             rows = self.lines.setdefault(instruction.line, {})
             if instruction.real and instruction.op not in (Op.LOAD, Op.FINISH):
-                rows[instruction.row] = None
+                rows[instruction.named_type or instruction.row] = None
+            if instruction.named_type is not None:
+                self.types[instruction.named_type] = None
+            self.has_matmul |= instruction.op == Op.SUM and instruction.detail.matmul
             if instruction.op == Op.NOTE:
                 self.labels[instruction.detail[1]] = None
             elif instruction.op == Op.RECORD:
                 self.labels[instruction.detail] = None
-                self.homes[instruction.detail] = instruction.row
+                self.homes[instruction.detail] = instruction.named_type or instruction.row
 
     @property
     def tree(self) -> Tree:

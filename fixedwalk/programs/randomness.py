@@ -47,6 +47,7 @@ class DrawTable:
     words: tuple[int, int] | None
     #: If the draws are addressed by a key, the children that lead to it from the step's own.
     path: tuple[int, ...] | None = None
+    named_type: str | None = None
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ def _carrier_for(target: Target, rule: Rounding) -> Carrier:
 
 def drawn(target: Target, table: DrawTable, addresses: Addresses) -> tuple[Array, int]:
     """Return a table's values as (position, item), and how many overflowed."""
-    sampler = target.samplers[table.law]
+    sampler = target.sampler(table.law, table.named_type)
     words = None if table.words is None else addresses.words(table.words[0], table.positions, group=table.words[1])
     # Under one key the normal is the quantile of the uniform, as it is in JAX.
     purpose = Purpose.NORMAL if table.law == "normal" and table.path is None else Purpose.UNIFORM

@@ -69,7 +69,7 @@ class RuleBook:
         return {
             "rule": number,
             "accumulator": number,
-            "careful": rule != UNROUNDED and (any_operand or not self._target.tame),
+            "careful": rule != UNROUNDED and (any_operand or not self._target.tame(row)),
             "strict": rule.format is not None and rule.overflow == "raise",
             "unrounded": rule == UNROUNDED,
             "referred": not self._target.holds(rule),
@@ -85,17 +85,17 @@ class RuleBook:
                 rule, owner = dataclasses.replace(rounds, lenient=True), None
             else:
                 rule, owner = self._target.rule(row, rounds), row
-            rule = dataclasses.replace(rule, aligned=not any_operand and self._target.on_grid(rule))
+            rule = dataclasses.replace(rule, aligned=not any_operand and self._target.on_grid(rule, row))
             self._settled[key] = Ruling(rule, self.fields(rule, owner, any_operand=any_operand))
         return self._settled[key]
 
     def _accumulator(self, instruction: Instruction) -> Rounding:
-        accumulator = self._target.summation(instruction.row).accumulator
+        accumulator = self._target.accumulator(instruction)
         if accumulator.format is None:
             return accumulator
         # Products have just been rounded into the accumulator.
         products = len(instruction.operands) == 2
-        aligned = products or (self._target.on_grid(accumulator) and not instruction.loose)
+        aligned = products or (self._target.on_grid(accumulator, instruction.row) and not instruction.loose)
         return dataclasses.replace(accumulator, lenient=True, aligned=aligned)
 
     def of_sum(self, instruction: Instruction) -> SumRuling:

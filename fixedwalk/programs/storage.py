@@ -19,7 +19,7 @@ __all__ = ["Storage", "footprint", "values_read"]
 #: Whether places hold real numbers, and how many they are.
 _Kind: TypeAlias = tuple[bool, int]
 
-_VALUE = np.dtype([("address", np.int64), ("real", bool), ("fills_vector", bool)])
+_VALUE = np.dtype([("address", np.int64), ("real", bool), ("fills_vector", bool), ("constant", bool)])
 
 
 def values_read(instruction: Instruction) -> set[int]:
@@ -120,7 +120,7 @@ class Storage:
     def _name(self, instruction: Instruction, address: int, *, fills_vector: bool) -> None:
         number = self._values.allocate(1)
         assert number == instruction.result
-        self._values.array[0, number] = (address, instruction.real, fills_vector)
+        self._values.array[0, number] = (address, instruction.real, fills_vector, instruction.op == Op.CONSTANT)
 
     def define(self, instruction: Instruction) -> int:
         """Return the address of new places for an instruction's result."""
@@ -170,6 +170,10 @@ class Storage:
     def fills_vector(self, operand: Operand) -> bool:
         """Tell whether the vector at a single entry holds that entry alone, in the order of the lanes."""
         return bool(self._values.array.item(operand.value)[2])
+
+    def is_constant(self, operand: Operand) -> bool:
+        """Tell whether an operand's entries are in their places before any run."""
+        return bool(self._values.array.item(operand.value)[3])
 
     def addresses_of(self, cells: Cells) -> NDArray[np.int64]:
         """Return where cells lie."""

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from fixedwalk.arithmetic.api import operand
 from fixedwalk.arithmetic.carriers.base import Array, Carrier, approximate
 from fixedwalk.arithmetic.carriers.compiled import CompiledCarrier
-from fixedwalk.arithmetic.formats import FixedFormat, Format
+from fixedwalk.arithmetic.formats import FixedFormat, FloatFormat, Format
 from fixedwalk.arithmetic.rounding import UNROUNDED, Rounding
 from fixedwalk.arithmetic.simd.correct_rounding import is_tame
 from fixedwalk.arithmetic.sums import Summation
@@ -20,12 +20,19 @@ from fixedwalk.programs.instructions import Instruction, Op, Rounds
 from fixedwalk.programs.tape import Tape
 from fixedwalk.samplers.base import Sampler
 
-__all__ = ["CONSTANTS_OF", "Target"]
+__all__ = ["CONSTANTS_OF", "NamedType", "Target"]
 
 #: Before the name of a row or a line, this names its constants alone.
 CONSTANTS_OF = "constants of "
 
 _IDEAL = Summation(UNROUNDED, UNROUNDED, pairwise=True)
+
+
+class NamedType(NamedTuple):
+    """The rules of a floating type that the code names, and those samplers that follow its width."""
+
+    rules: Summation
+    samplers: Mapping[str, Sampler]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +46,13 @@ class Target:
     named: Mapping[str, Summation] = field(default_factory=dict)
     #: Follows the random inputs, for a run of a single step.
     tape: Tape | None = None
+    types: Mapping[str, NamedType] = field(default_factory=dict)
+    #: The rule by which the operands of matrix products are rounded first.
+    matmul: Rounding | None = None
+    #: Whether the machine has an accumulator of its own, which comes before the library's.
+    own_accumulator: bool = False
+    #: What the ideal side puts in the place of its constants, to see whether their own errors could matter.
+    moved_data: Callable[[Array], Array] | None = None
 
     @property
     def ideal(self) -> bool:
@@ -46,35 +60,56 @@ class Target:
         return self.usual is None
 
     def placed(self, instruction: Instruction) -> Instruction:
-        """Return an instruction in the narrowest place that the machine names: its constants, its line, or its row."""
+        """Return an instruction in the narrowest place that the machine names: its constants, its line, or its row.
+
+        An instruction of a named type has that for its row.
+        """
+        if instruction.named_type is not None:
+            instruction = instruction._replace(row=instruction.named_type)
         # The state and recorded rows are stored in their own formats, whichever line computes them.
         if not self.named or instruction.op == Op.FINISH or instruction.rounds is Rounds.IF_NAMED:
             return instruction
         places = [str(instruction.line), instruction.row]
         if instruction.op == Op.CONSTANT:
             places = [name for place in places for name in (CONSTANTS_OF + place, place)]
-        return instruction._replace(row=next((place for place in places if place in self.named), instruction.row))
+        row = next((place for place in places if place in self.named), instruction.row)
+        left_its_type = instruction.named_type not in (None, row)
+        return instruction._replace(row=row, loose=instruction.loose or left_its_type)
 
     def summation(self, row: str) -> Summation:
         """Return a row's rules."""
-        return self.named.get(row, self.usual or _IDEAL)
+        return self.types[row].rules if row in self.types else self.named.get(row, self.usual or _IDEAL)
 
-    @cached_property
-    def _summations(self) -> list[Summation]:
-        return [self.usual or _IDEAL, *self.named.values()]
+    def accumulator(self, instruction: Instruction) -> Rounding:
+        """Return the rule inside a sum."""
+        rule = self.summation(instruction.row).accumulator
+        narrow = isinstance(rule.format, FloatFormat) and rule.format.precision < 24
+        if not (narrow and instruction.detail.widened) or self.own_accumulator:
+            return rule
+        assert isinstance(rule.format, FloatFormat)
+        return dataclasses.replace(rule, format=FloatFormat(max(rule.format.exponent_bits, 8), 23))
 
-    @cached_property
-    def tame(self) -> bool:
-        """Whether every value that a row can hold is a safe operand of compiled rounding."""
-        formats = [rule.format for rules in self._summations for rule in (rules.result, rules.accumulator)]
+    def sampler(self, law: str, named_type: str | None) -> Sampler:
+        """Return the sampler that draws in a named type, or in the state's for None."""
+        own = self.types[named_type].samplers if named_type and named_type in self.types else {}
+        return own.get(law, self.samplers[law])
+
+    def _sources(self, row: str | None) -> list[Summation]:
+        """Return the rules that may have rounded a row's operands, unless those are `loose`."""
+        own = self.types[row].rules if row and row in self.types else self.usual
+        return [own or _IDEAL, *self.named.values()]
+
+    def tame(self, row: str | None) -> bool:
+        """Tell whether all of a row's operands are safe for compiled rounding."""
+        formats = [rule.format for rules in self._sources(row) for rule in (rules.result, rules.accumulator)]
         return all(format and is_tame(format) for format in formats)
 
     def holds(self, rule: Rounding) -> bool:
         """Tell whether the carrier can round by a rule."""
         return not isinstance(self.carrier, CompiledCarrier) or self.carrier.holds(rule)
 
-    def on_grid(self, rule: Rounding) -> bool:
-        """Tell whether every value that a row has rounded lies on a rule's grid."""
+    def on_grid(self, rule: Rounding, row: str) -> bool:
+        """Tell whether all of a row's operands lie on a rule's grid."""
         grid = rule.format
         if grid is None or grid.least_exponent > 0:
             return False
@@ -85,7 +120,7 @@ class Target:
                 return False
             return format.least_exponent >= grid.least_exponent and (fixed or format.precision <= grid.precision)
 
-        return all(coarser(rules.result.format) for rules in self._summations)
+        return all(coarser(rules.result.format) for rules in self._sources(row))
 
     def rule(self, row: str, rounds: Rounds) -> Rounding:
         """Return the rule of one operation. A result with no value is NaN, since ``np.where`` may yet discard it."""
@@ -101,6 +136,8 @@ class Target:
 
     def constant(self, given: Array, row: str, rounds: Rounds) -> tuple[Array, int]:
         """Return constants in the carrier, rounded to nearest-even, and how many overflowed."""
+        if self.moved_data is not None:
+            given = self.moved_data(given)
         floats = approximate(given)
         if rounds is Rounds.AS_OPERAND:
             whole = given.dtype != object and bool((np.isfinite(floats) & (floats == np.rint(floats))).all())

@@ -46,10 +46,14 @@ class Quantiles(Estimate):
     """A law's quantiles at some draws, or in their cells of `bits` bits: at the midpoints, or else at the lower ends.
 
     They are computed only when they are read, since a kernel can draw and round them in one go from their `source`.
+    A normal's quantiles are taken lower by `drop`.
     """
 
-    def __init__(self, law: str, draws: Draws, bits: int | None = None, *, midpoint: bool = True) -> None:
+    def __init__(
+        self, law: str, draws: Draws, bits: int | None = None, *, midpoint: bool = True, drop: Any = 0.0
+    ) -> None:
         self.law = law
+        self.drop = drop
         self._draws = draws
         self._bits = bits
         self._midpoint = midpoint
@@ -67,6 +71,9 @@ class Quantiles(Estimate):
     def values(self) -> Array:  # type: ignore[override]
         normal = self.law == "normal"
         uniforms = self._draws.uniform(self._bits, midpoint=self._midpoint, folded=normal)
+        if self.drop:
+            # A signed tail falls as its uniform number rises.
+            uniforms = self._draws.carrier.compute("add", uniforms, self.drop)
         return self._draws.carrier.compute("quantile", uniforms) if normal else uniforms
 
     def rounded(self, carrier: Carrier, rounding: Rounding, noise: Array | None = None) -> tuple[Array, int, int]:
@@ -77,7 +84,8 @@ class Quantiles(Estimate):
         tally = np.zeros((2, WIDTH), np.uint32)
         errors = self.relative * 2.0**-carrier.bits, self.absolute * 2.0**-carrier.bits
         words = NO_NOISE if noise is None else np.ascontiguousarray(noise)
-        fill_normals(self.source, rounding.record, tally, errors, words, aligned_empty(SCRATCH_SHAPE), out)
+        scratch = aligned_empty(SCRATCH_SHAPE)
+        fill_normals(self.source, float(self.drop), rounding.record, tally, errors, words, scratch, out)
         overflows, doubts = tally.sum(axis=1).tolist()
         return out, overflows, doubts
 

@@ -11,17 +11,18 @@ import numpy as np
 from fixedwalk.samplers.base import LAWS, Sampler
 from fixedwalk.samplers.ideal import Exact, Rounded
 from fixedwalk.samplers.live import BlackBox
-from fixedwalk.samplers.normal import BoxMuller, Distorted, InverseCDF, SumOfUniforms
+from fixedwalk.samplers.normal import BoxMuller, Distorted, InverseCDF, JaxNormal, SumOfUniforms
 from fixedwalk.samplers.tables import Table, normal_table
 from fixedwalk.samplers.uniform import Grid, Midpoints, ModuloBias, Tilted
 from fixedwalk.support.checks import check_choice, shown
 from fixedwalk.support.errors import InputError
 
-__all__ = ["SAMPLER_NAMES", "parse_sampler"]
+__all__ = ["SAMPLER_NAMES", "USUAL_SAMPLERS", "parse_sampler"]
 
 _MAKERS: dict[str, dict[str, Callable[..., Sampler]]] = {
     "normal": {
         "inverse-cdf": InverseCDF,
+        "jax": JaxNormal,
         "box-muller": BoxMuller,
         "rounded": lambda bits=None: Rounded(bits, "normal"),
         "sum": SumOfUniforms,
@@ -43,6 +44,20 @@ _MAKERS: dict[str, dict[str, Callable[..., Sampler]]] = {
 
 #: For each law, the names that `parse_sampler` knows.
 SAMPLER_NAMES = {law: tuple(makers) for law, makers in _MAKERS.items()}
+
+
+class _UsualNormal(InverseCDF):
+    def at_width(self, bits: int) -> Any:
+        return InverseCDF().at_width(bits)
+
+
+class _UsualUniform(Grid):
+    def at_width(self, bits: int) -> Any:
+        return Grid().at_width(bits)
+
+
+#: The samplers of a machine that names none. They equal no named one, so a step's library can replace them.
+USUAL_SAMPLERS: dict[str, Sampler] = {"normal": _UsualNormal(), "uniform": _UsualUniform()}
 
 
 def _from_file(path: str, law: str) -> Table:

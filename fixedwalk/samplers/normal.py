@@ -20,7 +20,7 @@ from fixedwalk.samplers.streams import Draws
 from fixedwalk.support.checks import check_count, check_real
 from fixedwalk.support.errors import InputError
 
-__all__ = ["BoxMuller", "Distorted", "InverseCDF", "SumOfUniforms"]
+__all__ = ["BoxMuller", "Distorted", "InverseCDF", "JaxNormal", "SumOfUniforms"]
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,29 @@ class InverseCDF(BitSampler):
     def cdf(self, x: ArrayLike) -> NDArray[np.float64]:
         cells = 2.0 ** min(self.width, 1000)
         return np.asarray(np.floor(ideal_cdf("normal", x) * cells + 0.5) / cells)
+
+
+@dataclass(frozen=True)
+class JaxNormal(BitSampler):
+    """The inverse normal CDF a quarter of the way into one of ``2**bits`` equal cells, so its mean is negative.
+
+    That is ``jax.random.normal`` in a type of `bits` fraction bits, which stretches its uniform k·2**-bits over an
+    interval that begins at the type's next number above −1.
+    """
+
+    law = "normal"
+    label = "jax"
+
+    @property
+    def symmetric(self) -> bool:
+        return False
+
+    def implemented(self, draws: Draws) -> Estimate:
+        return Quantiles("normal", draws, self.width, drop=gmpy2.exp2(-self.width - 2))
+
+    def cdf(self, x: ArrayLike) -> NDArray[np.float64]:
+        cells = 2.0 ** min(self.width, 1000)
+        return np.asarray(np.floor(ideal_cdf("normal", x) * cells + 0.75) / cells)
 
 
 @dataclass(frozen=True)

@@ -28,18 +28,19 @@ SCRATCH_SHAPE = (2, 4 * _PIECE, WIDTH)
 
 
 @inlined
-def _draw_piece(source: Source, row: int, rows: int, starts: range, tails: Floats, normals: Floats) -> None:
-    """Put the quantiles of up to four rows in `normals`, with a line for each vector, row after row.
+def _draw_piece(source: Source, drop: float, row: int, rows: int, starts: range, scratch: Floats) -> None:
+    """Put the quantiles of up to four rows in ``scratch[1]``, with a line for each vector, row after row.
 
     Short loops let the processor overlap their iterations, which it cannot do for one long one.
     """
+    tails, normals = scratch[0], scratch[1]
     vectors = len(starts)
     for k, start in enumerate(starts):
         a, b, c, d = four_uniforms(source, row, start, True, high(0.0))
-        store(tails, k, 0, a)
-        store(tails, vectors + k, 0, b)
-        store(tails, 2 * vectors + k, 0, c)
-        store(tails, 3 * vectors + k, 0, d)
+        store(tails, k, 0, a + drop)
+        store(tails, vectors + k, 0, b + drop)
+        store(tails, 2 * vectors + k, 0, c + drop)
+        store(tails, 3 * vectors + k, 0, d + drop)
     for k in range(rows * vectors):
         store(normals, k, 0, remoteness(load_row(tails, k)))
     for k in range(rows * vectors):
@@ -79,6 +80,7 @@ def _rounded(ar: Registers, x: Vector, errors: Errors, noise: Vector) -> Vector:
 @lean_kernel
 def fill_normals(
     source: Source,
+    drop: float,
     rules: NDArray[Any],
     tally: NDArray[np.uint32],
     errors: Errors,
@@ -86,14 +88,14 @@ def fill_normals(
     scratch: Floats,
     out: Floats,
 ) -> None:
-    """Fill `out` with quantiles, rounded by the first rule or in doubt."""
-    tails, piece = scratch[0], scratch[1]
+    """Fill `out` with quantiles, rounded by the first rule or in doubt. The uniform numbers are first less `drop`."""
+    piece = scratch[1]
     positions, items = out.shape
     for top in range(0, positions, 4):
         rows = min(positions - top, 4)
         for first in range(0, items, _PIECE * WIDTH):
             starts = range(first, min(first + _PIECE * WIDTH, items), WIDTH)
-            _draw_piece(source, top, rows, starts, tails, piece)
+            _draw_piece(source, drop, top, rows, starts, scratch)
             for row in range(top, top + rows):
                 normals = piece[(row - top) * len(starts) :]
                 if _round_quickly(Registers(rules, tally, 0), normals, errors, out, row, starts):

@@ -92,6 +92,17 @@ def test_results_on_and_beside_ties(format, count):
     check_quick("mul", format, products)
 
 
+@pytest.mark.parametrize("name", ["add", "mul"])
+def test_every_pair_with_flushing(name):
+    rule = dataclasses.replace(aligned("e3m2ieee"), flush=True)
+    normal = [x for x in oracle.values("e3m2ieee") if not 0 < abs(x) < 0.25]
+    cases = list(itertools.product(normal, repeat=2))
+    serves, results, failures = quickly(name, rule, cases)
+    expected = [oracle.outcome(name, case, "e3m2ieee flushed")[0] for case in cases]
+    assert serves
+    assert_same(results[~failures], [x for x, failed in zip(expected, failures, strict=True) if not failed], name)
+
+
 def test_27_bits_would_be_rounded_twice():
     a, b = 1 + 2.0**-26, 2.0**-27 - 2.0**-54
     serves, results, _ = quickly("add", aligned("e8m26"), [(a, b)])

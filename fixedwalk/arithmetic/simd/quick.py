@@ -29,6 +29,8 @@ from fixedwalk.arithmetic.simd.lanes import (
     larger_unsigned,
     maximum,
     rarely,
+    usually,
+    where,
 )
 from fixedwalk.support.jit import compiled_form, inlined
 
@@ -61,6 +63,8 @@ class QuickRule(NamedTuple):
     #: The bits of a result that are compared with the largest value.
     size_mask: int
     top: float
+    #: Smaller results are flushed to zero.
+    least_kept: float
 
 
 def is_quick(ar: Any, row: int) -> bool:
@@ -79,7 +83,16 @@ def quick_rule(ar: Any, row: int) -> QuickRule:
     """Read a row's rule. Call this before the loop: a store inside it would make the compiler read memory again."""
     rule = ar.rules[row]
     shift_offset = (52 << 52) + (1 << 51) - rule.shift
-    return QuickRule(rule.floating != 0, rule.step * _STEPS, shift_offset, rule.splitter, rule.size_mask, rule.top)
+    least_shift = rule.step * _STEPS
+    floating = rule.floating != 0
+    return QuickRule(floating, least_shift, shift_offset, rule.splitter, rule.size_mask, rule.top, rule.least_kept)
+
+
+@inlined
+def _flushed(quick: QuickRule, result: Vector) -> Vector:
+    if usually(quick.least_kept == 0.0):
+        return result
+    return where(abs(result) < quick.least_kept, result * 0.0, result)
 
 
 @inlined
@@ -93,7 +106,7 @@ def quick_product(quick: QuickRule, a: Vector, b: Vector) -> Vector:
         return fma(a, b, quick.least_shift) - quick.least_shift
     product = a * b
     shift = maximum(as_float((as_words(product) & EXPONENT_FIELD) + quick.shift_offset), quick.least_shift)
-    return copysign(fma(a, b, shift) - shift, product)
+    return _flushed(quick, copysign(fma(a, b, shift) - shift, product))
 
 
 @inlined
@@ -107,7 +120,7 @@ def quick_sum(quick: QuickRule, a: Vector, b: Vector) -> Vector:
     if not quick.floating:
         return total
     spread = total * quick.splitter
-    return spread - (spread - total)
+    return _flushed(quick, spread - (spread - total))
 
 
 @inlined

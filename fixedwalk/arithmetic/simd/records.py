@@ -72,7 +72,8 @@ def rule_record(
         rule["zero"] = -0.0 if format.negative_zero else 0.0
 
     rule["exact_sums"] = aligned and not floating
-    rule["quick_products"] = mode == "nearest-even" and format.precision <= 50 and not rule["least_kept"]
+    signless_zero = floating and not format.negative_zero
+    rule["quick_products"] = mode == "nearest-even" and format.precision <= 50 and not signless_zero
     short = not floating or format.precision <= _MOST_BITS_ROUNDED_TWICE
     rule["quick"] = rule["quick_products"] and aligned and short
     rule["splitter"] = 2.0 ** max(53 - format.precision, 0) + 1

@@ -91,7 +91,7 @@ def _draw(rules: NDArray[Any], normal: _Input, uniform: _Input, items: _Items, p
 
     source = Source(counters, items.key, 0, items.normal_tag, normal.bits, normal.offset)
     errors = normal.relative, normal.absolute[0, 0]
-    fill_normals(source, rules[PHI:], tally, errors, words[_NORMAL_WORDS], piece.normal_scratch, piece.normals)
+    fill_normals(source, 0.0, rules[PHI:], tally, errors, words[_NORMAL_WORDS], piece.normal_scratch, piece.normals)
 
     source = Source(counters, items.key, 0, items.uniform_tag, uniform.bits, uniform.offset)
     unrounded = piece.unrounded_uniforms

@@ -211,7 +211,7 @@ class Proposer:
         one = Draws(Addresses.of(0, 0, 0), Purpose.NORMAL, 1)
         samplers = self.setup.normal, self.setup.uniform
         normal, uniform = (sampler.ideal(one) if self.ideal else sampler.implemented(one) for sampler in samplers)
-        if not (isinstance(normal, Quantiles) and isinstance(uniform, Quantiles)):
+        if not (isinstance(normal, Quantiles) and isinstance(uniform, Quantiles)) or normal.drop:
             return None
         recipe = Recipe(self._unit.rules, self._constants, self._pairwise, _CLOSE if self.ideal else 0.0)
         # Row Y's words are the mover's.

@@ -7,7 +7,7 @@ import os
 from typing import Any
 
 from fixedwalk.arithmetic.carriers.compiled import DOUBLE, SINGLE
-from fixedwalk.arithmetic.formats import FixedFormat, Format
+from fixedwalk.arithmetic.formats import FixedFormat, Format, parse_format
 from fixedwalk.arithmetic.rounding import EXACT, UNROUNDED, Rounding
 from fixedwalk.arithmetic.sums import Summation
 from fixedwalk.chains.custom.chain import Chain
@@ -17,8 +17,7 @@ from fixedwalk.chains.custom.stepper import Rules
 from fixedwalk.chains.machine import Machine
 from fixedwalk.chains.precision import GUARD_BITS, Precision
 from fixedwalk.programs.instructions import ELSEWHERE, STATE, Line
-from fixedwalk.programs.target import CONSTANTS_OF
-from fixedwalk.samplers.base import LAWS
+from fixedwalk.programs.target import CONSTANTS_OF, NamedType
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
 
@@ -28,6 +27,8 @@ __all__ = ["HEADROOM", "Binding"]
 HEADROOM = 256
 #: gmpy2 and mpmath would take seconds over a step of more operations than this.
 _HEAVY = 2**18
+#: A NumPy step may name any of these on a path that has not been traced yet.
+_NUMPY_TYPES = ("float16", "float32", "float64")
 
 
 class Binding:
@@ -51,13 +52,22 @@ class Binding:
         self.survey = survey
         for name in self.unmet_names():
             self._check_untraced(name)
-        specs = [machine.rows.get(name, machine.format or machine.bits) for name in self.row_names]
+        program, conventions = survey.program, survey.conventions
+        usual = machine.format or machine.bits
+        specs = [machine.rows.get(name, name if name in program.types else usual) for name in self.row_names]
         self.sized = any(isinstance(spec, int) for spec in specs)
         saturating = {machine.overflow, *machine.row_overflow.values()} <= {None, "saturate", "saturate-symmetric"}
         self.magnitude = self.survey.needed if saturating else self.survey.largest
-        named = {name: self._summation(name) for name in machine.named_rows}
-        self.rules = Rules(self._summation(None), named, whole_state=survey.dtype.kind != "f")
-        self.samplers = dict(zip(LAWS, machine.samplers, strict=True))
+        self.samplers = conventions.samplers(machine, machine.format if isinstance(machine.format, Format) else None)
+        types = [*program.types, *(_NUMPY_TYPES if program.growing else ())]
+        self.rules = Rules(
+            usual=self._summation(None),
+            named={name: self._summation(name) for name in machine.named_rows if name not in types},
+            types={name: self._named_type(name) for name in types},
+            matmul=conventions.matmul_rule(machine) if program.has_matmul or program.growing else None,
+            own_accumulator=machine.accumulator is not None,
+            whole_state=survey.dtype.kind != "f",
+        )
 
     def unmet_names(self) -> list[str]:
         """Return the rows and lines that the machine names, and in which no path traced so far computes."""
@@ -108,16 +118,23 @@ class Binding:
             )
         return around[0]
 
-    def _summation(self, row: str | None) -> Summation:
-        machine = self.machine
-        around = None if row is None or row in machine.rows else self._row_around(row)
-        rule = machine.rounding_of(row, min(HEADROOM * self.magnitude, 1e308), follows=around)
-        return machine.summation_of(rule, row, self.survey.summation)
+    def _summation(self, row: str | None, usual: Format | None = None) -> Summation:
+        machine, conventions = self.machine, self.survey.conventions
+        around = None if row is None or usual or row in machine.rows else self._row_around(row)
+        if around in self.survey.program.types:
+            usual = parse_format(around)
+        rule = machine.rounding_of(row, min(HEADROOM * self.magnitude, 1e308), follows=around, usual=usual)
+        return machine.summation_of(conventions.rule(machine, rule), row, conventions.summation)
+
+    def _named_type(self, name: str) -> NamedType:
+        rules = self._summation(name, parse_format(name))
+        samplers = self.survey.conventions.samplers(self.machine, rules.result.format)
+        return NamedType(rules, {law: x for law, x in samplers.items() if x != self.samplers[law]})
 
     @property
     def _traced_rows(self) -> list[str]:
         program = self.survey.program
-        return list(dict.fromkeys([*program.regions, STATE, *program.homes]))
+        return list(dict.fromkeys([*program.regions, *program.types, STATE, *program.homes]))
 
     @property
     def row_names(self) -> list[str]:
@@ -125,12 +142,13 @@ class Binding:
         return list(dict.fromkeys([*self._traced_rows, *self.machine.named_rows]))
 
     def _rules_of(self, row: str) -> Summation:
-        return self.rules.named.get(row, self.rules.usual)
+        rules = self.rules
+        return rules.types[row].rules if row in rules.types else rules.named.get(row, rules.usual)
 
     @property
     def _summations(self) -> list[Summation]:
-        """The rules that a run can meet. A step that branches may yet enter a row that has not been traced."""
-        known = [self._rules_of(row) for row in self.row_names]
+        """The machine's rules that a run can meet. A step that branches may yet enter a row not traced so far."""
+        known = [self._rules_of(row) for row in self.row_names if row not in self.rules.types]
         return known if self.survey.program.straight else [*known, self.rules.usual]
 
     def format_of(self, row: str) -> Format | None:
@@ -138,7 +156,7 @@ class Binding:
         program = self.survey.program
         if row == STATE and self.rules.whole_state:
             return None
-        own = row in self.rules.named or row in program.regions
+        own = row in self.rules.named or row in program.regions or row in program.types
         return self._rules_of(row if own else program.homes.get(row, row)).result.format
 
     def step_exponent(self, row: str, size: float = 0.0) -> int:
@@ -185,7 +203,9 @@ class Binding:
     def precision(self, least_reference_bits: int) -> Precision:
         """Return what the chain asks of carriers."""
         reference_bits = max(self.reference_bits, least_reference_bits)
-        rules = [rule for summation in self._summations for rule in (summation.result, summation.accumulator)]
+        summations = [*self._summations, *map(self._rules_of, list(self.survey.program.types))]
+        rules = [rule for summation in summations for rule in (summation.result, summation.accumulator)]
+        rules += [self.rules.matmul] if self.rules.matmul else []
         formats = [rule.format for rule in rules if rule.format]
         bits = self._implemented_bits(rules)
         wide_bits = max([bits, 64, *(format.precision + 16 for format in formats)])
@@ -208,5 +228,10 @@ class Binding:
         varied = self.machine.accumulator is None and len(set(formats.values())) > 1
         accumulator = "as each row" if varied else str(self._rules_of(ELSEWHERE).accumulator.format or "exact")
         settled = {"accumulator": accumulator, "formats": formats, **self.machine.describe_rules(rules)}
-        settled["summation"] = self.machine.summation or self.survey.summation
+        settled["summation"] = self.machine.summation or self.survey.conventions.summation
+        settled |= {law: str(sampler) for law, sampler in self.samplers.items()}
+        if any(rule.flush for rule in rules.values()):
+            settled["subnormals"] = "flush"
+        if self.rules.matmul is not None:
+            settled["matmul"] = str(self.rules.matmul.format)
         return {"walk": self.chain.describe(), "machine": {**self.machine.describe(), **settled}}

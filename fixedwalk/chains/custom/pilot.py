@@ -17,6 +17,7 @@ from fixedwalk.arithmetic.carriers.base import Array
 from fixedwalk.arithmetic.carriers.compiled import SINGLE
 from fixedwalk.chains.custom.agreement import check_agreement
 from fixedwalk.chains.custom.chain import Chain
+from fixedwalk.chains.custom.conventions import Conventions
 from fixedwalk.chains.custom.jax.step import LoweredStep
 from fixedwalk.chains.custom.numpy.arrays import REAL
 from fixedwalk.chains.custom.numpy.flags import PathCheck
@@ -64,8 +65,8 @@ class Survey:
         The step and the chain's own coupling, as far as they have been traced.
     dtype
         That of the state: float64 for real numbers, which the machine rounds.
-    summation
-        The order of sums on a machine that gives none.
+    conventions
+        Those of the step's library.
     steps
         How long the pilot was: `PILOT_STEPS`, unless the step has very many paths or operations.
     work, instructions, traced
@@ -82,7 +83,7 @@ class Survey:
     program: Program
     dtype: np.dtype[Any]
     coupling: Program | None = None
-    summation: str = "sequential"
+    conventions: Conventions = field(default_factory=Conventions)
     steps: int = 0
     work: float = 0.0
     instructions: float = 0.0
@@ -221,8 +222,7 @@ def _needed_size(chain: Chain, survey: Survey, chains: int) -> float:
 
 def _surveyed(chain: Chain, dtype: np.dtype[Any]) -> Survey:
     if isinstance(chain.step, LoweredStep):
-        # XLA adds in blocks and in trees, which err as a pairwise sum does.
-        survey = Survey(chain.step.program(), dtype, summation="pairwise")
+        survey = Survey(chain.step.program(), dtype, conventions=Conventions("pairwise"))
         _measure_cost(chain, survey.program, chains=1, steps=1)
     else:
         survey = Survey(_numpy_program(_step_of(chain, dtype)), dtype)

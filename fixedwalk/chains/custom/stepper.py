@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.carriers.base import Array, Carrier, approximate
+from fixedwalk.arithmetic.rounding import Rounding
 from fixedwalk.arithmetic.sums import Summation
 from fixedwalk.chains.custom.numpy.front_end import BY_COUPLING
 from fixedwalk.chains.engine import Partings, SideRecord
@@ -20,7 +21,7 @@ from fixedwalk.programs.ledger import Event, Wishes
 from fixedwalk.programs.program import Program
 from fixedwalk.programs.runner import Outcome, Runner
 from fixedwalk.programs.tape import Tape
-from fixedwalk.programs.target import Target
+from fixedwalk.programs.target import NamedType, Target
 from fixedwalk.samplers.base import LAWS, Sampler
 from fixedwalk.samplers.ideal import Exact
 
@@ -41,6 +42,8 @@ class Rules:
     ----------
     usual, named
         The machine's own rules, and those of the rows that it gives a format of their own.
+    types, matmul, own_accumulator
+        As in `Target`.
     whole_state
         Whether the state holds integers, which nothing rounds.
     vanished
@@ -49,12 +52,15 @@ class Rules:
 
     usual: Summation
     named: Mapping[str, Summation]
+    types: Mapping[str, NamedType] = field(default_factory=dict)
+    matmul: Rounding | None = None
+    own_accumulator: bool = False
     whole_state: bool = False
     vanished: dict[float, str] = field(default_factory=dict)
 
     def target(self, carrier: Carrier, samplers: Mapping[str, Sampler], tape: Tape | None = None) -> Target:
         """Return the implemented side in a carrier."""
-        return Target(carrier, samplers, self.usual, self.named, tape=tape)
+        return Target(carrier, samplers, self.usual, self.named, tape, self.types, self.matmul, self.own_accumulator)
 
 
 def padded_to(width: int, values: Array, carrier: Carrier) -> Array:
@@ -132,12 +138,19 @@ class Stepper:
     """A step, or a user's coupling, in one carrier and for one thread. Without `rules` it is the ideal side."""
 
     def __init__(
-        self, program: Program, carrier: Carrier, samplers: Mapping[str, Sampler], rules: Rules | None = None
+        self,
+        program: Program,
+        carrier: Carrier,
+        samplers: Mapping[str, Sampler],
+        rules: Rules | None = None,
+        *,
+        moved_data: Callable[[Array], Array] | None = None,
     ) -> None:
         self.carrier = carrier
         self._program = program
         self._rules = rules
-        self._target = Target(carrier, samplers) if rules is None else rules.target(carrier, samplers)
+        ideal = Target(carrier, samplers, moved_data=moved_data)
+        self._target = ideal if rules is None else rules.target(carrier, samplers)
         self._runners: dict[Wishes, Runner] = {}
 
     def starts(self, point: Array, count: int, overflows: Counter[str]) -> Array:

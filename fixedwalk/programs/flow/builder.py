@@ -74,7 +74,7 @@ class FlowBuilder(Builder):
             return super()._emit(op, operands, shape, real=real, rounds=rounds, detail=detail)
         # A line may have a format of its own.
         line = self.locate() if real and op != Op.GATHER else None
-        what = (op, tuple(operands), math.prod(shape), real, rounds, detail, line)
+        what = (op, tuple(operands), math.prod(shape), real, rounds, detail, line, self.named_type if real else None)
         for scope in self._scopes:
             if what in scope:
                 return numbered(scope[what], shape)
@@ -141,7 +141,9 @@ class FlowBuilder(Builder):
         self._append(Op.JUMP, [self._operand(truth)], Jump(label))
 
     def variable(self, shape: tuple[int, ...], *, real: bool) -> Cells:
-        """Return a value that `assign` may set many times. Its last axis is fastest."""
+        """Return a value that `assign` may set many times. Its last axis is fastest, and its type the current one."""
+        if real and self.named_type is not None:
+            self._types[len(self._real)] = self.named_type
         self._real.append(real)
         return numbered(len(self._real) - 1, (math.prod(shape),)).reshape(shape)
 
@@ -151,8 +153,9 @@ class FlowBuilder(Builder):
         targets = {variable.item(0) >> ENTRY_BITS for variable, _ in pairs}
         copies = []
         for variable, cells in pairs:
-            if not self._loose.isdisjoint(values_of(cells)):
-                cells = self.arithmetic(Op.CONVERT, cells.ravel())
+            if self._is_real(cells) and self._any_loose(values_of(cells), self.type_of(variable)):
+                with self.computing_in(self.type_of(variable)):
+                    cells = self.arithmetic(Op.CONVERT, cells.ravel())
             target, source = variable.item(0) >> ENTRY_BITS, self._operand(cells.ravel())
             if source.value == target:
                 continue

@@ -88,7 +88,7 @@ class FlowByArrays(ByArrays):
             upper, lower = (addresses.words(Purpose.UNIFORM, code.terms, depth=depth) for depth in (0, 1))
             self._write(code, (upper.astype(np.int64) << 32 | lower).T.reshape(-1, 1), real=False)
             return
-        values, overflows = drawn(target, keyed_table(law, code.terms, self._rule(code.rule)), addresses)
+        values, overflows = drawn(target, keyed_table(self._instruction, code.terms, self._rule(code.rule)), addresses)
         self._write(code, self._carrier.array(values).T.reshape(-1, 1))
         self._count(code.rule, overflows)
 

@@ -7,7 +7,7 @@ from fixedwalk.arithmetic.rounding import Rounding
 from fixedwalk.programs.target import Target
 from fixedwalk.samplers.base import Sampler
 from fixedwalk.samplers.ideal import Exact
-from fixedwalk.samplers.normal import InverseCDF
+from fixedwalk.samplers.normal import InverseCDF, JaxNormal
 from fixedwalk.samplers.streams import uniform_bits
 from fixedwalk.samplers.uniform import Grid, Midpoints
 
@@ -22,17 +22,19 @@ def lattice_bits(sampler: Sampler) -> int | None:
 def holds_grid(rule: Rounding, sampler: Sampler) -> bool:
     """Tell whether a sampler is a grid that a rule leaves as it is."""
     format = rule.format
-    if format is None or rule.flush or not isinstance(sampler, Grid) or sampler.width > 53:
+    if format is None or not isinstance(sampler, Grid) or sampler.width > 53:
+        return False
+    if rule.flush and format.least_exponent + format.precision - 1 > -sampler.width:
         return False
     step = max(format.step_exponent(0), format.step_exponent(1 - sampler.width))
     return step <= -sampler.width and format.largest >= 1 - 2.0**-sampler.width
 
 
-def kernel_fields(target: Target, law: str, rule: Rounding) -> dict[str, int]:
+def kernel_fields(target: Target, sampler: Sampler, rule: Rounding) -> dict[str, int]:
     """Return the fields of an `Op.KEYED_DRAW` that say how the kernel draws, or that it must not."""
-    sampler, carrier = target.samplers[law], target.carrier
+    carrier = target.carrier
     by_quantile = type(sampler).ideal is Sampler.ideal
-    known = by_quantile if target.ideal else isinstance(sampler, Exact | InverseCDF | Grid | Midpoints)
+    known = by_quantile if target.ideal else isinstance(sampler, Exact | InverseCDF | JaxNormal | Grid | Midpoints)
     unrounded = rule.format is None or holds_grid(rule, sampler)
     can_round = unrounded or (carrier is SINGLE and SINGLE.holds(rule))
     if not (known and carrier.compiled and can_round):
@@ -41,4 +43,5 @@ def kernel_fields(target: Target, law: str, rule: Rounding) -> dict[str, int]:
     enough = uniform_bits(carrier)
     bits = enough if target.ideal else min(getattr(sampler, "width", enough), enough)
     midpoint = target.ideal or not isinstance(sampler, Grid)
-    return {"bits": bits, "midpoint": midpoint, "unrounded": unrounded}
+    lopsided = not target.ideal and isinstance(sampler, JaxNormal)
+    return {"bits": bits, "midpoint": midpoint, "lopsided": lopsided, "unrounded": unrounded}

@@ -36,10 +36,11 @@ __all__ = ["FlowLinker", "keyed_table"]
 _FUEL = 2**26
 
 
-def keyed_table(law: str, count: int, rule: Rounding, path: tuple[int, ...] = ()) -> DrawTable:
+def keyed_table(draw: Instruction, count: int, rule: Rounding) -> DrawTable:
     """Describe a key's draws. The words that round them have the same key."""
     words = (Purpose.ROUNDING, 0) if rule.stochastic else None
-    return DrawTable(law, 0, count, dataclasses.replace(rule, aligned=False), words, path)
+    law, path = draw.detail
+    return DrawTable(law, 0, count, dataclasses.replace(rule, aligned=False), words, path or (), draw.named_type)
 
 
 class _FlowStorage(Storage):
@@ -51,10 +52,11 @@ class _FlowStorage(Storage):
         self._values.allocate(max(instruction.result for instruction in segment.instructions) + 1)
         for slot in segment.slots:
             address = (self.reals if slot.real else self.integers).allocate(slot.places)
-            self._values.array[0, slot.values] = (address, slot.real, False)
+            self._values.array[0, slot.values] = (address, slot.real, False, False)
 
     def _name(self, instruction: Instruction, address: int, *, fills_vector: bool) -> None:
-        self._values.array[0, instruction.result] = (address, instruction.real, fills_vector)
+        constant = instruction.op == Op.CONSTANT
+        self._values.array[0, instruction.result] = (address, instruction.real, fills_vector, constant)
 
     def define(self, instruction: Instruction) -> int:
         return self.address(instruction.result)
@@ -152,7 +154,7 @@ class FlowLinker(Linker):
             super()._link(instruction)
 
     def _is_stochastic(self) -> bool:
-        summations = [self.target.summation(""), *self.target.named.values()]
+        summations = map(self.target.summation, ["", *self.target.named, *self.target.types])
         return any(rules.result.stochastic or rules.accumulator.stochastic for rules in summations)
 
     def _count_stretch(self, instruction: Instruction) -> None:
@@ -196,7 +198,7 @@ class FlowLinker(Linker):
     def _draw(self, instruction: Instruction) -> None:
         law, path = instruction.detail
         size = instruction.size
-        sampler = self.target.samplers[law]
+        sampler = self.target.sampler(law, instruction.named_type)
         out = self.storage.define(instruction)
         if isinstance(sampler, BlackBox):
             self._input(instruction)
@@ -204,15 +206,15 @@ class FlowLinker(Linker):
         rule, fields = self.rules.of(instruction)
         counting = {"rule": fields["rule"], "strict": fields["strict"]}
         if path is not None:
-            table = self.tables.number(keyed_table(law, size, rule, path))
+            table = self.tables.number(keyed_table(instruction, size, rule))
             self._emit(instruction, Op.DRAW, size, out=out, table=table, **counting)
         elif rule.format and lattice_bits(sampler) and not holds_grid(rule, sampler):
             # Such values are often exact ties, which only a conversion decides quickly.
             given = self.storage.scratch(size + WIDTH)
-            self._by_key(instruction, law, given, **kernel_fields(self.target, law, UNROUNDED))
+            self._by_key(instruction, law, given, **kernel_fields(self.target, sampler, UNROUNDED))
             self._convert(instruction, given, out)
         else:
-            self._by_key(instruction, law, out, **counting, **kernel_fields(self.target, law, rule))
+            self._by_key(instruction, law, out, **counting, **kernel_fields(self.target, sampler, rule))
 
     def _by_key(self, instruction: Instruction, law: str, out: int, **fields: Any) -> None:
         (keys,) = instruction.operands

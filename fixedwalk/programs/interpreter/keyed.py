@@ -77,6 +77,7 @@ def draw_by_key(code: Any, reals: Any, integers: Any, rules: Any) -> bool:
 
             x = _uniform(code, key, first, constant(reals, 0, 0))
             if code.variant == _NORMAL:
+                x = x + math.ldexp(0.25 * code.lopsided, -code.bits)
                 x = quantile(x, remoteness(x))
             sure = high(x) == high(x)
             if not code.unrounded:
