@@ -6,18 +6,22 @@ which it has full dimension and in which the grid lies. They differ only for a f
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 from gmpy2 import mpq
 from numpy.typing import NDArray
 
 from fixedwalk.support.errors import InputError
+
+if TYPE_CHECKING:
+    from fixedwalk.bodies.contains.oracle import ExactOracle
 
 __all__ = [
     "DRAW_BITS",
@@ -138,10 +142,19 @@ class Body(ABC):
         """Decide exactly whether a vector of finite floats lies in the body."""
         return self.contains([mpq(x) for x in point.tolist()])
 
+    @functools.cached_property
+    def oracle(self) -> ExactOracle:
+        """The exact test for many points. It is compiled, so it is loaded on first use."""
+        from fixedwalk.bodies.contains.oracle import ExactOracle
+
+        return ExactOracle(self)
+
     def holds(self, points: NDArray[np.float64]) -> NDArray[np.bool_]:
-        """Decide so for each row of a (points, dimension) array."""
-        # Adding drops the sign of a zero.
-        return np.array([self.holds_point(point) for point in points + 0.0], dtype=bool)
+        """Decide exactly which rows of a (points, dimension) array lie in the body."""
+        return self.oracle.all(points)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "oracle"}
 
     @property
     def default_radius(self) -> float:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gmpy2 import mpq
@@ -25,6 +25,9 @@ from fixedwalk.bodies.numbers import (
     to_float,
 )
 from fixedwalk.support.errors import InputError
+
+if TYPE_CHECKING:
+    from fixedwalk.bodies.contains.oracle import ExactOracle
 
 __all__ = ["ROUNDED", "Chart", "Mapped"]
 
@@ -175,8 +178,9 @@ class Mapped(FrozenBody):
     def contains(self, point: Sequence[Exact]) -> bool:
         return self.inner.contains(point)
 
-    def holds(self, points: Floats) -> NDArray[np.bool_]:
-        return self.inner.holds(points)
+    @property
+    def oracle(self) -> ExactOracle:
+        return self.inner.oracle
 
     def spread(self, randomness: Randomness) -> Floats:
         return self.inner.spread(randomness)

@@ -23,6 +23,7 @@ __all__ = [
     "Floats",
     "check_point",
     "check_sizes",
+    "coordinate_bounds",
     "exact",
     "exact_array",
     "exact_vector",
@@ -127,6 +128,20 @@ def on_grid(values: Exacts, power: int) -> Exacts:
     """Round rationals to the nearest multiples of ``2**power``."""
     step = mpq(2) ** power
     return exacts((value / step + mpq(1, 2)) // 1 * step for value in values)
+
+
+def coordinate_bounds(A: NDArray[Any], b: Any) -> tuple[dict[int, Exact], dict[int, Exact], NDArray[np.bool_]]:
+    """Return the lower and upper bounds that rows of ``A @ x <= b`` in one coordinate set, and which rows those are."""
+    filled = A != 0
+    plain = filled.sum(axis=1) == 1
+    lower: dict[int, Exact] = {}
+    upper: dict[int, Exact] = {}
+    for i in np.flatnonzero(plain):
+        j = int(filled[i].argmax())
+        bound = b[i] / mpq(A[i, j])
+        side, tighter = (upper, min) if A[i, j] > 0 else (lower, max)
+        side[j] = tighter(side.get(j, bound), bound)
+    return lower, upper, plain
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:

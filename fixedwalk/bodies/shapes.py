@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from gmpy2 import mpq
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from fixedwalk.bodies.base import Body, Bounds, Exact, FrozenBody, Halfspaces, Quadric, Randomness, digest_of
 from fixedwalk.bodies.exact.matrices import Matrix
@@ -105,17 +105,9 @@ class Box(FrozenBody):
     def digest(self) -> str:
         return digest_of(["box", *self.shape.lower, *self.shape.upper])
 
-    @functools.cached_property
-    def _float_bounds(self) -> tuple[Floats, Floats]:
-        return floats_above(exacts(self.shape.lower)), -floats_above(-exacts(self.shape.upper))
-
     def contains(self, point: Sequence[Exact]) -> bool:
         check_point(point, self.dimension)
         return all(map(operator.le, self.shape.lower, point)) and all(map(operator.le, point, self.shape.upper))
-
-    def holds(self, points: Floats) -> NDArray[np.bool_]:
-        lower, upper = self._float_bounds
-        return np.asarray(((lower <= points) & (points <= upper)).all(axis=1))
 
     def spread(self, randomness: Randomness) -> Floats:
         offsets = randomness.uniforms(self.dimension)
@@ -231,26 +223,10 @@ class Ellipsoid(FrozenBody):
     def _form(self) -> Matrix:
         return Matrix.of(self.shape.matrix)
 
-    @functools.cached_property
-    def _float_form(self) -> tuple[Floats, Floats]:
-        return floats(self.center), floats(self.shape.matrix / self.shape.level)
-
     def contains(self, point: Sequence[Exact]) -> bool:
         check_point(point, self.dimension)
         offset, M = exacts(point) - exacts(self.center), self.shape.matrix
         return bool(offset @ (M * offset if M.ndim == 1 else self._form.dot(offset)) <= self.shape.level)
-
-    def holds(self, points: Floats) -> NDArray[np.bool_]:
-        center, M = self._float_form
-        apply = np.multiply if M.ndim == 1 else np.matmul
-        with np.errstate(all="ignore"):
-            offsets, sizes = points - center, np.abs(points) + np.abs(center)
-            margins = 1 - (apply(offsets, M) * offsets).sum(axis=1)
-            terms = (apply(np.abs(offsets) + EPSILON * sizes, np.abs(M)) * sizes).sum(axis=1)
-        inside = np.asarray(margins > 0)
-        undecided = ~(np.abs(margins) > 4 * (self.dimension + 4) * EPSILON * (terms + 1))
-        inside[undecided] = super().holds(points[undecided])
-        return inside
 
     def spread(self, randomness: Randomness) -> Floats:
         normals = randomness.normals(self.dimension)

@@ -28,6 +28,7 @@ from fixedwalk.bodies.numbers import (
     Floats,
     check_point,
     check_sizes,
+    coordinate_bounds,
     exacts,
     exponent,
     floats,
@@ -46,17 +47,7 @@ def _unbounded(name: str) -> InputError:
 
 
 def _plain_bounds(rows: Inequalities) -> tuple[dict[int, Exact], dict[int, Exact], NDArray[np.bool_]]:
-    """Return the lower and upper bounds that rows in one coordinate set, and which rows those are."""
-    filled = rows.A.integers != 0
-    plain = filled.sum(axis=1) == 1
-    lower: dict[int, Exact] = {}
-    upper: dict[int, Exact] = {}
-    for i in np.flatnonzero(plain):
-        j = int(filled[i].argmax())
-        bound = rows.b[i] / (rows.A.scales[i] * rows.A.integers[i, j])
-        side, tighter = (upper, min) if rows.A.integers[i, j] > 0 else (lower, max)
-        side[j] = tighter(side.get(j, bound), bound)
-    return lower, upper, plain
+    return coordinate_bounds(rows.A.integers, rows.b / rows.A.scales)
 
 
 def _as_box(rows: Inequalities, name: str) -> Box | None:
@@ -150,9 +141,6 @@ class _Solid(FrozenBody):
     def contains(self, point: Sequence[Exact]) -> bool:
         check_point(point, self.dimension)
         return self._rows.contains(exacts(point))
-
-    def holds(self, points: Floats) -> NDArray[np.bool_]:
-        return self._rows.holds(points)
 
     @functools.cached_property
     def _pool(self) -> Floats:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -17,10 +16,11 @@ from fixedwalk.chains.machine import Machine, check_machine
 from fixedwalk.support.checks import check_count, check_flag, check_real
 from fixedwalk.support.results import Result
 from fixedwalk.theory.onestep import Analysis, StepBound, setup_or_reason
+from fixedwalk.theory.proposal import Proposal
 from fixedwalk.theory.roundoff import MARGIN, Real, rounded_up, working_context
-from fixedwalk.theory.whole_run import Coverage
+from fixedwalk.theory.whole_run import RunBound, evenness_fault, last_draw_bound, run_bound
 
-__all__ = ["ProvedBound", "RowBound", "SamplerBound", "proved_bound"]
+__all__ = ["ProvedBound", "RowBound", "RunProofs", "SamplerBound", "proved_bound"]
 
 #: The terms of the ``body`` and ``cube`` theorems, in words.
 _TERM_WORDS = {
@@ -140,30 +140,106 @@ def _ranked_shares(setup: Setup, step: StepBound) -> tuple[str, dict[str, float]
     return ranked[0].in_words(setup), shares
 
 
-def _bound_by_rows(setup: Setup, steps: int, lam: float) -> ProvedBound:
-    """Return what the ``rows`` theorem alone proves."""
-    result = functools.partial(ProvedBound, steps=steps, lam=lam, notes=setup.walk.body.notes, **setup.describe())
-    with working_context():
-        analysis = Analysis.of(setup)
-        if reason := analysis.obstacle():
-            return result(reason=reason)
+class RunProofs:
+    """What the three theorems say of one run. Each is worked out only if its hypotheses hold, and it is asked for."""
 
-        step, distance = analysis.whole_run(steps, lam)
-        error, failure = step.rows["Y"]
-        cause, shares = _ranked_shares(setup, step)
-        vacuous = _chance(distance) == 1
-        return result(
-            distance=_chance(distance),
-            log2_distance=min(float(gmpy2.log2(distance)) + 2 * MARGIN, 0.0),
-            reason=f"the bound is vacuous, mostly from {cause}" if vacuous else None,
-            theorem="rows",
+    def __init__(self, walk: Any, machine: Machine, steps: int, lam: float | None, any_start: bool) -> None:
+        self._steps = steps
+        #: The analysis behind the ``rows`` theorem, and the proposal behind each other one that holds.
+        self._analysis: Analysis | None = None
+        self._proposals: dict[str, Proposal] = {}
+        if isinstance(setup := setup_or_reason(walk, machine), str):
+            self._outline = ProvedBound(steps=steps, lam=lam, reason=setup)
+            return
+
+        self._lam = lam or setup.walk.lam
+        with working_context():
+            analysis = Analysis.of(setup)
+            reason = analysis.obstacle(any_start)
+        not_covered = {} if reason else self._cover(analysis, any_start)
+        self._outline = ProvedBound(
+            steps=steps,
+            lam=self._lam,
+            reason=reason,
+            not_covered=not_covered,
+            notes=walk.body.notes,
+            **setup.describe(),
+        )
+
+    def _cover(self, analysis: Analysis, any_start: bool) -> dict[str, str]:
+        """Admit the theorems that hold, and return a failed hypothesis of each other."""
+        self._analysis = analysis
+        if isinstance(proposal := Proposal.of(analysis.setup), str):
+            return {"body": proposal, "cube": proposal}
+        self._proposals["body"] = proposal
+        if fault := "the bound is to hold from any start" if any_start else evenness_fault(proposal):
+            return {"cube": fault}
+        self._proposals["cube"] = proposal
+        return {}
+
+    def _by_rows(self) -> float:
+        if self._analysis is None:
+            return math.inf
+        with working_context():
+            return rounded_up(self._analysis.whole_run(self._steps, self._lam)[1])
+
+    def _by(self, theorem: str, wanted: float | None = None) -> RunBound:
+        return run_bound(theorem, self._proposals[theorem], self._steps, self._lam, wanted)
+
+    def rank(self) -> float:
+        """Return the least distance, but not capped at 1, so that vacuous bounds can be compared too."""
+        return min(
+            [self._by_rows(), *(bound.distance for bound in map(self._by, self._proposals) if bound.distance < 1)]
+        )
+
+    def is_within(self, epsilon: float) -> bool:
+        """Tell whether `bound` is within `epsilon`, for a fraction of the work."""
+        others = (self._by(theorem, epsilon).distance for theorem in reversed(self._proposals))
+        return self._by_rows() <= epsilon or any(distance <= epsilon for distance in others)
+
+    def last_draw(self) -> float | None:
+        """Bound the distance of the last draw from the uniform law, if the ``cube`` theorem holds."""
+        proposal = self._proposals.get("cube")
+        return None if proposal is None else last_draw_bound(proposal, self._steps, self._lam)
+
+    def bound(self) -> ProvedBound:
+        """Return all that is proved."""
+        if (analysis := self._analysis) is None:
+            return self._outline
+        setup = analysis.setup
+        with working_context():
+            step, distance = analysis.whole_run(self._steps, self._lam)
+            error, failure = step.rows["Y"]
+            cause, shares = _ranked_shares(setup, step)
+            log2_distance = float(gmpy2.log2(distance)) + 2 * MARGIN
+            one_step: dict[str, Any] = {
+                "parting": _chance(failure + error * setup.walk.lipschitz),
+                "error": rounded_up(error),
+                "rows": {row: _row_bound(analysis, row, row_lam) for row, row_lam in setup.row_lams.items()},
+                "normal": _sampler_bound(setup.normal.name, *step.normal),
+                "uniform": _sampler_bound(setup.uniform.name, *step.uniform, step.cutoff),
+            }
+            bounds = {"rows": RunBound(_chance(distance), {})}
+
+        bounds |= {theorem: self._by(theorem) for theorem in self._proposals}
+        theorem = min(bounds, key=lambda name: bounds[name].distance)
+        distance, terms = bounds[theorem]
+        ranked = sorted(filter(terms.get, terms), key=terms.__getitem__, reverse=True)
+        if theorem != "rows":
+            cause = _TERM_WORDS[ranked[0]]
+            log2_distance = math.log2(distance) + MARGIN
+        return dataclasses.replace(
+            self._outline,
+            distance=distance,
+            log2_distance=min(log2_distance, 0.0),
+            reason=f"the bound is vacuous, mostly from {cause}" if distance == 1 else None,
+            theorem=theorem,
+            distances={name: bound.distance for name, bound in bounds.items()},
             cause=cause,
-            parting=_chance(failure + error * setup.walk.lipschitz),
-            error=rounded_up(error),
-            rows={row: _row_bound(analysis, row, row_lam) for row, row_lam in setup.row_lams.items()},
-            normal=_sampler_bound(setup.normal.name, *step.normal),
-            uniform=_sampler_bound(setup.uniform.name, *step.uniform, step.cutoff),
+            terms={name: rounded_up(terms[name]) for name in ranked},
+            last_draw=self.last_draw(),
             shares=shares,
+            **one_step,
         )
 
 
@@ -199,31 +275,4 @@ def proved_bound(
     steps = check_count("steps", steps)
     lam = None if lam is None else check_real("lam", lam, above=0)
     any_start = check_flag("any_start", any_start)
-    if isinstance(setup := setup_or_reason(walk, machine, any_start), str):
-        return ProvedBound(steps=steps, lam=lam, reason=setup)
-    lam = lam or setup.walk.lam
-    by_rows = _bound_by_rows(setup, steps, lam)
-    if by_rows.distance is None:
-        return by_rows
-
-    covered = Coverage.of(setup, any_start)
-    bounds = covered.bounds(steps, lam)
-    distances = {"rows": by_rows.distance, **{name: bound.distance for name, bound in bounds.items()}}
-    found = dataclasses.replace(
-        by_rows, distances=distances, not_covered=covered.faults, last_draw=covered.last_draw(steps, lam)
-    )
-    theorem = min(distances, key=distances.__getitem__)
-    if theorem == "rows":
-        return found
-
-    distance, terms = bounds[theorem]
-    ranked = sorted((name for name in terms if terms[name]), key=terms.__getitem__, reverse=True)
-    return dataclasses.replace(
-        found,
-        distance=distance,
-        log2_distance=min(math.log2(distance) + MARGIN, 0.0),
-        reason=None,
-        theorem=theorem,
-        cause=_TERM_WORDS[ranked[0]],
-        terms={name: rounded_up(terms[name]) for name in ranked},
-    )
+    return RunProofs(walk, machine, steps, lam, any_start).bound()

@@ -25,7 +25,7 @@ class _Value(NamedTuple):
 
 
 class _Test:
-    """Follows errors through the operations of a `FormatJudge`, and notes whether any may overflow."""
+    """Follows errors through the operations of a `FormatOracle`, and notes whether any may overflow."""
 
     def __init__(self, machine: Machine) -> None:
         rules = machine.membership_rules()

@@ -33,12 +33,10 @@ Shares: TypeAlias = dict[Cause, Real]
 _UNBOUNDED = Accuracy(mpfr("inf"), mpfr(1))
 
 
-def setup_or_reason(walk: Any, machine: Machine, any_start: bool = False) -> Setup | str:
+def setup_or_reason(walk: Any, machine: Machine) -> Setup | str:
     """Bind a walk to a machine, or say why nothing can be proved of them."""
     if not isinstance(walk, BallWalk):
         return "only the ball walk has a proved bound, and this chain is another"
-    if any_start and machine.membership != "exact":
-        return f"a membership test in {machine.membership} may take the chain out of the body, where no proof starts"
     try:
         return Setup(walk, machine)
     except FormatOverflowError:
@@ -156,9 +154,11 @@ class Analysis:
         perfect = Profile.exact()
         return cls(setup, profile_of(setup.normal) or perfect, profile_of(setup.uniform) or perfect)
 
-    def obstacle(self) -> str | None:
+    def obstacle(self, any_start: bool = False) -> str | None:
         """Say why nothing can be proved, if that is so."""
         setup = self.setup
+        if any_start and setup.machine.membership != "exact":
+            return f"the membership test ({setup.machine.membership}) may take the chain out of the body"
         for sampler in (setup.normal, setup.uniform):
             if profile_of(sampler) is None:
                 return f"the law of the {sampler.law} sampler, {sampler.name}, is unknown"

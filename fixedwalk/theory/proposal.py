@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -13,24 +13,14 @@ from fixedwalk.samplers.base import BitSampler
 from fixedwalk.theory.accuracy import Profile
 from fixedwalk.theory.cells import Cells, chi_below
 from fixedwalk.theory.onestep import Analysis, frozen_chance
-from fixedwalk.theory.roundoff import Loss, working_context
+from fixedwalk.theory.roundoff import Loss, Real, working_context
 from fixedwalk.theory.scope import machine_fault
 
 __all__ = ["Proposal"]
 
 
-class _Rounding(NamedTuple):
-    """A `Loss` in float64."""
-
-    relative: float
-    absolute: float
-
-    @classmethod
-    def of(cls, loss: Loss) -> Self:
-        return cls(float(loss.relative), float(loss.absolute))
-
-    def at(self, size: float, count: int = 1) -> float:
-        return self.relative * size + self.absolute * math.sqrt(count)
+def _in_float64(loss: Loss) -> Loss:
+    return Loss(float(loss.relative), float(loss.absolute))
 
 
 class Proposal:
@@ -67,8 +57,8 @@ class Proposal:
         self.void = float(chi_below(self.n, self.threshold))
 
         self._analysis = Analysis(setup, Profile.exact(), Profile.exact())
-        self._rows = {row: _Rounding.of(loss) for row, loss in self._analysis.losses.items()}
-        self._squares = _Rounding.of(self._analysis.squares)
+        self._rows = {row: _in_float64(loss) for row, loss in self._analysis.losses.items()}
+        self._squares = _in_float64(self._analysis.squares)
         # The proof goes on only if the step errs by less than r.
         self._sum_error = math.sqrt(self.n) * float(
             self._analysis.losses["Y"].below(setup.walk.extent + 2 * self.radius)
@@ -84,7 +74,7 @@ class Proposal:
             proposal = cls(setup)
             return proposal._settle() or proposal
 
-    def _band(self) -> float:
+    def _band(self) -> Real:
         phi, root, squares = self._rows["Phi"], self._rows["R"], self._squares
         if max(phi.relative, root.relative, squares.relative) >= 0.5:
             return math.inf
@@ -125,7 +115,7 @@ class Proposal:
             return "W"
         return None if self._analysis.y_fits(longest) else "Y"
 
-    def error(self, length: float) -> float:
+    def error(self, length: float) -> Real:
         """Return d: a bound on the arithmetic's error in ŷ − x̂, if the normals are at least this long."""
         n, r, squares = self.n, self.radius, self._squares
         phi, root, sphere, step = (self._rows[row] for row in ("Phi", "R", "S", "W"))

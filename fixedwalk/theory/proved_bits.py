@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import bisect
 import functools
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -13,11 +12,8 @@ from fixedwalk.arithmetic.formats import MAX_BITS, FixedFormat, FloatFormat
 from fixedwalk.chains.machine import Machine, check_machine
 from fixedwalk.support.checks import check_count, check_flag, check_real
 from fixedwalk.support.results import Result
-from fixedwalk.theory.bound import ProvedBound, proved_bound
-from fixedwalk.theory.onestep import Analysis, setup_or_reason
-from fixedwalk.theory.roundoff import rounded_up, working_context
+from fixedwalk.theory.bound import ProvedBound, RunProofs
 from fixedwalk.theory.scope import WIDEST
-from fixedwalk.theory.whole_run import Coverage
 
 __all__ = ["ProvedBits", "proved_bits"]
 
@@ -44,54 +40,6 @@ class ProvedBits(Result):
     epsilon: float
     bound: ProvedBound
     last_draw_bits: int | None = None
-
-
-class _Proofs:
-    """What the theorems say of one run at one width. Each is worked out only if it is asked for."""
-
-    def __init__(self, walk: Any, machine: Machine, steps: int, any_start: bool) -> None:
-        setup = setup_or_reason(walk, machine, any_start)
-        self._setup = None if isinstance(setup, str) else setup
-        self._walk = walk
-        self._steps = steps
-        self._any_start = any_start
-
-    @functools.cached_property
-    def _by_rows(self) -> float | None:
-        """The distance by the ``rows`` theorem, which may be over 1. It is None if nothing can be proved."""
-        if self._setup is None:
-            return None
-        with working_context():
-            analysis = Analysis.of(self._setup)
-            if analysis.obstacle():
-                return None
-            _, distance = analysis.whole_run(self._steps, self._walk.lam)
-            return rounded_up(distance)
-
-    @functools.cached_property
-    def _coverage(self) -> Coverage:
-        assert self._setup is not None
-        return Coverage.of(self._setup, self._any_start)
-
-    def distance(self) -> float:
-        """Return the least distance. It is not capped at 1, so that vacuous bounds can be ranked too."""
-        if self._by_rows is None:
-            return math.inf
-        others = self._coverage.bounds(self._steps, self._walk.lam).values()
-        return min([self._by_rows, *(bound.distance for bound in others if bound.distance < 1)])
-
-    def run_is_within(self, epsilon: float) -> bool:
-        """Tell whether `distance` is at most `epsilon`."""
-        if self._by_rows is None:
-            return False
-        return self._by_rows <= epsilon or self._coverage.proves(epsilon, self._steps, self._walk.lam)
-
-    def last_draw_is_within(self, epsilon: float) -> bool:
-        """Tell whether the last draw is proved to be within `epsilon` of the uniform law."""
-        if self._setup is None:
-            return False
-        bound = self._coverage.last_draw(self._steps, self._walk.lam)
-        return bound is not None and bound <= epsilon
 
 
 def _widths(machine: Machine) -> list[int]:
@@ -146,15 +94,15 @@ def proved_bits(
     any_start = check_flag("any_start", any_start)
 
     @functools.cache
-    def proofs_at(width: int) -> _Proofs:
-        return _Proofs(walk, template.with_width(width), steps, any_start)
+    def proofs_at(width: int) -> RunProofs:
+        return RunProofs(walk, template.with_width(width), steps, None, any_start)
 
     widths = _widths(template)
-    bits = _least_width(widths, lambda width: proofs_at(width).run_is_within(epsilon))
-    last_draw_bits = _least_width(widths, lambda width: proofs_at(width).last_draw_is_within(epsilon))
+    bits = _least_width(widths, lambda width: proofs_at(width).is_within(epsilon))
+    last_draw_bits = _least_width(widths, lambda width: (proofs_at(width).last_draw() or 1) <= epsilon)
 
-    best = bits or min(reversed(widths), key=lambda width: proofs_at(width).distance())
-    bound = proved_bound(walk, template.with_width(best), steps=steps, any_start=any_start)
+    best = bits or min(reversed(widths), key=lambda width: proofs_at(width).rank())
+    bound = proofs_at(best).bound()
     reason = None
     if bound.distance is None:
         reason = bound.reason

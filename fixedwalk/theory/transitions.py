@@ -96,7 +96,7 @@ def grid_points(setup: Setup, format: Format) -> Floats:
     _check_size("grid points around the body", math.prod(map(len, axes)), 1000 * _MAX_STATES)
     points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, setup.n)
     if len(points):
-        points = points[setup.walk.judge.all(points)]
+        points = points[setup.walk.body.oracle.all(points)]
     if not len(points):
         raise InputError(f"no point of {format} lies in the body; give more bits.")
     _check_size("states", len(points), _MAX_STATES)

@@ -7,12 +7,11 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from fixedwalk.chains.ball.setup import Setup
 from fixedwalk.samplers.streams import MAX_ATTEMPTS
 from fixedwalk.theory.cells import Figures, chi_below
 from fixedwalk.theory.onestep import chi_density
@@ -21,7 +20,6 @@ from fixedwalk.theory.roundoff import MARGIN, rounded_up, working_context
 from fixedwalk.theory.scope import SIGNED_ROUNDINGS, cube_fault, exact_sum_fault, symmetry_fault
 
 __all__ = [
-    "Coverage",
     "RunBound",
     "Split",
     "Steering",
@@ -29,8 +27,10 @@ __all__ = [
     "cube_terms",
     "default_steering",
     "evenness_fault",
+    "last_draw_bound",
     "lengths_to_try",
     "make_split",
+    "run_bound",
 ]
 
 #: The numbers of outer cells, and of low cells of the uniform, that are tried.
@@ -227,29 +227,12 @@ def _entry(term: Figures, shape: tuple[int, ...], place: tuple[np.intp, ...]) ->
     return float(np.broadcast_to(term, shape)[place] if isinstance(term, np.ndarray) else term)
 
 
-#: Gives a theorem's terms for each of its own choices, from a proposal, the steps, η, a split and a negligible chance.
-_Theorem: TypeAlias = Callable[[Proposal, float, float, Split, float], Iterator[Terms]]
-
-
-def _body_choices(proposal: Proposal, steps: float, reach: float, split: Split, negligible: float) -> Iterator[Terms]:
-    yield body_terms(proposal, steps, reach, split)
-
-
-def _cube_choices(proposal: Proposal, steps: float, reach: float, split: Split, negligible: float) -> Iterator[Terms]:
-    for steering in (None, default_steering(proposal, negligible)):
-        if terms := cube_terms(proposal, steps, reach, split, steering):
-            yield terms
-
-
-#: Theorem 3 holds in any convex body and from any start. Theorem 1 needs a proposal without an `evenness_fault`.
-_THEOREMS: dict[str, _Theorem] = {"body": _body_choices, "cube": _cube_choices}
-
-
 @np.errstate(all="ignore")
-def _search(theorem: _Theorem, proposal: Proposal, steps: int, lam: float, wanted: float | None = None) -> RunBound:
+def run_bound(theorem: str, proposal: Proposal, steps: int, lam: float, wanted: float | None = None) -> RunBound:
     """Bisect for the least ε that is at least its own chance of failure. Whatever ε is tried gives a true bound.
 
-    If a distance is `wanted`, stop once it is settled whether the whole search would reach it.
+    The `theorem` is ``body``, or ``cube`` for a proposal without an `evenness_fault`. If a distance is `wanted`,
+    stop once it is settled whether the whole search would reach it.
     """
     length = float(min(steps, _MOST_STEPS))
     outer = _COUNTS[proposal.cells.mass * _COUNTS < 0.25][:, None]
@@ -260,7 +243,12 @@ def _search(theorem: _Theorem, proposal: Proposal, steps: int, lam: float, wante
         negligible = _SHARE * epsilon / length
         for excess in lengths_to_try(proposal, negligible):
             split = shortest if excess == proposal.band else make_split(proposal, outer, low, excess)
-            yield from theorem(proposal, length, lam * epsilon, split, negligible)
+            if theorem == "body":
+                yield body_terms(proposal, length, lam * epsilon, split)
+                continue
+            for steering in (None, default_steering(proposal, negligible)):
+                if terms := cube_terms(proposal, length, lam * epsilon, split, steering):
+                    yield terms
 
     best = RunBound(1.0, {})
     # These are logarithms of ε. Both theorems have a term of at least Tq/2.
@@ -292,7 +280,7 @@ def evenness_fault(proposal: Proposal) -> str | None:
 
 
 @np.errstate(all="ignore")
-def _last_draw_bound(proposal: Proposal, steps: int, lam: float) -> float:
+def last_draw_bound(proposal: Proposal, steps: int, lam: float) -> float:
     """Bound the distance of the last draw from the uniform law, for a proposal without an `evenness_fault`."""
     if steps > _MOST_STEPS:
         return 1.0
@@ -301,36 +289,3 @@ def _last_draw_bound(proposal: Proposal, steps: int, lam: float) -> float:
     each_step = max(proposal.overflow, sys.float_info.min) + _bias_chance(proposal)
     chance = _unevenness(proposal) + steps * each_step
     return min(rounded_up(max(to_grid, chance)), 1.0)
-
-
-class Coverage(NamedTuple):
-    """The proposal for each of the ``body`` and ``cube`` theorems that holds, and a failed hypothesis of each other."""
-
-    proposals: dict[str, Proposal]
-    faults: dict[str, str]
-
-    @classmethod
-    def of(cls, setup: Setup, any_start: bool) -> Coverage:
-        """Check both theorems' hypotheses."""
-        proposal = Proposal.of(setup)
-        if isinstance(proposal, str):
-            return cls({}, {"body": proposal, "cube": proposal})
-        fault = "the bound is to hold from any start" if any_start else evenness_fault(proposal)
-        if fault:
-            return cls({"body": proposal}, {"cube": fault})
-        return cls({"body": proposal, "cube": proposal}, {})
-
-    def bounds(self, steps: int, lam: float) -> dict[str, RunBound]:
-        """Return the best bound of each theorem that holds."""
-        return {name: _search(_THEOREMS[name], proposal, steps, lam) for name, proposal in self.proposals.items()}
-
-    def proves(self, epsilon: float, steps: int, lam: float) -> bool:
-        """Tell whether one of `bounds` is within `epsilon`, for a fraction of the work."""
-        return any(
-            _search(_THEOREMS[name], proposal, steps, lam, wanted=epsilon).distance <= epsilon
-            for name, proposal in reversed(self.proposals.items())
-        )
-
-    def last_draw(self, steps: int, lam: float) -> float | None:
-        """Bound the distance of the last draw from the uniform law, if the ``cube`` theorem holds."""
-        return _last_draw_bound(self.proposals["cube"], steps, lam) if "cube" in self.proposals else None

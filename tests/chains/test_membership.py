@@ -9,8 +9,8 @@ import pytest
 import fixedwalk as fw
 from fixedwalk.arithmetic.carriers.base import exact_array
 from fixedwalk.arithmetic.carriers.compiled import DOUBLE
-from fixedwalk.bodies.contains.exact import Judge
-from fixedwalk.bodies.contains.fast_filter import UNDECIDED, locate_all
+from fixedwalk.bodies.contains.oracle import ExactOracle
+from fixedwalk.bodies.contains.screen import UNDECIDED, locate_all
 
 F = Fraction
 
@@ -44,7 +44,7 @@ def cases():
 
 @pytest.mark.parametrize(("body", "inside"), list(cases()))
 def test_points_beside_the_boundary_are_judged_exactly(body, inside):
-    rng, center, judge = np.random.default_rng(1), rational(body.center), Judge(body)
+    rng, center, oracle = np.random.default_rng(1), rational(body.center), ExactOracle(body)
     points = []
     for direction in rational(rng.integers(-9, 10, (4, body.dimension)) * body.reach + 2.0**-30):
         low, high = F(0), F(64)
@@ -56,7 +56,7 @@ def test_points_beside_the_boundary_are_judged_exactly(body, inside):
     wide = fw.quantize(np.array(points), "e15m130")
     for array in (wide.astype(float), DOUBLE.array(wide), wide):
         expected = [bool(inside(point)) for point in rational(exact_array(array))]
-        assert judge.all(array).tolist() == expected
+        assert oracle.all(array).tolist() == expected
         assert 0.1 < np.mean(expected) < 0.9
 
 
@@ -64,7 +64,7 @@ def test_points_beside_the_boundary_are_judged_exactly(body, inside):
 def test_grid_points_on_the_boundary_are_settled_in_compiled_code(body, inside):
     grid = np.ascontiguousarray(np.mgrid[-5:6, -5:6, -5:6].reshape(3, -1).T / 4)
     verdicts = np.empty(len(grid), np.int8)
-    locate_all(Judge(body).screen(), grid, 0.0, verdicts)
+    locate_all(ExactOracle(body).screen(), grid, 0.0, verdicts)
     assert UNDECIDED not in verdicts
     assert verdicts.tolist() == [inside(point) for point in rational(grid)]
 
@@ -72,7 +72,7 @@ def test_grid_points_on_the_boundary_are_settled_in_compiled_code(body, inside):
 def test_what_is_not_finite_is_outside():
     points = np.array([[np.nan, 0], [0, np.inf], [-np.inf, np.inf], [1e300, -1e300], [0.25, 0.25]])
     for body in (fw.cube(2), fw.ball(2), fw.simplex(2), fw.Ellipsoid([0, 0], matrix=[[2, 1], [1, 3]])):
-        assert Judge(body).all(points).tolist() == [False] * 4 + [body.contains([gmpy2.mpq(1, 4)] * 2)]
+        assert ExactOracle(body).all(points).tolist() == [False] * 4 + [body.contains([gmpy2.mpq(1, 4)] * 2)]
 
 
 def test_a_membership_function_gives_the_paths_of_the_same_body():
@@ -112,7 +112,7 @@ def test_a_facet_of_equal_floats_is_settled_in_compiled_code():
 def test_a_large_ellipsoid_is_screened_in_linear_space():
     axes = np.random.default_rng(0).uniform(1, 2, 20_000)
     points = np.outer([0.999, 1.001], axes / np.sqrt(len(axes)))
-    assert Judge(fw.Ellipsoid(0, axes)).all(points).tolist() == [True, False]
+    assert ExactOracle(fw.Ellipsoid(0, axes)).all(points).tolist() == [True, False]
 
 
 def test_rows_far_from_the_centre_still_count_for_points_that_reach_them():
@@ -121,7 +121,7 @@ def test_rows_far_from_the_centre_still_count_for_points_that_reach_them():
     b = np.linalg.norm(A, axis=1) * np.where(np.arange(300) < 100, 1, rng.uniform(20, 400, 300))
     points = rng.normal(size=(4000, 3)) * [0.4, 0.4, 25]
     expected = (points @ A.T <= b).all(axis=1)
-    assert (Judge(fw.Polytope(A, b)).all(points) == expected).all()
+    assert (ExactOracle(fw.Polytope(A, b)).all(points) == expected).all()
     assert ((points @ A[:100].T <= b[:100]).all(axis=1) & ~expected).sum() > 500
 
 
@@ -133,5 +133,5 @@ def test_the_first_look_allows_for_its_rounding_at_any_distance_from_the_centre(
     on_boundary = directions / (directions @ A.T).max(axis=1, keepdims=True)
     # Float64 settles these, and whole numbers of 16 bits cannot settle most.
     shifts = rng.choice([-1, 1], 3000) * 10 ** rng.uniform(-9, -1, 3000)
-    judge = Judge(fw.Polytope(A, np.ones(len(A))))
-    assert np.array_equal(judge.all(on_boundary * (1 + shifts[:, None])), shifts < 0)
+    oracle = ExactOracle(fw.Polytope(A, np.ones(len(A))))
+    assert np.array_equal(oracle.all(on_boundary * (1 + shifts[:, None])), shifts < 0)

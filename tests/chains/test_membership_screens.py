@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import fixedwalk as fw
-from fixedwalk.bodies.contains.fast_filter import INSIDE, UNDECIDED, locate_all
-from fixedwalk.chains.ball.membership import FormatJudge
+from fixedwalk.bodies.contains.screen import INSIDE, UNDECIDED, locate_all
+from fixedwalk.chains.ball.membership import FormatOracle
 
 A = np.random.default_rng(0).standard_normal((37, 3))
 A /= np.linalg.norm(A, axis=1)[:, None]
@@ -137,27 +137,27 @@ MACHINES = [
 @pytest.mark.parametrize("settings", MACHINES, ids=str)
 @pytest.mark.parametrize("body", BODIES, ids=str)
 def test_a_format_screen_agrees_with_the_arithmetic_and_leaves_it_every_overflow(body, settings):
-    judge = FormatJudge(body, fw.Machine(**settings))
+    oracle = FormatOracle(body, fw.Machine(**settings))
     rng = np.random.default_rng(3)
     draws = fw.sample(fw.BallWalk(body), steps=1, chains=300, rng=0).draws[:, 0]
     points = draws * rng.uniform(0.9, 1.3, (300, 1))
     points[:10] *= 4
-    found = verdicts(judge.screen(), points)
+    found = verdicts(oracle.screen(), points)
     decided = found != UNDECIDED
 
-    assert np.array_equal(judge.all(points[decided]), found[decided] == INSIDE)
-    assert judge.overflows == 0
+    assert np.array_equal(oracle.all(points[decided]), found[decided] == INSIDE)
+    assert oracle.overflows == 0
     assert 0.05 < np.mean(found == INSIDE) < 0.95
     for point in points[~decided][:20]:
-        before = judge.overflows
-        judge(point)
-        assert judge.overflows > before
+        before = oracle.overflows
+        oracle(point)
+        assert oracle.overflows > before
 
 
 def test_compiling_a_format_changes_no_run(monkeypatch):
     walk, machine = fw.BallWalk(fw.ball(3), radius=1), fw.Machine(bits=12, membership="Q2.5")
     compiled = fw.sample(walk, machine, steps=150, chains=2, rng=0)
-    monkeypatch.setattr(FormatJudge, "screen", lambda _: None)
+    monkeypatch.setattr(FormatOracle, "screen", lambda _: None)
     plain = fw.sample(walk, machine, steps=150, chains=2, rng=0)
     assert np.array_equal(compiled.draws, plain.draws)
     assert compiled.overflows == plain.overflows > 0

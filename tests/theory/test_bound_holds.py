@@ -14,7 +14,7 @@ from scipy.special import bdtrc
 
 import fixedwalk as fw
 from fixedwalk.arithmetic.modes import ROUNDING_MODES
-from fixedwalk.chains.ball.membership import FormatJudge
+from fixedwalk.chains.ball.membership import FormatOracle
 from fixedwalk.samplers.catalog import SAMPLER_NAMES, parse_sampler
 from fixedwalk.samplers.streams import Addresses, Draws, Purpose
 from fixedwalk.theory.accuracy import profile_of
@@ -231,7 +231,7 @@ def test_a_membership_format_errs_only_within_its_band(shape, format, rounding):
         edge = rays / np.sqrt(np.einsum("ij,jk,ik->i", rays, M, rays))[:, None]
         points, beyond = edge * (1 + stretch[:, None]), stretch * np.linalg.norm(edge, axis=1)
     machine, walk = fw.Machine(bits=40, membership=format, rounding=rounding), fw.BallWalk(body, radius=0.01)
-    wrong = FormatJudge(body, machine).all(points) != (beyond <= 0)
+    wrong = FormatOracle(body, machine).all(points) != (beyond <= 0)
     with working_context():
         band = float(membership_error(body, machine, walk.extent, 0.03))
     assert band / 200 < np.abs(beyond[wrong]).max() <= band

@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.carriers.base import Array
-from fixedwalk.bodies.contains.fast_filter import INSIDE, OUTSIDE, locates_by
+from fixedwalk.bodies.contains.screen import INSIDE, OUTSIDE, locates_by
 
 __all__ = ["FunctionScreen"]
 

@@ -17,7 +17,7 @@ from fixedwalk.arithmetic.carriers.compiled import transposed
 from fixedwalk.arithmetic.simd.double_word import lane_sum
 from fixedwalk.arithmetic.simd.lanes import Vector, first, high, sqrt
 from fixedwalk.arithmetic.simd.memory import constant, load, padded_row, span, store
-from fixedwalk.bodies.contains.fast_filter import INSIDE, UNDECIDED, locate
+from fixedwalk.bodies.contains.screen import INSIDE, UNDECIDED, locate
 from fixedwalk.chains.ball.proposals import Proposals, Proposer
 from fixedwalk.chains.ball.setup import Setup
 from fixedwalk.chains.ball.steering import STEERING, coarsen_tails
@@ -190,7 +190,7 @@ class Follower:
         self._coupling = coupling
         self.reference = reference
         self.proposer = Proposer(setup, reference, ideal=True)
-        self._screen = setup.walk.judge.screen() if reference.compiled else None
+        self._screen = setup.walk.body.oracle.screen() if reference.compiled else None
         self._radius = reference.array([[setup.walk.radius]])
         # A user's function may leave most points undecided, so its close calls go to the function and not to mpmath.
         refers = reference.compiled and setup.walk.body.shape is not None
@@ -199,7 +199,7 @@ class Follower:
         self._fast_v = padded_row(setup.n, reference.dtype)
 
     def _inside(self, state: Array, shift: Array) -> bool:
-        return self._setup.walk.judge(state + shift)
+        return self._setup.walk.body.oracle(state + shift)
 
     def follow(self, addresses: Addresses, guide: Guide, steps: Array, offsets: Array) -> IdealSteps:
         """Follow a guide from `offsets`, with a row of `steps` as each item's W. All are in the reference."""

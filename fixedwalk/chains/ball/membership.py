@@ -16,12 +16,11 @@ from fixedwalk.arithmetic.simd.lanes import WIDTH
 from fixedwalk.arithmetic.simd.memory import PAIR
 from fixedwalk.arithmetic.simd.partial_sums import PAIRWISE, Parts
 from fixedwalk.bodies.base import Body, Bounds, Halfspaces, Quadric
-from fixedwalk.bodies.contains.fast_filter import BOX, DIAGONAL, HALFSPACES, QUADRIC
-from fixedwalk.bodies.contains.format_filter import FormatScreen
+from fixedwalk.bodies.contains.format_screen import BOX, DIAGONAL, HALFSPACES, QUADRIC, FormatScreen
 from fixedwalk.chains.machine import Machine
 from fixedwalk.support.errors import FormatOverflowError, InputError
 
-__all__ = ["FormatJudge"]
+__all__ = ["FormatOracle"]
 
 
 def _coefficients(body: Body, machine: Machine) -> list[Array]:
@@ -55,7 +54,7 @@ def _whole_vectors(rows: Array) -> Array:
     return rows[np.minimum(np.arange(len(rows) + -len(rows) % WIDTH), len(rows) - 1)]
 
 
-class FormatJudge:
+class FormatOracle:
     """Rounds the body's coefficients and the point into ``machine.membership`` and evaluates the test there.
 
     Operations follow `Machine.membership_rules`. A point is outside if the test gives NaN. Each thread needs its own,

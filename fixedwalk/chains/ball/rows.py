@@ -17,7 +17,7 @@ from fixedwalk.arithmetic.simd.lanes import as_words, where
 from fixedwalk.arithmetic.simd.memory import constant, load, prefetch, span, store, transpose_tile
 from fixedwalk.arithmetic.simd.operations import Unit, add, at, convert, noise_at, root, square_root
 from fixedwalk.arithmetic.simd.partial_sums import Parts, total_in_parts
-from fixedwalk.bodies.contains.fast_filter import locate
+from fixedwalk.bodies.contains.screen import locate
 from fixedwalk.chains.ball.tiles import divide_tile, multiply_tile, sum_of_squares
 from fixedwalk.support.jit import inlined, lean_kernel
 

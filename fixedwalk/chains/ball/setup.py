@@ -13,9 +13,9 @@ from fixedwalk.arithmetic.carriers.compiled import DOUBLE, SINGLE, SPARE_BITS
 from fixedwalk.arithmetic.carriers.gmp import WideCarrier
 from fixedwalk.arithmetic.formats import FixedFormat
 from fixedwalk.arithmetic.rounding import UNROUNDED
-from fixedwalk.bodies.contains.exact import Judge
-from fixedwalk.bodies.contains.fast_filter import AnyScreen
-from fixedwalk.chains.ball.membership import FormatJudge
+from fixedwalk.bodies.contains.oracle import ExactOracle
+from fixedwalk.bodies.contains.screen import AnyScreen
+from fixedwalk.chains.ball.membership import FormatOracle
 from fixedwalk.chains.ball.rows import RULES
 from fixedwalk.chains.ball.walk import BallWalk
 from fixedwalk.chains.machine import Machine
@@ -68,19 +68,21 @@ class Setup:
         wide = WideCarrier(self.authority_bits)
         self.radius, self.overflows["S"] = self.constant("S", wide, "convert", exact_array([walk.radius]))
         self.threshold, self.overflows["R"] = self.constant("R", wide, "sqrt", exact_array([self.n / 4]))
-        self.judge = self.new_judge()
+        self.oracle = self.new_oracle()
         #: Whether the test is exact and by inequalities. Kernels may leave any number of other tests to Python.
         self.plain_membership = machine.membership == "exact" and walk.body.shape is not None
 
-    def new_judge(self) -> Judge | FormatJudge:
+    def new_oracle(self) -> ExactOracle | FormatOracle:
         """Return the implemented side's membership test, with no overflows counted yet."""
-        return self.walk.judge if self.machine.membership == "exact" else FormatJudge(self.walk.body, self.machine)
+        return (
+            self.walk.body.oracle if self.machine.membership == "exact" else FormatOracle(self.walk.body, self.machine)
+        )
 
     def screen(self, carrier: Carrier) -> AnyScreen | None:
         """Return the implemented side's screen for one thread of a run, or None if kernels cannot decide."""
         if carrier not in self.precision.compiled:
             return None
-        return self.judge.screen()
+        return self.oracle.screen()
 
     @cached_property
     def magnitudes(self) -> dict[str, float]:

@@ -66,7 +66,7 @@ def _rounded_point(setup: Setup) -> Array:
     walk = setup.walk
     given = exact_array(np.array([walk.point], object))
     point, overflows = setup.constant("Y", WideCarrier(setup.authority_bits), "add", given, exact_array(0))
-    if overflows or not walk.judge(point[0]):
+    if overflows or not walk.body.oracle(point[0]):
         raise NoStartError(
             f"start={shown(walk.describe()['start'])} leaves the body when rounded to "
             f"{setup.rules['Y'].format or 'a binary number'}; give a start further inside, or more bits."
@@ -130,14 +130,14 @@ class Starts:
         """Return a row for each chain."""
         if self._fixed is not None:
             return np.repeat(self._fixed, len(chains), axis=0)
-        judge = self._setup.walk.judge
+        oracle = self._setup.walk.body.oracle
         points = self._candidates(chains, 0, overflows)
-        outside = np.flatnonzero(~judge.all(points))
+        outside = np.flatnonzero(~oracle.all(points))
         for attempt in range(1, _LAST_ATTEMPT + 1):
             if not outside.size:
                 break
             points[outside] = self._candidates(chains[outside], attempt, overflows)
-            outside = outside[~judge.all(points[outside])]
+            outside = outside[~oracle.all(points[outside])]
         if outside.size:
             raise NoStartError(f"no point of {self._setup.rules['Y'].format} was found in the body; give more bits.")
         return points

@@ -121,8 +121,7 @@ def step(
     proposal_noise = Noise(*(noise[site] for site in Noise._fields))
     rows = proposer.rows(rounded("Phi", "normals"), rounded("U", "uniform"), proposal_noise)
     after = np.empty_like(states)
-    # Tracing a membership function would cost more than a few steps do.
-    events = Mover(proposer, setup.judge.screen()).advance(states.copy(), rows, noise["Y"], after)
+    events = Mover(proposer, setup.oracle.screen()).advance(states.copy(), rows, noise["Y"], after)
     overflows += rows.overflows
     setup.check_overflows(overflows)
 

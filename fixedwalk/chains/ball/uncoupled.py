@@ -13,7 +13,7 @@ from fixedwalk.arithmetic.carriers.compiled import transposed
 from fixedwalk.arithmetic.simd.lanes import WIDTH, any_of, rarely
 from fixedwalk.arithmetic.simd.memory import load, padded_row, span, store
 from fixedwalk.arithmetic.simd.operations import Unit
-from fixedwalk.bodies.contains.fast_filter import INSIDE, OUTSIDE, UNDECIDED, AnyScreen
+from fixedwalk.bodies.contains.screen import INSIDE, OUTSIDE, UNDECIDED, AnyScreen
 from fixedwalk.chains.ball.proposals import Proposals, Proposer
 from fixedwalk.chains.ball.rows import Y, move
 from fixedwalk.chains.ball.setup import Setup
@@ -109,7 +109,7 @@ class Mover:
     def __init__(self, proposer: Proposer, screen: AnyScreen | None) -> None:
         carrier, n = proposer.carrier, proposer.setup.n
         self._carrier = carrier
-        self._judge = proposer.setup.new_judge()
+        self._oracle = proposer.setup.new_oracle()
         self._screen = screen if carrier.compiled else None
         self._slow = carrier.interpreter(proposer.roundings)
         self._fast = carrier.unit(proposer.roundings, WIDTH)
@@ -127,7 +127,7 @@ class Mover:
         events = np.empty(items, np.uint8)
         length = items // max(len(states), 1)
         course = _Course(transposed(rows.W), transposed(noise), rows.void, first, length, thin, draws, events)
-        overflows_before = self._judge.overflows
+        overflows_before = self._oracle.overflows
 
         item = 0
         while item < items:
@@ -137,10 +137,10 @@ class Mover:
                 stop = min(item + 1, items)
             if item < stop:
                 item = self._carrier.run(
-                    _advance, self._slow, self._judge, states, course, item, stop, self._slow_points
+                    _advance, self._slow, self._oracle, states, course, item, stop, self._slow_points
                 )
 
-        rows.overflows["membership"] += self._judge.overflows - overflows_before
+        rows.overflows["membership"] += self._oracle.overflows - overflows_before
         for unit in (self._slow, self._fast):
             rows.overflows["Y"] += int(unit.tally[Y].sum())
             unit.tally[Y] = 0

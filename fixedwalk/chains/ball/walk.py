@@ -13,7 +13,6 @@ import numpy as np
 from fixedwalk.arithmetic.api import operand
 from fixedwalk.arithmetic.carriers.base import exact_array
 from fixedwalk.bodies.base import Body
-from fixedwalk.bodies.contains.exact import Judge
 from fixedwalk.support.checks import check_real, shown
 from fixedwalk.support.errors import InputError
 
@@ -80,14 +79,6 @@ class BallWalk:
     def extent(self) -> float:
         """An upper bound on the size of any coordinate in the body."""
         return float((np.abs([float(x) for x in self.body.center]) + self.body.reach).max()) * (1 + 2.0**-50)
-
-    @cached_property
-    def judge(self) -> Judge:
-        """The exact membership test."""
-        return Judge(self.body)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "judge"}
 
     def describe(self) -> dict[str, Any]:
         """Return the settings as plain values."""

@@ -26,11 +26,12 @@ from fixedwalk.arithmetic.simd.quick import (
     quick_rule,
     quick_sum,
 )
-from fixedwalk.bodies.contains.fast_filter import BOX, DIAGONAL, HALFSPACES, INSIDE, OUTSIDE, UNDECIDED, locates_by
+from fixedwalk.bodies.contains.screen import INSIDE, OUTSIDE, UNDECIDED, locates_by
 from fixedwalk.support.jit import inlined, jitable
 
-__all__ = ["FormatScreen"]
+__all__ = ["BOX", "DIAGONAL", "HALFSPACES", "QUADRIC", "FormatScreen"]
 
+BOX, HALFSPACES, DIAGONAL, QUADRIC = range(4)
 #: The rules, in order.
 _RESULT, _ACCUMULATOR = range(2)
 
