@@ -21,7 +21,7 @@ __all__ = ["command", "estimate_options", "estimates_from", "question_from", "qu
 
 #: What a question about estimates has that one about paths lacks.
 estimate_options = options(
-    question_option("--warmup", type=shared.COUNT, help="Steps before the averages begin.  [default: 100]"),
+    question_option("--warmup", type=shared.COUNT, help="Steps before the averages begin.  [default: until mixed]"),
     question_option("--tolerance", type=float, help="The bias allowed, in standard deviations.  [default: 0.05]"),
     question_option(
         "--quantity",
@@ -34,7 +34,9 @@ estimate_options = options(
 )
 
 question_options = options(
-    question_option("--steps", metavar="LENGTH", help="Steps to average over, like 1e4 or n^2.  [default: 200]"),
+    question_option(
+        "--steps", metavar="LENGTH", help="Steps to average over, like 1e4 or n^2.  [default: until mixed]"
+    ),
     estimate_options,
     question_option("--confidence", type=float, default=0.95, help="How sure a verdict must be."),
     question_option("--effort", type=shared.COUNT, help="The work allowed for a verdict.  [default: 2e9 to 1e11]"),

@@ -58,11 +58,6 @@ class Sample(Run):
         """The name of each coordinate of a flattened draw."""
         return coordinate_names(self.variables)
 
-    @property
-    def labels(self) -> list[str]:
-        """The headings of the coordinates in reports and files: their names, or x1, x2 and so on if none were given."""
-        return self.names if self.named else [f"x{i + 1}" for i in range(self.draws[0, 0].size)]
-
     def to_record(self) -> dict[str, Any]:
         return {name: value for name, value in self.to_dict().items() if name != "variables"}
 
@@ -87,7 +82,7 @@ class Sample(Run):
                 np.save(file, storable(self.draws), allow_pickle=False)
                 return
             length, dimension = self.draws.shape[1], self.draws[0, 0].size
-            file.write(csv_line(["chain", "draw", *self.labels], "\n"))
+            file.write(csv_line(["chain", "draw", *self.names], "\n"))
             points, spell = (self.draws.reshape(-1, dimension), exact_text if self.draws.dtype == object else repr)
             batch = max(2**16 // dimension, 1)
             for first in range(0, len(points), batch):

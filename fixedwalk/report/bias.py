@@ -11,7 +11,7 @@ import numpy as np
 from fixedwalk.report.figures import GREEN, ORANGE, RED, new_figure
 from fixedwalk.report.page import Fact, Page, PageTable
 from fixedwalk.report.runs import machine_facts, walk_fact
-from fixedwalk.report.wording import counted, number, percent, printable, round_count
+from fixedwalk.report.wording import number, percent, printable, round_count
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,10 +31,7 @@ _SLOWDOWN_NOTE = "With a slowdown of 2, an estimate would take twice the steps t
 def asked_facts(result: Asked) -> list[Fact]:
     """Describe the runs and the tolerance."""
     return [
-        (
-            "run",
-            f"averages over {counted(result.steps, 'step')}, after {result.warmup:,} of warmup; seed {result.seed}",
-        ),
+        ("run", f"averages {result.run_words}; seed {result.seed}"),
         ("tolerance", f"{result.tolerance:g} standard deviations, at {percent(result.confidence)} confidence"),
     ]
 

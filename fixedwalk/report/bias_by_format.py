@@ -24,7 +24,7 @@ def _sentence(result: BiasByFormat) -> str:
     for verdict in ("enough", "harmful", "undecided"):
         if names := [name for name, found in result.formats.items() if found.verdict == verdict]:
             clauses.append(f"{listed(names)} {'is' if len(names) == 1 else 'are'} {verdict}")
-    return f"For this chain's estimates, {'; '.join(clauses)} (measured)."
+    return f"For this chain's estimates, {'; '.join(clauses)} (measured {result.run_words})."
 
 
 def format_table(formats: Mapping[str, Bias]) -> PageTable:

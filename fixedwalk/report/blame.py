@@ -46,12 +46,12 @@ def _sentence(result: Blame) -> str:
     name = result.before.name
     parts = [_part_words(part) for part in result.parts]
     if result.status == "enough":
-        return f"{name} is enough, so nothing is to blame."
+        return f"{name} is enough, so nothing is to blame ({result.run_words})."
     if result.status == "unmended":
-        return f"{name} is not mended, as {result.reason}."
+        return f"{name} is not mended, as {result.reason} ({result.run_words})."
     if len(parts) > _NAMED:
         parts[_NAMED - 1 :] = [f"{len(parts) - _NAMED + 1} other parts"]
-    return f"{name} becomes enough with a change to {listed(parts)}."
+    return f"{name} becomes enough with a change to {listed(parts)} ({result.run_words})."
 
 
 def _mended_facts(result: Blame) -> list[Fact]:

@@ -22,9 +22,10 @@ __all__ = ["page", "plot"]
 
 def _sentence(result: EstimateBits) -> str:
     if result.measured is None:
-        return f"No width is shown to be enough for the estimates: {result.measured_cause}."
+        return f"No width is shown to be enough for the estimates: {result.measured_cause} ({result.run_words})."
     harm = "" if result.too_few is None else f", and {result.too_few} are too few"
-    return f"{result.measured} {unit(result.floating)} are enough for the estimates{harm} (measured)."
+    enough = f"{result.measured} {unit(result.floating)} are enough for the estimates"
+    return f"{enough}{harm} (measured {result.run_words})."
 
 
 def page(result: EstimateBits) -> Page:

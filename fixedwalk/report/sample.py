@@ -51,7 +51,7 @@ def _summary(values: NDArray[Any]) -> list[str]:
 def _table(result: Sample) -> PageTable:
     draws = result.draws.reshape(*result.draws.shape[:2], -1)
     dimension = draws.shape[2]
-    rows = [[label, *_summary(draws[:, :, place])] for place, label in enumerate(result.labels[:_SHOWN])]
+    rows = [[label, *_summary(draws[:, :, place])] for place, label in enumerate(result.names[:_SHOWN])]
     which = "Draws" if dimension <= _SHOWN else f"The first {_SHOWN} of {dimension:,} coordinates"
     return PageTable(["coordinate", "mean", "deviation", "least", "greatest"], rows, f"{which} (measured)")
 
@@ -71,7 +71,7 @@ def plot(result: Sample) -> Figure:
     values = result.draws.reshape(*result.draws.shape[:2], -1)[:, :, 0].astype(np.float64)
     every = max(values.shape[1] // 2000, 1)
     path.plot((np.arange(values.shape[1])[::every] + 1) * result.thin, values[:4, ::every].T, linewidth=0.6)
-    label = printable(result.labels[0])
+    label = printable(result.names[0])
     path.set_xlabel("step")
     path.set_ylabel(label, parse_math=False)
     finite = values[np.isfinite(values)]

@@ -91,7 +91,7 @@ def test_an_output_that_is_an_input_is_refused_before_the_run(cli, folder, line,
 
 def test_a_file_that_is_no_input_is_overwritten(cli, folder):
     assert cli("sample", "--body", "p.csv", "--steps", 5, "--out", "data.csv").status == 0
-    assert (folder / "data.csv").read_text().startswith("chain,draw,x1")
+    assert (folder / "data.csv").read_text().startswith("chain,draw,x[0]")
 
 
 @pytest.mark.parametrize(

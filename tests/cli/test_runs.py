@@ -85,7 +85,7 @@ def test_draws_are_saved_exactly(cli, tmp_path, bits):
         )
     assert [Fraction(x) for x in np.load(tmp_path / "d.npy").ravel().tolist()] == list(draws.flat)
     header, *lines = csv.reader((tmp_path / "d.csv").read_text().splitlines())
-    assert (header, lines[4][:2]) == (["chain", "draw", "x1", "x2"], ["1", "1"])
+    assert (header, lines[4][:2]) == (["chain", "draw", "x[0]", "x[1]"], ["1", "1"])
     assert [(float if bits < 50 else Fraction)(x) for line in lines for x in line[2:]] == list(draws.flat)
 
 

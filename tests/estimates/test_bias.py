@@ -164,12 +164,6 @@ def test_a_rare_zero_that_the_pairs_have_not_met_still_counts():
     assert fw.bias(chain, fw.Machine(format="e8m13", uniform="midpoints"), chains=64, rng=0).verdict == "enough"
 
 
-def test_ideal_runs_that_disagree_are_said_not_to_have_mixed():
-    walk = fw.Chain(lambda x, rng: x + rng.standard_normal(x.shape), [0.0])
-    assert "have not mixed" in fw.bias(walk, SINGLE, **QUICK).notes[0]
-    assert not fw.bias(fw.Chain(autoregression, [0.0]), SINGLE, **QUICK).notes
-
-
 @pytest.mark.parametrize("walk", [fw.BallWalk(fw.simplex(3)), fw.Chain(autoregression, np.zeros(600))])
 def test_threads_do_not_change_the_result(walk):
     one, two = (
@@ -212,7 +206,7 @@ def test_the_least_width_is_where_the_closed_form_puts_it():
     found = fw.required_bits(chain, template, goal="estimates", tolerance=0.015, **QUICK)
     assert (found.too_few, found.measured) == (6, 7)
     assert found.evidence.machine["formats"]["Y"] == f"Q{found.integer_bits}.7"
-    assert str(found).startswith("7 fraction bits are enough for the estimates, and 6 are too few (measured).")
+    assert str(found).startswith("7 fraction bits are enough for the estimates, and 6 are too few (measured over 200")
     assert found.plot().axes
 
 
@@ -318,7 +312,7 @@ def test_every_seed_judges_the_same_quantities():
     found = [fw.bias(chain, fw.Machine(format="float16"), chains=16, rng=seed) for seed in (1, 2)]
     first, second = (each.quantities["x[0] below 50% point"] for each in found)
     assert (first.mark, first.scale) == (second.mark, second.scale)
-    assert first.bias != second.bias
+    assert first.lower != second.lower
 
 
 def test_an_error_that_only_the_machine_meets_is_not_put_to_the_author():

@@ -41,7 +41,7 @@ CASES = {
     "constant": (
         spoiled.slow_decay(),
         fw.Machine(format="bfloat16"),
-        {"0.9985 * x": "a constant is at fault: 0.9985 becomes 1", "kept + ": "one ulp", "state": "one ulp"},
+        {"0.9985 * x": "a constant is at fault: 0.9985 becomes 1"},
     ),
     "mode": (
         fw.Chain(truncating, [0.0]),
@@ -96,7 +96,7 @@ def test_a_narrow_accumulator_is_blamed_at_its_line():
 def test_a_machine_that_is_enough_comes_back_as_it_is():
     found = fw.blame(spoiled.wide_proposals(), SINGLE, **QUICK)
     assert (found.status, found.parts, found.machine) == ("enough", (), SINGLE)
-    assert str(found).startswith("float32 is enough, so nothing is to blame.")
+    assert str(found).startswith("float32 is enough, so nothing is to blame (over 200 steps of a mixed chain")
 
 
 def test_where_no_width_helps_it_says_so():

@@ -108,10 +108,13 @@ class Truth(NamedTuple):
 
 def truth(chain, machine, found, runs):
     """Measure the quantities that `found` judged, on independent runs."""
-    marks = np.array([quantity.mark for quantity in found.quantities.values()]).reshape(chain.dimension, 5)
+    marks = np.array([quantity.mark for quantity in found.quantities.values()]).reshape(-1, 5)
     unit = np.array([quantity.scale for quantity in found.quantities.values()])[::5]
+    # A coordinate's name, or a contrast's, is its formula.
+    formulas = [compile(name.replace("−", "-").replace("·", "*"), "", "eval") for name in list(found.quantities)[::5]]
 
-    def statistics(x):
+    def statistics(states):
+        x = np.column_stack([eval(formula, {"x": states.T}) for formula in formulas])
         z = (x - marks[:, 1]) / unit
         return np.hstack([z, z * z, *(x <= marks[:, k] for k in (2, 3, 4))])
 

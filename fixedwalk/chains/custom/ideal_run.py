@@ -155,6 +155,13 @@ class IdealRun:
         """Tell which coordinates moved in any chain."""
         return np.asarray(self.mean_move > 0)
 
+    def converges(self) -> NDArray[np.bool_]:
+        """Tell which coordinates had a spread that has sunk into the noise, or is still falling fast at the end."""
+        looks = self._runs[:2][-1].later[-2:]
+        widest = np.max([look.width for run in self._runs for look in run.later], axis=0)
+        falling = looks[-1].width <= np.maximum(looks[0].width / 4, np.finfo(float).tiny)
+        return np.asarray(falling & (widest > looks[-1].noise) & self.moved())
+
     def least_share_moved(self, steps: int, confidence: float) -> Floats:
         """Return a lower confidence limit on each coordinate's chance of moving within so many steps."""
         limits = []

@@ -72,7 +72,7 @@ def bias(
     - ``harmful``: some bias or variance is shown to be beyond that, or runs freeze or cease to be finite;
     - ``undecided``: neither, once the effort is spent.
 
-    The intervals are asymptotic. Nothing is claimed about a longer run.
+    The intervals are asymptotic. The result's sentence names the run.
 
     Parameters
     ----------
@@ -82,13 +82,15 @@ def bias(
         With none, each named floating-point format is judged, and the result has `formats`. A live generator feeds the
         machine's runs in order, and the ideal side then has random numbers of its own.
     warmup, steps
-        By default 100 and 200. If neither is given and steps are slow, both are cut, as far as 5 and 20.
+        With neither, they begin at 100 and 200, and double until the ideal chain has mixed. If it does not, no machine
+        is enough. With either, the verdict is about just that run, and the other is 100 or 200.
     tolerance
         The bias allowed, in ideal standard deviations. 0.05 is the Monte Carlo error of 400 effective draws.
     quantities
         Functions to average, by name. Each maps draws of (chain, draw, ...) to numbers of (chain, draw, ...).
     coordinates
-        Whether to judge each coordinate's mean, spread, and 5%, 50% and 95% points too.
+        Whether to judge each coordinate's mean, spread, and 5%, 50% and 95% points too, and those of
+        tight contrasts such as b − a.
     confidence
         That of the verdict, over all doublings.
     effort

@@ -43,8 +43,8 @@ class Runs:
     averages
         Those of each statistic and column.
     frozen, lost
-        Whether the state never changed after the warmup, nor in the last `_FEWEST_STILL` steps; and whether it was
-        ever not finite after the warmup.
+        Whether the state, as float64 shows it, never changed after the warmup, nor in the last `_FEWEST_STILL` steps;
+        and whether it was ever not finite after the warmup.
     kept
         Evenly spaced states after the warmup, of the first few runs.
     """
@@ -79,14 +79,14 @@ def take_runs(
     moved = np.full(count, length.total < _FEWEST_STILL)
     watched_from = min(length.warmup, length.total - _FEWEST_STILL)
     lost = np.zeros(count, bool)
-    last = np.empty((count, side.dimension), side.carrier.dtype)
+    last = np.empty((count, side.dimension))
 
     keeping = min(count, most_kept)
     each = min(length.steps, most_kept // max(keeping, 1))
     kept_steps = length.total - 1 - length.steps * np.arange(each)[::-1] // max(each, 1)
     kept = np.empty((keeping, each, side.dimension))
 
-    def note_moves(block: Block, states: Array) -> None:
+    def note_moves(block: Block, states: Floats) -> None:
         rows, skipped = block.rows, max(watched_from - block.first, 0)
         if skipped < block.count and not moved[rows].all():
             # With no step before, the first state stands in for the start.
@@ -95,10 +95,11 @@ def take_runs(
         last[rows] = states[:, -1]
 
     def look(block: Block, states: Array) -> None:
-        note_moves(block, states)
+        values = approximate(states)
+        note_moves(block, values)
         rows, skipped = block.rows, max(length.warmup - block.first, 0)
         if skipped < block.count:
-            values = approximate(states[:, skipped:])
+            values = values[:, skipped:]
             with np.errstate(all="ignore"):
                 if not np.isfinite(values.sum()):
                     lost[rows] |= ~np.isfinite(values).all(axis=(1, 2))

@@ -1,4 +1,4 @@
-"""What is watched in a run: the coordinates that a chain reports, and the user's own functions of them."""
+"""What is watched in a run: the coordinates that a chain reports, their contrasts, and the user's own functions."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.carriers.base import approximate
 from fixedwalk.chains.names import Variables, coordinate_names, variables_of
+from fixedwalk.experiments.bias.contrasts import Contrast
 from fixedwalk.experiments.bias.intervals import Floats
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
@@ -68,7 +69,7 @@ def _check_each_draw_alone(name: str, function: Callable[[Any], Any], draws: NDA
 
 
 class Columns:
-    """Maps states to real numbers, the *columns*: first the coordinates, if they are wanted, and then the functions.
+    """Maps states to real numbers, the *columns*: the coordinates and their contrasts, if wanted; then functions.
 
     Parameters
     ----------
@@ -80,7 +81,7 @@ class Columns:
     Attributes
     ----------
     names, coordinates
-        The name of each column, and how many of them are coordinates.
+        The name of each column, and how many of them are coordinates or contrasts.
     """
 
     def __init__(
@@ -93,6 +94,7 @@ class Columns:
     ) -> None:
         self._to_user = to_user
         self._functions = functions
+        self.contrasts: list[Contrast] = []
         with np.errstate(all="ignore"):
             draws = self._draws(states)
             shapes = {}
@@ -103,6 +105,12 @@ class Columns:
         reported = coordinate_names(variables_of(names, draws.shape[2:])) if coordinates else []
         self.coordinates = len(reported)
         self.names = [*reported, *coordinate_names(shapes)]
+
+    def add_contrasts(self, contrasts: list[Contrast]) -> None:
+        """Put some after the coordinates. It can be done once."""
+        self.contrasts = contrasts
+        self.names[self.coordinates : self.coordinates] = [contrast.name(self.names) for contrast in contrasts]
+        self.coordinates += len(contrasts)
 
     def _draws(self, states: Floats) -> NDArray[Any]:
         draws = self._to_user(states)
@@ -119,7 +127,8 @@ class Columns:
         with TRACING, np.errstate(all="ignore"):
             draws = self._draws(states)
             parts = [_called(name, function, draws) for name, function in self._functions.items()]
-        if self.coordinates:
-            parts.insert(0, draws)
+            if self.coordinates:
+                flat = draws.reshape(*states.shape[:2], -1)
+                parts[:0] = [flat, *(flat[:, :, places] @ weights for places, weights, _ in self.contrasts)]
         parts = [part.reshape(*states.shape[:2], -1) for part in parts]
         return np.ascontiguousarray(parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2), np.float64)

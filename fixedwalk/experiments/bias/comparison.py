@@ -96,6 +96,8 @@ class Comparison:
         self.quantities = quantities = quantities.with_rare_events(implemented.averages, ideal.averages, steps)
         self.implemented = implemented
         self.ideal = ideal
+        # Where the ideal chain has converged, a run does right to stand still.
+        self._frozen_alone = implemented.frozen & ~ideal.frozen & ~quantities.constant.all()
         count = len(quantities)
         # Harm is sought in each bias, in each variance, and in frozen runs.
         self._joint_rate = self.error_rate / (2 * count + 1)
@@ -139,7 +141,7 @@ class Comparison:
         """Whether runs are shown to freeze on the machine alone over twice as often as on the ideal side."""
         from scipy.special import bdtrc
 
-        only_ours = int((self.implemented.frozen & ~self.ideal.frozen).sum())
+        only_ours = int(self._frozen_alone.sum())
         theirs = int(self.ideal.frozen.sum())
         chance = bdtrc(only_ours - 1, only_ours + theirs, _MOST_FREEZING / (_MOST_FREEZING + 1))
         return only_ours > 0 and bool(chance <= self._joint_rate)
@@ -147,7 +149,7 @@ class Comparison:
     @property
     def may_freeze(self) -> bool:
         """Whether some run has frozen on the machine, and none on the ideal side."""
-        return bool(self.implemented.frozen.any() and not self.ideal.frozen.any())
+        return bool(self._frozen_alone.any() and not self.ideal.frozen.any())
 
     @property
     def suspect(self) -> bool:

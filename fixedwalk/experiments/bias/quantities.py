@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.experiments.bias.columns import Columns
+from fixedwalk.experiments.bias.contrasts import Contrast, tight_contrasts
 from fixedwalk.experiments.bias.intervals import Floats
 from fixedwalk.experiments.bias.scales import NOTHING, find_scales
 from fixedwalk.experiments.kinds.base import Units
@@ -83,16 +84,16 @@ class Quantities:
     ----------
     statistic, column, name, deviation
         For each quantity, what it is, and its ideal standard deviation in the units of `standard`.
+    found
+        What the pilot showed of each column.
     constant
         Whether each column is constant on the ideal side. Its scale is then the size of its value.
     """
 
     def __init__(self, columns: Columns, states: Floats, values: Floats, units: Units) -> None:
         self.columns = columns
-        found = find_scales(columns, states, values, units)
+        self.found = found = find_scales(columns, states, values, units)
         self.constant = found.constant
-        self._unvaried = found.unvaried
-        self._only_jumps = found.only_jumps
 
         standardised = (values.reshape(-1, values.shape[2]) - found.centres) / found.scales
         self.standard = Standard(found.centres, found.scales, _points(standardised))
@@ -128,19 +129,31 @@ class Quantities:
             raise InputError(f"{count} quantities are called {shown(repeated)}; give yours another name.")
         return given
 
+    def tight_contrasts(self, values: Floats) -> list[Contrast]:
+        """Find those of the random coordinates, from the pilot's columns."""
+        found = self.found
+        random = np.flatnonzero(found.random[: self.columns.coordinates])
+        if len(random) < 2:
+            return []
+        spreads = found.across_runs[random]
+        standardised = (values[:, :, random] - found.centres[random]) / spreads
+        with np.errstate(all="ignore"):
+            return list(tight_contrasts(standardised, random, spreads, found.noise[random] / spreads))
+
     def with_rare_events(self, implemented: Floats, ideal: Floats, steps: int) -> Quantities:
         """Give a scale to each column that never varied in the pilot, and has in these runs' averages.
 
         It is the spread that the ideal runs show. Where only the machine's have jumped, it is that of one such jump
         among all the ideal draws.
         """
-        if not self._unvaried.any():
+        unvaried, only_jumps = self.found.unvaried, self.found.only_jumps
+        if not unvaried.any():
             return self
         with np.errstate(all="ignore"):
             spreads = np.sqrt(ideal[:, SQUARE].mean(axis=0))
             jumps = implemented[:, SQUARE].sum(axis=0) / np.abs(implemented[:, MEAN]).sum(axis=0)
-        seen = self._unvaried & (spreads > np.where(self._only_jumps, 0.0, NOTHING))
-        jumped = self._unvaried & self._only_jumps & np.isfinite(jumps) & (jumps > 0)
+        seen = unvaried & (spreads > np.where(only_jumps, 0.0, NOTHING))
+        jumped = unvaried & only_jumps & np.isfinite(jumps) & (jumps > 0)
         deviations = np.where(seen, spreads, jumps / np.sqrt(len(ideal) * steps))
 
         rescaled = copy.copy(self)

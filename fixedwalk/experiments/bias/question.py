@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,9 +18,8 @@ __all__ = ["DEFAULT_TOLERANCE", "MOST_EFFORT", "Question", "check_question"]
 DEFAULT_TOLERANCE = 0.05
 
 _USUAL_LENGTH = Length(warmup=100, steps=200)
-#: Slow steps get the first of these lengths at which `_FEWEST_AFFORDED` pairs fit into the effort, or else the last.
-_LENGTHS = (_USUAL_LENGTH, Length(50, 100), Length(10, 50), Length(5, 20))
-_FEWEST_AFFORDED = 512
+#: A default run doubles only while so many pairs of it fit into the effort, and by default only to so many steps.
+_FEWEST_AFFORDED, _LONGEST = 128, 2**19
 #: Without a stated effort, a verdict may take what so many pairs cost, within these limits.
 _USUAL_PAIRS, _LEAST_EFFORT, MOST_EFFORT = 2**14, 2e9, 1e11
 #: The intervals mean little for fewer pairs.
@@ -28,7 +28,7 @@ _FEWEST_PAIRS = 16
 
 @dataclass(frozen=True, kw_only=True)
 class Question:
-    """The checked options of `bias`. None stands for a default that depends on the chain's cost."""
+    """The checked options of `bias`. None stands for a default that depends on the chain."""
 
     warmup: int | None
     steps: int | None
@@ -43,17 +43,22 @@ class Question:
         """Return the work that one verdict may take."""
         return self.effort or min(max(_USUAL_PAIRS * pair_cost, _LEAST_EFFORT), MOST_EFFORT)
 
-    def length(self, step_cost: float) -> Length:
-        """Return the run's length, given the cost of one step of a pair. Only a length left open is shortened."""
-        usual = _USUAL_LENGTH
-        if self.warmup is None and self.steps is None:
-            affordable = (self.effort or MOST_EFFORT) / (_FEWEST_AFFORDED * step_cost)
-            return next((length for length in _LENGTHS if length.total <= affordable), _LENGTHS[-1])
-        return Length(usual.warmup if self.warmup is None else self.warmup, self.steps or usual.steps)
+    @property
+    def describes_run(self) -> bool:
+        """Whether the user has said which run to judge. Otherwise it is one that has mixed."""
+        return self.warmup is not None or self.steps is not None
 
-    def shortened(self, length: Length) -> bool:
-        """Tell whether a length is a default that was cut for its cost."""
-        return self.steps is None and length.steps < _USUAL_LENGTH.steps
+    def lengths(self, step_cost: float) -> Iterator[Length]:
+        """Yield the runs to try, given the cost of one step of a pair. The first is tried whatever it costs."""
+        usual = _USUAL_LENGTH
+        length = Length(usual.warmup if self.warmup is None else self.warmup, self.steps or usual.steps)
+        yield length
+        longest = self.effort_for(usual.total * step_cost) / (_FEWEST_AFFORDED * step_cost)
+        if self.effort is None:
+            longest = min(longest, _LONGEST)
+        while not self.describes_run and 2 * length.total <= min(longest, MAX_STEPS):
+            length = Length(2 * length.warmup, 2 * length.steps)
+            yield length
 
 
 def check_question(

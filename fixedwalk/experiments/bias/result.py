@@ -61,15 +61,25 @@ class Quantity:
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Asked(Result):
-    """The question that a result about estimates answers. Passing `seed` as ``rng=`` repeats it."""
+    """The question that a result about estimates answers. Passing `seed` as ``rng=`` repeats it.
+
+    The run is `mixed` if the user described none, and the ideal chain mixed in this one.
+    """
 
     warmup: int
     steps: int
+    mixed: bool
     tolerance: float
     confidence: float
     walk: Mapping[str, Any]
     seed: int
     notes: tuple[str, ...]
+
+    @property
+    def run_words(self) -> str:
+        """The run that was judged, as a phrase."""
+        steps = "1 step" if self.steps == 1 else f"{self.steps:,} steps"
+        return f"over {steps}{' of a mixed chain' if self.mixed else ''}, after {self.warmup:,} of warmup"
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -123,8 +133,8 @@ class Bias(Asked):
 
     @property
     def sentence(self) -> str:
-        """The verdict and its reason."""
-        return f"{self.name} is {self.verdict}: {self.reason}."
+        """The verdict, its reason, and the run that it is about."""
+        return f"{self.name} is {self.verdict}: {self.reason} ({self.run_words})."
 
     def to_record(self) -> dict[str, Any]:
         own = {name: self.quantities[name] for name in self.functions}
@@ -184,7 +194,7 @@ def _measured_fields(found: Judgement, comparison: Comparison, steps: int) -> di
     quantities, ours, theirs = comparison.quantities, comparison.implemented, comparison.ideal
     worst = worst_quantity(comparison)
     column = quantities.column[worst]
-    more = comparison.pairs_to_settle() - comparison.pairs if comparison.verdict == "undecided" else math.inf
+    more = math.inf if found.doubt else comparison.pairs_to_settle() - comparison.pairs
     return {
         "worst": quantities.name[worst],
         "worst_bias": float(comparison.bias.values[worst]),
@@ -211,19 +221,14 @@ def _measured_fields(found: Judgement, comparison: Comparison, steps: int) -> di
 def asked_fields(study: Study, machine: Machine, notes: list[str]) -> dict[str, Any]:
     """Return the fields of `Asked`."""
     question, length = study.question, study.length
-    all_notes = list(study.pilot.notes)
-    if question.shortened(length):
-        all_notes.append(
-            f"Steps are slow, so runs were cut to {length.warmup} steps of warmup and {length.steps} more. "
-            "Give warmup and steps to ask about longer ones."
-        )
     return {
         **length._asdict(),
+        "mixed": study.pilot.mixed,
         "tolerance": question.tolerance,
         "confidence": question.confidence,
         "walk": study.kind.engine(machine).describe()["walk"],
         "seed": study.job.seed,
-        "notes": [*all_notes, *notes],
+        "notes": [*study.pilot.notes, *notes],
     }
 
 

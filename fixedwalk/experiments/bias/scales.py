@@ -12,7 +12,7 @@ from fixedwalk.experiments.bias.columns import Columns
 from fixedwalk.experiments.bias.intervals import Floats
 from fixedwalk.experiments.kinds.base import Units
 
-__all__ = ["FINEST_SPREAD", "NOTHING", "Scales", "find_scales"]
+__all__ = ["FINEST_SPREAD", "NOTHING", "Scales", "centred", "find_scales"]
 
 Flags: TypeAlias = NDArray[np.bool_]
 
@@ -35,6 +35,8 @@ class Scales:
     ----------
     centres, scales, across_runs
         The ideal mean; the standard deviation, or a constant's size; and the spread across runs at equal steps.
+    noise
+        The spread that float64's rounding alone could give it.
     constant, random
         Whether it is constant, and whether it differs from run to run. A schedule that keeps changing is neither.
     unvaried, only_jumps
@@ -44,6 +46,7 @@ class Scales:
     centres: Floats
     scales: Floats
     across_runs: Floats
+    noise: Floats
     constant: Flags
     random: Flags
     unvaried: Flags
@@ -65,15 +68,15 @@ def _responses(columns: Columns, states: Floats, values: Floats, moves: Floats) 
     return np.nan_to_num(changes, posinf=0.0, neginf=0.0).reshape(-1, values.shape[2]) / _NUDGE
 
 
-def _centred(values: Floats) -> Floats:
+def centred(values: Floats) -> Floats:
     """Subtract the mean along the first axis. Equal values give exactly zero."""
     offsets = values - values[0]
     return np.asarray(offsets - (offsets / len(values)).sum(axis=0))
 
 
-def _inputs(columns: Columns, states: Floats, values: Floats) -> tuple[Floats, Flags]:
+def _inputs(columns: Columns, states: Floats, values: Floats, units: Units) -> tuple[Floats, Flags]:
     """Return the size of the values from which each column is computed, and whether it changes only by jumps."""
-    responses = _responses(columns, states, values, states)
+    responses = _responses(columns, states, values, np.maximum(np.abs(states), units.zeros))
     only_jumps = np.median(np.abs(responses), axis=0) == 0
     only_jumps[: columns.coordinates] = False
     return _root_mean_square(responses), only_jumps
@@ -84,23 +87,23 @@ def find_scales(columns: Columns, states: Floats, values: Floats, units: Units) 
     flat = values.reshape(-1, values.shape[2])
     centres = flat[0] + (flat / len(flat) - flat[0] / len(flat)).sum(axis=0)
     spreads = _root_mean_square(flat - centres)
-    across_runs = _root_mean_square(_centred(values).reshape(flat.shape))
+    across_runs = _root_mean_square(centred(values).reshape(flat.shape))
 
     if units.whole:  # Such states are exact, and cannot be nudged.
         inputs, only_jumps = np.abs(centres), np.ones(len(centres), bool)
     else:
-        inputs, only_jumps = _inputs(columns, states, values)
+        inputs, only_jumps = _inputs(columns, states, values, units)
     noise = FINEST_SPREAD * np.maximum(inputs, np.abs(centres))
     constant = spreads <= noise
     random = across_runs > noise
 
     # A value that cancels to zero is compared at the size of what cancels, unless a nudge only made it jump.
-    inputs = np.where(spreads > 0, inputs, np.minimum(inputs, 1.0))
+    inputs = np.where((spreads == 0) & only_jumps, np.minimum(inputs, 1.0), inputs)
     sizes = np.where(np.abs(centres) > NOTHING * inputs, np.abs(centres), inputs)
 
     # A coordinate that stands still is compared in the state's own units.
     if units.reported and columns.coordinates:
-        still = np.flatnonzero(~units.moving & (spreads[: columns.coordinates] < NOTHING * units.spreads))
+        still = np.flatnonzero(~units.moving & (spreads[: len(units.moving)] < NOTHING * units.spreads))
         constant[still] = True
         sizes[still] = units.spreads[still]
 
@@ -116,6 +119,7 @@ def find_scales(columns: Columns, states: Floats, values: Floats, units: Units) 
         centres=centres,
         scales=np.where(constant, np.where(sizes > 0, sizes, 1.0), spreads),
         across_runs=across_runs,
+        noise=noise,
         constant=constant,
         random=random & ~constant,
         unvaried=spreads == 0,

@@ -16,14 +16,14 @@ from fixedwalk.chains.blocks import Job
 from fixedwalk.chains.engine import Engine
 from fixedwalk.chains.machine import Machine
 from fixedwalk.chains.sides import Side
-from fixedwalk.experiments.bias.averages import Length, Runs, take_runs
+from fixedwalk.experiments.bias.averages import Runs, take_runs
 from fixedwalk.experiments.bias.comparison import Comparison, Limits
 from fixedwalk.experiments.bias.intervals import NEGLIGIBLE_VARIANCE
 from fixedwalk.experiments.bias.pilot import run_pilot
 from fixedwalk.experiments.bias.quantities import STATISTICS, Quantities
 from fixedwalk.experiments.bias.question import MOST_EFFORT, Question
 from fixedwalk.experiments.bias.rare_draws import Provoked, provoking
-from fixedwalk.experiments.kinds.base import Horizon, Kind, Stuck
+from fixedwalk.experiments.kinds.base import Kind, Stuck
 from fixedwalk.experiments.runs import derived_seed
 from fixedwalk.support.checks import check_memory
 from fixedwalk.support.errors import FormatOverflowError, StepError
@@ -45,8 +45,6 @@ _FINEST_MARGIN, _SEARCH_MARGIN = 1 / 16, 1 / 3
 #: The pilot sets the quantities. On a coarse grid a share's bias depends on just where its point lies, so every seed
 #: must get the same points.
 _PILOT_SEED = derived_seed(0, "pilot")
-#: The work that goes into finding the units of the state.
-_UNITS_WORK = 2e7
 #: A machine is slow if a pair costs so many times the template's. Two words cost up to 16 times one, gmpy2 far more.
 _SLOW = 32
 #: A search that lacks effort may raise it once, so many times.
@@ -117,13 +115,12 @@ class Study:
         self.job = job
         self.effort_factor = 1.0
         self._template = template
-        self.length: Length = question.length(2 * kind.ideal_sides(None, job.reference)[0].cost)
-        self.kind = kind.over(Horizon(steps=self.length.total, work=_UNITS_WORK, scaled=False))
         self._spent: list[float] = []
         self._seed = job.seed
         self._ideal: dict[tuple[int, int, int], Runs] = {}
         pilot_job = dataclasses.replace(self.job_for("pilot"), seed=_PILOT_SEED)
-        self.pilot = run_pilot(self.kind, kind.engine(template), pilot_job, self.length, question)
+        self.pilot = run_pilot(kind, kind.engine(template), pilot_job, question)
+        self.kind, self.length = self.pilot.kind, self.pilot.length
 
     @property
     def work(self) -> float:
@@ -225,11 +222,17 @@ class Study:
             sides = quantities.judged(averages), quantities.judged(ideal.averages[:count])
             return Provoked.of(*sides, factor, NEGLIGIBLE_VARIANCE / self.length.steps)
 
+    def _stuck(self, engine: Engine, runs: Runs) -> Stuck | None:
+        """A coordinate that is zero but for rounding need not move."""
+        moves = runs.activity.coordinate_moves + np.greater(self.pilot.zeros, 0)
+        activity = dataclasses.replace(runs.activity, coordinate_moves=moves)
+        return self.kind.stuck(engine, activity, (len(runs), self.length.total), trial=False)
+
     def judge(self, machine: Machine, *, effort_share: float = 1.0, error_share: float = 1.0) -> Judgement:
         """Double the pairs until there is a verdict, with shares of the question's effort and of its error rate."""
         engine, quantities = self.kind.engine(machine), self.pilot.quantities
         if quantities is None:
-            return Judgement(engine, doubt=self.pilot.fault)
+            return Judgement(engine, doubt=self.pilot.doubt)
         question, side, ideal = self.question, Side.of(engine), self.ideal_side(machine)
         error_rate = (1 - question.confidence) * error_share
         ours: list[Runs] = []
@@ -254,9 +257,10 @@ class Study:
             limits = Limits(self.length.steps, question.tolerance, error_rate)
             implemented = Runs.joined(ours)
             comparison = Comparison(quantities, implemented, Runs.joined(theirs), limits, provoked)
-            stuck = self.kind.stuck(engine, implemented.activity, (len(implemented), self.length.total), trial=False)
-            found = Judgement(engine, comparison, ideal.carrier.name, stuck=stuck, doubt=self.pilot.blind_spot)
-            if stuck or comparison.verdict != "undecided":
+            stuck = self._stuck(engine, implemented)
+            found = Judgement(engine, comparison, ideal.carrier.name, stuck=stuck, doubt=self.pilot.doubt)
+            # Where only harm can be shown, more pairs are taken only if some estimate points to it.
+            if stuck or comparison.verdict != "undecided" or (found.doubt and comparison.room > 0):
                 break
         return found
 

@@ -92,6 +92,8 @@ class _Search:
         for high in filter(self.affords, self.ladder):
             if self.verdict(high) == "enough":
                 break
+            if self._study.pilot.doubt and self.verdict(high) != "harmful":
+                return None
             low = high
         else:
             return None
@@ -125,7 +127,7 @@ def _measured(study: Study, search: _Search) -> tuple[int | None, Judgement]:
     candidate = search.least_enough()
     if candidate is None:
         widest = max(search.tried)
-        if study.pilot.fault or search.verdict(widest) == "harmful":
+        if study.pilot.doubt or search.verdict(widest) == "harmful":
             return None, search.tried[widest]
         # The search may only have lacked effort, so the narrowest width above all harm gets the whole of it.
         candidate = min(width for width in search.tried if width > (search.greatest_harmful(None) or 0))
@@ -156,7 +158,7 @@ def bits_for_estimates(study: Study, template: Machine, *, brief: bool) -> Estim
     engine = study.kind.engine(template) if measured is None else judgement.engine
     fixed = [format.integer_bits for format in engine.formats.values() if isinstance(format, FixedFormat)]
     floating = isinstance(template.format, FloatFormat)
-    cause = None if measured is not None else study.pilot.fault or _why_no_width(search, judgement, evidence)
+    cause = None if measured is not None else study.pilot.doubt or _why_no_width(search, judgement, evidence)
     return EstimateBits(
         **asked_fields(study, template, []),
         measured=measured,

@@ -193,7 +193,7 @@ def blame(
     fields: dict[str, Any]
     if given.verdict == "enough":
         fields = {"status": "enough", "machine": machine, "settings": _settings(machine)}
-    elif doubt := study.pilot.fault or study.pilot.blind_spot:
+    elif doubt := study.pilot.doubt:
         fields = {"status": "unmended", "reason": f"no width can be shown to help, because {doubt}"}
     else:
         fields = _mend(study, machine, given)

@@ -55,6 +55,7 @@ class LocalErrors:
         self.right = side.step(self._seed, self.states)[0]
 
     def _choose_states(self, study: Study, given: Judgement, count: int) -> Floats:
+        assert study.pilot.states is not None
         pools = [study.pilot.states.reshape(-1, len(self._spreads))]
         if given.comparison is not None:
             # A machine may go where the ideal chain does not, or never leave its start.

@@ -60,6 +60,8 @@ class Units(NamedTuple):
     #: Whether the entries are integers, and whether draws are just these entries.
     whole: bool
     reported: bool
+    #: The size at which to see each entry that is zero but for rounding, and 0 for the others.
+    zeros: NDArray[np.float64] | float = 0.0
 
 
 def black_boxes(machine: Machine) -> dict[str, BlackBox]:

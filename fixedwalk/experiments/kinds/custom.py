@@ -88,7 +88,10 @@ class CustomKind(Kind):
 
     def state_units(self) -> Units:
         whole = self._survey.dtype.kind != "f"
-        return Units(self._ideal.units[STATE], self._ideal.moved(), whole, reported=self.walk.output is None)
+        ideal = self._ideal
+        # What is left of a converging coordinate's spread is no unit.
+        spreads = np.where(ideal.converges(), ideal.mean_move, ideal.units[STATE])
+        return Units(spreads, ideal.moved(), whole, reported=self.walk.output is None)
 
     def operations(self, narrow: Machine, wide: Machine, seed: int, states: NDArray[np.float64]) -> list[Operation]:
         return compare_operations(self.engine(narrow), self.engine(wide), seed, states)
