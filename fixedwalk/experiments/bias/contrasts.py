@@ -103,7 +103,7 @@ def tight_contrasts(values: Floats, coordinates: Places, spreads: Floats, noise:
     count = len(coordinates)
     at_equal_steps = values - values.mean(axis=0)
     fitted, held = at_equal_steps[::2].reshape(-1, count), at_equal_steps[1::2].reshape(-1, count)
-    factor = np.linalg.qr(fitted / np.sqrt(len(fitted)), mode="r")
+    factor = np.asarray(np.linalg.qr(fitted / np.sqrt(len(fitted)), mode="r"))
     most_terms = min(len(fitted) // 4, max(_TERMS // count, _FEWEST_TERMS))
 
     free = np.ones(count, bool)
