@@ -19,7 +19,7 @@ from fixedwalk.bodies.exact.matrices import Budget, Inequalities, Matrix
 from fixedwalk.bodies.numbers import EPSILON, Exacts, Floats, exacts, exponent, floats, on_grid
 
 __all__ = [
-    "Frame",
+    "RoundFrame",
     "find_frame",
     "largest_ball",
     "largest_ellipsoid",
@@ -34,7 +34,7 @@ _ERROR = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class RoundFrame:
     """A polytope as ``G @ z <= 1``, where ``x = origin + axes @ z``.
 
     The columns of G are nearly orthonormal and nearly sum to zero. For z inside, the entries of G @ z are
@@ -101,7 +101,7 @@ def _relative_rows(rows: Inequalities, slacks: Exacts, axes: Matrix, budget: Bud
     return Matrix(rows.A.integers, 1 / (slacks * rows.A.powers)).times(axes, budget).floats()
 
 
-def find_frame(rows: Inequalities, inside: Exacts, budget: Budget) -> Iterator[Frame | Exacts]:
+def find_frame(rows: Inequalities, inside: Exacts, budget: Budget) -> Iterator[RoundFrame | Exacts]:
     """Yield the point reached in each round, and last the frame. An unbounded polyhedron has none."""
     n = rows.dimension
     origin, slacks = inside, rows.slacks(inside)
@@ -124,7 +124,7 @@ def find_frame(rows: Inequalities, inside: Exacts, budget: Budget) -> Iterator[F
         yield origin
     else:
         return
-    yield Frame(origin, axes, G, slacks)
+    yield RoundFrame(origin, axes, G, slacks)
 
 
 def shortened(W: Floats, bits: int = 52) -> Matrix:
@@ -142,7 +142,7 @@ def _corrected(G: Floats, directions: Floats, multipliers: Floats) -> Floats:
     return np.asarray(multipliers)
 
 
-def _upper_bounds(frame: Frame, directions: Floats, multipliers: Floats) -> Floats:
+def _upper_bounds(frame: RoundFrame, directions: Floats, multipliers: Floats) -> Floats:
     """Turn rough multipliers into proved bounds on ``direction @ z``, for directions of norm about 1."""
     G = frame.G
     multipliers = _corrected(G, directions, multipliers)
@@ -162,7 +162,7 @@ def _rough_multipliers(G: Floats, directions: Floats) -> Floats:
     return np.asarray(np.maximum(state - shrink, 0), np.float64)
 
 
-def support(frame: Frame, directions: Floats) -> Floats:
+def support(frame: RoundFrame, directions: Floats) -> Floats:
     """Return a proved upper bound on ``direction @ z`` over the polytope, for each row of `directions`.
 
     It is within 1% where one linear program each is affordable, and otherwise within a small factor.
@@ -183,7 +183,7 @@ def support(frame: Frame, directions: Floats) -> Floats:
     return np.asarray(bounds * sizes)
 
 
-def longest_chord(frame: Frame, directions: Floats) -> float:
+def longest_chord(frame: RoundFrame, directions: Floats) -> float:
     """Estimate the diameter from below: find the two ends in each direction, turn to them, and repeat."""
     axes, longest = frame.axes.floats(), 0.0
     for _ in range(3 if frame.G.size * len(axes) < 1e8 else 1):
@@ -199,7 +199,7 @@ def longest_chord(frame: Frame, directions: Floats) -> float:
     return longest
 
 
-def largest_ball(rows: Inequalities, frame: Frame) -> tuple[Exacts, float, float]:
+def largest_ball(rows: Inequalities, frame: RoundFrame) -> tuple[Exacts, float, float]:
     """Return the dyadic centre and the radius of a ball inside, and a bound on any other's radius."""
     m, n = frame.G.shape
     norms = np.linalg.norm(rows.A.units, axis=1)

@@ -14,7 +14,7 @@ from gmpy2 import mpq
 from numpy.typing import ArrayLike, NDArray
 
 from fixedwalk.bodies.base import Body, Exact, digest_of
-from fixedwalk.bodies.exact.affine_hull import Empty, Hull, affine_hull
+from fixedwalk.bodies.exact.affine_hull import AffineHull, Empty, affine_hull
 from fixedwalk.bodies.exact.matrices import Budget, Inequalities, Matrix, TooMuchWork
 from fixedwalk.bodies.frames import shortened
 from fixedwalk.bodies.mapped import Chart, Mapped
@@ -150,7 +150,7 @@ def _check_independent(equations: Inequalities, name: str, rank: int) -> None:
         )
 
 
-def _hull(rows: Inequalities, equations: Inequalities, name: str, budget: Budget) -> Hull:
+def _hull(rows: Inequalities, equations: Inequalities, name: str, budget: Budget) -> AffineHull:
     try:
         hull = affine_hull(rows, equations, budget)
     except Empty:

@@ -14,7 +14,7 @@ from fixedwalk.bodies.exact.affine_hull import has_ray
 from fixedwalk.bodies.exact.matrices import Budget, Inequalities, Matrix, TooMuchWork
 from fixedwalk.bodies.exact.start_points import POOL_BITS, pick, plan_for, polytope_pool
 from fixedwalk.bodies.frames import (
-    Frame,
+    RoundFrame,
     find_frame,
     largest_ball,
     largest_ellipsoid,
@@ -63,12 +63,12 @@ def _as_box(rows: Inequalities, name: str) -> Box | None:
     return Box(low, high, name=name)
 
 
-def _frame(rows: Inequalities, inside: Exacts, name: str, budget: Budget) -> Frame:
+def _frame(rows: Inequalities, inside: Exacts, name: str, budget: Budget) -> RoundFrame:
     if len(rows) <= rows.dimension:
         raise _unbounded(name)
     bounded = False
     for attempt, frame in enumerate(find_frame(rows, inside, budget)):
-        if isinstance(frame, Frame):
+        if isinstance(frame, RoundFrame):
             return frame
         if (frame != inside).any() and (rows.A.dot(frame - inside) <= 0).all():
             raise _unbounded(name)
@@ -92,10 +92,10 @@ def middle_of(rows: Inequalities, inside: Exacts, name: str, budget: Budget) -> 
 
 class _Solid(FrozenBody):
     _rows: Inequalities
-    _frame: Frame
+    _frame: RoundFrame
     spread_bits = POOL_BITS
 
-    def __init__(self, rows: Inequalities, frame: Frame, name: str) -> None:
+    def __init__(self, rows: Inequalities, frame: RoundFrame, name: str) -> None:
         check_sizes(name, min(frame.slacks) * len(rows), max(np.abs(frame.origin).max(), frame.axes.sizes.max()))
         center, inradius, at_most = largest_ball(rows, frame)
         check_sizes(name, inradius, 0)

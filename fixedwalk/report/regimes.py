@@ -11,12 +11,12 @@ from fixedwalk.report.wording import at_least, listed, number
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from fixedwalk.theory.regimes import Family, Regimes
+    from fixedwalk.theory.regimes import RegimeFamily, Regimes
 
 __all__ = ["page", "plot"]
 
 
-def _rate(family: Family, time: str = "τ") -> str:
+def _rate(family: RegimeFamily, time: str = "τ") -> str:
     return f"2^({family.slope:.2f}{time})" if family.exponential else f"{time}^{family.slope:.2f}"
 
 
@@ -25,7 +25,7 @@ def _answer(result: Regimes) -> str:
     return f"As the mixing time t grows, the step error that does harm falls like {listed(rates)} (computed)."
 
 
-def _table(name: str, family: Family) -> PageTable:
+def _table(name: str, family: RegimeFamily) -> PageTable:
     columns = ["size", "τ", "C", "δ", "gap", "harmful δ (computed)", "allowed δ (proved)"]
     rows = []
     for member in family.members:

@@ -25,7 +25,7 @@ from fixedwalk.samplers.tables import Table
 from fixedwalk.samplers.uniform import Grid, Midpoints, ModuloBias, Tilted
 from fixedwalk.theory.roundoff import Real, power
 
-__all__ = ["DEEPEST", "Accuracy", "Profile", "least", "normal_tail", "profile_of"]
+__all__ = ["DEEPEST", "Accuracy", "AccuracyCurve", "accuracy_curve", "least", "normal_tail"]
 
 #: The normal's tail beyond this is below 2**-10000, and so below the error of any format or sampler.
 DEEPEST = 120.0
@@ -41,7 +41,7 @@ class Accuracy(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Profile:
+class AccuracyCurve:
     """A sampler's accuracies.
 
     Attributes
@@ -59,8 +59,8 @@ class Profile:
     grid: FixedFormat | None = None
 
     @staticmethod
-    def exact() -> Profile:
-        """Return the profile of a perfect sampler."""
+    def exact() -> AccuracyCurve:
+        """Return the curve of a perfect sampler."""
         return _always(0)
 
     def best(self, weight: Real) -> Accuracy:
@@ -102,12 +102,12 @@ def normal_tail(z: Real) -> Real:
     return min(8 * _density(z) / (3 * z + gmpy2.sqrt(z * z + 8)), mpfr(1))
 
 
-def _always(error: Real, grid_bits: int | None = None) -> Profile:
+def _always(error: Real, grid_bits: int | None = None) -> AccuracyCurve:
     grid = None if grid_bits is None or grid_bits > MAX_BITS else FixedFormat(64, grid_bits)
-    return Profile(lambda _: Accuracy(mpfr(error), mpfr(0)), grid=grid)
+    return AccuracyCurve(lambda _: Accuracy(mpfr(error), mpfr(0)), grid=grid)
 
 
-def _inverse_cdf(sampler: InverseCDF) -> Profile:
+def _inverse_cdf(sampler: InverseCDF) -> AccuracyCurve:
     half = power(-sampler.width - 1)
 
     def at(z: float) -> Accuracy:
@@ -117,10 +117,10 @@ def _inverse_cdf(sampler: InverseCDF) -> Profile:
         lowest = _density(z) - half * (z + math.sqrt(z * z + 4)) / 2
         return Accuracy(half / lowest if lowest > 0 else mpfr("inf"), normal_tail(z))
 
-    return Profile(at)
+    return AccuracyCurve(at)
 
 
-def _box_muller(sampler: BoxMuller) -> Profile:
+def _box_muller(sampler: BoxMuller) -> AccuracyCurve:
     cell = power(-sampler.width)
 
     def at(z: float) -> Accuracy:
@@ -129,26 +129,26 @@ def _box_muller(sampler: BoxMuller) -> Profile:
         high = (low * z) ** 2 / 2
         return Accuracy(cell / (2 * low * z * (1 - high)) + math.pi * cell * z, low + high + cell)
 
-    return Profile(at, group=2)
+    return AccuracyCurve(at, group=2)
 
 
-def _distorted(sampler: Distorted) -> Profile:
+def _distorted(sampler: Distorted) -> AccuracyCurve:
     def at(z: float) -> Accuracy:
         kept = mpfr(min(z, sampler.clip or z))
         return Accuracy(z - kept + abs(mpfr(sampler.scale) - 1) * kept + abs(sampler.shift), normal_tail(z))
 
-    return Profile(at)
+    return AccuracyCurve(at)
 
 
-def _modulo(sampler: ModuloBias) -> Profile:
+def _modulo(sampler: ModuloBias) -> AccuracyCurve:
     # The CDF is furthest ahead at the last residue that comes once too often.
     modulus = sampler.modulus
     favoured = 2**sampler.bits % modulus
     return _always(mpfr(2**sampler.bits + favoured * (modulus - favoured)) / (modulus << sampler.bits))
 
 
-def _from_cells(errors: NDArray[np.float64], masses: NDArray[np.float64]) -> Profile:
-    """Return the profile of a coupling that errs by at most `errors` on cells of these `masses`."""
+def _from_cells(errors: NDArray[np.float64], masses: NDArray[np.float64]) -> AccuracyCurve:
+    """Return the curve of a coupling that errs by at most `errors` on cells of these `masses`."""
     order = np.argsort(-errors)
     errors = errors[order] * (1 + _FLOAT_SLACK) + _FLOAT_SLACK
     worse = np.append(0.0, np.cumsum(masses[order])[:-1]) * (1 + 2.0**-22) + 1e-300
@@ -157,11 +157,11 @@ def _from_cells(errors: NDArray[np.float64], masses: NDArray[np.float64]) -> Pro
         allowed = max(normal_tail(z), mpfr(1e-300))
         return Accuracy(mpfr(errors[np.searchsorted(worse, float(allowed), side="right") - 1]), allowed)
 
-    return Profile(at)
+    return AccuracyCurve(at)
 
 
 @functools.lru_cache(maxsize=16)
-def _sum_of_uniforms(sampler: SumOfUniforms) -> Profile:
+def _sum_of_uniforms(sampler: SumOfUniforms) -> AccuracyCurve:
     from scipy.special import ndtri
 
     # Both sides rise together and are symmetric, so the ends of a cell in the lower half bound the error in it.
@@ -171,21 +171,21 @@ def _sum_of_uniforms(sampler: SumOfUniforms) -> Profile:
     return _from_cells(np.maximum(ideal[1:] - values[:-1], values[1:] - ideal[:-1]), 2 * np.diff(below))
 
 
-_TABLES: weakref.WeakKeyDictionary[Table, Profile] = weakref.WeakKeyDictionary()
+_TABLES: weakref.WeakKeyDictionary[Table, AccuracyCurve] = weakref.WeakKeyDictionary()
 
 
-def _table(table: Table) -> Profile:
+def _table(table: Table) -> AccuracyCurve:
     if table not in _TABLES:
         _TABLES[table] = (_normal_table if table.law == "normal" else _uniform_table)(table)
     return _TABLES[table]
 
 
-def _uniform_table(table: Table) -> Profile:
+def _uniform_table(table: Table) -> AccuracyCurve:
     edges = np.append(0.0, table.cdf(table.values))
     return _always(np.maximum(table.values - edges[:-1], edges[1:] - table.values).max() + 2.0**-50)
 
 
-def _normal_table(table: Table) -> Profile:
+def _normal_table(table: Table) -> AccuracyCurve:
     from scipy.special import ndtri
 
     values, masses = table.values, table.probabilities
@@ -207,8 +207,8 @@ def _normal_table(table: Table) -> Profile:
     return _from_cells(np.concatenate(errors), np.concatenate([masses, -np.diff(lower_tail), -np.diff(upper_tail)]))
 
 
-_PROFILES: dict[type, Callable[[Any], Profile]] = {
-    Exact: lambda sampler: Profile.exact(),
+_CURVES: dict[type, Callable[[Any], AccuracyCurve]] = {
+    Exact: lambda sampler: AccuracyCurve.exact(),
     Rounded: lambda sampler: _always(power(-sampler.width - 1), sampler.width),
     InverseCDF: _inverse_cdf,
     BoxMuller: _box_muller,
@@ -222,10 +222,10 @@ _PROFILES: dict[type, Callable[[Any], Profile]] = {
 }
 
 
-def profile_of(sampler: Sampler) -> Profile | None:
-    """Return a sampler's profile, or None if its law is unknown. A subclass may draw otherwise, and so has none.
+def accuracy_curve(sampler: Sampler) -> AccuracyCurve | None:
+    """Return a sampler's curve, or None if its law is unknown. A subclass may draw otherwise, and so has none.
 
     A uniform sampler's accuracy is the same at every depth, and never fails.
     """
-    make = _PROFILES.get(type(sampler))
+    make = _CURVES.get(type(sampler))
     return None if make is None else make(sampler)

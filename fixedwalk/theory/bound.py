@@ -15,8 +15,8 @@ from fixedwalk.chains.ball.setup import Setup
 from fixedwalk.chains.machine import Machine, check_machine
 from fixedwalk.support.checks import check_count, check_flag, check_real
 from fixedwalk.support.results import Result
-from fixedwalk.theory.onestep import Analysis, StepBound, setup_or_reason
-from fixedwalk.theory.proposal import Proposal
+from fixedwalk.theory.onestep import StepAnalysis, StepBound, setup_or_reason
+from fixedwalk.theory.proposal import ProposalBound
 from fixedwalk.theory.roundoff import MARGIN, Real, rounded_up, working_context
 from fixedwalk.theory.whole_run import RunBound, evenness_fault, last_draw_bound, run_bound
 
@@ -120,7 +120,7 @@ def _chance(value: Real) -> float:
     return min(rounded_up(value), 1.0)
 
 
-def _row_bound(analysis: Analysis, row: str, lam: float) -> RowBound:
+def _row_bound(analysis: StepAnalysis, row: str, lam: float) -> RowBound:
     error, failure = analysis.bound(row, 1 / mpfr(lam)).rows[row]
     delta = _chance(max(error / lam, failure))
     return RowBound(lam, delta, error=rounded_up(error), failure=_chance(failure))
@@ -146,15 +146,15 @@ class RunProofs:
     def __init__(self, walk: Any, machine: Machine, steps: int, lam: float | None, any_start: bool) -> None:
         self._steps = steps
         #: The analysis behind the ``rows`` theorem, and the proposal behind each other one that holds.
-        self._analysis: Analysis | None = None
-        self._proposals: dict[str, Proposal] = {}
+        self._analysis: StepAnalysis | None = None
+        self._proposals: dict[str, ProposalBound] = {}
         if isinstance(setup := setup_or_reason(walk, machine), str):
             self._outline = ProvedBound(steps=steps, lam=lam, reason=setup)
             return
 
         self._lam = lam or setup.walk.lam
         with working_context():
-            analysis = Analysis.of(setup)
+            analysis = StepAnalysis.of(setup)
             reason = analysis.obstacle(any_start)
         not_covered = {} if reason else self._cover(analysis, any_start)
         self._outline = ProvedBound(
@@ -166,10 +166,10 @@ class RunProofs:
             **setup.describe(),
         )
 
-    def _cover(self, analysis: Analysis, any_start: bool) -> dict[str, str]:
+    def _cover(self, analysis: StepAnalysis, any_start: bool) -> dict[str, str]:
         """Admit the theorems that hold, and return a failed hypothesis of each other."""
         self._analysis = analysis
-        if isinstance(proposal := Proposal.of(analysis.setup), str):
+        if isinstance(proposal := ProposalBound.of(analysis.setup), str):
             return {"body": proposal, "cube": proposal}
         self._proposals["body"] = proposal
         if fault := "the bound is to hold from any start" if any_start else evenness_fault(proposal):

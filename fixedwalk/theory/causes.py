@@ -9,7 +9,7 @@ from fixedwalk.samplers.base import BitSampler, Sampler
 from fixedwalk.samplers.ideal import Exact
 from fixedwalk.samplers.streams import MAX_ATTEMPTS
 
-__all__ = ["Cause", "follows_width", "row_in_words", "row_with_format"]
+__all__ = ["PartingCause", "follows_width", "row_in_words", "row_with_format"]
 
 
 def follows_width(sampler: Sampler) -> bool:
@@ -27,7 +27,7 @@ def row_with_format(setup: Setup, row: str) -> str:
     return f"{row_in_words(row)} ({setup.rules[row].format or 'exact'})"
 
 
-class Cause(NamedTuple):
+class PartingCause(NamedTuple):
     """The ``normal`` or ``uniform`` sampler, ``membership``, a ``stall``, or ``rounding`` or ``overflow`` in a row."""
 
     kind: str
@@ -46,6 +46,6 @@ class Cause(NamedTuple):
 
         words = f"{kind} in {row_with_format(setup, self.row)}"
         accumulator_rounds = rules["sum"].format is not None and rules["sum"] != rules["R"]
-        if self == Cause("rounding", "R") and accumulator_rounds:
+        if self == PartingCause("rounding", "R") and accumulator_rounds:
             words += f" and {row_with_format(setup, 'sum')}"
         return words

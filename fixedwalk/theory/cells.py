@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-__all__ = ["Cells", "Figures", "chi_below"]
+__all__ = ["Figures", "NormalCells", "chi_below"]
 
 #: A float64, or an array of them. Arrays broadcast.
 Figures: TypeAlias = Any
@@ -31,7 +31,7 @@ def chi_below(count: int, x: Figures) -> Figures:
 
 
 @dataclass(frozen=True)
-class Cells:
+class NormalCells:
     """``2**bits`` cells of equal mass, counted from the top. Edge k has k cells above it, and k − ½ is a median."""
 
     bits: int
@@ -87,7 +87,7 @@ class Cells:
 
 
 @functools.lru_cache(maxsize=16)
-def _blurs(cells: Cells, n: int, most: int) -> Figures:
+def _blurs(cells: NormalCells, n: int, most: int) -> Figures:
     """Return β for 1 to `most` outer cells."""
     numbers = np.arange(1.0, most + 1)
     inner = cells.density(numbers)

@@ -17,15 +17,15 @@ from fixedwalk.support.errors import InputError
 from fixedwalk.support.results import BULK, Result
 from fixedwalk.theory.constants import lipschitz_of, neighbours, step_error_of
 from fixedwalk.theory.longrun import check_mixes, closed_classes_of, multiply, threshold_time_of
-from fixedwalk.theory.matrices import Chains, as_chain, as_chains, as_floats
+from fixedwalk.theory.matrices import CheckedChains, as_chain, as_chains, as_floats
 from fixedwalk.theory.round_chain import round_chain
 from fixedwalk.theory.theorem import bounds_by_rounds, settling_time, theorem
 
-__all__ = ["ChainComparison", "Ending", "Moment", "compare_chains", "endings", "snapped"]
+__all__ = ["ChainComparison", "ClosedClassGap", "CurvePoint", "closed_class_gaps", "compare_chains", "snapped"]
 
 
 @dataclass(frozen=True)
-class Ending:
+class ClosedClassGap:
     """A closed class of the perturbed chain. States are numbered as in the ideal chain, from 0."""
 
     states: tuple[int, ...]
@@ -38,7 +38,7 @@ class Ending:
 
 
 @dataclass(frozen=True)
-class Moment:
+class CurvePoint:
     """The perturbed chain's true distance from π after `time` steps from the worst start, and its bound."""
 
     time: int
@@ -80,12 +80,12 @@ class ChainComparison(Result):
     delta_allowed: float
     log2_delta_allowed: float
     guaranteed: bool
-    closed_classes: tuple[Ending, ...]
-    curve: tuple[Moment, ...]
+    closed_classes: tuple[ClosedClassGap, ...]
+    curve: tuple[CurvePoint, ...]
     stationary: NDArray[np.float64] = field(metadata=BULK)
 
 
-def endings(chains: Chains, stationary: Array, space: Space) -> list[Ending]:
+def closed_class_gaps(chains: CheckedChains, stationary: Array, space: Space) -> list[ClosedClassGap]:
     """Return the perturbed chain's closed classes, the farthest from π first. `space` holds floats.
 
     From any start the law approaches a mixture of the classes' phases, and a mixture is never farther from
@@ -98,7 +98,9 @@ def endings(chains: Chains, stationary: Array, space: Space) -> list[Ending]:
         phases[closed.phases, states] = closed.stationary * closed.period
         gap = float(space.farthest(phases, stationary)[0])
         average = gap if closed.period == 1 else float(space.distance(phases.mean(axis=0), stationary))
-        found.append(Ending(tuple(states.tolist()), closed.period, gap, average, tuple(closed.stationary.tolist())))
+        found.append(
+            ClosedClassGap(tuple(states.tolist()), closed.period, gap, average, tuple(closed.stationary.tolist()))
+        )
     return sorted(found, key=lambda ending: -ending.gap)
 
 
@@ -122,7 +124,7 @@ def snapped(lipschitz: float, space: Space) -> tuple[Number, Number]:
     return space.lam, lipschitz
 
 
-def _with_rounded_copy(chains: Chains, bits: int, method: str) -> Chains:
+def _with_rounded_copy(chains: CheckedChains, bits: int, method: str) -> CheckedChains:
     """Take the ideal chain, rounded, as the perturbed one. Past 53 bits everything becomes exact."""
     rounded = round_chain(chains.ideal, bits, method=method)
     exact = rounded.dtype == object
@@ -134,8 +136,13 @@ def _with_rounded_copy(chains: Chains, bits: int, method: str) -> Chains:
 
 
 def _curve(
-    chains: Chains, stationary: Array, space: Space, bound_at: Callable[[int], float], until: int, progress: Progress
-) -> list[Moment]:
+    chains: CheckedChains,
+    stationary: Array,
+    space: Space,
+    bound_at: Callable[[int], float],
+    until: int,
+    progress: Progress,
+) -> list[CurvePoint]:
     """Return the distance from π at times that grow geometrically, up to `until` at least. `space` holds floats."""
     doublings = (until - 1).bit_length()
     halves = doublings <= 12 or len(stationary) <= 200
@@ -143,7 +150,7 @@ def _curve(
     worst = 0
     for time, power in _powers(as_floats(chains.perturbed), doublings, halves):
         distance, worst = space.farthest(chains.widen(power), stationary, hint=worst)
-        curve.append(Moment(time, float(distance), bound_at(time), worst_start=int(chains.states[worst])))
+        curve.append(CurvePoint(time, float(distance), bound_at(time), worst_start=int(chains.states[worst])))
         progress(len(curve), 2 * doublings if halves else doublings + 1)
     return curve
 
@@ -228,7 +235,7 @@ def compare_chains(
     def bound_at(time: int) -> float:
         return bounds[min(time // tau, len(bounds) - 1)]
 
-    closed = endings(chains, stationary, floats)
+    closed = closed_class_gaps(chains, stationary, floats)
     curve = _curve(chains, stationary, floats, bound_at, until=4 * t_epsilon, progress=advance)
     return ChainComparison(
         ideal_states=len(matrix),

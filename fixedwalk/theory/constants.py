@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fixedwalk.distances.arrays import ROUNDING_SLACK, Array, Number, as_lam, public_number
 from fixedwalk.distances.finite import Space
 from fixedwalk.support.errors import InputError
-from fixedwalk.theory.matrices import Chains, as_chains
+from fixedwalk.theory.matrices import CheckedChains, as_chains
 
 __all__ = ["lipschitz_constant", "lipschitz_of", "neighbours", "step_error", "step_error_of"]
 
@@ -57,7 +57,7 @@ def neighbours(table: Array | None, count: int) -> NDArray[np.bool_]:
         return np.triu([_neighbours_of(table, x) for x in range(count)], 1)
 
 
-def step_error_of(chains: Chains, space: Space) -> tuple[Any, int]:
+def step_error_of(chains: CheckedChains, space: Space) -> tuple[Any, int]:
     """Return δ, and the ideal chain's index of a state that attains it."""
     delta, row = space.farthest(chains.widen(chains.perturbed), chains.ideal[chains.states])
     return delta, int(chains.states[row])

@@ -11,7 +11,7 @@ from fixedwalk.chains.ball.setup import Setup
 from fixedwalk.chains.ball.walk import BallWalk
 from fixedwalk.chains.machine import Machine
 from fixedwalk.theory.cells import Figures, chi_below
-from fixedwalk.theory.proposal import Proposal
+from fixedwalk.theory.proposal import ProposalBound
 from fixedwalk.theory.roundoff import MARGIN
 from fixedwalk.theory.scope import cube_fault, exact_sum_fault
 
@@ -51,7 +51,7 @@ def _start_shift(setup: Setup) -> float:
     return math.ldexp(math.sqrt(setup.n) / 2, setup.step_exponent("Y"))
 
 
-def _excess(proposal: Proposal, steps: int, chosen: _Steps) -> tuple[float, int]:
+def _excess(proposal: ProposalBound, steps: int, chosen: _Steps) -> tuple[float, int]:
     """Return the left side of Theorem 2 for the best run of up to `steps` steps, and that run's length."""
     setup = proposal.setup
     root = math.sqrt(proposal.n)
@@ -67,12 +67,12 @@ def _excess(proposal: Proposal, steps: int, chosen: _Steps) -> tuple[float, int]
     return length * gain - (wait * chosen.least + (length * chosen.most) ** 2 / 2) * (1 + MARGIN), length
 
 
-def _clearance(proposal: Proposal, reach: float) -> float:
+def _clearance(proposal: ProposalBound, reach: float) -> float:
     """Return 2η + d₀: how far an ideal step must be from every exact step of the samplers."""
     return (2 * reach + proposal.worst_error) * (1 + MARGIN)
 
 
-def gap_witness(proposal: Proposal, steps: int, reach: float, gaps: int) -> Witness:
+def gap_witness(proposal: ProposalBound, steps: int, reach: float, gaps: int) -> Witness:
     """Test the lengths that lie in the first `gaps` gaps between the roots of the uniform sampler's values."""
     n = proposal.n
     clearance = _clearance(proposal, reach) / proposal.radius
@@ -99,7 +99,7 @@ def _thinned_cells(count: int) -> tuple[Figures, Figures]:
     return found[:-1], np.diff(found)
 
 
-def _near_spike_chance(proposal: Proposal, size: float, cells_summed: int) -> float:
+def _near_spike_chance(proposal: ProposalBound, size: float, cells_summed: int) -> float:
     """Bound the chance that an exact step of the samplers has a coordinate above `size`, from the outer cells."""
     n, cells = proposal.n, proposal.cells
     numbers, weights = _thinned_cells(cells_summed)
@@ -108,7 +108,7 @@ def _near_spike_chance(proposal: Proposal, size: float, cells_summed: int) -> fl
     return 2 * n * cells.mass * float(weights @ short_enough) / (1 - proposal.machine_void)
 
 
-def spike_witness(proposal: Proposal, steps: int, reach: float, size: float, wanted: float = 0.0) -> Witness:
+def spike_witness(proposal: ProposalBound, steps: int, reach: float, size: float, wanted: float = 0.0) -> Witness:
     """Test the steps with a coordinate above `size`. An excess that cannot be over `wanted` is given as 0."""
     from scipy.special import betaincc
 
@@ -155,7 +155,7 @@ def proved_harm(walk: Any, machine: Machine, *, steps: int, epsilon: float) -> W
     reach = walk.lam * epsilon
     if (grid := grid_witness(setup, reach)).excess > epsilon:
         return grid
-    if exact_sum_fault(setup) or isinstance(proposal := Proposal.of(setup), str):
+    if exact_sum_fault(setup) or isinstance(proposal := ProposalBound.of(setup), str):
         return None
 
     most_gaps = int(min(_MOST_GAPS, 1 / proposal.uniform_step))

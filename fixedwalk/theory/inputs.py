@@ -17,13 +17,13 @@ from fixedwalk.samplers.tables import Table
 from fixedwalk.samplers.uniform import Grid, Midpoints, ModuloBias
 from fixedwalk.support.errors import InputError
 
-__all__ = ["MAX_INPUT_BITS", "Tally", "keys_of", "outputs", "tallied"]
+__all__ = ["MAX_INPUT_BITS", "WeightedPoints", "keys_of", "outputs", "tallied"]
 
 #: The most input bits of one sampler that are enumerated.
 MAX_INPUT_BITS = 20
 
 
-class Tally(NamedTuple):
+class WeightedPoints(NamedTuple):
     """Distinct points, one to a row, and their weights. Weights are whole numbers if their total is below 2**53."""
 
     points: NDArray[np.float64]
@@ -51,13 +51,13 @@ def keys_of(points: NDArray[np.float64]) -> NDArray[np.complex128]:
     return keys
 
 
-def tallied(points: NDArray[np.float64], weights: NDArray[np.float64]) -> tuple[Tally, NDArray[np.intp]]:
+def tallied(points: NDArray[np.float64], weights: NDArray[np.float64]) -> tuple[WeightedPoints, NDArray[np.intp]]:
     """Merge equal points. Also return where each first occurs."""
     _, first, inverse = np.unique(keys_of(points), return_index=True, return_inverse=True)
-    return Tally(points[first] + 0.0, np.asarray(np.bincount(inverse, weights, len(first)), np.float64)), first
+    return WeightedPoints(points[first] + 0.0, np.asarray(np.bincount(inverse, weights, len(first)), np.float64)), first
 
 
-def outputs(sampler: Sampler, rule: Rounding, together: int = 1) -> Tally:
+def outputs(sampler: Sampler, rule: Rounding, together: int = 1) -> WeightedPoints:
     """Return the rounded values of a sampler that has a width. Box-Muller gives `together` of a pair at a time."""
     if type(sampler) is Table:
         values, overflows = SINGLE.apply("convert", rule, [sampler.values[None]])

@@ -15,7 +15,7 @@ from fixedwalk.files.tables import NumberTable, read_table
 from fixedwalk.support.checks import check_count, shown
 from fixedwalk.support.errors import InputError
 
-__all__ = ["Chains", "as_chain", "as_chains", "as_floats"]
+__all__ = ["CheckedChains", "as_chain", "as_chains", "as_floats"]
 
 
 class _Named(NamedTuple):
@@ -24,7 +24,7 @@ class _Named(NamedTuple):
     labels: tuple[str, ...] | None
 
 
-class Chains(NamedTuple):
+class CheckedChains(NamedTuple):
     """A checked pair of chains, all in floats or all in exact rationals."""
 
     ideal: Array
@@ -130,7 +130,7 @@ def _states(states: Any, perturbed: _Named, ideal: _Named) -> NDArray[np.intp]:
     return np.array(chosen)
 
 
-def as_chains(ideal: Any, perturbed: Any, distances: Any, states: Any = None) -> Chains:
+def as_chains(ideal: Any, perturbed: Any, distances: Any, states: Any = None) -> CheckedChains:
     """Check two chains and their distances. Tables that name their states are matched by name."""
     first = _square("ideal", ideal)
     second = first if perturbed is ideal else _square("perturbed", perturbed)
@@ -144,4 +144,4 @@ def as_chains(ideal: Any, perturbed: Any, distances: Any, states: Any = None) ->
         table = as_distances(named.values, len(first.values), exact, named.source)
         if (places := _by_name(named, first)) is not None:
             table = table[np.ix_(np.argsort(places), np.argsort(places))]
-    return Chains(laws[0], laws[1], states=chosen, distances=table, labels=first.labels, rescaled=rescaled)
+    return CheckedChains(laws[0], laws[1], states=chosen, distances=table, labels=first.labels, rescaled=rescaled)

@@ -12,7 +12,7 @@ from gmpy2 import mpfr
 
 from fixedwalk.bodies.base import Body, Bounds, Halfspaces, Quadric
 from fixedwalk.chains.machine import Machine
-from fixedwalk.theory.roundoff import Loss, Real, sum_loss
+from fixedwalk.theory.roundoff import Real, RoundingBound, sum_loss
 
 __all__ = ["membership_error"]
 
@@ -29,12 +29,12 @@ class _Test:
 
     def __init__(self, machine: Machine) -> None:
         rules = machine.membership_rules()
-        self.loss = Loss.of(rules.result)
-        self._inside = Loss.of(rules.accumulator)
+        self.loss = RoundingBound.of(rules.result)
+        self._inside = RoundingBound.of(rules.accumulator)
         self._pairwise = rules.pairwise
         self.overflows = not all(getattr(loss.format, "signed", True) for loss in (self.loss, self._inside))
 
-    def stored(self, size: Real, error: Real = 0, loss: Loss | None = None) -> _Value:
+    def stored(self, size: Real, error: Real = 0, loss: RoundingBound | None = None) -> _Value:
         """Round a quantity that already has an `error`."""
         loss = loss or self.loss
         error += loss.at(size + error)

@@ -20,15 +20,15 @@ from fixedwalk.chains.ball.walk import BallWalk
 from fixedwalk.chains.machine import Machine
 from fixedwalk.samplers.streams import MAX_ATTEMPTS
 from fixedwalk.support.errors import FormatOverflowError
-from fixedwalk.theory.accuracy import Accuracy, Profile, least, normal_tail, profile_of
-from fixedwalk.theory.causes import Cause, row_with_format
+from fixedwalk.theory.accuracy import Accuracy, AccuracyCurve, accuracy_curve, least, normal_tail
+from fixedwalk.theory.causes import PartingCause, row_with_format
 from fixedwalk.theory.membership import membership_error
-from fixedwalk.theory.roundoff import Loss, Real, contains, power, sum_loss
+from fixedwalk.theory.roundoff import Real, RoundingBound, contains, power, sum_loss
 
-__all__ = ["Analysis", "StepBound", "chi_density", "frozen_chance", "setup_or_reason"]
+__all__ = ["StepAnalysis", "StepBound", "chi_density", "frozen_chance", "setup_or_reason"]
 
 #: To first order, what each cause adds to the chance of parting.
-Shares: TypeAlias = dict[Cause, Real]
+Shares: TypeAlias = dict[PartingCause, Real]
 
 _UNBOUNDED = Accuracy(mpfr("inf"), mpfr(1))
 
@@ -88,22 +88,22 @@ class StepBound:
     shares: Shares
 
 
-def _losses(setup: Setup, normal: Profile, uniform: Profile) -> dict[str, Loss]:
+def _losses(setup: Setup, normal: AccuracyCurve, uniform: AccuracyCurve) -> dict[str, RoundingBound]:
     """Return what rounding into each row loses. Values that already lie on a row's grid lose nothing."""
     carrier_bits = max(SINGLE.bits, setup.reference_bits)
-    losses = {name: Loss.of(rule, carrier_bits) for name, rule in setup.rules.items()}
-    for name, profile, sampler in (("Phi", normal, setup.normal), ("U", uniform, setup.uniform)):
+    losses = {name: RoundingBound.of(rule, carrier_bits) for name, rule in setup.rules.items()}
+    for name, curve, sampler in (("Phi", normal, setup.normal), ("U", uniform, setup.uniform)):
         if losses[name].format is None:
             error = power(sampler.lost_bits + 3 - carrier_bits)
-            losses[name] = Loss(relative=error, absolute=error)
-        elif contains(losses[name].format, profile.grid):
+            losses[name] = RoundingBound(relative=error, absolute=error)
+        elif contains(losses[name].format, curve.grid):
             losses[name] = losses[name].without_error()
     if isinstance(losses["Y"].format, FixedFormat) and contains(losses["Y"].format, losses["W"].format):
         losses["Y"] = losses["Y"].without_error()
     return losses
 
 
-class Analysis:
+class StepAnalysis:
     """A walk on a machine, reduced to what the proof needs.
 
     Attributes
@@ -122,7 +122,7 @@ class Analysis:
         The half-width of the band in which the membership test may be wrong, or None if it may overflow.
     """
 
-    def __init__(self, setup: Setup, normal: Profile, uniform: Profile) -> None:
+    def __init__(self, setup: Setup, normal: AccuracyCurve, uniform: AccuracyCurve) -> None:
         n, walk = setup.n, setup.walk
         self.setup = setup
         self._normal = normal
@@ -149,10 +149,10 @@ class Analysis:
             self._threshold_error = abs(threshold**2 - mpq(n, 4)) / (threshold + self.t)
 
     @classmethod
-    def of(cls, setup: Setup) -> Analysis:
+    def of(cls, setup: Setup) -> StepAnalysis:
         """Analyse a walk with its own samplers. One of unknown law is taken to be perfect, and is an `obstacle`."""
-        perfect = Profile.exact()
-        return cls(setup, profile_of(setup.normal) or perfect, profile_of(setup.uniform) or perfect)
+        perfect = AccuracyCurve.exact()
+        return cls(setup, accuracy_curve(setup.normal) or perfect, accuracy_curve(setup.uniform) or perfect)
 
     def obstacle(self, any_start: bool = False) -> str | None:
         """Say why nothing can be proved, if that is so."""
@@ -160,7 +160,7 @@ class Analysis:
         if any_start and setup.machine.membership != "exact":
             return f"the membership test ({setup.machine.membership}) may take the chain out of the body"
         for sampler in (setup.normal, setup.uniform):
-            if profile_of(sampler) is None:
+            if accuracy_curve(sampler) is None:
                 return f"the law of the {sampler.law} sampler, {sampler.name}, is unknown"
         if self.membership is None:
             return f"overflow is possible in the membership test ({setup.machine.membership})"
@@ -216,8 +216,8 @@ class Analysis:
         normal = self._normal.best(gain / math.sqrt(self.groups))
         uniform = self._uniform.at(1.0)
         shares = {
-            Cause("normal"): self.groups * normal.failure,
-            Cause("membership"): 2 * self.n / self.r * (self.membership or 0),
+            PartingCause("normal"): self.groups * normal.failure,
+            PartingCause("membership"): 2 * self.n / self.r * (self.membership or 0),
         }
 
         # Each stage adds its own causes to the shares.
@@ -241,12 +241,12 @@ class Analysis:
         scale = self.parting_weight * r
         sphere_error = self._radius_error + sphere.at(r * t, n) / t + sphere.at(r, n)
 
-        shares |= {Cause("overflow", name): chance for name, chance in overflows.items()}
-        shares[Cause("normal")] += scale * sampled / t
-        shares[Cause("rounding", "Phi")] = scale * phi.at(t, n) / t
-        shares[Cause("rounding", "R")] = scale * (self.squares.at(t * t) / (2 * t) + root.at(t)) / t
-        shares[Cause("rounding", "S")] = self.parting_weight * sphere_error
-        shares[Cause("stall")] = self.void**MAX_ATTEMPTS
+        shares |= {PartingCause("overflow", name): chance for name, chance in overflows.items()}
+        shares[PartingCause("normal")] += scale * sampled / t
+        shares[PartingCause("rounding", "Phi")] = scale * phi.at(t, n) / t
+        shares[PartingCause("rounding", "R")] = scale * (self.squares.at(t * t) / (2 * t) + root.at(t)) / t
+        shares[PartingCause("rounding", "S")] = self.parting_weight * sphere_error
+        shares[PartingCause("stall")] = self.void**MAX_ATTEMPTS
 
     def _sphere(self, normal: Accuracy, shares: Shares) -> dict[str, Accuracy]:
         """Bound rows Φ, R and S. Errors are affine in the ideal length R, which is at least t unless it is void."""
@@ -258,15 +258,17 @@ class Analysis:
         unbounded = dict.fromkeys(("Phi", "R", "S"), _UNBOUNDED)
 
         # ‖Φ̂ − Φ‖ ≤ drawn.at(R). What follows holds from R = 3t/4 on, where ‖Φ̂‖ is at least `shortest`.
-        drawn = Loss(phi.relative, sampled + phi.at(sampled, n))
+        drawn = RoundingBound(phi.relative, sampled + phi.at(sampled, n))
         shortest = 0.75 * t - drawn.at(0.75 * t)
         if shortest < t / 2 or (spoilt := squares.at(shortest**2) / shortest**2) > 0.75:
             return unbounded
 
         # |R̂ − ‖Φ̂‖| ≤ rooted.at(‖Φ̂‖), and |R̂ − R| ≤ length.at(R).
         halving = (1 + root.relative) / (1 + gmpy2.sqrt(1 - spoilt))
-        rooted = Loss(squares.relative * halving + root.relative, squares.absolute / shortest * halving + root.absolute)
-        length = Loss(
+        rooted = RoundingBound(
+            squares.relative * halving + root.relative, squares.absolute / shortest * halving + root.absolute
+        )
+        length = RoundingBound(
             drawn.relative + rooted.relative * (1 + drawn.relative), drawn.absolute + rooted.at(drawn.absolute)
         )
 
@@ -288,7 +290,7 @@ class Analysis:
         error += sphere.at((r + error) * shortest / (1 + stretch), n) * (1 + stretch) / shortest
         error += sphere.at(r + error, n)
         if r + error > sphere.largest:
-            shares[Cause("overflow", "S")] += error <= r
+            shares[PartingCause("overflow", "S")] += error <= r
             return unbounded
 
         # Relative errors need a largest R. The length exceeds √n + x with probability at most exp(−x²/2).
@@ -323,7 +325,7 @@ class Analysis:
         else:
             error, cutoff = _UNBOUNDED
         share = self.parting_weight * self.r * min(error, gap if n == 1 else 1) + cutoff
-        mostly = Cause("uniform") if 2 * uniform.error >= gap else Cause("rounding", "U")
+        mostly = PartingCause("uniform") if 2 * uniform.error >= gap else PartingCause("rounding", "U")
         shares[mostly] = share
         error += (1 + error) * relative / n if relative else 0
 
@@ -332,7 +334,7 @@ class Analysis:
             # A format that ends just short of 1 overflows when Û, or its root, is in the last cell.
             if (format := self.losses[name].format) and format.top_exponent == 0:
                 last_cell = degree * power(format.least_exponent) + gap + 2 * relative
-                shares[Cause("overflow", name)] = last_cell
+                shares[PartingCause("overflow", name)] = last_cell
                 failure += last_cell
         return Accuracy(error, failure), cutoff
 
@@ -341,19 +343,19 @@ class Analysis:
         n, r = self.n, self.r
         step, position = self.losses["W"], self.losses["Y"]
         size = self.setup.walk.extent + self._outside + r
-        shares[Cause("rounding", "W")] = self.parting_weight * (r * step.at(1) + step.at(r, n))
-        shares[Cause("rounding", "Y")] = self.parting_weight * math.sqrt(n) * position.below(size)
+        shares[PartingCause("rounding", "W")] = self.parting_weight * (r * step.at(1) + step.at(r, n))
+        shares[PartingCause("rounding", "Y")] = self.parting_weight * math.sqrt(n) * position.below(size)
 
         # Rounding is monotone and 1 is on any grid fine enough to prove anything, so the factor is at most 1.
         error = sphere.error + r * (shrink.error + step.at(1))
         error += step.at(r + sphere.error, n)
         failure = sphere.failure + shrink.failure
         if not (error <= r and r + sphere.error <= step.largest):
-            shares[Cause("overflow", "W")] = mpfr(error <= r)
+            shares[PartingCause("overflow", "W")] = mpfr(error <= r)
             return dict.fromkeys(("W", "Y"), _UNBOUNDED)
 
         moved = error + math.sqrt(n) * position.below(size + error)
         overflow = mpfr(not self.y_fits(self._outside + r + error))
-        shares[Cause("overflow", "Y")] = overflow
+        shares[PartingCause("overflow", "Y")] = overflow
         verdict = 2 * n / r * (moved + (self.membership or 0)) + overflow
         return {"W": Accuracy(error, failure), "Y": Accuracy(moved, failure + verdict)}

@@ -10,20 +10,20 @@ import numpy as np
 from fixedwalk.arithmetic.formats import FixedFormat
 from fixedwalk.chains.ball.setup import Setup
 from fixedwalk.samplers.base import BitSampler
-from fixedwalk.theory.accuracy import Profile
-from fixedwalk.theory.cells import Cells, chi_below
-from fixedwalk.theory.onestep import Analysis, frozen_chance
-from fixedwalk.theory.roundoff import Loss, Real, working_context
+from fixedwalk.theory.accuracy import AccuracyCurve
+from fixedwalk.theory.cells import NormalCells, chi_below
+from fixedwalk.theory.onestep import StepAnalysis, frozen_chance
+from fixedwalk.theory.roundoff import Real, RoundingBound, working_context
 from fixedwalk.theory.scope import machine_fault
 
-__all__ = ["Proposal"]
+__all__ = ["ProposalBound"]
 
 
-def _in_float64(loss: Loss) -> Loss:
-    return Loss(float(loss.relative), float(loss.absolute))
+def _in_float64(loss: RoundingBound) -> RoundingBound:
+    return RoundingBound(float(loss.relative), float(loss.absolute))
 
 
-class Proposal:
+class ProposalBound:
     """A machine's proposal, against the one that exact arithmetic would make of the same samplers' values.
 
     Attributes
@@ -51,12 +51,12 @@ class Proposal:
         self.setup = setup
         self.n = setup.n
         self.radius = setup.walk.radius
-        self.cells = Cells(normal.width)
+        self.cells = NormalCells(normal.width)
         self.uniform_step = 2.0**-uniform.width
         self.threshold = math.sqrt(self.n) / 2
         self.void = float(chi_below(self.n, self.threshold))
 
-        self._analysis = Analysis(setup, Profile.exact(), Profile.exact())
+        self._analysis = StepAnalysis(setup, AccuracyCurve.exact(), AccuracyCurve.exact())
         self._rows = {row: _in_float64(loss) for row, loss in self._analysis.losses.items()}
         self._squares = _in_float64(self._analysis.squares)
         # The proof goes on only if the step errs by less than r.

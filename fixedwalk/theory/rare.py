@@ -17,9 +17,9 @@ from fixedwalk.chains.machine import Machine, check_machine
 from fixedwalk.samplers.base import BitSampler
 from fixedwalk.samplers.ideal import Exact, Rounded
 from fixedwalk.samplers.normal import Distorted
-from fixedwalk.theory.accuracy import DEEPEST, Profile, normal_tail, profile_of
-from fixedwalk.theory.causes import Cause, follows_width
-from fixedwalk.theory.onestep import Analysis, chi_density, setup_or_reason
+from fixedwalk.theory.accuracy import DEEPEST, AccuracyCurve, accuracy_curve, normal_tail
+from fixedwalk.theory.causes import PartingCause, follows_width
+from fixedwalk.theory.onestep import StepAnalysis, chi_density, setup_or_reason
 from fixedwalk.theory.roundoff import Real, working_context
 
 __all__ = ["RareFailures", "fixed_samplers", "rare_failures", "stray_chances"]
@@ -60,7 +60,7 @@ def _per_radius(setup: Setup) -> float:
     return _VERDICTS * setup.walk.lipschitz * setup.walk.radius
 
 
-def _normal_partings(analysis: Analysis, profile: Profile) -> Real:
+def _normal_partings(analysis: StepAnalysis, curve: AccuracyCurve) -> Real:
     """Estimate the chance per step that the normal sampler parts a pair: all of a flaw, or else just the far tails."""
     setup, n, t = analysis.setup, analysis.n, analysis.t
     sampler = setup.normal
@@ -79,12 +79,12 @@ def _normal_partings(analysis: Analysis, profile: Profile) -> Real:
         scaled = voids * t * abs(1 - 1 / scale)
         return clipped + shifted + scaled
     if isinstance(sampler, Exact | Rounded):
-        return mpfr(0) if sound else gain * profile.at(1.0).error * math.sqrt(n / 3)
+        return mpfr(0) if sound else gain * curve.at(1.0).error * math.sqrt(n / 3)
 
     # Errors that most steps have add in squares, and rarer ones one at a time.
     groups = analysis.groups
     common = rare = mpfr(0)
-    for error, mass, beyond in _slices(profile, in_cells=isinstance(sampler, BitSampler)):
+    for error, mass, beyond in _slices(curve, in_cells=isinstance(sampler, BitSampler)):
         if sound and groups * beyond > _SEEN:
             continue
         if groups * beyond > 1:
@@ -96,15 +96,15 @@ def _normal_partings(analysis: Analysis, profile: Profile) -> Real:
     return gain * gmpy2.sqrt(common) + rare
 
 
-def _slices(profile: Profile, in_cells: bool) -> Iterator[tuple[Real, Real, Real]]:
+def _slices(curve: AccuracyCurve, in_cells: bool) -> Iterator[tuple[Real, Real, Real]]:
     """Yield typical errors from the least up, each with its probability and that of the larger ones.
 
     A sampler that works in cells typically errs by half as much as it can, and in its last cell by about 0.6/depth.
     """
-    inner = profile.at(1.0).error
+    inner = curve.at(1.0).error
     beyond = mpfr(1)
     for depth in np.sqrt(np.arange(1, DEEPEST**2, 0.5)).tolist():
-        outer, failure = profile.at(depth)
+        outer, failure = curve.at(depth)
         error = gmpy2.sqrt(inner * outer)
         error = min(error / 2, 0.6 / depth) if in_cells else min(error, 2)
         if outer >= 2 or failure > 0.99 * beyond:
@@ -114,12 +114,12 @@ def _slices(profile: Profile, in_cells: bool) -> Iterator[tuple[Real, Real, Real
         inner, beyond = outer, failure
 
 
-def _uniform_partings(analysis: Analysis, profile: Profile) -> Real:
+def _uniform_partings(analysis: StepAnalysis, curve: AccuracyCurve) -> Real:
     """Estimate the same for the uniform sampler, from the mean error of U^(1/n)."""
     setup, sampler, n = analysis.setup, analysis.setup.uniform, analysis.n
     if isinstance(sampler, BitSampler | Exact):
         unseen = _SEEN ** (1 / n) if follows_width(setup.machine.uniform) else 1.0
-        return _per_radius(setup) * profile.at(1.0).error / 2 * unseen
+        return _per_radius(setup) * curve.at(1.0).error / 2 * unseen
     points = ((np.arange(4099) + 0.5) / 4099) ** n
     return mpfr(_per_radius(setup) * float(np.abs(sampler.cdf(points) - points).mean()))
 
@@ -141,11 +141,11 @@ def rare_failures(walk: Any, machine: Machine | None = None) -> RareFailures:
         return RareFailures(rate=0.0, cause=None, terms={}, unknown=setup)
 
     with working_context():
-        analysis = Analysis.of(setup)
-        chances = {Cause("overflow", row): chance for row, chance in analysis.overflow_chances(0).items()}
+        analysis = StepAnalysis.of(setup)
+        chances = {PartingCause("overflow", row): chance for row, chance in analysis.overflow_chances(0).items()}
         for law, estimate in (("normal", _normal_partings), ("uniform", _uniform_partings)):
-            if profile := profile_of(getattr(setup, law)):
-                chances[Cause(law)] = estimate(analysis, profile)
+            if curve := accuracy_curve(getattr(setup, law)):
+                chances[PartingCause(law)] = estimate(analysis, curve)
         unknown = analysis.obstacle()
 
     ranked = sorted(chances, key=chances.__getitem__, reverse=True)
@@ -160,15 +160,15 @@ def stray_chances(walk: BallWalk, machine: Machine, reach: float) -> dict[str, f
     chances = {}
     with working_context():
         for sampler in (machine.normal, machine.uniform):
-            if follows_width(sampler) or (profile := profile_of(sampler)) is None:
+            if follows_width(sampler) or (curve := accuracy_curve(sampler)) is None:
                 continue
             if sampler.law == "normal":
                 # An error in one normal turns the step by error/√n.
                 tolerated = reach / walk.radius * math.sqrt(n)
-                accuracies = (profile.at(1 + k / 16) for k in range(320))
-                chance = n / profile.group * min((x.failure for x in accuracies if x.error <= tolerated), default=1)
+                accuracies = (curve.at(1 + k / 16) for k in range(320))
+                chance = n / curve.group * min((x.failure for x in accuracies if x.error <= tolerated), default=1)
             else:
                 # U^(1/n) is steep near 0: below this point, its slope turns the sampler's error into more than reach.
-                chance = min(profile.at(1.0).error * walk.radius / (n * reach), 1) ** (n / max(n - 1, 0.01))
+                chance = min(curve.at(1.0).error * walk.radius / (n * reach), 1) ** (n / max(n - 1, 0.01))
             chances[f"the flaw of the {sampler.law} sampler {sampler.name}"] = float(chance)
     return chances

@@ -11,21 +11,21 @@ import numpy as np
 from fixedwalk.distances.finite import Space
 from fixedwalk.support.checks import Progress, check_count, check_real
 from fixedwalk.support.results import Result
-from fixedwalk.theory.compare import endings, snapped
+from fixedwalk.theory.compare import closed_class_gaps, snapped
 from fixedwalk.theory.constants import lipschitz_of, neighbours, step_error_of
 from fixedwalk.theory.counterexamples import counterexample
 from fixedwalk.theory.longrun import check_mixes, threshold_time_of
-from fixedwalk.theory.matrices import Chains, as_chains
+from fixedwalk.theory.matrices import CheckedChains, as_chains
 from fixedwalk.theory.theorem import theorem
 
-__all__ = ["Family", "Member", "Regimes", "regimes"]
+__all__ = ["RegimeExample", "RegimeFamily", "Regimes", "regimes"]
 
 #: The gap of every member measured is above this, so each can be harmed by any smaller ε.
 _MAX_EPSILON = 0.12
 
 
 @dataclass(frozen=True)
-class Member:
+class RegimeExample:
     """One counterexample. The δ that every such chain tolerates lies between the last two figures."""
 
     size: int
@@ -42,10 +42,10 @@ class Member:
 
 
 @dataclass(frozen=True)
-class Family:
+class RegimeFamily:
     """A family's members, and the slope of log₂ of the harmful δ: against τ if `exponential`, else log₂ τ."""
 
-    members: tuple[Member, ...]
+    members: tuple[RegimeExample, ...]
     slope: float
     exponential: bool
 
@@ -57,10 +57,10 @@ class Regimes(Result):
     view: ClassVar[str] = "regimes"
 
     epsilon: float
-    families: dict[str, Family]
+    families: dict[str, RegimeFamily]
 
 
-def _member(family: str, size: int, epsilon: float) -> Member:
+def _member(family: str, size: int, epsilon: float) -> RegimeExample:
     from scipy.optimize import brentq
 
     pair = counterexample(family, size)
@@ -72,16 +72,16 @@ def _member(family: str, size: int, epsilon: float) -> Member:
     lam, lipschitz = snapped(lipschitz_of(chains.ideal, space, pairs), space)
     allowed = theorem(lam=lam, lipschitz=lipschitz, tau=tau, epsilon=epsilon)
 
-    def thinned(share: float) -> Chains:
+    def thinned(share: float) -> CheckedChains:
         return chains._replace(perturbed=(1 - share) * chains.ideal + share * chains.perturbed)
 
     @functools.cache
     def gap(share: float) -> float:
-        return endings(thinned(share), stationary, space)[0].gap
+        return closed_class_gaps(thinned(share), stationary, space)[0].gap
 
     share = brentq(lambda share: gap(share) - epsilon, 0, 1, xtol=1e-15, rtol=1e-6)
     delta, harmful = (float(step_error_of(each, space)[0]) for each in (chains, thinned(share)))
-    return Member(
+    return RegimeExample(
         size=size,
         tau=tau,
         lipschitz=float(lipschitz),
@@ -114,7 +114,7 @@ def regimes(*, epsilon: float = 0.1, sizes: int = 5, progress: Progress | None =
     """
     epsilon = check_real("epsilon", epsilon, above=0.01, below=_MAX_EPSILON, closed=True)
     sizes = check_count("sizes", sizes, least=2, most=7)
-    families: dict[str, Family] = {}
+    families: dict[str, RegimeFamily] = {}
     for name in ("convergent", "neutral", "divergent"):
         exponential = name == "divergent"
         members = []
@@ -125,5 +125,5 @@ def regimes(*, epsilon: float = 0.1, sizes: int = 5, progress: Progress | None =
         # The rates are limits, so the slope is that between the two largest members.
         taus, deltas = np.array([(member.tau, member.delta_harmful) for member in members[-2:]]).T
         slope = np.diff(np.log2(deltas)) / np.diff(taus if exponential else np.log2(taus))
-        families[name] = Family(tuple(members), float(slope[0]), exponential)
+        families[name] = RegimeFamily(tuple(members), float(slope[0]), exponential)
     return Regimes(epsilon, families)

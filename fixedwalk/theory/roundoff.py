@@ -15,7 +15,7 @@ from gmpy2 import mpfr
 from fixedwalk.arithmetic.formats import FixedFormat, Format
 from fixedwalk.arithmetic.rounding import Rounding
 
-__all__ = ["MARGIN", "Loss", "Real", "contains", "power", "rounded_up", "sum_loss", "working_context"]
+__all__ = ["MARGIN", "Real", "RoundingBound", "contains", "power", "rounded_up", "sum_loss", "working_context"]
 
 #: A ``gmpy2.mpfr``, or a float on its way to becoming one.
 Real: TypeAlias = Any
@@ -41,7 +41,7 @@ def rounded_up(value: Real) -> float:
 
 
 @dataclass(frozen=True)
-class Loss:
+class RoundingBound:
     """Rounding a value of size v, at most `largest`, errs by at most ``relative·v + absolute``."""
 
     relative: Real
@@ -52,7 +52,7 @@ class Loss:
     flushes: bool = False
 
     @classmethod
-    def of(cls, rule: Rounding, carrier_bits: int = 0) -> Loss:
+    def of(cls, rule: Rounding, carrier_bits: int = 0) -> RoundingBound:
         """Return a rule's loss: half a grid step to nearest, and a whole one in every other mode.
 
         A flushed result errs by less than the least normal value.
@@ -83,7 +83,7 @@ class Loss:
             return self.at(size)
         return max(self.relative * power(gmpy2.get_exp(mpfr(size)) - 1), self.absolute)
 
-    def without_error(self) -> Loss:
+    def without_error(self) -> RoundingBound:
         """Return the loss for values that are known to lie on the grid."""
         return replace(self, relative=mpfr(0), absolute=self.absolute if self.flushes else mpfr(0))
 
@@ -96,7 +96,7 @@ def contains(outer: Format | None, inner: Format | None) -> bool:
     return fine and (isinstance(outer, FixedFormat) or outer.precision >= inner.precision)
 
 
-def sum_loss(count: int, inside: Loss, result: Loss, pairwise: bool) -> Loss:
+def sum_loss(count: int, inside: RoundingBound, result: RoundingBound, pairwise: bool) -> RoundingBound:
     """Return the loss of a sum of `count` products, relative to the sum of their sizes.
 
     Additions are exact in fixed point, and in floating point their error is relative even among subnormals. So
@@ -108,4 +108,4 @@ def sum_loss(count: int, inside: Loss, result: Loss, pairwise: bool) -> Loss:
     roundings = 1 + ((count - 1).bit_length() if pairwise else count - 1)
     relative = gmpy2.expm1(roundings * gmpy2.log1p(inside.relative) + gmpy2.log1p(result.relative))
     absolute = (2 * count - 1 if inside.flushes else count) * inside.absolute * (1 + relative) + result.absolute
-    return Loss(relative, absolute, min(inside.largest, result.largest))
+    return RoundingBound(relative, absolute, min(inside.largest, result.largest))

@@ -28,7 +28,7 @@ SIGNED_ROUNDINGS = {"Phi": 1, "S": 2, "W": 1}
 
 #: Stochastic rounding is symmetric in law, but for a bias that is paid for.
 _SYMMETRIC_MODES = (*SYMMETRIC_MODES, "stochastic")
-#: These are monotone, keep the values of the grid, and err by at most `Loss.of`.
+#: These are monotone, keep the values of the grid, and err by at most `RoundingBound.of`.
 _MODES = (*_SYMMETRIC_MODES, "down", "up", "nearest-down", "nearest-up")
 #: `sum_loss` bounds these orders of adding, fused or not.
 _SUMMATIONS = ("sequential", "pairwise", "interleaved")

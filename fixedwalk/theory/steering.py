@@ -13,7 +13,7 @@ from fixedwalk.chains.ball.steering import outer_cells
 from fixedwalk.chains.ball.walk import BallWalk
 from fixedwalk.chains.machine import Machine
 from fixedwalk.samplers.base import BitSampler
-from fixedwalk.theory.cells import Cells
+from fixedwalk.theory.cells import NormalCells
 
 __all__ = ["integrated_blur", "rare_entropy", "tail_chance"]
 
@@ -24,7 +24,7 @@ _ALLOWANCE = 1.01
 
 
 @functools.lru_cache(maxsize=256)
-def integrated_blur(cells: Cells, n: int, outer: int) -> float:
+def integrated_blur(cells: NormalCells, n: int, outer: int) -> float:
     """Return what β bounds: n times the total variation between ln|Φ°₁| − ln χ and ln|Φ₁| − ln χ, by quadrature."""
     from scipy.special import gammaincc, gammainccinv, gammaincinv, gammaln
 
@@ -46,10 +46,10 @@ def integrated_blur(cells: Cells, n: int, outer: int) -> float:
     return float(n * cells.mass * (_ALLOWANCE * variation + 8 * outer * _NEGLECTED))
 
 
-def _outer_cells(walk: BallWalk, machine: Machine) -> tuple[Cells, int] | None:
+def _outer_cells(walk: BallWalk, machine: Machine) -> tuple[NormalCells, int] | None:
     setup = Setup(walk, machine)
     outer = outer_cells(setup)
-    return (Cells(setup.normal.width), outer) if outer and isinstance(setup.normal, BitSampler) else None
+    return (NormalCells(setup.normal.width), outer) if outer and isinstance(setup.normal, BitSampler) else None
 
 
 @np.errstate(under="ignore")

@@ -17,7 +17,7 @@ from fixedwalk.chains.ball.step import step
 from fixedwalk.distances.arrays import MAX_POINTS
 from fixedwalk.support.checks import Progress
 from fixedwalk.support.errors import InputError
-from fixedwalk.theory.inputs import Tally, keys_of, outputs, tallied
+from fixedwalk.theory.inputs import WeightedPoints, keys_of, outputs, tallied
 
 __all__ = ["Floats", "Moves", "count_transitions", "distinct_moves", "find_keys", "grid_points"]
 
@@ -35,7 +35,7 @@ Floats = NDArray[np.float64]
 class Moves(NamedTuple):
     """The distinct values of Ŵ, each with inputs that give it, and the weight of all inputs, the void ones included."""
 
-    law: Tally
+    law: WeightedPoints
     normals: Floats
     uniforms: Floats
     inputs: float
@@ -103,7 +103,7 @@ def grid_points(setup: Setup, format: Format) -> Floats:
     return points
 
 
-def _inputs(setup: Setup) -> tuple[Tally, Tally]:
+def _inputs(setup: Setup) -> tuple[WeightedPoints, WeightedPoints]:
     """Return every rounded vector of normals, and every rounded uniform."""
     normals = outputs(setup.normal, setup.rules["Phi"], together=setup.n)
     uniforms = outputs(setup.uniform, setup.rules["U"])
@@ -111,7 +111,7 @@ def _inputs(setup: Setup) -> tuple[Tally, Tally]:
     _check_size("pairs of inputs", len(normals.weights) ** independent * len(uniforms.weights), _MAX_STEPS)
     if independent == 2:
         pairs = np.stack(np.meshgrid(normals.points, normals.points, indexing="ij"), axis=-1).reshape(-1, 2)
-        normals = Tally(pairs, np.outer(normals.weights, normals.weights).ravel())
+        normals = WeightedPoints(pairs, np.outer(normals.weights, normals.weights).ravel())
     return normals, uniforms
 
 

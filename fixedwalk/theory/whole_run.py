@@ -15,13 +15,13 @@ import numpy as np
 from fixedwalk.samplers.streams import MAX_ATTEMPTS
 from fixedwalk.theory.cells import Figures, chi_below
 from fixedwalk.theory.onestep import chi_density
-from fixedwalk.theory.proposal import Proposal
+from fixedwalk.theory.proposal import ProposalBound
 from fixedwalk.theory.roundoff import MARGIN, rounded_up, working_context
 from fixedwalk.theory.scope import SIGNED_ROUNDINGS, cube_fault, exact_sum_fault, symmetry_fault
 
 __all__ = [
+    "ErrorSplit",
     "RunBound",
-    "Split",
     "Steering",
     "body_terms",
     "cube_terms",
@@ -55,7 +55,7 @@ class RunBound(NamedTuple):
     terms: Mapping[str, float]
 
 
-class Split(NamedTuple):
+class ErrorSplit(NamedTuple):
     """One way to split Ŵ − W into the arithmetic's error, the samplers' error and rare failures.
 
     Attributes
@@ -83,7 +83,7 @@ class Steering(NamedTuple):
     shortest: float
 
 
-def _void_chance(proposal: Proposal, excess: float) -> float:
+def _void_chance(proposal: ProposalBound, excess: float) -> float:
     """Bound the chance that a step's attempts are void on just one side, or may be, up to the length t + `excess`."""
     n = proposal.n
     low, high = proposal.threshold - proposal.band, proposal.threshold + excess
@@ -95,7 +95,7 @@ def _void_chance(proposal: Proposal, excess: float) -> float:
     return float(doubtful + proposal.void**MAX_ATTEMPTS + proposal.frozen)
 
 
-def make_split(proposal: Proposal, outer: Figures, low: Figures, excess: float) -> Split:
+def make_split(proposal: ProposalBound, outer: Figures, low: Figures, excess: float) -> ErrorSplit:
     """Split at K = `outer`, k = `low` and ρ = t + `excess`, which is at least the band w."""
     n, cells = proposal.n, proposal.cells
     length = proposal.threshold + excess
@@ -106,10 +106,10 @@ def make_split(proposal: Proposal, outer: Figures, low: Figures, excess: float) 
         "overflow": proposal.overflow,
     }
     mean_error = proposal.radius * (proposal.uniform_step + turn)
-    return Split(outer, low, length, error=proposal.error(length), mean_error=mean_error, chances=chances)
+    return ErrorSplit(outer, low, length, error=proposal.error(length), mean_error=mean_error, chances=chances)
 
 
-def _far_chance(proposal: Proposal, split: Split, reach: float, offset: float) -> Figures:
+def _far_chance(proposal: ProposalBound, split: ErrorSplit, reach: float, offset: float) -> Figures:
     """Bound the chance that the samplers' error is more than what an `offset` leaves of `reach`."""
     n, r, cells, low = proposal.n, proposal.radius, proposal.cells, split.low
     # The root of U moves most in the lowest cell that is kept.
@@ -127,7 +127,7 @@ def _over(steps: float, chances: Terms) -> Terms:
 
 
 @np.errstate(all="ignore")
-def body_terms(proposal: Proposal, steps: float, reach: float, split: Split) -> Terms:
+def body_terms(proposal: ProposalBound, steps: float, reach: float, split: ErrorSplit) -> Terms:
     """Return the terms of Theorem 3, for η = `reach`."""
     n, r = proposal.n, proposal.radius
     normal_crossings = (math.pi + 2) * n**2 * proposal.cells.mass / (1 - proposal.void)
@@ -139,16 +139,16 @@ def body_terms(proposal: Proposal, steps: float, reach: float, split: Split) -> 
     return _over(steps, split.chances | chances)
 
 
-def _grid_step(proposal: Proposal) -> float:
+def _grid_step(proposal: ProposalBound) -> float:
     return math.ldexp(1.0, proposal.setup.step_exponent("Y"))
 
 
-def _unevenness(proposal: Proposal) -> float:
+def _unevenness(proposal: ProposalBound) -> float:
     """Return J − 1. No point of the grid is ever more than J times as likely as under the uniform law."""
     return float(np.expm1(proposal.n * math.log1p(_grid_step(proposal) / 2)))
 
 
-def _bias_chance(proposal: Proposal) -> float:
+def _bias_chance(proposal: ProposalBound) -> float:
     """Bound the chance that stochastic rounding decides otherwise in a step than it would with endless random bits."""
     chance = 0.0
     for row, roundings in SIGNED_ROUNDINGS.items():
@@ -160,7 +160,9 @@ def _bias_chance(proposal: Proposal) -> float:
 
 
 @np.errstate(all="ignore")
-def cube_terms(proposal: Proposal, steps: float, reach: float, split: Split, steering: Steering | None) -> Terms | None:
+def cube_terms(
+    proposal: ProposalBound, steps: float, reach: float, split: ErrorSplit, steering: Steering | None
+) -> Terms | None:
     """Return the terms of Theorem 1, or None if `steering` is not allowed. Without it, offsets are mirrored."""
     from scipy.special import betaincc
 
@@ -194,7 +196,7 @@ def cube_terms(proposal: Proposal, steps: float, reach: float, split: Split, ste
     return _over(steps, split.chances | chances) | {"entropy": math.sqrt(steps) * turning}
 
 
-def lengths_to_try(proposal: Proposal, negligible: float) -> list[float]:
+def lengths_to_try(proposal: ProposalBound, negligible: float) -> list[float]:
     """Return values of ρ − t: the least, and the one that adds a `negligible` chance of failure."""
     from scipy.special import gammaincinv
 
@@ -202,7 +204,7 @@ def lengths_to_try(proposal: Proposal, negligible: float) -> list[float]:
     return [proposal.band, excess] if excess > proposal.band else [proposal.band]
 
 
-def default_steering(proposal: Proposal, negligible: float) -> Steering:
+def default_steering(proposal: ProposalBound, negligible: float) -> Steering:
     """Return the κ and r₀ that each add a `negligible` chance of failure."""
     from scipy.special import betainccinv
 
@@ -228,7 +230,7 @@ def _entry(term: Figures, shape: tuple[int, ...], place: tuple[np.intp, ...]) ->
 
 
 @np.errstate(all="ignore")
-def run_bound(theorem: str, proposal: Proposal, steps: int, lam: float, wanted: float | None = None) -> RunBound:
+def run_bound(theorem: str, proposal: ProposalBound, steps: int, lam: float, wanted: float | None = None) -> RunBound:
     """Bisect for the least ε that is at least its own chance of failure. Whatever ε is tried gives a true bound.
 
     The `theorem` is ``body``, or ``cube`` for a proposal without an `evenness_fault`. If a distance is `wanted`,
@@ -270,7 +272,7 @@ def run_bound(theorem: str, proposal: Proposal, steps: int, lam: float, wanted: 
     return best
 
 
-def evenness_fault(proposal: Proposal) -> str | None:
+def evenness_fault(proposal: ProposalBound) -> str | None:
     """Check what Lemma 3 needs, and with it Theorem 1 and the bound on the last draw."""
     setup = proposal.setup
     fault = cube_fault(setup) or exact_sum_fault(setup) or symmetry_fault(setup)
@@ -280,7 +282,7 @@ def evenness_fault(proposal: Proposal) -> str | None:
 
 
 @np.errstate(all="ignore")
-def last_draw_bound(proposal: Proposal, steps: int, lam: float) -> float:
+def last_draw_bound(proposal: ProposalBound, steps: int, lam: float) -> float:
     """Bound the distance of the last draw from the uniform law, for a proposal without an `evenness_fault`."""
     if steps > _MOST_STEPS:
         return 1.0

@@ -18,7 +18,12 @@ def test_median_errors(n, medians, bits):
 
 
 @pytest.mark.parametrize(
-    ("n", "bits", "steps", "rate"), [(16, 12, 200, 17), (16, 16, 2000, 17), (64, 13, 60, 100), (64, 17, 600, 110)]
+    ("n", "bits", "steps", "rate"),
+    [
+        (16, 12, 200, 17),
+        (64, 13, 60, 100),
+        *(pytest.param(*case, marks=pytest.mark.slow) for case in [(16, 16, 2000, 17), (64, 17, 600, 110)]),
+    ],
 )
 def test_parting_rates(n, bits, steps, rate):
     walk = fw.BallWalk(fw.cube(n))
@@ -34,6 +39,7 @@ def test_parting_rates(n, bits, steps, rate):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("coupling", "rounding", "bits", "power"),
     [("mirror", "nearest-even", 16, 1), ("synchronous", "nearest-even", 16, 1.5), ("synchronous", "down", 20, 2)],

@@ -8,7 +8,10 @@ import fixedwalk as fw
 FAR = fw.Box([2**53] * 2, [2**53 + 64] * 2)
 FROZEN = [
     (fw.BallWalk(fw.Box([0] * 3, [0.001] * 3)), fw.Machine(bits=8), "the step rounds to zero"),
-    (fw.BallWalk(fw.cube(16384)), fw.Machine(format="bfloat16"), "every attempt is void"),
+    (fw.BallWalk(fw.cube(1024)), fw.Machine(format="e5m2"), "every attempt is void"),
+    pytest.param(
+        fw.BallWalk(fw.cube(16384)), fw.Machine(format="bfloat16"), "every attempt is void", marks=pytest.mark.slow
+    ),
     (fw.BallWalk(fw.cube(2)), fw.Machine(normal=fw.Table([0])), "every attempt is void"),
     (fw.BallWalk(fw.cube(8), radius=1000), fw.Machine(), "nothing is accepted"),
     (fw.BallWalk(fw.cube(40), start=[1] * 40), fw.Machine(), "nothing is accepted"),

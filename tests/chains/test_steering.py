@@ -40,7 +40,7 @@ def test_the_ideal_side_takes_the_steps_that_the_proof_describes(n, bits, refere
     def by_chain(rows):
         return approximate(rows).reshape(chains, steps, -1)
 
-    normals, uniforms, path = by_chain(done.ideal.Phi.T), by_chain(done.ideal.U.T), by_chain(done.guide.path)
+    normals, uniforms, path = by_chain(done.ideal.Phi.T), by_chain(done.ideal.U.T), by_chain(done.taken.path)
     cells = np.floor(ndtr(-abs(normals)) * 2**bits)
     coarse = cells < outer_cells(engine.setup)
     normals = np.where(coarse, -np.sign(normals) * ndtri((cells + 0.5) / 2**bits), normals)

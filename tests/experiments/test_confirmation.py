@@ -6,7 +6,7 @@ import pytest
 import fixedwalk as fw
 from fixedwalk.chains.engine import Activity
 from fixedwalk.experiments.bits import widths
-from fixedwalk.experiments.bits.search import PathStudy, Probe
+from fixedwalk.experiments.bits.search import CoupledRuns, PathStudy
 from fixedwalk.experiments.runs import kind_of
 
 EPSILON, PAIRS, CONFIDENCE, RUNS = 0.2, 2000, 0.7, 1500
@@ -22,7 +22,7 @@ def confirmations(chance, runs):
 
         def probe(self, family, width, steps, chains, *, last):
             distances = np.where(random.random(chains) < chance, np.inf, 0.0)
-            return Probe(width, steps, self.reach, distances, 0, chains, 0.0, Activity())
+            return CoupledRuns(width, steps, self.reach, distances, 0, chains, 0.0, Activity())
 
     study = MadeUp(kind_of(fw.BallWalk(fw.cube(2))), 1, EPSILON, CONFIDENCE, 1e9, 0)
     machine = fw.Machine()
@@ -32,7 +32,7 @@ def confirmations(chance, runs):
 
 @pytest.fixture(autouse=True)
 def no_evidence(monkeypatch):
-    monkeypatch.setattr(widths, "_counted", lambda *_: widths.Width(16))
+    monkeypatch.setattr(widths, "_counted", lambda *_: widths.MeasuredWidth(16))
 
 
 def test_the_stages_together_keep_to_the_error_rate(monkeypatch):

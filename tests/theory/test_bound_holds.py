@@ -17,7 +17,7 @@ from fixedwalk.arithmetic.modes import ROUNDING_MODES
 from fixedwalk.chains.ball.membership import FormatOracle
 from fixedwalk.samplers.catalog import SAMPLER_NAMES, parse_sampler
 from fixedwalk.samplers.streams import Addresses, Draws, Purpose
-from fixedwalk.theory.accuracy import profile_of
+from fixedwalk.theory.accuracy import accuracy_curve
 from fixedwalk.theory.membership import membership_error
 from fixedwalk.theory.roundoff import working_context
 
@@ -66,9 +66,16 @@ def test_the_lists_name_every_sampler():
         assert {name.partition(":")[0] for name in names} == set(SAMPLER_NAMES[law])
 
 
-@pytest.mark.parametrize("rounding", ROUNDING_MODES)
-@pytest.mark.parametrize("format", ["Q10.22", "float32", "e4m22"])
-@pytest.mark.parametrize("n", [1, 3, 128])
+@pytest.mark.parametrize(
+    ("n", "format", "rounding"),
+    [
+        # The quick third has every pair of a size, a format and a mode.
+        pytest.param(n, format, rounding, marks=[pytest.mark.slow] if (i + j + k) % 3 else [])
+        for i, n in enumerate([1, 3, 128])
+        for j, format in enumerate(["Q10.22", "float32", "e4m22"])
+        for k, rounding in enumerate(ROUNDING_MODES)
+    ],
+)
 def test_every_mode_in_fixed_and_floating_point(n, format, rounding):
     # With four exponent bits, most of S and W are subnormal.
     machine = fw.Machine(format=format, rounding=rounding, **PERFECT, rows={"R": "e5m22"} if "e4" in format else {})
@@ -190,7 +197,7 @@ def test_each_sampler_is_as_accurate_as_its_profile(sampler):
     draws = Draws(Addresses.of(0, 0, np.arange(count)), Purpose.NORMAL, 2)
     errors = np.abs(sampler.implemented(draws).values - sampler.ideal(draws).values)
     with working_context():
-        profile = profile_of(sampler)
+        profile = accuracy_curve(sampler)
         claims = [tuple(map(float, profile.at(depth))) for depth in (1, 1.5, 2, 2.5, 3, 3.5, 4)]
     errors = np.hypot(*errors) if profile.group == 2 else errors[0]
     errors = errors[np.isfinite(errors)]
@@ -203,7 +210,7 @@ def test_each_sampler_is_as_accurate_as_its_profile(sampler):
 @pytest.mark.parametrize(("bits", "depth"), [(30, 4), (100, 8), (1000, 26), (4096, 53)])
 def test_the_inverse_cdf_profile_far_in_the_tail(bits, depth):
     with working_context():
-        error, failure = profile_of(parse_sampler(f"inverse-cdf:{bits}", "normal")).at(depth)
+        error, failure = accuracy_curve(parse_sampler(f"inverse-cdf:{bits}", "normal")).at(depth)
     mp = mpmath.MPContext()
     mp.prec = bits + 64
     error, failure = (mp.mpf(tuple(map(int, x.as_mantissa_exp()))) for x in (error, failure))

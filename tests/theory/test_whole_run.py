@@ -14,9 +14,9 @@ import fixedwalk as fw
 from fixedwalk.arithmetic.modes import ROUNDING_MODES
 from fixedwalk.chains.ball.setup import Setup
 from fixedwalk.chains.ball.starts import Starts
-from fixedwalk.theory.cells import Cells
+from fixedwalk.theory.cells import NormalCells
 from fixedwalk.theory.harm import gap_witness, grid_witness, proved_harm, spike_witness
-from fixedwalk.theory.proposal import Proposal
+from fixedwalk.theory.proposal import ProposalBound
 from fixedwalk.theory.scope import machine_fault, symmetry_fault
 from fixedwalk.theory.steering import integrated_blur, tail_chance
 from fixedwalk.theory.whole_run import Steering, body_terms, cube_terms, default_steering, lengths_to_try, make_split
@@ -27,7 +27,7 @@ WALK = fw.BallWalk(fw.cube(16))
 def question(n, bits):
     """Return the proposal, T = n² and η at ε = 0.01."""
     walk = fw.BallWalk(fw.cube(n))
-    return Proposal.of(Setup(walk, fw.Machine(bits=bits))), n * n, walk.lam * 0.01
+    return ProposalBound.of(Setup(walk, fw.Machine(bits=bits))), n * n, walk.lam * 0.01
 
 
 def total(terms):
@@ -210,7 +210,7 @@ def test_a_spread_start_is_a_long_uniform_number_rounded_once(bits):
 
 @pytest.mark.parametrize("bits", [12, 40, 200, 512])
 def test_the_cells_figures_against_mpmath(bits):
-    mp, cells, n = mpmath.MPContext(), Cells(bits), 16
+    mp, cells, n = mpmath.MPContext(), NormalCells(bits), 16
     mp.prec = 160
     mass = mp.mpf(2) ** -bits
 
@@ -228,7 +228,7 @@ def test_the_cells_figures_against_mpmath(bits):
 
 @pytest.mark.parametrize(("n", "outer"), [(2, 1), (16, 4), (200, 16)])
 def test_the_normals_errors_are_within_their_moments(n, outer):
-    cells = Cells(10)
+    cells = NormalCells(10)
     u = np.random.default_rng(0).random((2_000_000 // n, n)) / 2
     number = np.floor(u * 1024)
     errors = np.where(number < outer, 0, ndtri(u) - ndtri((number + 0.5) / 1024))
@@ -239,7 +239,7 @@ def test_the_normals_errors_are_within_their_moments(n, outer):
 
 @pytest.mark.parametrize("n", [1, 2, 3])
 def test_lemma_2_on_every_cell(n):
-    cells, x = Cells(6), np.linspace(0.05, 4, 300)
+    cells, x = NormalCells(6), np.linspace(0.05, 4, 300)
     worst = 0
     for place in (0, 0.5, 1):
         squares = np.sort(sum(np.meshgrid(*[ndtri((np.arange(32) + place) / 64) ** 2] * n)), axis=None)
@@ -250,7 +250,7 @@ def test_lemma_2_on_every_cell(n):
 
 @pytest.mark.parametrize(("n", "bits", "outer"), [(2, 8, 3), (16, 19, 16), (1024, 36, 2), (65536, 60, 1)])
 def test_the_integrated_blur_against_direct_integration(n, bits, outer):
-    cells, chi = Cells(bits), stats.chi(n - 1)
+    cells, chi = NormalCells(bits), stats.chi(n - 1)
     medians, edge = -ndtri((np.arange(outer) + 0.5) * 2.0**-bits), -ndtri(outer * 2.0**-bits)
     logs = np.linspace(math.log(edge / chi.isf(1e-8)), math.log((edge + 5) / chi.ppf(1e-8)), 701)
     normals = np.linspace(edge, edge + 5, 1001)
@@ -291,7 +291,7 @@ def test_lemma_1_on_chosen_inputs(machine, radius, rounding):
     machine, rng, count = fw.Machine(**machine, rounding=rounding), np.random.default_rng(0), 1500
     for n in (2, 32):
         walk = fw.BallWalk(fw.cube(n), radius=radius)
-        proposal = Proposal.of(Setup(walk, machine))
+        proposal = ProposalBound.of(Setup(walk, machine))
         threshold, band = proposal.threshold, proposal.band
         lengths = threshold + band * np.where(rng.random(count) < 0.5, rng.uniform(-1.5, 1.5, count), 30)
         normals, uniforms = chosen_normals(n, 14, lengths, rng), rng.integers(2**13, 2**14, count) / 2**14

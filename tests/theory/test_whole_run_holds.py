@@ -15,7 +15,7 @@ import fixedwalk as fw
 from fixedwalk.arithmetic.modes import ROUNDING_MODES
 from fixedwalk.chains.ball.setup import Setup
 from fixedwalk.theory.harm import gap_witness, proved_harm, spike_witness
-from fixedwalk.theory.proposal import Proposal
+from fixedwalk.theory.proposal import ProposalBound
 from fixedwalk.theory.whole_run import Steering, body_terms, cube_terms, evenness_fault, make_split
 
 STEPS = 6
@@ -31,7 +31,7 @@ class Trial:
 
     def __init__(self, walk, machine, mode, *, outer=2, low=1, excess=0.0, epsilon=0.5, chains=4000, seed=0):
         self.terms, self.chains = None, chains
-        proposal = Proposal.of(Setup(walk, machine))
+        proposal = ProposalBound.of(Setup(walk, machine))
         if isinstance(proposal, str) or (mode != "body" and evenness_fault(proposal)):
             return
         split, reach = make_split(proposal, outer, low, proposal.band + excess), walk.lam * epsilon
@@ -98,7 +98,7 @@ def test_each_term_holds_and_a_smaller_one_is_caught(name):
 
 def test_the_chance_of_overflow_holds_and_a_smaller_one_is_caught():
     walk, machine = cube(4), fw.Machine(bits=16, rows={"R": "Q5.16"})
-    bound, run = Proposal.of(Setup(walk, machine)).overflow, fw.sample(walk, machine, steps=50_000, rng=0)
+    bound, run = ProposalBound.of(Setup(walk, machine)).overflow, fw.sample(walk, machine, steps=50_000, rng=0)
     # One attempt may overflow in several additions, which only makes the check stricter.
     assert bound / 8 < run.overflows / 50_000 < bound
 
@@ -188,7 +188,7 @@ IDEAL = fw.Machine(format="exact", normal="exact", uniform="exact")
 )
 def test_the_gap_shows_on_simulated_paths(bits, steps, chains):
     walk, machine = cube(16), fw.Machine(bits=bits)
-    proposal, reach = Proposal.of(Setup(walk, machine)), walk.lam * 0.01
+    proposal, reach = ProposalBound.of(Setup(walk, machine)), walk.lam * 0.01
     roots = walk.radius * (np.arange(3) * 2.0**-bits) ** (1 / 16)
     witness = gap_witness(proposal, steps, reach, 2)
 
@@ -210,7 +210,7 @@ def test_the_gap_shows_on_simulated_paths(bits, steps, chains):
 def test_the_spike_shows_on_simulated_paths():
     n, steps, chains = 256, 1024, 1000
     walk, machine = cube(n), fw.Machine(bits=17)
-    proposal, reach = Proposal.of(Setup(walk, machine)), walk.lam * 0.01
+    proposal, reach = ProposalBound.of(Setup(walk, machine)), walk.lam * 0.01
     sizes = np.arange(4, 6, 0.05) / n
     witness, size = max((spike_witness(proposal, steps, reach, size), size) for size in sizes)
     assert witness.steps == steps

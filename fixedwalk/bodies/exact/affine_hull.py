@@ -17,7 +17,7 @@ from fixedwalk.bodies.exact.linear_programs import Iterate, deepest_point, itera
 from fixedwalk.bodies.exact.matrices import Budget, Inequalities, Matrix, Solution, TooMuchWork, solve
 from fixedwalk.bodies.numbers import EPSILON, Exacts, Floats, exacts, exponent, floats
 
-__all__ = ["Empty", "Hull", "affine_hull", "has_ray"]
+__all__ = ["AffineHull", "Empty", "affine_hull", "has_ray"]
 
 #: While looking for a point inside, rows further off than this many violations are drawn in.
 _FAR = 1e6
@@ -28,7 +28,7 @@ class Empty(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Hull:
+class AffineHull:
     """A polyhedron, as a full-dimensional one in some of its coordinates."""
 
     #: How the other coordinates follow from those, or None if there are no others.
@@ -137,7 +137,7 @@ def _probe(rows: Inequalities, budget: Budget) -> tuple[Exacts | None, NDArray[n
     return (point if depth > 0 else None), tight
 
 
-def affine_hull(rows: Inequalities, equations: Inequalities, budget: Budget) -> Hull:
+def affine_hull(rows: Inequalities, equations: Inequalities, budget: Budget) -> AffineHull:
     """Find every equality that holds throughout a polyhedron, and a point inside it.
 
     Raises
@@ -168,7 +168,7 @@ def affine_hull(rows: Inequalities, equations: Inequalities, budget: Budget) -> 
         if not len(tight := _opposed(rows)):
             inside, tight = _probe(rows, budget)
             if inside is not None:
-                return Hull(hull, rows, kept, inside, declared)
+                return AffineHull(hull, rows, kept, inside, declared)
         equations, first = rows[tight], False
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from fixedwalk.bodies.base import Randomness
 from fixedwalk.bodies.numbers import Floats
 
-__all__ = ["POOL_BITS", "POOL_POINTS", "POOL_SEED", "Plan", "pick", "plan_for", "polytope_pool"]
+__all__ = ["POOL_BITS", "POOL_POINTS", "POOL_SEED", "PoolPlan", "pick", "plan_for", "polytope_pool"]
 
 #: A pool's points are random down to the rounding of float64, and this stays clear of that.
 POOL_BITS = 48
@@ -17,7 +17,7 @@ POOL_SEED = 20_010_901
 POOL_POINTS = 4_096
 
 
-class Plan(NamedTuple):
+class PoolPlan(NamedTuple):
     """The size of a run. A sweep moves along every axis once, and the first half of them is discarded."""
 
     chains: int
@@ -37,11 +37,11 @@ class Plan(NamedTuple):
         return before_end % spacing == 0 and before_end // spacing < self.kept
 
 
-def plan_for(rows: int, dimension: int) -> Plan:
+def plan_for(rows: int, dimension: int) -> PoolPlan:
     """Size the run for a polytope: under a second for a small one, and never too short to mix."""
     sweeps = 128
     chains = max(8, min(256, int(1e8 / (sweeps * dimension * rows))))
-    return Plan(chains, sweeps, min(sweeps // 2, POOL_POINTS // chains))
+    return PoolPlan(chains, sweeps, min(sweeps // 2, POOL_POINTS // chains))
 
 
 def pick(pool: Floats, randomness: Randomness) -> Floats:
@@ -49,7 +49,7 @@ def pick(pool: Floats, randomness: Randomness) -> Floats:
     return pool.take((randomness.uniforms(1)[:, 0] * len(pool)).astype(np.intp), axis=0, mode="clip")
 
 
-def polytope_pool(G: Floats, h: Floats, plan: Plan) -> Floats:
+def polytope_pool(G: Floats, h: Floats, plan: PoolPlan) -> Floats:
     """Run coordinate hit-and-run in a round polytope ``G @ z <= h``, from the origin."""
     m, n = G.shape
     rng = np.random.default_rng(POOL_SEED)

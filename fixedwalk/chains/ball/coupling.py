@@ -13,7 +13,7 @@ from fixedwalk.arithmetic.carriers.compiled import transposed
 from fixedwalk.arithmetic.simd.double_word import lane_sum
 from fixedwalk.arithmetic.simd.lanes import first, high
 from fixedwalk.arithmetic.simd.memory import aligned_empty, load, span, store
-from fixedwalk.chains.ball.ideal import IDEAL_ACCEPTED, UNSHARED, Follower, Guide, IdealSteps, run_unrounded
+from fixedwalk.chains.ball.ideal import IDEAL_ACCEPTED, UNSHARED, Follower, IdealSteps, ImplementedSteps, run_unrounded
 from fixedwalk.chains.ball.proposals import Proposals
 from fixedwalk.chains.ball.rows import SITES
 from fixedwalk.chains.ball.setup import ROWS, Setup
@@ -99,11 +99,11 @@ class BallCoupler(Coupler):
         only_steps = block.count > 1
         implemented = self.runner.proposer.proposals(addresses, only_steps=only_steps)
         events = self.runner.take(addresses, implemented, states, activity, path)
-        guide = Guide(before.implemented, path, events)
-        ideal, followed = self.follower.afresh(addresses, guide, before.ideal, only_steps=only_steps)
+        taken = ImplementedSteps(before.implemented, path, events)
+        ideal, followed = self.follower.afresh(addresses, taken, before.ideal, only_steps=only_steps)
         activity.tallies[REFERRED] += followed.referred
         return BallSteps(
-            self, block, before, PairStates(states, followed.offsets), (implemented, guide), (ideal, followed)
+            self, block, before, PairStates(states, followed.offsets), (implemented, taken), (ideal, followed)
         )
 
     def retake_implemented(self, steps: Retakes) -> list[SideRecord]:
@@ -115,8 +115,8 @@ class BallCoupler(Coupler):
 
     def retake_ideal(self, steps: Retakes) -> list[SideRecord]:
         addresses = Addresses.of(self.seed, steps.chains, steps.steps)
-        guide = Guide(steps.before.implemented, steps.after, np.full(len(addresses), MOVED, np.uint8))
-        rows, followed = self.follower.afresh(addresses, guide, steps.before.ideal)
+        taken = ImplementedSteps(steps.before.implemented, steps.after, np.full(len(addresses), MOVED, np.uint8))
+        rows, followed = self.follower.afresh(addresses, taken, steps.before.ideal)
         return [_side_record(rows, item, followed.offsets[item], event) for item, event in enumerate(followed.events)]
 
 
@@ -129,7 +129,7 @@ class BallSteps(CoupledSteps):
         block: Block,
         before: PairStates,
         after: PairStates,
-        implemented: tuple[Proposals, Guide],
+        implemented: tuple[Proposals, ImplementedSteps],
         ideal: tuple[Proposals, IdealSteps],
     ) -> None:
         self._coupler = coupler
@@ -137,12 +137,12 @@ class BallSteps(CoupledSteps):
         self._block = block
         self._before = before
         self.after = after
-        self.implemented, self.guide = implemented
+        self.implemented, self.taken = implemented
         self.ideal, self.followed = ideal
 
         self.distances = square_roots(self.followed.squares).reshape(block.shape)
         self._one_sided = np.flatnonzero((self.implemented.attempts != self.ideal.attempts) | self.implemented.void)
-        causes = _CAUSE_OF.take(self.guide.events | self.followed.events)
+        causes = _CAUSE_OF.take(self.taken.events | self.followed.events)
         causes[self._one_sided] = _CAUSES.index("void")
         self.partings = Partings(coupler.causes, causes.reshape(block.shape))
         if coupler.steered:
@@ -203,7 +203,7 @@ class BallSteps(CoupledSteps):
         each_attempt = [site for site in SITES if site not in each_step]
         return {
             "accepted": (self.followed.events & IDEAL_ACCEPTED) != 0,
-            "accepted_hat": (self.guide.events & ACCEPTED) != 0,
+            "accepted_hat": (self.taken.events & ACCEPTED) != 0,
             "voids": self.ideal.attempts,
             "voids_hat": attempts,
             "stalled_hat": self.implemented.void,
@@ -220,13 +220,13 @@ class BallSteps(CoupledSteps):
             return (self.after if count else self._before).ideal[chain : chain + 1].copy()
         start = chain * self._block.count
         addresses = Block(self._block.chains[chain : chain + 1], self._block.first, count).addresses(self._coupler.seed)
-        guide = self.guide.part(start, start + count).held_by(self._reference)
+        taken = self.taken.part(start, start + count).held_by(self._reference)
         steps = transposed(self.ideal.W[:, start : start + count])
-        return self._coupler.follower.follow(addresses, guide, steps, self._offset_after(chain, 0)).offsets
+        return self._coupler.follower.follow(addresses, taken, steps, self._offset_after(chain, 0)).offsets
 
     def record(self, item: int) -> StepRecord:
         chain, column = divmod(item, self._block.count)
-        step = self.guide.part(item, item + 1)
+        step = self.taken.part(item, item + 1)
         before = PairStates(step.before.copy(), self._offset_after(chain, column))
         implemented = _side_record(self.implemented, item, step.path, step.events[0])
         ideal = _side_record(self.ideal, item, self._offset_after(chain, column + 1), self.followed.events[item])

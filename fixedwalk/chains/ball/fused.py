@@ -16,14 +16,14 @@ from fixedwalk.arithmetic.simd.correct_rounding import Registers
 from fixedwalk.arithmetic.simd.kernels import enclose
 from fixedwalk.arithmetic.simd.lanes import WIDTH, any_of, as_words, rarely, where
 from fixedwalk.arithmetic.simd.memory import aligned_empty, constant, load, store
-from fixedwalk.chains.ball.rows import PHI, SITES, Noise, Outputs, U, propose
+from fixedwalk.chains.ball.rows import PHI, SITES, Noise, ProposedRows, U, propose
 from fixedwalk.samplers.base import Quantiles
 from fixedwalk.samplers.philox import Source, fill_uniforms, fill_words
 from fixedwalk.samplers.rounded_normals import SCRATCH_SHAPE, fill_normals
 from fixedwalk.samplers.streams import Addresses, Purpose
 from fixedwalk.support.jit import inlined, lean_kernel
 
-__all__ = ["UNUSUAL", "VOID", "FusedAttempt", "Recipe"]
+__all__ = ["UNUSUAL", "VOID", "AttemptSettings", "FusedAttempt"]
 
 #: What became of an item, unless it is 0 and has its W.
 VOID, UNUSUAL = 1, 2
@@ -32,7 +32,7 @@ _PIECE_ITEMS, _PIECE_COORDINATES = 256, 2**14
 _NORMAL_WORDS, _UNIFORM_WORDS = SITES.index("Phi"), SITES.index("U")
 
 
-class Recipe(NamedTuple):
+class AttemptSettings(NamedTuple):
     """What one side's attempts share."""
 
     rules: NDArray[Any]
@@ -101,9 +101,11 @@ def _draw(rules: NDArray[Any], normal: _Input, uniform: _Input, items: _Items, p
 
 
 @inlined
-def _note_outcomes(recipe: Recipe, piece: _Piece, overflowed: bool, outcomes: NDArray[np.uint8], first: int) -> None:
+def _note_outcomes(
+    settings: AttemptSettings, piece: _Piece, overflowed: bool, outcomes: NDArray[np.uint8], first: int
+) -> None:
     """Say what became of a piece's items, and clear its tally."""
-    threshold = constant(recipe.constants, 0, 1)
+    threshold = constant(settings.constants, 0, 1)
     for start in range(0, piece.tally.shape[1], WIDTH):
         counted = as_words(1.0 if overflowed else 0.0)
         for slot in range(len(piece.tally)):
@@ -113,7 +115,7 @@ def _note_outcomes(recipe: Recipe, piece: _Piece, overflowed: bool, outcomes: ND
                 store(piece.tally, slot, start, 0)
 
         # A normal in doubt has made R NaN.
-        clear = abs(load(piece.lengths, 0, start) - threshold) >= threshold * recipe.close
+        clear = abs(load(piece.lengths, 0, start) - threshold) >= threshold * settings.close
         uniform = load(piece.uniforms, 0, start)
         usual = (counted == 0) & clear & (uniform == uniform)
         store(outcomes, 0, first + start, where(usual, load(piece.void, 0, start), UNUSUAL))
@@ -121,7 +123,7 @@ def _note_outcomes(recipe: Recipe, piece: _Piece, overflowed: bool, outcomes: ND
 
 @lean_kernel
 def _attempt(
-    recipe: Recipe,
+    settings: AttemptSettings,
     normal: _Input,
     uniform: _Input,
     items: _Items,
@@ -133,16 +135,18 @@ def _attempt(
     size = piece.counters.shape[1]
     _, _, _, square, add, scale, divide, shrink, scalars = piece.words
     noise = Noise(square, add, scale, divide, shrink, scalars)
-    unit = Registers(recipe.rules, piece.tally, 0)
+    unit = Registers(settings.rules, piece.tally, 0)
     for first in range(0, len(steps), size):
         for row in range(len(piece.counters)):
             for start in range(0, size, WIDTH):
                 store(piece.counters, row, start, load(items.counters, row, first + start))
-        overflowed = _draw(recipe.rules, normal, uniform, items, piece)
+        overflowed = _draw(settings.rules, normal, uniform, items, piece)
 
-        out = Outputs(piece.void, piece.lengths, piece.normals[:0], steps[first : first + size])
-        propose(unit, recipe.constants, recipe.pairwise, None, piece.normals, piece.uniforms, noise, piece.tiles, out)
-        _note_outcomes(recipe, piece, overflowed, outcomes, first)
+        out = ProposedRows(piece.void, piece.lengths, piece.normals[:0], steps[first : first + size])
+        propose(
+            unit, settings.constants, settings.pairwise, None, piece.normals, piece.uniforms, noise, piece.tiles, out
+        )
+        _note_outcomes(settings, piece, overflowed, outcomes, first)
 
 
 def _input(estimate: Quantiles) -> _Input:
@@ -155,9 +159,9 @@ class FusedAttempt:
     """Attempts of one side, for one thread. `word_rows` tells how many words each of `SITES` takes for an item."""
 
     def __init__(
-        self, recipe: Recipe, normal: Quantiles, uniform: Quantiles, dimension: int, word_rows: list[int]
+        self, settings: AttemptSettings, normal: Quantiles, uniform: Quantiles, dimension: int, word_rows: list[int]
     ) -> None:
-        self._recipe = recipe
+        self._settings = settings
         self._inputs = _input(normal), _input(uniform)
         self._dimension = dimension
         self._word_rows = word_rows
@@ -177,7 +181,7 @@ class FusedAttempt:
             void=room(1, np.uint8),
             lengths=room(1),
             input_tally=np.zeros((2, WIDTH), np.uint32),
-            tally=np.zeros((len(self._recipe.rules) + 1, items), np.uint32),
+            tally=np.zeros((len(self._settings.rules) + 1, items), np.uint32),
             normal_scratch=aligned_empty(SCRATCH_SHAPE),
             tiles=aligned_empty((2, self._dimension, WIDTH), small=True),
         )
@@ -195,5 +199,5 @@ class FusedAttempt:
         tags = [(first if site == "U" else addresses).tag(Purpose.ROUNDING + k) for k, site in enumerate(SITES)]
         normal_tag, uniform_tag = addresses.tag(Purpose.NORMAL), first.tag(Purpose.UNIFORM)
         items = _Items(addresses.key, addresses.counters, normal_tag, uniform_tag, tuple(tags))
-        _attempt(self._recipe, *self._inputs, items, piece, outcomes, steps)
+        _attempt(self._settings, *self._inputs, items, piece, outcomes, steps)
         return outcomes[0, :count], steps[:count]

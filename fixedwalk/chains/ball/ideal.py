@@ -25,7 +25,7 @@ from fixedwalk.chains.ball.uncoupled import MOVED
 from fixedwalk.samplers.streams import Addresses
 from fixedwalk.support.jit import compiled_form, inlined, lean_kernel
 
-__all__ = ["COUPLINGS", "IDEAL_ACCEPTED", "UNSHARED", "Follower", "Guide", "IdealSteps", "run_unrounded"]
+__all__ = ["COUPLINGS", "IDEAL_ACCEPTED", "UNSHARED", "Follower", "IdealSteps", "ImplementedSteps", "run_unrounded"]
 
 COUPLINGS = ("mirror", "synchronous")
 #: The kernel knows a coupling by its place in this list.
@@ -38,22 +38,22 @@ IDEAL_ACCEPTED, UNSHARED = 4, 8
 _TOO_CLOSE = -1
 
 
-class Guide(NamedTuple):
+class ImplementedSteps(NamedTuple):
     """Some chains' implemented steps: each chain's state before them, and each item's new state and flags."""
 
     before: Array
     path: Array
     events: NDArray[np.uint8]
 
-    def part(self, start: int, stop: int) -> Guide:
+    def part(self, start: int, stop: int) -> ImplementedSteps:
         """Return some consecutive items of one chain."""
         chain, column = divmod(start, len(self.path) // len(self.before))
         before = self.path[start - 1 : start] if column else self.before[chain : chain + 1]
-        return Guide(before, self.path[start:stop], self.events[start:stop])
+        return ImplementedSteps(before, self.path[start:stop], self.events[start:stop])
 
-    def held_by(self, carrier: Carrier) -> Guide:
+    def held_by(self, carrier: Carrier) -> ImplementedSteps:
         """Return the same steps in a carrier."""
-        return Guide(carrier.array(self.before), carrier.array(self.path), self.events)
+        return ImplementedSteps(carrier.array(self.before), carrier.array(self.path), self.events)
 
 
 class IdealSteps(NamedTuple):
@@ -151,10 +151,10 @@ def _ideal_proposal(rule: _Rule, steps: Array, item: int, offsets: Array, chain:
 
 @lean_kernel
 def _follow(
-    screen: Any, rule: _Rule, guide: Guide, steps: Array, item: int, stop: int, v: Array, out: IdealSteps
+    screen: Any, rule: _Rule, taken: ImplementedSteps, steps: Array, item: int, stop: int, v: Array, out: IdealSteps
 ) -> int:
     """Take the steps of the items from `item` to `stop`, and return the first that is too close to call, or `stop`."""
-    before, path, implemented = guide
+    before, path, implemented = taken
     offsets = out.offsets
     count = len(path) // len(before)
     chain, column = item // count, item % count
@@ -201,46 +201,46 @@ class Follower:
     def _inside(self, state: Array, shift: Array) -> bool:
         return self._setup.walk.body.oracle(state + shift)
 
-    def follow(self, addresses: Addresses, guide: Guide, steps: Array, offsets: Array) -> IdealSteps:
-        """Follow a guide from `offsets`, with a row of `steps` as each item's W. All are in the reference."""
+    def follow(self, addresses: Addresses, taken: ImplementedSteps, steps: Array, offsets: Array) -> IdealSteps:
+        """Follow the steps `taken` from `offsets`, with a row of `steps` as each W. All are in the reference."""
         rule = _Rule(_KERNEL_COUPLINGS.index(self._coupling), self._radius, self._fuzz)
         items = len(steps)
         squares = np.empty(items, np.float64 if self.reference.compiled else object)
         out = IdealSteps(np.empty(items, np.uint8), squares, offsets.copy(), 0)
 
         def in_python(item: int, stop: int) -> None:
-            run_unrounded(self.reference, _follow, self._inside, rule, guide, steps, item, stop, self._slow_v, out)
+            run_unrounded(self.reference, _follow, self._inside, rule, taken, steps, item, stop, self._slow_v, out)
 
         if self._screen is None:
             in_python(0, items)
             return out
         item = referred = 0
-        while (item := _follow(self._screen, rule, guide, steps, item, items, self._fast_v, out)) < items:
+        while (item := _follow(self._screen, rule, taken, steps, item, items, self._fast_v, out)) < items:
             if self._fuzz:
-                self._refer(addresses, guide, item, out)
+                self._refer(addresses, taken, item, out)
                 referred += 1
             else:
                 in_python(item, item + 1)
             item += 1
         return out._replace(referred=referred)
 
-    def _refer(self, addresses: Addresses, guide: Guide, item: int, out: IdealSteps) -> None:
+    def _refer(self, addresses: Addresses, taken: ImplementedSteps, item: int, out: IdealSteps) -> None:
         """Take one item's step in mpmath."""
         authority = Follower(self._setup, self._setup.precision.authority(self.reference), self._coupling)
         chain = item * len(out.offsets) // len(out.events)
         one = addresses.take(np.array([item]))
-        _, step = authority.afresh(one, guide.part(item, item + 1), out.offsets[chain : chain + 1])
+        _, step = authority.afresh(one, taken.part(item, item + 1), out.offsets[chain : chain + 1])
         out.offsets[chain] = self.reference.array(step.offsets[0])
         out.events[item] = step.events[0]
         out.squares[item] = step.squares[0]
 
     def afresh(
-        self, addresses: Addresses, guide: Guide, offsets: Array, *, only_steps: bool = False
+        self, addresses: Addresses, taken: ImplementedSteps, offsets: Array, *, only_steps: bool = False
     ) -> tuple[Proposals, IdealSteps]:
-        """Draw the ideal proposals, and follow a guide from `offsets`, which may be in any carrier."""
+        """Draw the ideal proposals, and follow the implemented steps from `offsets`, which may be in any carrier."""
         rows = self.proposer.proposals(addresses, only_steps=only_steps and self._coupling != STEERING)
         if self._coupling == STEERING:
             coarsen_tails(self.proposer, addresses, rows)
         return rows, self.follow(
-            addresses, guide.held_by(self.reference), transposed(rows.W), self.reference.array(offsets)
+            addresses, taken.held_by(self.reference), transposed(rows.W), self.reference.array(offsets)
         )

@@ -19,8 +19,8 @@ from fixedwalk.arithmetic.rounding import UNROUNDED
 from fixedwalk.arithmetic.simd.lanes import WIDTH
 from fixedwalk.arithmetic.simd.memory import aligned_empty
 from fixedwalk.arithmetic.simd.operations import Unit
-from fixedwalk.chains.ball.fused import UNUSUAL, VOID, FusedAttempt, Recipe
-from fixedwalk.chains.ball.rows import RULES, SITES, SUM, Noise, Outputs, Y, propose
+from fixedwalk.chains.ball.fused import UNUSUAL, VOID, AttemptSettings, FusedAttempt
+from fixedwalk.chains.ball.rows import RULES, SITES, SUM, Noise, ProposedRows, Y, propose
 from fixedwalk.chains.ball.setup import Setup
 from fixedwalk.samplers.base import Quantiles, rounded_values
 from fixedwalk.samplers.live import BlackBox
@@ -150,7 +150,7 @@ class Proposer:
         carrier = self.carrier
         n, items = normals.shape
         scratch = self._scratch if carrier.compiled else np.empty((2, n, items), carrier.dtype)
-        out = Outputs(
+        out = ProposedRows(
             void=np.empty((1, items), np.uint8),
             lengths=np.empty_like(uniforms),
             spheres=aligned_empty((n, items), carrier.dtype),
@@ -213,10 +213,10 @@ class Proposer:
         normal, uniform = (sampler.ideal(one) if self.ideal else sampler.implemented(one) for sampler in samplers)
         if not (isinstance(normal, Quantiles) and isinstance(uniform, Quantiles)) or normal.drop:
             return None
-        recipe = Recipe(self._unit.rules, self._constants, self._pairwise, _CLOSE if self.ideal else 0.0)
+        settings = AttemptSettings(self._unit.rules, self._constants, self._pairwise, _CLOSE if self.ideal else 0.0)
         # Row Y's words are the mover's.
         word_rows = [0 if site == "Y" else self._word_rows(site) for site in SITES]
-        return FusedAttempt(recipe, normal, uniform, self.setup.n, word_rows)
+        return FusedAttempt(settings, normal, uniform, self.setup.n, word_rows)
 
     def _fused_attempt(self, addresses: Addresses) -> Proposals:
         """Do as `attempt`, and keep row W alone."""

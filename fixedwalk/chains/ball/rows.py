@@ -21,7 +21,7 @@ from fixedwalk.bodies.contains.screen import locate
 from fixedwalk.chains.ball.tiles import divide_tile, multiply_tile, sum_of_squares
 from fixedwalk.support.jit import inlined, lean_kernel
 
-__all__ = ["PHI", "RULES", "SITES", "SUM", "Noise", "Outputs", "R", "S", "U", "W", "Y", "move", "propose"]
+__all__ = ["PHI", "RULES", "SITES", "SUM", "Noise", "ProposedRows", "R", "S", "U", "W", "Y", "move", "propose"]
 
 #: The rounding rules of an arithmetic, in order. ``sum`` is row R's accumulator.
 RULES = ("Phi", "R", "S", "U", "W", "Y", "sum")
@@ -44,7 +44,7 @@ class Noise(NamedTuple):
 SITES = ("Phi", "U", "Y", *Noise._fields)
 
 
-class Outputs(NamedTuple):
+class ProposedRows(NamedTuple):
     """What `propose` fills in. S and W are zero where the attempt is void."""
 
     void: NDArray[np.uint8]
@@ -65,7 +65,7 @@ def propose(
     uniforms: Array,
     noise: Noise,
     scratch: Array,
-    out: Outputs,
+    out: ProposedRows,
 ) -> None:
     """Compute rows R, S and W from Φ and U. `constants` holds r and the void threshold.
 

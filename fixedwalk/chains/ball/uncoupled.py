@@ -60,7 +60,7 @@ def _copy_row(source: Array, row: int, target: Array, place: int) -> None:
         store(target, place, start, load(source, row, start))
 
 
-class _Course(NamedTuple):
+class _BlockSteps(NamedTuple):
     """The steps of a block, with a row or an entry for each item, and where their results go."""
 
     steps: Array
@@ -75,9 +75,9 @@ class _Course(NamedTuple):
 
 
 @lean_kernel
-def _advance(ar: Unit, screen: Any, states: Array, course: _Course, item: int, stop: int, points: Points) -> int:
+def _advance(ar: Unit, screen: Any, states: Array, block: _BlockSteps, item: int, stop: int, points: Points) -> int:
     """Take the steps of the items from `item` to `stop`, and return the first that is undecided, or `stop`."""
-    steps, noise, stalled, first, length, thin, draws, events = course
+    steps, noise, stalled, first, length, thin, draws, events = block
     x, y = points
     while item < stop:
         chain = item // length
@@ -126,18 +126,18 @@ class Mover:
         items = len(rows.void)
         events = np.empty(items, np.uint8)
         length = items // max(len(states), 1)
-        course = _Course(transposed(rows.W), transposed(noise), rows.void, first, length, thin, draws, events)
+        block = _BlockSteps(transposed(rows.W), transposed(noise), rows.void, first, length, thin, draws, events)
         overflows_before = self._oracle.overflows
 
         item = 0
         while item < items:
             stop = items
             if self._screen is not None:
-                item = _advance(self._fast, self._screen, states, course, item, stop, self._fast_points)
+                item = _advance(self._fast, self._screen, states, block, item, stop, self._fast_points)
                 stop = min(item + 1, items)
             if item < stop:
                 item = self._carrier.run(
-                    _advance, self._slow, self._oracle, states, course, item, stop, self._slow_points
+                    _advance, self._slow, self._oracle, states, block, item, stop, self._slow_points
                 )
 
         rows.overflows["membership"] += self._oracle.overflows - overflows_before

@@ -13,10 +13,10 @@ from fixedwalk.arithmetic.formats import FloatFormat
 from fixedwalk.chains.machine import Machine
 from fixedwalk.distances.confidence import clopper_pearson_lower, clopper_pearson_upper
 from fixedwalk.experiments.bits.search import (
+    CoupledRuns,
     Family,
     NoWidthError,
     PathStudy,
-    Probe,
     least_width,
     representative,
     stalled_search,
@@ -45,7 +45,7 @@ _FAR_WIDER = 16
 class _Decline(NamedTuple):
     """The highest rung, and the bits by which the rate of failure is taken to `fall` for each bit of width above it."""
 
-    top: Probe
+    top: CoupledRuns
     fall: float
     figures: dict[str, Any]
 
@@ -69,7 +69,7 @@ def rare_chance(study: PathStudy, family: Family, width: int) -> float:
     return rare.rate * study.steps
 
 
-def _rung(study: PathStudy, family: Family, width: int, rate: float, shortest: int, fewest: int = 0) -> Probe:
+def _rung(study: PathStudy, family: Family, width: int, rate: float, shortest: int, fewest: int = 0) -> CoupledRuns:
     """Run steps for `_EVENTS` events at the expected rate, or what a sixth of the effort buys, or `fewest` events."""
     exposure = max(min(_EVENTS / rate, study.effort / 6 / study.cost(family(width))), fewest / rate)
     longest = min(exposure / 64, _MAX_STEPS / 8)
@@ -77,12 +77,12 @@ def _rung(study: PathStudy, family: Family, width: int, rate: float, shortest: i
     return study.probe(family, width, steps, int(min(max(exposure / steps, 16), 2**20)))
 
 
-def _shortest(first: Probe) -> int:
+def _shortest(first: CoupledRuns) -> int:
     """Return a length in which a chain moves 20 times."""
     return min(math.ceil(20 * first.activity.steps / max(first.activity.moves, 1)), _MAX_STEPS // 8)
 
 
-def _ladder(study: PathStudy, family: Family, first: Probe) -> list[Probe]:
+def _ladder(study: PathStudy, family: Family, first: CoupledRuns) -> list[CoupledRuns]:
     """Return runs at widths where partings are plentiful, and then where failures are as rare as can be counted."""
     shortest = _shortest(first)
     lowest = first.width - 2
@@ -104,7 +104,7 @@ def _ladder(study: PathStudy, family: Family, first: Probe) -> list[Probe]:
     return rungs
 
 
-def _fall(family: Family, what: str, rates: list[tuple[Probe, int, float]]) -> float | None:
+def _fall(family: Family, what: str, rates: list[tuple[CoupledRuns, int, float]]) -> float | None:
     """Return the bits by which a rate falls for each bit of width, from (run, events, rate). Raise if it is too few."""
     plentiful = [entry for entry in rates if entry[1] >= _FEWEST_EVENTS]
     if len(plentiful) < 2:
@@ -121,7 +121,7 @@ def _fall(family: Family, what: str, rates: list[tuple[Probe, int, float]]) -> f
     return fall
 
 
-def _checked_halving(study: PathStudy, family: Family, first: Probe) -> _Decline:
+def _checked_halving(study: PathStudy, family: Family, first: CoupledRuns) -> _Decline:
     """Check, of a chain whose rate is known to halve with each bit, that this machine lets it."""
     rungs = _ladder(study, family, first)
     moving = [rung for rung in rungs if rung.activity.moves]
@@ -135,13 +135,13 @@ def _checked_halving(study: PathStudy, family: Family, first: Probe) -> _Decline
     return _Decline(rungs[-1], 1.0, {"fall_per_bit": parting_fall})
 
 
-def _rate_limit(probe: Probe, limit: Callable[[int, int, float], float], confidence: float) -> float:
+def _rate_limit(probe: CoupledRuns, limit: Callable[[int, int, float], float], confidence: float) -> float:
     """Return a confidence limit on the failing events in one step."""
     share = limit(probe.failures, probe.chains, confidence)
     return -math.log1p(-share) / probe.steps if share < 1 else math.inf
 
 
-def _highest_rung(study: PathStudy, family: Family, first: Probe) -> Probe:
+def _highest_rung(study: PathStudy, family: Family, first: CoupledRuns) -> CoupledRuns:
     """Climb to the greatest width at which the effort still buys a good count of failures."""
     # The first steps of a chain that keeps changing say nothing of its last ones.
     shortest = study.steps if study.kind.unsettled() else _shortest(first)
@@ -164,7 +164,7 @@ def _highest_rung(study: PathStudy, family: Family, first: Probe) -> Probe:
     return top
 
 
-def _measured_decline(study: PathStudy, family: Family, first: Probe) -> _Decline:
+def _measured_decline(study: PathStudy, family: Family, first: CoupledRuns) -> _Decline:
     """Measure the fall between the two highest rungs, on paths of one length, at its cautious limit and at most 1."""
     top = _highest_rung(study, family, first)
     below = study.probe(family, max(top.width - _SPAN, least_width(family)), top.steps, max(top.chains // 4, 16))
@@ -213,12 +213,12 @@ def _check_fixed_formats(family: Family, width: int) -> None:
             )
 
 
-def outruns(study: PathStudy, probe: Probe) -> bool:
+def outruns(study: PathStudy, probe: CoupledRuns) -> bool:
     """Tell whether short paths show a rate of failure that the whole run cannot afford."""
     return clopper_pearson_lower(probe.failures, probe.chains, 0.99) / probe.steps * study.steps > study.epsilon
 
 
-def _settled(study: PathStudy, family: Family, width: int) -> Probe:
+def _settled(study: PathStudy, family: Family, width: int) -> CoupledRuns:
     """Return a long run of a user's chain, whose distance, unlike the ball walk's, may keep growing."""
     cost = study.cost(family(width))
     chains = int(min(max(study.effort / 4 / (_MAX_STEPS * cost), 64), 512))
@@ -236,7 +236,7 @@ def _settled(study: PathStudy, family: Family, width: int) -> Probe:
     return long
 
 
-def _check(study: PathStudy, family: Family, width: int, like: Probe) -> Probe:
+def _check(study: PathStudy, family: Family, width: int, like: CoupledRuns) -> CoupledRuns:
     """Run a few steps at a claimed width, which may be very slow, to see their mean distance."""
     exposure = min(study.effort / 12 / study.cost(family(width)), max(8 * like.steps, _MAX_STEPS))
     fewest = math.ceil(5 * like.activity.steps / max(like.activity.moves, 1))
@@ -244,14 +244,14 @@ def _check(study: PathStudy, family: Family, width: int, like: Probe) -> Probe:
     return study.probe(family, width, steps, int(max(exposure / steps, math.ceil(2 * fewest / steps))))
 
 
-def _excess(probe: Probe, base: Probe) -> float:
+def _excess(probe: CoupledRuns, base: CoupledRuns) -> float:
     """Return the bits by which a run's mean distance exceeds that of `base`, halved for each further bit."""
     if not (0 < probe.mean < math.inf and 0 < base.mean < math.inf):
         return math.inf if probe.mean > base.mean else 0.0
     return max(math.log2(probe.mean) - math.log2(base.mean) + probe.width - base.width, 0.0)
 
 
-def _entropy_rate(study: PathStudy, probe: Probe, confidence: float | None = None) -> float:
+def _entropy_rate(study: PathStudy, probe: CoupledRuns, confidence: float | None = None) -> float:
     """Return a steered run's entropy in one step, or its upper limit. A pair that has parted adds no more."""
     assert probe.steered is not None
     # A step that stays within λε has an entropy below about ε².
@@ -260,7 +260,7 @@ def _entropy_rate(study: PathStudy, probe: Probe, confidence: float | None = Non
 
 
 def _steering_cost(
-    study: PathStudy, family: Family, top: Probe, rate: float, width: int, check: Probe | None = None
+    study: PathStudy, family: Family, top: CoupledRuns, rate: float, width: int, check: CoupledRuns | None = None
 ) -> float:
     """Return what steering costs the whole run at a width. Only the tails' part is known; the rest has one bit less.
 
@@ -277,7 +277,7 @@ def _steering_cost(
     return study.steps * tail_chance(walk, family(width)) + math.sqrt(study.steps * (usual + rare))
 
 
-def extrapolate(study: PathStudy, family: Family, first: Probe) -> tuple[int, dict[str, Any]]:
+def extrapolate(study: PathStudy, family: Family, first: CoupledRuns) -> tuple[int, dict[str, Any]]:
     """Return a width and the evidence for it, starting from a pilot run. Raise `NoWidthError` if a check fails.
 
     The rate of failure, by parting or by straying beyond λε, is taken at its upper confidence limit on the highest

@@ -15,10 +15,10 @@ from fixedwalk.arithmetic.formats import FixedFormat, FloatFormat
 from fixedwalk.chains.blocks import Job
 from fixedwalk.chains.machine import Machine
 from fixedwalk.experiments.bits.lower_bounds import Harm, Witnesses
-from fixedwalk.experiments.bits.per_row import PerRow, Verdict, judge_formats, narrow_rows
+from fixedwalk.experiments.bits.per_row import FormatVerdict, PerRow, judge_formats, narrow_rows
 from fixedwalk.experiments.bits.question import PathQuestion
 from fixedwalk.experiments.bits.search import Family, NoWidthError, PathStudy
-from fixedwalk.experiments.bits.widths import Width, count, measure
+from fixedwalk.experiments.bits.widths import MeasuredWidth, count, measure
 from fixedwalk.experiments.kinds.base import Horizon, Kind, black_boxes
 from fixedwalk.samplers.base import LAWS
 from fixedwalk.support.results import Result
@@ -94,7 +94,7 @@ class RequiredBits(Result):
     evidence: Mapping[str, Any] | None
     witness: Harm | None
     integer_bits_by_row: Mapping[str, int] | None
-    formats: Mapping[str, Verdict] | None
+    formats: Mapping[str, FormatVerdict] | None
     per_row: PerRow | None
     floating: bool
     template: str | None
@@ -122,7 +122,7 @@ def _last_step_width(study: PathStudy, family: Family, whole_run: int) -> int | 
     return None
 
 
-def _witnesses(study: PathStudy, question: PathQuestion, found: Width) -> Witnesses:
+def _witnesses(study: PathStudy, question: PathQuestion, found: MeasuredWidth) -> Witnesses:
     return Witnesses(
         study.part("harm", epsilon=question.epsilon),
         margin=None if question.tau is None else question.run_epsilon,
@@ -131,7 +131,7 @@ def _witnesses(study: PathStudy, question: PathQuestion, found: Width) -> Witnes
     )
 
 
-def _row_widths(study: PathStudy, template: Machine, found: Width) -> PerRow | None:
+def _row_widths(study: PathStudy, template: Machine, found: MeasuredWidth) -> PerRow | None:
     if found.bits is None:
         return None
     try:

@@ -12,13 +12,13 @@ from fixedwalk.arithmetic.formats import NAMED_FORMATS, FloatFormat
 from fixedwalk.chains.machine import Machine
 from fixedwalk.experiments.bits.lower_bounds import Witnesses
 from fixedwalk.experiments.bits.search import NoWidthError, PathStudy, least_width
-from fixedwalk.experiments.bits.widths import Width, confirm, guess, measure, pilot
+from fixedwalk.experiments.bits.widths import MeasuredWidth, confirm, guess, measure, pilot
 from fixedwalk.experiments.kinds.base import black_boxes
 from fixedwalk.samplers.base import LAWS
 from fixedwalk.support.results import BULK
 from fixedwalk.theory.bound import proved_bound
 
-__all__ = ["JUDGED_FORMATS", "PerRow", "Verdict", "judge_formats", "narrow_rows"]
+__all__ = ["JUDGED_FORMATS", "FormatVerdict", "PerRow", "judge_formats", "narrow_rows"]
 
 JUDGED_FORMATS = ("float8_e5m2", "float8_e4m3fn", "bfloat16", "float16", "float32", "float64")
 #: While one part is narrowed, the others have this many bits more than short paths need.
@@ -56,7 +56,7 @@ class PerRow:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class FormatVerdict:
     """``enough``, ``harmful`` or ``undecided``; whether ``proved``, ``measured`` or ``extrapolated``; and why."""
 
     verdict: str
@@ -130,15 +130,15 @@ def narrow_rows(study: PathStudy, template: Machine, bits: int, extrapolated: bo
 
 
 def judge_formats(
-    study: PathStudy, given: Machine, template: Machine, found: Width, witnesses: Witnesses, *, any_start: bool
-) -> dict[str, Verdict]:
+    study: PathStudy, given: Machine, template: Machine, found: MeasuredWidth, witnesses: Witnesses, *, any_start: bool
+) -> dict[str, FormatVerdict]:
     """Judge each named format, given what was `found` for the template's exponent range.
 
     Proofs are about the machine that was `given`. Runs take the `template`, which has tables for its black boxes.
     """
 
     @functools.cache
-    def measured(exponent_bits: int) -> Width:
+    def measured(exponent_bits: int) -> MeasuredWidth:
         """A wider exponent range is expected to be no worse, as a wider significand is."""
         own = template.format.exponent_bits
         if exponent_bits == own or (exponent_bits > own and found.bits is not None):
@@ -146,31 +146,39 @@ def judge_formats(
         machine = dataclasses.replace(template, format=FloatFormat(exponent_bits, 1))
         return measure(study.part(machine.format.name), machine.with_width)
 
-    def judge(format: FloatFormat) -> Verdict:
+    def judge(format: FloatFormat) -> FormatVerdict:
         machine = dataclasses.replace(template, format=format)
         bound = proved_bound(
             study.kind.walk, dataclasses.replace(given, format=format), steps=study.steps, any_start=any_start
         )
         if bound.distance is not None and bound.distance <= study.epsilon:
-            return Verdict("enough", "proved", f"the bound of the {bound.theorem} theorem is within ε")
+            return FormatVerdict("enough", "proved", f"the bound of the {bound.theorem} theorem is within ε")
         if (harm := witnesses.harm(machine)) is not None:
-            return Verdict("harmful", harm.basis, harm.words)
+            return FormatVerdict("harmful", harm.basis, harm.words)
         if black_boxes(given):
-            return Verdict("undecided", None, "no harm was found, but a table of a generator hides its dependence")
+            return FormatVerdict(
+                "undecided", None, "no harm was found, but a table of a generator hides its dependence"
+            )
         hopeless = format.precision < found.bits if found.bits else format.top_exponent <= template.format.top_exponent
         needed = found if hopeless else measured(format.exponent_bits)
         if needed.bits is None:
-            return Verdict("undecided", None, "no harm was found, but no width was shown to suffice")
+            return FormatVerdict("undecided", None, "no harm was found, but no width was shown to suffice")
         if format.precision < needed.bits:
-            return Verdict("undecided", None, f"no harm was found, but {needed.bits} bits were needed to show none")
+            return FormatVerdict(
+                "undecided", None, f"no harm was found, but {needed.bits} bits were needed to show none"
+            )
         try:
             # A wide format costs more than the narrow one that the effort paid for.
             itself = study.part(f"{format} itself", effort=8 * study.effort, steering=needed.steering)
             confirm(itself, machine, needed.extrapolated)
         except NoWidthError as error:
-            return Verdict("undecided", None, f"no harm was found, but {format} itself was not confirmed: {error}")
-        return Verdict("enough", "extrapolated" if needed.extrapolated else "measured", f"{needed.bits} bits suffice")
+            return FormatVerdict(
+                "undecided", None, f"no harm was found, but {format} itself was not confirmed: {error}"
+            )
+        return FormatVerdict(
+            "enough", "extrapolated" if needed.extrapolated else "measured", f"{needed.bits} bits suffice"
+        )
 
     if study.kind.ideal_fault():
-        return dict.fromkeys(JUDGED_FORMATS, Verdict("undecided", None, "the ideal chain itself is broken"))
+        return dict.fromkeys(JUDGED_FORMATS, FormatVerdict("undecided", None, "the ideal chain itself is broken"))
     return {name: judge(NAMED_FORMATS[name]) for name in JUDGED_FORMATS}

@@ -28,11 +28,11 @@ from fixedwalk.theory.steering import tail_chance
 
 __all__ = [
     "MAX_WIDTH",
+    "CoupledRuns",
     "Family",
     "NoWidthError",
     "OutOfEffortError",
     "PathStudy",
-    "Probe",
     "approach",
     "least_width",
     "representative",
@@ -65,7 +65,7 @@ def least_width(family: Family) -> int:
 
 
 @dataclass(frozen=True)
-class Probe:
+class CoupledRuns:
     """Independent pairs of paths at one width. A pair *fails* if its entry in `distances` exceeds `reach`."""
 
     width: int
@@ -85,7 +85,7 @@ class Probe:
     steered: SteeredPairs | None = None
 
     @classmethod
-    def all_failed(cls, width: int, steps: int, reach: float, chains: int) -> Probe:
+    def all_failed(cls, width: int, steps: int, reach: float, chains: int) -> CoupledRuns:
         """Return pairs that could not be run, as if each had parted at its first step."""
         distances = np.full(chains, np.inf)
         return cls(width, steps, reach, distances, partings=chains, exposure=chains, mean=math.inf, activity=Activity())
@@ -106,7 +106,7 @@ class Probe:
         share = min(max(self.failures, 0.5), self.chains - 0.5) / self.chains
         return -math.log1p(-share)
 
-    def joined(self, more: Probe) -> Probe:
+    def joined(self, more: CoupledRuns) -> CoupledRuns:
         """Return these pairs and more of the same width and length."""
         together = [probe.exposure - probe.partings for probe in (self, more)]
         means = self.mean, more.mean
@@ -183,7 +183,7 @@ class PathStudy:
             self.progress(int(sum(self.all_runs) - work), 0)
         return Job(derived_seed(self.seed, len(self.runs)), "auto", self.workers)
 
-    def probe(self, family: Family, width: int, steps: int, chains: int, *, last: bool = False) -> Probe:
+    def probe(self, family: Family, width: int, steps: int, chains: int, *, last: bool = False) -> CoupledRuns:
         """Run pairs of paths. With `last`, only their last step can fail."""
         if width > MAX_WIDTH:
             raise NoWidthError(f"it would be over {MAX_WIDTH:,} bits, which is the limit")
@@ -195,7 +195,7 @@ class PathStudy:
         try:
             paths, activity, _ = run_paths(engine, self.job(work), chains, steps, self.steering)
         except (NoStartError, FormatOverflowError, StepError):
-            return Probe.all_failed(width, steps, self.reach, chains)
+            return CoupledRuns.all_failed(width, steps, self.reach, chains)
 
         steps_together = paths.exposure - paths.partings
         mean = float(paths.total.sum() / steps_together) if steps_together else math.inf
@@ -203,7 +203,7 @@ class PathStudy:
         stuck = self.kind.stuck(engine, activity, (chains, steps), trial=False)
         if stuck is not None:
             distances[:] = np.inf
-        probe = Probe(
+        probe = CoupledRuns(
             width=width,
             steps=steps,
             reach=self.reach,
@@ -228,7 +228,7 @@ def representative(family: Family, width: int) -> Machine:
     return dataclasses.replace(machine, **{law: dataclasses.replace(x, bits=None) for law, x in widening.items()})
 
 
-def _fixed_parts(family: Family, probe: Probe) -> list[str]:
+def _fixed_parts(family: Family, probe: CoupledRuns) -> list[str]:
     """Name what could fail at every width."""
     machine, wider = family(probe.width), family(probe.width + 1)
     parts = fixed_samplers(representative(family, probe.width))
@@ -241,7 +241,7 @@ def _fixed_parts(family: Family, probe: Probe) -> list[str]:
     return parts
 
 
-def stalled_search(family: Family, probe: Probe, symptom: str = "") -> NoWidthError:
+def stalled_search(family: Family, probe: CoupledRuns, symptom: str = "") -> NoWidthError:
     """Return the error for a search in which more bits have stopped helping."""
     failing = f"{probe.failures / probe.chains:.2%} of pairs still fail within {probe.steps:,} steps"
     frozen = probe.activity.steps and not (probe.failures or probe.activity.moves)
@@ -253,15 +253,15 @@ def stalled_search(family: Family, probe: Probe, symptom: str = "") -> NoWidthEr
 
 def approach(
     study: PathStudy, family: Family, start: int, steps: int, chains: Callable[[int], int], *, last: bool = False
-) -> Probe:
+) -> CoupledRuns:
     """Find a width at which some pairs fail and most do not, since other widths can be predicted from there.
 
     `chains` gives the number of pairs to run at a width.
     """
     least = least_width(family)
     width, stride = max(start, least), 0
-    failing: list[Probe] = []
-    passing: Probe | None = None
+    failing: list[CoupledRuns] = []
+    passing: CoupledRuns | None = None
     while True:
         probe = study.probe(family, width, steps, chains(min(width, MAX_WIDTH)), last=last)
         share = probe.failures / probe.chains

@@ -15,18 +15,18 @@ from fixedwalk.distances.confidence import clopper_pearson_upper
 from fixedwalk.distances.kyfan import ky_fan
 from fixedwalk.experiments.bits.extrapolation import check_range, extrapolate, outruns, rare_chance
 from fixedwalk.experiments.bits.search import (
+    CoupledRuns,
     Family,
     NoWidthError,
     OutOfEffortError,
     PathStudy,
-    Probe,
     approach,
     least_width,
     stalled_search,
 )
 from fixedwalk.theory.steering import tail_chance
 
-__all__ = ["Width", "confirm", "count", "guess", "measure", "pilot"]
+__all__ = ["MeasuredWidth", "confirm", "count", "guess", "measure", "pilot"]
 
 #: A confirmation has between these multiples of 1/ε pairs. Fewer could hardly pass, and more would gain little.
 _FEWEST, _MOST = 16, 200
@@ -42,7 +42,7 @@ _MOST_STEERING_BITS = 16
 
 
 @dataclass(frozen=True)
-class Width:
+class MeasuredWidth:
     """A measured width with its evidence, or None with the `cause`. `steering` names a steered coupling behind it."""
 
     bits: int | None
@@ -66,13 +66,13 @@ def _most_failures(chains: int, epsilon: float, confidence: float) -> int:
     return bisect.bisect(range(chains), epsilon, key=lambda k: clopper_pearson_upper(k, chains, confidence)) - 1
 
 
-def _within_epsilon(study: PathStudy, probe: Probe, confidence: float) -> bool:
+def _within_epsilon(study: PathStudy, probe: CoupledRuns, confidence: float) -> bool:
     if probe.steered is not None:
         return probe.steered.chance(study.epsilon, confidence) <= study.epsilon
     return probe.failures <= _most_failures(probe.chains, study.epsilon, confidence)
 
 
-def _passes(study: PathStudy, probe: Probe, confidence: float) -> bool:
+def _passes(study: PathStudy, probe: CoupledRuns, confidence: float) -> bool:
     """Judge a confirmation. A machine that never moved does not pass, however near a slow ideal chain stayed."""
     return _within_epsilon(study, probe, confidence) and (probe.activity.moves > 0 or not study.kind.should_move())
 
@@ -81,7 +81,7 @@ def _coupling_name(study: PathStudy, machine: Machine) -> str:
     return study.steering or study.kind.engine(machine).couplings[0]
 
 
-def _counted(study: PathStudy, family: Family, probe: Probe, confidence: float) -> Width:
+def _counted(study: PathStudy, family: Family, probe: CoupledRuns, confidence: float) -> MeasuredWidth:
     """Return the width of a confirmation that passed."""
     if probe.steered is None:
         distance = ky_fan(probe.distances, lam=study.kind.lam, confidence=confidence)
@@ -100,10 +100,10 @@ def _counted(study: PathStudy, family: Family, probe: Probe, confidence: float) 
         "distance": distance.estimate,
         "distance_upper": distance.upper,
     }
-    return Width(probe.width, False, evidence, steering=study.steering)
+    return MeasuredWidth(probe.width, False, evidence, steering=study.steering)
 
 
-def _hopeless(study: PathStudy, probe: Probe) -> bool:
+def _hopeless(study: PathStudy, probe: CoupledRuns) -> bool:
     """Tell whether the pairs so far fail so often that more would hardly pass."""
     chance = probe.failures / probe.chains if probe.steered is None else probe.steered.chance(study.epsilon)
     return chance > study.epsilon
@@ -111,7 +111,7 @@ def _hopeless(study: PathStudy, probe: Probe) -> bool:
 
 def _confirmation(
     study: PathStudy, family: Family, width: int, chains: int, confidence: float, *, last: bool
-) -> tuple[Probe, Width | None]:
+) -> tuple[CoupledRuns, MeasuredWidth | None]:
     """Run up to so many fresh pairs. Return them, and the width if they confirm it.
 
     The stages share the error rate, and giving up early can only withhold a pass.
@@ -144,7 +144,7 @@ def count(
     *,
     last: bool = False,
     confidences: Iterator[float] | None = None,
-) -> Width:
+) -> MeasuredWidth:
     """Search from `start` on whole paths, then confirm on fresh ones, sized for a width near `expected`.
 
     Each confirmation is at a width chosen before it is run, and they share the error rate. So the chance that the
@@ -210,13 +210,13 @@ def _pilot_chains(study: PathStudy, machine: Machine, steps: int) -> int:
     return int(min(max(study.effort / 40 / (steps * study.cost(machine)), 24), _PILOT_CHAINS))
 
 
-def pilot(study: PathStudy, family: Family, start: int = _PILOT_WIDTH) -> Probe:
+def pilot(study: PathStudy, family: Family, start: int = _PILOT_WIDTH) -> CoupledRuns:
     """Find, on short paths, a width at which some pairs fail."""
     steps = min(study.steps, _PILOT_STEPS)
     return approach(study, family, start, steps, lambda width: _pilot_chains(study, family(width), steps))
 
 
-def guess(study: PathStudy, family: Family, probe: Probe) -> int:
+def guess(study: PathStudy, family: Family, probe: CoupledRuns) -> int:
     """Predict the whole run's width from a pilot, with no check."""
     width = math.ceil(probe.width + probe.shortfall(study.epsilon) + math.log2(study.steps / probe.steps))
     if study.steering is None:
@@ -228,7 +228,7 @@ def guess(study: PathStudy, family: Family, probe: Probe) -> int:
     return next((bits for bits in widths if tail_chance(study.kind.walk, family(bits)) <= allowed), widths.stop)
 
 
-def _measure_from(study: PathStudy, family: Family, first: Probe, confidences: Iterator[float]) -> Width:
+def _measure_from(study: PathStudy, family: Family, first: CoupledRuns, confidences: Iterator[float]) -> MeasuredWidth:
     """Measure under one coupling, from its pilot."""
     expected = max(guess(study, family, first), first.width)
     # Counting needs no help: it sees any failure that is common enough to matter.
@@ -242,20 +242,22 @@ def _measure_from(study: PathStudy, family: Family, first: Probe, confidences: I
         study = study.part("spread", kind=standing_in)
         first = pilot(study, family)
     bits, evidence = extrapolate(study, family, first)
-    return Width(bits, True, {"coupling": _coupling_name(study, family(bits)), **evidence}, steering=study.steering)
+    return MeasuredWidth(
+        bits, True, {"coupling": _coupling_name(study, family(bits)), **evidence}, steering=study.steering
+    )
 
 
-def measure(study: PathStudy, family: Family) -> Width:
+def measure(study: PathStudy, family: Family) -> MeasuredWidth:
     """Return the least width at which the whole run is shown to be within ε.
 
     The coupling whose pilot promises fewest bits goes first. Another follows only if it promises fewer than were found.
     """
     if fault := study.kind.ideal_fault():
-        return Width(None, cause=fault)
+        return MeasuredWidth(None, cause=fault)
     try:
         pilots = [(study, pilot(study, family))]
     except NoWidthError as error:
-        return Width(None, cause=str(error))
+        return MeasuredWidth(None, cause=str(error))
     for steering in study.kind.engine(family(pilots[0][1].width)).steered_couplings:
         steered = study.part(steering, steering=steering)
         with contextlib.suppress(NoWidthError):
@@ -263,7 +265,7 @@ def measure(study: PathStudy, family: Family) -> Width:
 
     promised = [(guess(each, family, first), each, first) for each, first in pilots]
     confidences = _confidences(study)
-    best, cause = Width(None), None
+    best, cause = MeasuredWidth(None), None
     for promise, each, first in sorted(promised, key=lambda entry: entry[0]):
         # An extrapolated width has a bit more than its pilot promises.
         if best.bits is not None and promise + best.extrapolated >= best.bits:
@@ -275,4 +277,4 @@ def measure(study: PathStudy, family: Family) -> Width:
             continue
         if best.bits is None or (found.bits is not None and found.bits < best.bits):
             best = found
-    return Width(None, cause=cause) if best.bits is None else best
+    return MeasuredWidth(None, cause=cause) if best.bits is None else best
