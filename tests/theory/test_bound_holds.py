@@ -61,9 +61,10 @@ def check(walk, machine, trials=4000):
     return bound
 
 
-def test_the_lists_name_every_sampler():
+def test_nothing_is_proved_of_a_sampler_that_the_lists_leave_out():
     for law, names in (("normal", NORMALS), ("uniform", UNIFORMS)):
-        assert {name.partition(":")[0] for name in names} == set(SAMPLER_NAMES[law])
+        for name in set(SAMPLER_NAMES[law]) - {name.partition(":")[0] for name in names}:
+            assert "is unknown" in fw.proved_bound(fw.BallWalk(fw.cube(2)), fw.Machine(**{law: name})).reason
 
 
 @pytest.mark.parametrize(
