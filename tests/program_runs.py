@@ -5,6 +5,7 @@ import numpy as np
 import fixedwalk as fw
 from fixedwalk.arithmetic.carriers.base import approximate
 from fixedwalk.arithmetic.carriers.compiled import SINGLE
+from fixedwalk.arithmetic.formats import parse_format
 from fixedwalk.chains.custom.numpy.front_end import NumpyFrontEnd
 from fixedwalk.chains.custom.numpy.mistakes import UsersFunction
 from fixedwalk.programs.course import Course
@@ -12,7 +13,7 @@ from fixedwalk.programs.instructions import Rounds
 from fixedwalk.programs.ledger import Wishes
 from fixedwalk.programs.program import Program
 from fixedwalk.programs.runner import Runner
-from fixedwalk.programs.target import Target
+from fixedwalk.programs.target import NamedType, Target
 
 
 def target_of(machine, carrier, ideal):
@@ -23,7 +24,11 @@ def target_of(machine, carrier, ideal):
     def rules(row):
         return machine.summation_of(machine.rounding_of(row, 1e6), row)
 
-    return Target(carrier, samplers, rules(None), {row: rules(row) for row in machine.named_rows})
+    def named_type(name):
+        return NamedType(machine.summation_of(machine.rounding_of(name, 1e6, usual=parse_format(name)), name), {})
+
+    types = {name: named_type(name) for name in ("float16", "float32")}
+    return Target(carrier, samplers, rules(None), {row: rules(row) for row in machine.named_rows}, types=types)
 
 
 def stretch(step, start, machine=None, *, steps=1, chains=1, seed=0, batched=False, carrier=SINGLE, ideal=False):

@@ -29,7 +29,7 @@ from fixedwalk.arithmetic.wide.numbers import exact_number, own_settings, power_
 from fixedwalk.support.checks import check_count, check_flag, check_memory, seed_from, shown
 from fixedwalk.support.errors import InputError
 
-__all__ = ["Arithmetic", "SettledArithmetic", "as_values", "flushed", "operand", "quantize"]
+__all__ = ["Arithmetic", "SettledArithmetic", "as_values", "as_whole", "flushed", "operand", "quantize"]
 
 _WIDE = WideCarrier(DOUBLE.bits)
 _FLOATS = (float, np.float32, np.float16)
@@ -91,6 +91,14 @@ def _exceeds_float64(array: Array) -> bool:
 def as_values(array: Array, format: Format | None) -> Array:
     """Return a carrier's array as users get it: float64 where the format fits one, and otherwise exact objects."""
     return approximate(array) if format is None or format.fits_float64 else exact_array(array)
+
+
+def as_whole(array: Array, dtype: np.dtype[Any]) -> Array:
+    """Return a carrier's array of whole numbers in an integer type, exactly."""
+    floats = approximate(array)
+    if array.dtype == np.float64 or np.abs(floats).max(initial=0) < 2**53:
+        return floats.astype(dtype)
+    return mapped(int, exact_array(array)).astype(dtype)
 
 
 def _carrier(roundings: Sequence[Rounding], operands: Sequence[Array]) -> Carrier:

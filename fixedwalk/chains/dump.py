@@ -14,7 +14,7 @@ import numpy as np
 from fixedwalk.arithmetic.api import as_values, quantize
 from fixedwalk.arithmetic.carriers.base import Array, Carrier, approximate, exact_array, mapped
 from fixedwalk.arithmetic.export import codes, storable
-from fixedwalk.arithmetic.formats import FixedFormat, Format
+from fixedwalk.arithmetic.formats import Format
 from fixedwalk.chains.blocks import Block
 from fixedwalk.chains.engine import CoupledSteps, Drawn, Engine, Stored
 from fixedwalk.files.hex_words import Field, write_hex
@@ -29,8 +29,6 @@ DUMP_SUFFIXES = (".npz", ".hex")
 
 #: The names of a dump's own entries, and of the arguments of ``np.savez``.
 _TAKEN = ("settings", "format_version", "x_code", "file", "allow_pickle")
-#: Holds a state of integers.
-_WHOLE = FixedFormat(54, 0)
 
 _Entry: TypeAlias = Array | Stored | Drawn
 
@@ -142,7 +140,7 @@ def _is_hex(path: Path) -> bool:
 
 def check_dumpable(engine: Engine, path: Path) -> None:
     """Refuse, before any trial is run, a hex file of a state that has no codes."""
-    if _is_hex(path) and engine.formats["Y"] is None and not engine.whole_state:
+    if _is_hex(path) and engine.formats["Y"] is None and engine.whole_format is None:
         raise InputError(f"the state is exact, so it has no bits to write to {path}; give row Y a format.")
 
 
@@ -160,8 +158,7 @@ class Dump:
     def add(self, block: Block, done: CoupledSteps) -> None:
         """Keep a block of trials."""
         formats, rows = self._engine.formats, done.rows()
-        if self._engine.whole_state:
-            formats = {**formats, "Y": _WHOLE}
+        formats = {**formats, "Y": self._engine.whole_format or formats["Y"]}
         _, states = rows.pop("x")
         taken = {*_TAKEN, *(f"{row}_{suffix}" for row in rows for suffix in ("hat", "code"))}
         if clashes := sorted(taken.intersection(rows)):

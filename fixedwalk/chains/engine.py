@@ -224,9 +224,9 @@ class Engine(Protocol):
         """Map states, along the last axis, to what users see."""
 
     @property
-    def whole_state(self) -> bool:
-        """Whether the state holds integers, which have no format."""
-        return False
+    def whole_format(self) -> Format | None:
+        """A format that holds the state if that is integers, which nothing rounds."""
+        return None
 
     def dump_constants(self) -> dict[str, Any]:
         """Return the entries of a dump that belong to no trial."""

@@ -38,7 +38,7 @@ def run_draws(engine: Engine, job: Job, chains: int, steps: int, thin: int) -> t
         return draws[block.rows, block.first // thin : block.end // thin]
 
     activity = Side.of(engine).run(job, chains, steps, thin=thin, room=room)
-    return as_values(draws, engine.formats["Y"]), activity
+    return draws if engine.whole_format else as_values(draws, engine.formats["Y"]), activity
 
 
 class CauseCounts:

@@ -76,8 +76,10 @@ def _operation_name(code: Code) -> str:
     return _NAMES[Op(code.op)]
 
 
-def _as_integer(whole: Any) -> int:
-    return int(whole) if abs(whole) < 2**63 else NO_INTEGER
+def _as_integer(whole: Any, unsigned: int) -> int:
+    if unsigned and 2**63 <= whole < 2**64:
+        return int(whole) - 2**64
+    return int(whole) if -(2**63) < whole < 2**63 else NO_INTEGER
 
 
 def _in_mpmath(carrier: MpmathCarrier, factors: Sequence[Array]) -> Array:
@@ -276,7 +278,8 @@ class ByArrays:
 
     def _convert_kind(self, code: Code) -> None:
         if code.op == Op.TO_INTEGER:
-            self._write(code, mapped(_as_integer, exact_array(self._operand(code, "a"))).astype(np.int64), real=False)
+            whole = mapped(_as_integer, exact_array(self._operand(code, "a")), code.variant)
+            self._write(code, whole.astype(np.int64), real=False)
             return
         whole = self._operand(code, "a", real=False)
         whole = whole.astype(np.uint64) if code.variant else whole

@@ -285,7 +285,7 @@ class Linker:
         elif op == Op.INTEGER:
             variant = INTEGER_OPERATIONS.index(detail)
         else:
-            # Only `Op.TO_REAL` has a detail.
+            # Only `Op.TO_REAL` and `Op.TO_INTEGER` have a detail.
             variant = detail == "unsigned"
         operands = self._operands(instruction)
         self._emit(instruction, op, instruction.size, out=self.storage.define(instruction), variant=variant, **operands)

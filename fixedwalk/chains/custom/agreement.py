@@ -25,6 +25,7 @@ from fixedwalk.chains.custom.numpy.noted_draws import DRAWN, GIVEN, Note, Noting
 from fixedwalk.chains.custom.numpy.plain_runs import TooLongError, call_plainly
 from fixedwalk.chains.custom.stepper import EXACT_SAMPLERS, Floats, Rules, Stepper, Stretch
 from fixedwalk.programs.program import Program, Tree
+from fixedwalk.programs.target import NamedType
 from fixedwalk.support.errors import FixedwalkError, InputError
 
 __all__ = ["check_agreement"]
@@ -49,6 +50,8 @@ class _Machine(NamedTuple):
     format: str
     mode: str
     pairwise: bool = True
+    #: Whether the types that the step names keep their own formats.
+    with_types: bool = False
 
 
 _COARSE = (
@@ -56,8 +59,6 @@ _COARSE = (
     *(_Machine("e10m9", mode) for mode in ("nearest-even", "stochastic")),
     _Machine("e10m11", "stochastic"),
 )
-#: Under ``np.errstate``, a step on plain NumPy may leave the range of a narrow type unseen. These machines do so too.
-_FLOAT32, _FLOAT16 = _Machine("float32", "nearest-even"), _Machine("float16", "nearest-even")
 #: These err so little that they change only a step that meets an exact tie. Each takes so many steps to find one.
 _FINE = tuple(_Machine(f"e10m{bits}", "stochastic", pairwise) for bits in range(30, 34) for pairwise in (False, True))
 _FINE_STEPS = 16
@@ -123,6 +124,7 @@ class _Comparison:
     def __init__(self, chain: Chain, step: UsersFunction) -> None:
         self._chain = chain
         self._dtype = step.start.dtype
+        self._state_type = step.state_type
         self.front_end = NumpyFrontEnd(step, NotingGenerator)
         self._program = _ProgramTracedOnce(self.front_end)
         self._ideal = Stepper(self._program, SINGLE, EXACT_SAMPLERS)
@@ -150,7 +152,7 @@ class _Comparison:
         """Take a step on plain NumPy with some noted draws. Return None if that shows nothing."""
         shape = (1, *self._chain.start.shape) if self._chain.batched else self._chain.start.shape
         rng = RepeatingGenerator(notes)
-        # The machine ignores a narrow type of the step's own, whose range may be left where float64's is not.
+        # The ideal side ignores a narrow type of the step's own, whose range may be left where float64's is not.
         out_of_range: list[Any] = []
         try:
             with np.errstate(all="ignore", over="call", under="call", call=lambda *found: out_of_range.append(found)):
@@ -177,14 +179,18 @@ class _Comparison:
             yield self.plain_step(before, notes)
 
     def _stepper(self, machine: _Machine) -> Stepper:
-        rule = make_rounding(machine.format, machine.mode)
-        rules = Rules(Summation(rule, rule, pairwise=machine.pairwise), {}, whole_state=self._dtype.kind != "f")
+        def summation(format: str) -> Summation:
+            rule = make_rounding(format, machine.mode)
+            return Summation(rule, rule, pairwise=machine.pairwise)
+
+        types = {name: NamedType(summation(name), {}) for name in self._program.types if machine.with_types}
+        rules = Rules(summation(machine.format), {}, types, whole_state=self._dtype.kind != "f")
         return Stepper(self._program, SINGLE, EXACT_SAMPLERS, rules)
 
     def _coarse_steps(self, trial: _Trial) -> Iterator[_Step | None]:
         """Yield the traced step on machines that err in every operation."""
-        narrow = [_FLOAT32, _FLOAT16] if self.front_end.casts_to_float16 else [_FLOAT32]
-        for machine in (*_COARSE, *narrow):
+        # Under ``np.errstate``, a step on plain NumPy may leave the range of a narrow type unseen.
+        for machine in (*_COARSE, _Machine(self._state_type.name, "nearest-even", with_types=True)):
             yield _one_step(self._stepper(machine), trial.before, trial.number)
 
     def meets_ties(self, states: list[Floats]) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ def _check_function(name: str, function: Any, arguments: str) -> None:
 
 
 def _checked_start(given: Any, *, least_axes: int) -> Array:
-    """Return a start as an array of real numbers, or of integers if it was given so."""
+    """Return a start as an array of its own type, or else exactly."""
     if isinstance(given, Mapping):
         raise InputError(
             f"start={shown(given)} is no array; put all variables into one, and name them as in "
@@ -36,8 +36,8 @@ def _checked_start(given: Any, *, least_axes: int) -> Array:
     start = np.array(operand("start", given), ndmin=least_axes)
     if not start.size:
         raise InputError(f"start has shape {start.shape}; give one point, such as np.zeros(8), for all chains.")
-    dtype = np.asarray(given).dtype
-    return start.astype(dtype) if dtype.kind in "biu" and start.dtype != object else start
+    typed = np.array(given, ndmin=least_axes)
+    return typed if typed.dtype.kind in "biu" or typed.dtype.char in "ef" else start
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +98,8 @@ class Chain:
     coupling: Callable[[Any, Any, Any], Any] | None = None
     output: Callable[[Any], Any] | None = None
     names: Any = None
+    #: Whether the start came with a type of its own, as an array does and a list does not.
+    typed: bool = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         _check_function("step", self.step, "x, rng")
@@ -114,7 +116,7 @@ class Chain:
         names = None if self.names is None else check_names(self.names)
         if names is not None and self.output is None:
             check_coverage(names, start.size)
-        vars(self).update(start=frozen(start), name=name, lam=lam, names=names)
+        vars(self).update(start=frozen(start), name=name, lam=lam, names=names, typed=hasattr(self.start, "dtype"))
 
         values = approximate(start).ravel()
         if not np.isfinite(values).all():
@@ -163,4 +165,5 @@ class Chain:
 
     def describe(self) -> dict[str, Any]:
         """Return the settings as plain values."""
-        return {"chain": self.name, "dimension": self.dimension, "start": approximate(self.point).tolist()}
+        start = self.start if self.start.dtype.kind in "iu" and self.point.dtype == object else approximate(self.point)
+        return {"chain": self.name, "dimension": self.dimension, "start": start.ravel().tolist()}

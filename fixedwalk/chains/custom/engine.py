@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from fixedwalk.arithmetic.api import as_whole
 from fixedwalk.arithmetic.carriers.base import Array, Carrier, approximate
-from fixedwalk.arithmetic.formats import Format
+from fixedwalk.arithmetic.formats import FixedFormat, Format
 from fixedwalk.arithmetic.rounding import UNROUNDED
 from fixedwalk.chains.blocks import BlockShape
 from fixedwalk.chains.custom.binding import HEADROOM, Binding
@@ -101,11 +102,12 @@ class ChainEngine(Engine):
     def to_user(self, draws: Array) -> Array:
         chain, dtype = self.binding.chain, self.binding.survey.dtype
         states = draws.reshape(*draws.shape[:-1], *(chain.start.shape or (1,)))
-        return chain.reported(states if dtype.kind == "f" else states.astype(dtype))
+        return chain.reported(states if dtype.kind == "f" else as_whole(states, dtype))
 
     @property
-    def whole_state(self) -> bool:
-        return self.binding.rules.whole_state
+    def whole_format(self) -> Format | None:
+        bits = 65 if self.binding.survey.program.long_integers else 54
+        return FixedFormat(bits, 0) if self.binding.rules.whole_state else None
 
     def dump_constants(self) -> dict[str, Any]:
         return {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import hashlib
 import math
@@ -19,19 +20,20 @@ from fixedwalk.chains.custom.agreement import check_agreement
 from fixedwalk.chains.custom.chain import Chain
 from fixedwalk.chains.custom.conventions import Conventions
 from fixedwalk.chains.custom.jax.step import LoweredStep
-from fixedwalk.chains.custom.numpy.arrays import REAL
+from fixedwalk.chains.custom.numpy.arrays import REAL, held_type
 from fixedwalk.chains.custom.numpy.flags import PathCheck
 from fixedwalk.chains.custom.numpy.front_end import NumpyFrontEnd
 from fixedwalk.chains.custom.numpy.independence import check_chains_are_separate
 from fixedwalk.chains.custom.numpy.mistakes import UsersFunction
 from fixedwalk.chains.custom.numpy.source_lines import line_of
-from fixedwalk.chains.custom.numpy.tracer import RealStateError
+from fixedwalk.chains.custom.numpy.tracer import StateTypeError
 from fixedwalk.chains.custom.stepper import EXACT_SAMPLERS
 from fixedwalk.programs.course import Course
 from fixedwalk.programs.flow.linker import FlowLinker
 from fixedwalk.programs.flow.program import FlowTree
 from fixedwalk.programs.instructions import STATE
 from fixedwalk.programs.ledger import Wishes
+from fixedwalk.programs.long_integers import any_long
 from fixedwalk.programs.program import Program
 from fixedwalk.programs.runner import Outcome, Runner
 from fixedwalk.programs.target import Target
@@ -64,7 +66,7 @@ class Survey:
     program, coupling
         The step and the chain's own coupling, as far as they have been traced.
     dtype
-        That of the state: float64 for real numbers, which the machine rounds.
+        The type in which the step is given its state.
     conventions
         Those of the step's library.
     steps
@@ -241,30 +243,41 @@ def _surveyed(chain: Chain, dtype: np.dtype[Any]) -> Survey:
 
 
 def _step_of(chain: Chain, dtype: np.dtype[Any]) -> UsersFunction:
-    return UsersFunction(chain.step, SINGLE.array(chain.start).astype(dtype), chain.batched)
+    """Return a step that is given its state in a type. The machine replaces that, or the start's if it is wider."""
+    own = chain.start.dtype if chain.start.dtype.kind == "f" else REAL
+    state_type = np.promote_types(own, dtype) if dtype.kind == "f" else own
+    return UsersFunction(chain.step, chain.start.astype(dtype), chain.batched, state_type=state_type)
 
 
 def _numpy_program(function: UsersFunction) -> Program:
     front_end = NumpyFrontEnd(function)
     program = Program(front_end)
+    program.state_type = function.state_type.name
+    program.long_integers = function.start.dtype.kind in "iu" and any_long(function.start)
     front_end.after_flag = PathCheck(program)
     return program
 
 
-def _fresh_survey(chain: Chain) -> Survey:
-    """Survey a NumPy step with an integer state if its start holds integers and it keeps them, and else a real one."""
-    as_integers = None
-    if chain.start.dtype.kind in "biu":
-        try:
-            return _surveyed(chain, chain.start.dtype)
-        except InputError as error:
-            as_integers = error
+def _fresh_survey(chain: Chain, tried: tuple[np.dtype[Any], ...] = ()) -> Survey:
+    """Survey a NumPy step that is given the type which it returns, as it is in a plain loop."""
+    tried = tried or (held_type(chain.start.dtype),)
     try:
-        return _surveyed(chain, REAL)
-    except InputError:
-        if as_integers is None or isinstance(as_integers, RealStateError):
+        return _surveyed(chain, tried[-1])
+    except StateTypeError as error:
+        # A list has no type of its own, but NumPy would cut a real number that is written into an array of integers.
+        wanted = REAL if error.dtype is None and not chain.typed else error.dtype
+        if wanted is None or wanted in tried or not _holds(wanted, chain.start):
             raise
-    raise as_integers
+    except InputError:
+        if tried[-1].kind != "f":
+            with contextlib.suppress(InputError):
+                return _fresh_survey(chain, (REAL,))
+        raise
+    return _fresh_survey(chain, (*tried, wanted))
+
+
+def _holds(dtype: np.dtype[Any], start: Array) -> bool:
+    return dtype.kind == "f" or np.array_equal(start.astype(dtype), start)
 
 
 def _checked_survey(chain: Chain) -> Survey:

@@ -10,8 +10,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fixedwalk.arithmetic.api import as_values
+from fixedwalk.arithmetic.api import as_values, as_whole
 from fixedwalk.arithmetic.carriers.base import Array, Carrier, approximate
+from fixedwalk.arithmetic.carriers.compiled import DOUBLE, SINGLE
 from fixedwalk.arithmetic.formats import Format
 from fixedwalk.chains.blocks import Block
 from fixedwalk.chains.custom.binding import Binding
@@ -115,7 +116,12 @@ class SingleSteps:
         starts = stepper.starts(self.binding.chain.point, chains, Counter())
         kept = stepper.advance(0, np.arange(chains), 0, steps, starts).kept
         states = np.concatenate([starts[:1], kept.reshape(-1, starts.shape[1])])
-        return as_values(states, self.binding.format_of(STATE))
+        return self._as_state(states)
+
+    def _as_state(self, values: Array) -> Array:
+        if self.binding.rules.whole_state:
+            return as_whole(values, self.binding.survey.dtype)
+        return as_values(values, self.binding.format_of(STATE))
 
     # Dumps
 
@@ -150,9 +156,10 @@ class SingleSteps:
                 stored, overflows = self._target().constant(states, STATE, Rounds.TO_NEAREST)
             self._target().rule(STATE, Rounds.TO_NEAREST).report(overflows, "x")
             return stored, overflows
-        floats = approximate(states)
-        if states.dtype == object or (floats != np.rint(floats)).any() or (np.abs(floats) > 2**52).any():
-            raise InputError(f"the state of {self.binding.chain.name} is whole numbers within ±2**52; give x as such.")
+        dtype = self.binding.survey.dtype
+        least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        if not all(least <= x <= most and x == int(x) for x in states.ravel().tolist()):
+            raise InputError(f"the state of {self.binding.chain.name} is whole numbers of {dtype}; give x as such.")
         return self._carrier.array(states), 0
 
     def _state_shape(self, states: Array) -> tuple[int, ...]:
@@ -180,6 +187,8 @@ class SingleSteps:
         batch, inputs = one_line_each(inputs)
         if not math.prod(batch):
             raise InputError(f"the leading axes {batch} hold no step; give at least one.")
+        if self.binding.rules.whole_state and self._carrier is SINGLE and np.abs(approximate(states)).max() > 2**53:
+            return SingleSteps(self.binding, DOUBLE).step(x, normals, uniforms, words, seed, complete=complete)
         states, overflows = self._stored(inputs.pop("x"))
 
         tape = Tape(len(states), inputs, complete=complete)
@@ -192,8 +201,7 @@ class SingleSteps:
             return _as_users_get(values, self.formats).reshape(*batch, values.shape[1])
 
         def state(values: Array) -> Array:
-            values = as_values(values, self.binding.format_of(STATE)).reshape((*batch, *shape))
-            return values.astype(self.binding.survey.dtype) if self.binding.rules.whole_state else values
+            return self._as_state(values).reshape((*batch, *shape))
 
         used_words = tape.table(WORDS, _NO_WORD)
         return ChainStep(

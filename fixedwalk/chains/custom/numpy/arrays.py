@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -10,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.api import operand
+from fixedwalk.arithmetic.formats import NAMED_FORMATS
 from fixedwalk.chains.custom.numpy.protocol import Simulated
-from fixedwalk.chains.custom.numpy.tracer import TRACER, Tracer, current_tracer, refusal
+from fixedwalk.chains.custom.numpy.tracer import REAL, TRACER, Tracer, current_tracer, refusal
 from fixedwalk.programs.instructions import Cells, Op, Rounds
 
 __all__ = [
@@ -22,15 +24,18 @@ __all__ = [
     "Traced",
     "arranged",
     "assignable",
+    "common_type",
     "dtype_of",
+    "held_type",
     "integer_cells",
     "is_real",
     "real_cells",
+    "real_type",
     "shape_of",
+    "specimen",
 ]
 
-#: float64 stands for every simulated format.
-REAL, INTEGER, BOOLEAN = np.dtype(np.float64), np.dtype(np.int64), np.dtype(bool)
+INTEGER, BOOLEAN = np.dtype(np.int64), np.dtype(bool)
 
 
 @dataclass
@@ -45,16 +50,22 @@ class Link:
 
 
 class Traced(Simulated):
-    """An array of real numbers, integers or booleans, as cells. Views of it are views of its cells."""
+    """An array of real numbers, integers or booleans, as cells. Views of it are views of its cells.
+
+    Without a `dtype`, it holds real numbers of the type in which operations now compute.
+    """
 
     __slots__ = ("__weakref__", "dtype", "link", "may_hold_literals", "stored", "tracer")
 
+    #: Whether it takes the type of what it meets, as Python's own numbers do.
+    weak = False
+
     def __init__(
-        self, cells: Any, dtype: np.dtype[Any] = REAL, *, like: Traced | None = None, literals: bool = False
+        self, cells: Any, dtype: np.dtype[Any] | None = None, *, like: Traced | None = None, literals: bool = False
     ) -> None:
         self.stored: Cells = np.asarray(cells)
-        self.dtype = dtype
         self.tracer: Tracer = current_tracer() if like is None else like.tracer
+        self.dtype = self.tracer.real_type if dtype is None else dtype
         self.may_hold_literals: bool = literals if like is None else like.may_hold_literals
         self.link: Link | None = None
         self.tracer.track(self)
@@ -147,12 +158,38 @@ class Traced(Simulated):
         return outcome % 2**64 if self.dtype.kind == "u" else outcome
 
 
+def held_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Return the type that stands for one of NumPy's. Long doubles, and exact objects, count as float64."""
+    return dtype if dtype.kind in "biu" or dtype.char in "ef" else REAL
+
+
 def dtype_of(x: Any) -> np.dtype[Any]:
-    """Return the type of an operand. Exact objects such as fractions count as real."""
+    """Return the type of an operand."""
     if type(x) is float:
         return REAL
-    dtype = x.dtype if isinstance(x, Simulated) else np.asarray(x).dtype
-    return dtype if dtype.kind in "biu" else REAL
+    return x.dtype if isinstance(x, Simulated) else held_type(np.asarray(x).dtype)
+
+
+def specimen(x: Any) -> Any:
+    """Return what NumPy's rules of promotion see of an operand: a type, or one of Python's own numbers."""
+    if type(x) is int:
+        return x
+    dtype = dtype_of(x)
+    weak = x.weak if isinstance(x, Traced) else type(x) is float
+    return dtype.type(1).item() if weak else dtype
+
+
+_promoted = functools.lru_cache(maxsize=1024, typed=True)(np.result_type)
+
+
+def common_type(*operands: Any) -> np.dtype[Any]:
+    """Return the type to which NumPy promotes some operands."""
+    return _promoted(*map(specimen, operands))
+
+
+def real_type(*operands: Any) -> np.dtype[Any]:
+    """Return their `common_type` if that is a floating one, and otherwise float64."""
+    return common_type(*operands) if any(map(is_real, operands)) else REAL
 
 
 def is_real(x: Any) -> bool:
@@ -177,7 +214,6 @@ def assignable(values: Any) -> Any:
         return values
     if isinstance(values, np.ma.MaskedArray | np.matrix):
         return values
-    tracer.has_narrow_operands |= values.dtype.kind == "f" and values.dtype != REAL
     return Traced(tracer.literal_cells(np.asarray(values)), dtype_of(values), literals=True)
 
 
@@ -207,16 +243,26 @@ def integer_cells(x: Any, shape: tuple[int, ...] | None = None) -> Cells:
 
 
 def real_cells(x: Any, rounds: Rounds = Rounds.AS_OPERAND, shape: tuple[int, ...] | None = None) -> Cells:
-    """Return any operand as real cells. `rounds` applies to all but simulated real numbers, which stay as they are."""
+    """Return any operand as real cells, of the type in which operations now compute.
+
+    `rounds` applies to constants and whole numbers. With `Rounds.NEVER`, no value is changed.
+    """
     tracer = current_tracer()
     builder = tracer.builder
     if not isinstance(x, Traced) or x.literal:
-        tracer.has_narrow_operands |= isinstance(x, np.ndarray | np.generic) and x.dtype == np.float16
         quick = type(x) is float or isinstance(x, Traced | np.ndarray)
-        values = operand("a constant", np.asarray(x) if quick else x)
-        return builder.constant(_spread(values, shape), rounds)
-    if is_real(x):
-        return _computed_cells(x, lambda values: builder.constant(values, Rounds.TO_NEAREST))
-    sign = "unsigned" if x.dtype == np.uint64 else None
-    exact = builder.arithmetic(Op.TO_REAL, integer_cells(x), rounds=rounds, detail=sign)
-    return exact if rounds is Rounds.NEVER else builder.arithmetic(Op.CONVERT, exact, rounds=rounds)
+        values, dtype = operand("a constant", np.asarray(x) if quick else x), dtype_of(x)
+        if dtype.char in "ef":
+            builder.rounded_data.add(values, NAMED_FORMATS[dtype.name])
+        if dtype != tracer.state_type or dtype == tracer.real_type or type(x) is float or rounds is Rounds.NEVER:
+            return builder.constant(_spread(values, shape), rounds)
+        # Data of the state's type are in the machine's format, whatever they meet.
+        with tracer.computing_in(dtype):
+            x = Traced(builder.constant(_spread(values, shape), rounds))
+    if not is_real(x):
+        sign = "unsigned" if x.dtype == np.uint64 else None
+        cells = builder.arithmetic(Op.TO_REAL, integer_cells(x), rounds=rounds, detail=sign)
+        return cells if rounds is Rounds.NEVER else builder.arithmetic(Op.CONVERT, cells, rounds=rounds)
+    with tracer.computing_in(x.dtype):
+        cells = _computed_cells(x, lambda values: real_cells(values, Rounds.TO_NEAREST))
+    return cells if rounds is Rounds.NEVER or x.dtype == tracer.real_type else builder.arithmetic(Op.CONVERT, cells)

@@ -5,15 +5,22 @@ from __future__ import annotations
 import functools
 import math
 import operator
-import sys
 from typing import Any
 
 import numpy as np
 
-from fixedwalk.chains.custom.numpy.arrays import BOOLEAN, dtype_of, is_real, shape_of
+from fixedwalk.chains.custom.numpy.arrays import BOOLEAN, common_type, dtype_of, is_real, shape_of
 from fixedwalk.chains.custom.numpy.dispatch import KEEP_LISTS, as_array
 from fixedwalk.chains.custom.numpy.elementwise import arithmetic, cast, compare, exactly, noted, where
-from fixedwalk.chains.custom.numpy.formulas import as_operand, is_nan, magnitude, negated, only_where
+from fixedwalk.chains.custom.numpy.formulas import (
+    as_operand,
+    is_nan,
+    limit,
+    magnitude,
+    negated,
+    only_where,
+    stored_real,
+)
 from fixedwalk.chains.custom.numpy.protocol import IMPLEMENTATIONS, implements
 from fixedwalk.chains.custom.numpy.rearrangements import joined
 from fixedwalk.chains.custom.numpy.reductions import inner
@@ -50,7 +57,7 @@ def _copy_sign(a: Any, b: Any) -> Any:
 
 @implements(np.heaviside)
 def _heaviside(x: Any, at_zero: Any) -> Any:
-    return only_where(~is_nan(x), where(x == 0, at_zero, cast(x > 0, float)))
+    return only_where(~is_nan(x), where(x == 0, at_zero, stored_real(x > 0)))
 
 
 def _ignoring_nan(extreme: np.ufunc, a: Any, b: Any) -> Any:
@@ -59,16 +66,12 @@ def _ignoring_nan(extreme: np.ufunc, a: Any, b: Any) -> Any:
 
 @implements(np.nan_to_num)
 def _nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
-    """The default for an infinity is float64's largest number, which overflows where it is used."""
     result = x.copy()
     if is_real(x):
         result = where(np.isnan(x), nan, x)
         for sign, replacement in ((1, posinf), (-1, neginf)):
-            infinite = x == exactly(sign * math.inf)
-            if replacement is None:
-                largest = only_where(infinite, exactly(sign * sys.float_info.max))
-                replacement = arithmetic(Op.CONVERT, largest, rounds=Rounds.TO_NEAREST)
-            result = where(infinite, replacement, result)
+            replacement = limit(sign * np.finfo(x.dtype).max) if replacement is None else replacement
+            result = where(x == exactly(sign * math.inf), replacement, result)
     if not copy:
         x[...] = result
     return result if copy else x
@@ -124,11 +127,13 @@ def _is_scalar(element: Any) -> bool:
 
 @implements(np.select)
 def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
-    result = as_array(default)
-    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+    result, choices = as_array(default), list(map(as_array, choicelist))
+    if (dtype := common_type(result, *choices)).kind != "f":
+        result = cast(result, dtype)
+    for condition, choice in reversed(list(zip(condlist, choices, strict=True))):
         if dtype_of(condition := as_array(condition)) != BOOLEAN:
             raise TypeError("the conditions of np.select must be boolean")
-        result = where(condition, as_array(choice), result)
+        result = where(condition, choice, result)
     return result
 
 

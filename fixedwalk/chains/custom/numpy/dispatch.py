@@ -2,21 +2,46 @@
 
 from __future__ import annotations
 
+import functools
 import re
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from fixedwalk.chains.custom.numpy.arrays import Traced, assignable, is_real
+from fixedwalk.chains.custom.numpy.arrays import (
+    REAL,
+    Traced,
+    assignable,
+    dtype_of,
+    held_type,
+    is_real,
+    real_cells,
+    real_type,
+    specimen,
+)
 from fixedwalk.chains.custom.numpy.bytecode import errors_are_caught
 from fixedwalk.chains.custom.numpy.protocol import HOOKS, IMPLEMENTATIONS, Simulated, name_of
 from fixedwalk.chains.custom.numpy.selections import Selected, call_with_selections
-from fixedwalk.chains.custom.numpy.tracer import RealStateError, refusal, unsupported
+from fixedwalk.chains.custom.numpy.tracer import TRACER, StateTypeError, current_tracer, refusal, unsupported
 
-__all__ = ["KEEP_LISTS", "ON_CELLS", "as_array", "call", "depends_on_run"]
+__all__ = [
+    "KEEP_LISTS",
+    "ON_CELLS",
+    "ON_INTEGERS",
+    "as_array",
+    "as_numpy_types_it",
+    "call",
+    "depends_on_run",
+    "in_common_type",
+    "result_type",
+]
 
 #: These see literal arrays as they are, since their results may be views, or they write into their first argument.
 ON_CELLS: set[Any] = set()
+#: What stands in for a ufunc, by its name, where NumPy computes it in integers or booleans.
+ON_INTEGERS: dict[str, Callable[..., Any]] = {}
 #: These get their lists and tuples as they were given.
 KEEP_LISTS: set[Any] = set()
 #: The first argument of these is a sequence of arrays, and not one array.
@@ -84,10 +109,11 @@ def _write_out(target: Any, result: Any, mask: Any, name: str) -> Any:
     if not isinstance(target, Simulated):
         remedy = "write a = a + b for a += b, or make the array with np.zeros_like"
         raise refusal(f"{name} into a plain array would take a simulated value into float64; {remedy}.")
-    if is_real(result) and not is_real(target):
-        raise RealStateError(f"the real result of {name} cannot be written among integers; make the array of floats.")
+    if not np.can_cast(result.dtype, target.dtype, "same_kind"):
+        error = StateTypeError if is_real(result) else TypeError
+        raise error(f"the {result.dtype} result of {name} cannot be written into {target.dtype}; widen the array.")
     if isinstance(target, Selected):
-        return target.replace(result)
+        return target.replace(result.astype(target.dtype, copy=False))
     target[...] = result if mask is True else np.where(mask, result, target)
     return target
 
@@ -132,13 +158,109 @@ def _operands(function: Any, args: Any) -> Any:
     return (as_array(first) if type(first) is tuple else _argument(first), *map(_argument, others))
 
 
+@functools.lru_cache(maxsize=1024, typed=True)
+def _asked_type(ufunc: np.ufunc, dtype: Any, *specimens: Any) -> np.dtype[Any]:
+    with np.errstate(all="ignore"):
+        results = ufunc(*(np.ones(1, x) if isinstance(x, np.dtype) else x for x in specimens), dtype=dtype)
+    return held_type(np.asarray(results).dtype)
+
+
+def result_type(ufunc: np.ufunc, *operands: Any, dtype: Any = None) -> np.dtype[Any]:
+    """Ask NumPy for the type of a ufunc's result. It raises what it would for such operands."""
+    return _asked_type(ufunc, dtype, *map(specimen, operands))
+
+
+def _typed(result: Any, dtype: np.dtype[Any]) -> Any:
+    return result.astype(dtype) if isinstance(result, Traced) and result.dtype != dtype else result
+
+
+def _apply_ufunc(ufunc: np.ufunc, *operands: Any, dtype: Any = None) -> Any:
+    """Compute in the type that NumPy chooses."""
+    name, wanted = ufunc.__name__, result_type(ufunc, *operands, dtype=dtype)
+    any_real = any(map(is_real, operands))
+    if not any_real and wanted.kind != "f":
+        if dtype is not None and wanted.kind != "b":
+            operands = tuple(x.astype(wanted) if hasattr(x, "dtype") else wanted.type(x) for x in operands)
+        return ON_INTEGERS.get(name, IMPLEMENTATIONS[name])(*operands)
+
+    real = wanted if wanted.kind == "f" else real_type(*operands)
+
+    def promoted(x: Any) -> Any:
+        # Whole numbers become real where they meet a real number.
+        ready = type(x) in (int, float) or dtype_of(x) == real or (any_real and real == REAL and not is_real(x))
+        return x if ready else Traced(real_cells(x))
+
+    with current_tracer().computing_in(real):
+        return _typed(IMPLEMENTATIONS[name](*map(promoted, operands)), wanted)
+
+
+def _arrays_in(x: Any) -> list[Any]:
+    if type(x) in (list, tuple):
+        return [array for part in x for array in _arrays_in(part)]
+    return [x] if isinstance(x, Simulated | np.ndarray | np.generic) else []
+
+
+def _replaced(x: Any, replace: Callable[[Any], Any]) -> Any:
+    """Replace each traced array among some arguments."""
+    if isinstance(x, Simulated):
+        return replace(x)
+    if type(x) is dict:
+        return {name: _replaced(value, replace) for name, value in x.items()}
+    return type(x)(_replaced(part, replace) for part in x) if type(x) in (list, tuple) else x
+
+
+def in_common_type(formula: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a formula, which computes in the floating type to which NumPy promotes the arrays that it is given."""
+    with current_tracer().computing_in(real_type(*_arrays_in((*args, *kwargs.values())))):
+        return formula(*args, **kwargs)
+
+
+def _harmless(x: Any) -> Any:
+    """Return plain numbers of an array's type and shape, which any function is likely to accept."""
+    values = np.broadcast_to(np.eye(*x.shape[-2:]) if x.ndim > 1 else 1, x.shape).astype(x.dtype)
+    return values.item() if getattr(x, "weak", False) else values[()]
+
+
+def _type_on_numpy(function: Any, args: Any, kwargs: dict[str, Any]) -> np.dtype[Any] | None:
+    """Try a function on plain numbers, and return its result's type if that is real. Its TypeError is raised."""
+    token = TRACER.set(None)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            result = function(*_replaced(args, _harmless), **_replaced(kwargs, _harmless))
+    except (ValueError, IndexError, ZeroDivisionError):
+        # That may be the fault of these numbers.
+        return None
+    finally:
+        TRACER.reset(token)
+    arrays = _arrays_in(result)
+    return dtype_of(arrays[0]) if len(arrays) == 1 and is_real(arrays[0]) else None
+
+
+def as_numpy_types_it(function: Any, formula: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call the formula that stands in for a function, in the floating type of the function's own result."""
+    usual = all(dtype_of(x) == REAL for x in _arrays_in((*args, *kwargs.values())))
+    wanted = None if usual else _type_on_numpy(function, args, kwargs)
+    if wanted is None:
+        return in_common_type(formula, *args, **kwargs)
+
+    def widened(x: Any) -> Any:
+        return x.astype(wanted) if is_real(x) and x.dtype < wanted else x
+
+    with current_tracer().computing_in(wanted):
+        return _typed(formula(*_replaced(args, widened), **_replaced(kwargs, widened)), wanted)
+
+
 def _call_implementation(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     key = _key_of(function)
     if key not in IMPLEMENTATIONS:
         raise unsupported(name_of(function))
     options = {name: _argument(value) for name, value in kwargs.items() if name != "out"}
     try:
-        return IMPLEMENTATIONS[key](*args, **options)
+        if isinstance(function, np.ufunc) and function.signature is None:
+            return _apply_ufunc(function, *args, **options)
+        if key in ON_CELLS or function in (np.astype, np.where):
+            return IMPLEMENTATIONS[key](*args, **options)
+        return as_numpy_types_it(function, IMPLEMENTATIONS[key], *args, **options)
     except TypeError as error:
         if unknown := re.search(r"unexpected keyword argument '(\w+)'", str(error)):
             raise unsupported(f"{name_of(function)} with {unknown[1]}=") from None
@@ -151,7 +273,7 @@ def call(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         raise refusal("catching NumPy's floating-point errors is not simulated; test the result with np.isfinite.")
     elementwise = isinstance(function, np.ufunc)
     if elementwise and not kwargs and function.__name__ in IMPLEMENTATIONS and _all_simple(args):
-        return IMPLEMENTATIONS[function.__name__](*args)
+        return _apply_ufunc(function, *args)
     if kwargs.get("out") is not None:
         return _call_into_out(function, args, kwargs)
 

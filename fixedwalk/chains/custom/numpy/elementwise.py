@@ -8,21 +8,21 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.simd.functions import FUNCTIONS
 from fixedwalk.chains.custom.numpy.arrays import (
     BOOLEAN,
     INTEGER,
-    REAL,
     Traced,
+    common_type,
     dtype_of,
+    held_type,
     integer_cells,
     is_real,
     real_cells,
     shape_of,
 )
-from fixedwalk.chains.custom.numpy.dispatch import depends_on_run
+from fixedwalk.chains.custom.numpy.dispatch import ON_INTEGERS, depends_on_run, result_type
 from fixedwalk.chains.custom.numpy.protocol import IMPLEMENTATIONS, implements
 from fixedwalk.chains.custom.numpy.tracer import current_tracer, unsupported
 from fixedwalk.programs.instructions import Op, Rounds
@@ -44,6 +44,10 @@ __all__ = [
 
 _SWAPPED = {"greater": "less", "greater_equal": "less_equal"}
 _ON_BOOLEANS = {"add": "bitwise_or", "multiply": "bitwise_and"}
+_UNSIGNED = {
+    **{name: f"unsigned_{name}" for name in ("floor_divide", "remainder", "right_shift")},
+    "fmod": "unsigned_remainder",
+}
 _COMPARISONS = ("less", "less_equal", "equal", "not_equal", *_SWAPPED)
 _LEAST_INTEGER = -(2**63)
 
@@ -66,8 +70,6 @@ def arithmetic(
 
 def function(name: str, *operands: Any) -> Traced:
     """Apply one of the correctly rounded `FUNCTIONS`."""
-    # NumPy takes a function of booleans or bytes in float16.
-    current_tracer().has_narrow_operands |= dtype_of(operands[0]).itemsize == 1
     return arithmetic(Op.FUNCTION, *operands, detail=name)
 
 
@@ -127,35 +129,49 @@ def _wrapped(x: Traced, dtype: np.dtype[Any]) -> Traced:
     return _whole(shift, _whole("left_shift", x, spare), spare, dtype)
 
 
-@functools.lru_cache(maxsize=1024, typed=True)
-def _result_type(ufunc: np.ufunc, *kinds: Any) -> np.dtype[Any]:
-    """Ask NumPy for the type of a result, given each operand's type, or its value if it is a Python int."""
-    with np.errstate(all="ignore"):
-        result: NDArray[Any] = ufunc(*(kind if type(kind) is int else np.ones(1, kind) for kind in kinds))
-    return result.dtype
+def _compare_integers(name: str, a: Any, b: Any) -> Traced:
+    if name in _SWAPPED:
+        name, a, b = _SWAPPED[name], b, a
+    unsigned = [dtype_of(x) == np.uint64 for x in (a, b)]
+    if not any(unsigned):
+        return _whole(name, a, b, BOOLEAN)
+    truths = _whole(name, _whole("bitwise_xor", a, _LEAST_INTEGER), _whole("bitwise_xor", b, _LEAST_INTEGER), BOOLEAN)
+    if all(unsigned):
+        return truths
+    # A negative number has the bits of a large unsigned one, and lies below them all.
+    return where((b if unsigned[0] else a) < 0, getattr(np, name)(*unsigned), truths)
 
 
 def _on_integers(ufunc: np.ufunc, a: Any, b: Any) -> Traced:
-    kinds = [x if type(x) is int else dtype_of(x) for x in (a, b)]
-    name, dtype = ufunc.__name__, _result_type(ufunc, *kinds)
-    if dtype.kind == "f":
-        raise unsupported(f"np.{name} of uint64 and a signed type")
-    unsigned = any(type(kind) is not int and kind == np.uint64 for kind in kinds)
-    if name in _SWAPPED:
-        name, a, b = _SWAPPED[name], b, a
-    if unsigned and name in ("less", "less_equal"):
-        a, b = (_whole("bitwise_xor", x, _LEAST_INTEGER) for x in (a, b))
-    elif unsigned and name in ("minimum", "maximum"):
-        return where(_on_integers(np.less if name == "minimum" else np.greater, a, b), a, b)
-    elif unsigned and name in ("floor_divide", "remainder", "right_shift"):
-        name = f"unsigned_{name}"
-    elif name == "power":
+    name, dtype = ufunc.__name__, result_type(ufunc, a, b)
+    for x in (a, b):
+        if isinstance(x, Traced) and x.weak and not np.can_cast(x.dtype, dtype):
+            require(cast(x, dtype) == x, f"a Python integer is out of bounds for {dtype}; cast it, or widen the array.")
+    if dtype == np.uint64:
+        if name in ("minimum", "maximum"):
+            return where(_compare_integers("less" if name == "minimum" else "greater", a, b), a, b)
+        name = _UNSIGNED.get(name, name)
+    if name == "power":
         require(b >= 0, "integers to negative integer powers are not allowed; make the base real.")
+        if dtype_of(b) == np.uint64:
+            # Powers repeat after 2**62, so a smaller exponent serves for one whose top bit is set.
+            b = np.minimum(b, b % 2**62 + 2**62)
     return _wrapped(_whole(_ON_BOOLEANS.get(name, name) if dtype == BOOLEAN else name, a, b), dtype)
 
 
-def _as_integers(whole: Traced) -> Traced:
-    return Traced(current_tracer().builder.exact(Op.TO_INTEGER, whole.cells), INTEGER)
+def _reciprocal_of_integers(x: Traced) -> Traced:
+    """Cut the quotient toward zero. What 0 gives depends on the processor, so NumPy is asked."""
+    x = cast(x, result_type(np.reciprocal, x))
+    return where(x == 0, np.reciprocal(x.dtype.type(0)), x * (abs(x) == 1))
+
+
+def _absolute_of_integers(x: Traced) -> Any:
+    return where(x < 0, -x, x) if x.dtype.kind == "i" else x.copy()
+
+
+def _as_integers(whole: Traced, dtype: np.dtype[Any] = INTEGER) -> Traced:
+    sign = "unsigned" if dtype == np.uint64 else None
+    return Traced(current_tracer().builder.exact(Op.TO_INTEGER, whole.cells, detail=sign), INTEGER)
 
 
 def floored(x: Any) -> Traced:
@@ -164,13 +180,15 @@ def floored(x: Any) -> Traced:
 
 
 def cast(x: Any, dtype: Any) -> Any:
-    """Convert to a type. The machine decides every real format, so one floating type is as good as another."""
+    """Convert to a type."""
     dtype = np.dtype(dtype)
+    if dtype.kind == "f" and dtype_of(x) != held_type(dtype) and (is_real(x) or depends_on_run(x)):
+        with current_tracer().computing_in(held_type(dtype)):
+            return Traced(real_cells(x, Rounds.TO_NEAREST))
     if not depends_on_run(x):
         return np.asarray(x).astype(dtype)
     if dtype.kind == "f":
-        current_tracer().note_type(dtype)
-        return x if is_real(x) else Traced(real_cells(x, Rounds.TO_NEAREST))
+        return x
     if dtype.kind not in "biu":
         raise unsupported(f"an array of dtype {dtype}")
     if dtype == x.dtype:
@@ -178,7 +196,8 @@ def cast(x: Any, dtype: Any) -> Any:
     if dtype == BOOLEAN:
         return x != 0
     if is_real(x):
-        x = noted(_as_integers(exact_function("trunc", x)))
+        with current_tracer().computing_in(x.dtype):
+            x = noted(_as_integers(exact_function("trunc", x), dtype))
     return Traced(integer_cells(x).copy(), dtype) if np.can_cast(x.dtype, dtype) else _wrapped(x.copy(), dtype)
 
 
@@ -195,11 +214,12 @@ def where(condition: Any, a: Any, b: Any) -> Traced:
     """Choose between two values, and round neither unless it is a constant."""
     shape = _joint_shape((condition, a, b))
     truths = integer_cells(cast(condition, BOOLEAN), shape)
-    if is_real(a) or is_real(b):
-        dtype, choices = REAL, [real_cells(x, Rounds.TO_NEAREST, shape) for x in (a, b)]
-    else:
-        dtype = np.result_type(*(x if type(x) in (int, bool) else dtype_of(x) for x in (a, b)))
-        choices = [integer_cells(x, shape) for x in (a, b)]
+    dtype = common_type(a, b)
+    with current_tracer().computing_in(dtype):
+        if dtype.kind == "f":
+            choices = [real_cells(x, Rounds.TO_NEAREST, shape) for x in (a, b)]
+        else:
+            choices = [integer_cells(cast(x, dtype) if dtype.itemsize < 8 else x, shape) for x in (a, b)]
     return Traced(current_tracer().builder.select(truths, *choices), dtype)
 
 
@@ -259,6 +279,7 @@ def _remainder(a: Any, b: Any) -> Traced:
 def _floor_divide(a: Any, b: Any) -> Traced:
     a = Traced(real_cells(a))
     b, rest, wrong_sign = _divide_with_remainder(a, b)
+    rest = where(compare("equal", b, exactly(0.0)), b, rest)
     quotient = arithmetic(Op.DIV, arithmetic(Op.SUB, a, rest, rounds=Rounds.NEVER), b, rounds=Rounds.NEVER)
     return _to_whole("rint", arithmetic(Op.SUB, quotient, exactly(wrong_sign), rounds=Rounds.NEVER))
 
@@ -277,7 +298,7 @@ def _sign(x: Any) -> Any:
 
 @implements(np.round, np.around)
 def _round(a: Any, decimals: int = 0) -> Any:
-    if not is_real(a) and decimals >= 0:
+    if a.dtype.kind in "iu" and decimals >= 0:
         return a.copy()
     scale = 10.0 ** abs(decimals)
     if not decimals:
@@ -290,18 +311,10 @@ def _logical(ufunc: np.ufunc) -> Callable[..., Any]:
 
 
 def _register(ufunc: np.ufunc, on_reals: Callable[..., Any] | None, on_integers: Callable[..., Any] | None) -> None:
-    """Without `on_integers`, integers are made real. Without `on_reals`, real operands are an error, as in NumPy."""
-
-    def implementation(*operands: Any, dtype: Any = None) -> Any:
-        if dtype is not None:
-            operands = tuple(cast(x, dtype) for x in operands)
-        if on_integers is not None and not any(map(is_real, operands)):
-            return on_integers(*operands)
-        if on_reals is None:
-            raise TypeError(f"np.{ufunc.__name__} does not take real numbers")
-        return on_reals(*operands)
-
-    IMPLEMENTATIONS[ufunc.__name__] = implementation
+    """NumPy's own choice of types decides which of the two a call needs."""
+    IMPLEMENTATIONS[ufunc.__name__] = on_reals or on_integers  # type: ignore[assignment]
+    if on_integers is not None:
+        ON_INTEGERS[ufunc.__name__] = on_integers
 
 
 def _register_all() -> None:
@@ -321,28 +334,33 @@ def _register_all() -> None:
         np.power: _power,
         np.remainder: _remainder,
         np.floor_divide: _floor_divide,
+        np.fmod: partial(function, "fmod"),
         **dict.fromkeys((np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.left_shift, np.right_shift)),
-        **{getattr(np, name): lambda a, b, name=name: noted(compare(name, a, b)) for name in _COMPARISONS},
     }
     for ufunc, on_reals in binary.items():
         _register(ufunc, on_reals, partial(_on_integers, ufunc))
+    for name in _COMPARISONS:
+        _register(
+            getattr(np, name), lambda a, b, name=name: noted(compare(name, a, b)), partial(_compare_integers, name)
+        )
 
     for name in ("floor", "ceil", "trunc", "rint"):
         _register(getattr(np, name), partial(_to_whole, name), None if name == "rint" else np.copy)
     for name in ("isfinite", "isinf"):
-        _register(getattr(np, name), lambda x, name=name: noted(compare(name, exactly(x))), None)
-    _register(np.isnan, lambda x: noted(compare("not_equal", exactly(x), exactly(x))), None)
+        _register(getattr(np, name), lambda x, name=name: noted(compare(name, x)), None)
+    _register(np.isnan, lambda x: noted(compare("not_equal", x, x)), None)
+    ON_INTEGERS.update(isfinite=lambda x: x == x, isinf=lambda x: x != x, isnan=lambda x: x != x)
 
     # Negating is a product, since it can round or overflow, as it does for fixed point's lowest value.
     _register(np.negative, lambda x: arithmetic(Op.MUL, x, exactly(-1.0)), lambda x: x.dtype.type(0) - x)
     _register(np.positive, partial(arithmetic, Op.CONVERT), np.copy)
-    _register(np.absolute, partial(function, "absolute"), lambda x: where(x < 0, -x, x) if x.dtype.kind == "i" else x)
-    _register(np.square, lambda x: x * x, lambda x: x * x)
+    _register(np.absolute, partial(function, "absolute"), _absolute_of_integers)
+    _register(np.square, lambda x: x * x, lambda x: x * cast(x, result_type(np.square, x)))
+    _register(np.reciprocal, partial(arithmetic, Op.DIV, 1), _reciprocal_of_integers)
     _register(np.invert, None, lambda x: x ^ ~x.dtype.type(0))
     _register(np.sign, _sign, _sign)
     real_only: dict[np.ufunc, Any] = {
         np.divide: partial(arithmetic, Op.DIV),
-        np.reciprocal: partial(arithmetic, Op.DIV, 1),
         np.sqrt: lambda x: root(x, 2),
         np.cbrt: lambda x: root(x, 3),
         np.fabs: partial(function, "absolute"),

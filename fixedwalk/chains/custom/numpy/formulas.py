@@ -11,13 +11,16 @@ from typing import Any
 
 import numpy as np
 
+from fixedwalk.arithmetic.formats import NAMED_FORMATS
 from fixedwalk.chains.custom.numpy.arrays import Traced, dtype_of, is_real, real_cells
 from fixedwalk.chains.custom.numpy.dispatch import as_array, depends_on_run
 from fixedwalk.chains.custom.numpy.elementwise import arithmetic, compare, exact_function, exactly, where
 from fixedwalk.chains.custom.numpy.indexing import stored_cells
+from fixedwalk.chains.custom.numpy.tracer import current_tracer
 from fixedwalk.programs.instructions import Op, Rounds
+from fixedwalk.programs.type_limits import limit_of
 
-__all__ = ["as_operand", "holds", "is_nan", "magnitude", "negated", "only_where", "stored", "stored_real"]
+__all__ = ["as_operand", "holds", "is_nan", "limit", "magnitude", "negated", "only_where", "stored", "stored_real"]
 
 
 def stored(x: Any) -> Any:
@@ -34,6 +37,15 @@ def stored_real(x: Any) -> Any:
 def as_operand(x: Any) -> Any:
     """Return an operand as the real numbers that an operation would see, so that several share one conversion."""
     return Traced(real_cells(as_array(x)))
+
+
+def limit(value: Any) -> Any:
+    """Return one of the numbers of ``np.finfo`` as a limit of its type, for which each side has its own value."""
+    tracer, dtype = current_tracer(), dtype_of(value)
+    if (found := limit_of(float(value), NAMED_FORMATS[dtype.name])) is None:
+        return value
+    with tracer.computing_in(dtype):
+        return Traced(tracer.builder.limit(found))
 
 
 def holds(name: str, a: Any, b: Any) -> Any:

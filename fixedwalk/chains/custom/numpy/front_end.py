@@ -23,8 +23,6 @@ import fixedwalk.chains.custom.numpy.scipy_stats
 import fixedwalk.chains.custom.numpy.special  # noqa: F401
 from fixedwalk.chains.custom.numpy.arrays import (
     BOOLEAN,
-    INTEGER,
-    REAL,
     Traced,
     dtype_of,
     integer_cells,
@@ -32,11 +30,12 @@ from fixedwalk.chains.custom.numpy.arrays import (
     real_cells,
     shape_of,
 )
-from fixedwalk.chains.custom.numpy.elementwise import cast, require
+from fixedwalk.chains.custom.numpy.dispatch import depends_on_run
+from fixedwalk.chains.custom.numpy.elementwise import cast
 from fixedwalk.chains.custom.numpy.generator import SimulatedGenerator
 from fixedwalk.chains.custom.numpy.mistakes import UsersFunction, as_state, result_words
 from fixedwalk.chains.custom.numpy.surroundings import Surroundings
-from fixedwalk.chains.custom.numpy.tracer import TRACER, Abandoned, RealStateError, Tracer, users_line
+from fixedwalk.chains.custom.numpy.tracer import TRACER, Abandoned, StateTypeError, Tracer, users_line
 from fixedwalk.programs.builder import Builder
 from fixedwalk.programs.instructions import STATE, Op, Rounds
 from fixedwalk.support.errors import InputError
@@ -62,15 +61,12 @@ class NumpyFrontEnd:
     ----------
     open_ended
         Whether a trace has met an operation to which plain NumPy may rightly give another result.
-    casts_to_float16
-        Whether a trace has met such a cast.
     after_flag
         Is called after a trace in which the function has first set a flag outside itself.
     """
 
     def __init__(self, users: UsersFunction, generator: type[SimulatedGenerator] = SimulatedGenerator) -> None:
         self.open_ended = False
-        self.casts_to_float16 = False
         self.after_flag: Callable[[], None] = lambda: None
         self._users = users
         self._generator = generator
@@ -92,7 +88,7 @@ class NumpyFrontEnd:
 
     def _trace(self, builder: Builder) -> bool:
         """Take the function along one path, and tell whether it first set a flag there."""
-        tracer = Tracer(builder, whole_state=self._dtype != REAL)
+        tracer = Tracer(builder, self._users.state_type, whole_state=self._dtype.kind != "f")
         token = TRACER.set(tracer)
         try:
             builder.locate = lambda: self._line
@@ -110,13 +106,13 @@ class NumpyFrontEnd:
             return changes.set_flag
         finally:
             self.open_ended |= tracer.open_ended
-            self.casts_to_float16 |= tracer.casts_to_float16
             TRACER.reset(token)
 
     def _loaded(self, builder: Builder, which: int) -> Traced:
         cells = builder.load(which, math.prod(self._shape))
-        if self._dtype != REAL:
-            cells = builder.exact(Op.TO_INTEGER, cells)
+        if self._dtype.kind == "f":
+            return cast(Traced(cells.reshape(self._shape)), self._dtype)  # type: ignore[no-any-return]
+        cells = builder.exact(Op.TO_INTEGER, cells, detail="unsigned" if self._dtype == np.uint64 else None)
         return Traced(cells.reshape(self._shape), self._dtype)
 
     def _call(self, tracer: Tracer, states: list[Traced]) -> Any:
@@ -148,11 +144,23 @@ class NumpyFrontEnd:
         state = as_state(result)
         if state is None or shape_of(state) != self._shape:
             raise _NoStateError(result_words(result))
+        self._check_type(state)
         builder.enter(STATE)
-        if self._dtype == REAL:
+        if self._dtype.kind == "f":
             builder.finish(real_cells(state, Rounds.TO_NEAREST), Rounds.BY_MODE)
-            return
-        if is_real(state):
-            raise RealStateError(f"{self._line}: the step returned real numbers; give a start of floats.")
-        require(abs(cast(state, INTEGER) >> 51) <= 1, "the state has an integer beyond 2**52; keep it smaller.")
-        builder.finish(real_cells(state, Rounds.NEVER), Rounds.NEVER)
+        else:
+            builder.finish(real_cells(state, Rounds.NEVER), Rounds.NEVER)
+
+    def _check_type(self, state: Any) -> None:
+        """Raise if a plain loop would give the next step another type. Whole numbers may stand for real ones."""
+        if self._dtype.kind == "f":
+            fits = not (is_real(state) and depends_on_run(state))
+        else:
+            fits = not (is_real(state) or depends_on_run(state)) and np.array_equal(state, cast(state, self._dtype))
+        if not fits and dtype_of(state) != self._dtype:
+            error = StateTypeError(
+                f"{self._line}: the step returned {dtype_of(state)} for a state of {self._dtype}; return one type on "
+                "every path, and give a start of that type."
+            )
+            error.dtype = dtype_of(state)
+            raise error

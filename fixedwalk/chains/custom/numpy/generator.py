@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from fixedwalk.chains.custom.numpy.arrays import INTEGER, Traced, is_real, shape_of
+from fixedwalk.chains.custom.numpy.arrays import INTEGER, REAL, Traced, dtype_of, is_real, shape_of
 from fixedwalk.chains.custom.numpy.dispatch import as_array, depends_on_run
-from fixedwalk.chains.custom.numpy.elementwise import cast, compare, require
+from fixedwalk.chains.custom.numpy.elementwise import cast, compare, exactly, require
 from fixedwalk.chains.custom.numpy.protocol import Function
 from fixedwalk.chains.custom.numpy.python_numbers import as_python
 from fixedwalk.chains.custom.numpy.tracer import current_tracer, refusal, unsupported
 
-__all__ = ["LAWS", "OTHER_NAMES", "SimulatedGenerator", "affine", "draw_shape", "law"]
+__all__ = ["LAWS", "OTHER_NAMES", "SimulatedGenerator", "affine", "draw_shape", "in_float64", "law"]
 
 #: The other methods of NumPy's Generator, by name. Each takes the generator first.
 LAWS: dict[str, Callable[..., Any]] = {}
@@ -51,6 +51,12 @@ def draw_shape(size: Any, *parameters: Any) -> tuple[int, ...]:
     return wanted
 
 
+def in_float64(given: Any) -> Any:
+    """Return a parameter as NumPy's laws take it: in float64, if it is real."""
+    given = as_array(given)
+    return cast(given, REAL) if dtype_of(given).char in "ef" else given
+
+
 def _is(value: Any, number: float) -> bool:
     return type(value) in (int, float, np.float64) and value == number
 
@@ -61,8 +67,11 @@ def affine(shift: Any, scale: Any, values: Any) -> Any:
     return scaled if _is(shift, 0) else scaled + shift
 
 
-def _drawn(sampler: str, size: Any, out: Any) -> Any:
-    values = Traced(current_tracer().builder.draw(sampler, draw_shape(size) if out is None else out.shape))
+def _drawn(sampler: str, size: Any, dtype: Any, out: Any) -> Any:
+    if np.dtype(dtype) not in (np.float32, np.float64):
+        raise TypeError(f"Unsupported dtype {np.dtype(dtype)!r} for a draw")
+    with current_tracer().computing_in(np.dtype(dtype)):
+        values = Traced(current_tracer().builder.draw(sampler, draw_shape(size) if out is None else out.shape))
     if out is None:
         return as_python(values)
     out[...] = values
@@ -70,7 +79,7 @@ def _drawn(sampler: str, size: Any, out: Any) -> Any:
 
 
 class SimulatedGenerator:
-    """Stands in for NumPy's Generator. The machine's formats override `dtype`."""
+    """Stands in for NumPy's Generator."""
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -78,7 +87,8 @@ class SimulatedGenerator:
         return np.random.Generator
 
     def _draw_from(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
-        drawn = LAWS[name](self, *args, **kwargs)
+        with current_tracer().computing_in(REAL):
+            drawn = LAWS[name](self, *args, **kwargs)
         # A single draw is Python's own number, unless it is an entry of an array.
         return drawn if name == "choice" and not (args and isinstance(args[0], int)) else as_python(drawn)
 
@@ -91,22 +101,26 @@ class SimulatedGenerator:
 
     def standard_normal(self, size: Any = None, dtype: Any = None, out: Any = None) -> Any:
         """Draw from the normal sampler."""
-        return _drawn("normal", size, out)
+        return _drawn("normal", size, dtype, out)
 
     def random(self, size: Any = None, dtype: Any = None, out: Any = None) -> Any:
         """Draw from the uniform sampler."""
-        return _drawn("uniform", size, out)
+        return _drawn("uniform", size, dtype, out)
 
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
         """Return ``loc + scale * z``, rounding both operations."""
-        loc, scale = as_array(loc), as_array(scale)
-        negative = compare("less", scale, 0) if depends_on_run(scale) else np.signbit(scale) & (scale == scale)
+        loc, scale = in_float64(loc), in_float64(scale)
+        negative = (
+            compare("less", exactly(scale), exactly(0.0))
+            if depends_on_run(scale)
+            else np.signbit(scale) & (scale == scale)
+        )
         require(~negative, "rng.normal has scale < 0; give a scale of at least 0.")
         return as_python(affine(loc, scale, self.standard_normal(draw_shape(size, loc, scale))))
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
         """Return ``low + (high - low) * u``, rounding each operation."""
-        low, high = as_array(low), as_array(high)
+        low, high = in_float64(low), in_float64(high)
         return as_python(affine(low, high - low, self.random(draw_shape(size, low, high))))
 
     def integers(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fixedwalk.chains.custom.numpy.arrays import Traced, is_real, shape_of
+from fixedwalk.chains.custom.numpy.arrays import Traced, dtype_of, is_real, shape_of
 from fixedwalk.chains.custom.numpy.dispatch import ON_CELLS, as_array, depends_on_run
 from fixedwalk.chains.custom.numpy.elementwise import cast, require
 from fixedwalk.chains.custom.numpy.indexing import get
@@ -23,7 +23,7 @@ def _sums_by_group(groups: Any, terms: Any, count: int) -> Any:
     sizes = np.bincount(groups, minlength=count)
     members = np.full((count, sizes.max(initial=0)), len(groups))
     members[np.arange(members.shape[1]) < sizes[:, None]] = np.argsort(groups, kind="stable")
-    return np.append(terms, 0)[members].sum(axis=1)
+    return np.append(terms, dtype_of(terms).type(0))[members].sum(axis=1)
 
 
 @implements(np.bincount)
@@ -50,7 +50,7 @@ def _add_at(a: Any, indices: Any, b: Any) -> None:
     if is_real(b) and not is_real(a):
         raise TypeError(f"cannot add real numbers to an array of {a.dtype}")
     groups = as_array(get(np.arange(a.size).reshape(a.shape), indices))
-    terms = np.broadcast_to(as_array(b), shape_of(groups))
+    terms = np.broadcast_to(as_array(b) if is_real(a) else cast(as_array(b), a.dtype), shape_of(groups))
     a[...] = a + _sums_by_group(np.ravel(groups), np.ravel(terms), a.size).reshape(a.shape)
 
 

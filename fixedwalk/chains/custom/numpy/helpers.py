@@ -11,8 +11,9 @@ import numpy as np
 from fixedwalk.arithmetic.api import Arithmetic
 from fixedwalk.arithmetic.rounding import Rounding
 from fixedwalk.chains.custom.numpy import elementwise
-from fixedwalk.chains.custom.numpy.arrays import Link, Traced, is_real, real_cells
-from fixedwalk.chains.custom.numpy.dispatch import as_array, call, depends_on_run
+from fixedwalk.chains.custom.numpy.arrays import REAL, Link, Traced, is_real, real_cells
+from fixedwalk.chains.custom.numpy.dispatch import as_array, call, depends_on_run, in_common_type
+from fixedwalk.chains.custom.numpy.indexing import stored_cells
 from fixedwalk.chains.custom.numpy.protocol import HOOKS, Simulated, implements
 from fixedwalk.chains.custom.numpy.selections import ELEMENTWISE, Selected
 from fixedwalk.chains.custom.numpy.stand_ins import Data
@@ -57,13 +58,13 @@ def _in_row(name: str, value: Traced) -> Traced:
         return value
 
     outer, builder.row = builder.row, name
-    own = elementwise.arithmetic(Op.CONVERT, value, rounds=Rounds.IF_NAMED)
+    own = in_common_type(elementwise.arithmetic, Op.CONVERT, value, rounds=Rounds.IF_NAMED)
     builder.row = outer
     theirs, mine = value.cells.copy(), own.stored.copy()
 
     def pull() -> None:
         if (written := value.cells != theirs).any():
-            own.stored[written] = mine[written] = real_cells(value)[written]
+            own.stored[written] = mine[written] = stored_cells(value, value.dtype)[written]
             theirs[...] = value.stored
 
     def push() -> None:
@@ -71,7 +72,7 @@ def _in_row(name: str, value: Traced) -> Traced:
         value[written] = own[written]
         theirs[...], mine[...] = value.stored, own.stored
 
-    result = Traced(own.stored)
+    result = Traced(own.stored, value.dtype)
     result.link = Link(pull, push) if value.ndim else None
     return result
 
@@ -109,9 +110,9 @@ def root(value: Any, degree: int) -> Any:
     """
     degree = check_count("degree", degree, most=2**31 - 1)
     if isinstance(value, Selected) and value.pending:
-        return Selected(elementwise.root(value.full, degree), value.mask)
+        return Selected(root(value.full, degree), value.mask)
     if depends_on_run(value):
-        return elementwise.root(as_array(value), degree)
+        return in_common_type(elementwise.root, as_array(value), degree)
     return np.copysign(np.abs(value) ** (1 / degree), value) if degree % 2 else np.power(value, 1 / degree)
 
 
@@ -128,7 +129,8 @@ def fma(a: Any, b: Any, c: Any) -> Any:
 
 @implements(fma)
 def _fma(*operands: Any) -> Traced:
-    return elementwise.arithmetic(Op.FMA, *map(as_array, operands))
+    with current_tracer().computing_in(REAL):
+        return elementwise.arithmetic(Op.FMA, *map(as_array, operands))
 
 
 ELEMENTWISE.add(fma)
@@ -151,7 +153,8 @@ def _quantize(value: Any, rule: Rounding) -> Any:
     # On plain NumPy, stochastic rounding has random words of its own.
     tracer.open_ended |= rule.stochastic
     rounded = tracer.builder.quantize(real_cells(as_array(value), Rounds.NEVER), rule)
-    return elementwise.arithmetic(Op.CONVERT, Traced(rounded), rounds=Rounds.TO_NEAREST)
+    with tracer.computing_in(REAL):
+        return elementwise.arithmetic(Op.CONVERT, Traced(rounded), rounds=Rounds.TO_NEAREST)
 
 
 HOOKS["quantize"] = _quantize

@@ -11,7 +11,6 @@ from fixedwalk.arithmetic.api import operand
 from fixedwalk.chains.custom.numpy.arrays import (
     BOOLEAN,
     INTEGER,
-    REAL,
     Link,
     Traced,
     arranged,
@@ -25,7 +24,7 @@ from fixedwalk.chains.custom.numpy.dispatch import as_array, depends_on_run
 from fixedwalk.chains.custom.numpy.elementwise import cast, where
 from fixedwalk.chains.custom.numpy.protocol import HOOKS
 from fixedwalk.chains.custom.numpy.selections import Selected, true_places
-from fixedwalk.chains.custom.numpy.tracer import RealStateError, current_tracer, refusal
+from fixedwalk.chains.custom.numpy.tracer import StateTypeError, current_tracer, refusal
 from fixedwalk.programs.instructions import Cells, Op, Rounds
 
 __all__ = ["get", "put", "stored_cells"]
@@ -42,7 +41,8 @@ def _parts(index: Any) -> Index:
 
 def stored_cells(value: Any, dtype: np.dtype[Any]) -> Cells:
     """Return a value as the cells that an array of a given type would hold."""
-    return real_cells(value, Rounds.TO_NEAREST) if dtype == REAL else integer_cells(cast(value, dtype))
+    with current_tracer().computing_in(dtype):
+        return real_cells(value, Rounds.TO_NEAREST) if dtype.kind == "f" else integer_cells(cast(value, dtype))
 
 
 def _fitted(value: Any, shape: tuple[int, ...]) -> Any:
@@ -89,7 +89,7 @@ def _put_under_mask(array: Traced, parts: Index, value: Any) -> bool:
             return False
         value = _fitted(value, entry_shape) if np.size(value) > 1 else arranged(value, lambda x: x.reshape(()))
     truths = arranged(mask, lambda x: x.reshape(x.shape + (1,) * len(entry_shape)))
-    view[...] = where(truths, value if is_real(array) else cast(value, array.dtype), view)
+    view[...] = where(truths, Traced(stored_cells(value, array.dtype), array.dtype), view)
     return True
 
 
@@ -152,13 +152,12 @@ def _places(shape: tuple[int, ...], parts: Index) -> Any:
 def _looked_up(array: Any, parts: Index) -> Traced:
     builder, dtype = current_tracer().builder, dtype_of(array)
     places = integer_cells(_places(shape_of(array), parts))
-    if dtype != REAL:
-        return Traced(builder.lookup(integer_cells(array), places), dtype)
-    if depends_on_run(array) or operand("a table", np.asarray(array)).dtype == object:
-        return Traced(builder.lookup(real_cells(array, Rounds.TO_NEAREST), places))
+    if dtype.kind != "f" or depends_on_run(array) or operand("a table", np.asarray(array)).dtype == object:
+        return Traced(builder.lookup(stored_cells(array, dtype), places), dtype)
     # Rounding what is picked, and not the table, counts just the overflows that happen.
-    picked = builder.lookup(real_cells(array, Rounds.NEVER), places)
-    return Traced(builder.arithmetic(Op.CONVERT, picked, rounds=Rounds.TO_NEAREST))
+    with current_tracer().computing_in(dtype):
+        picked = builder.lookup(real_cells(array, Rounds.NEVER), places)
+        return Traced(builder.arithmetic(Op.CONVERT, picked, rounds=Rounds.TO_NEAREST))
 
 
 def _linked(array: Traced, parts: Index, result: Traced) -> Traced:
@@ -203,17 +202,18 @@ def put(array: Traced, index: Any, value: Any) -> None:
     """Carry out ``array[index] = value``."""
     parts, cells = _parts(index), array.cells
     if array.tracer.whole_state and not is_real(array) and depends_on_run(value) and is_real(value):
-        raise RealStateError("a real number is written among integers; give a start of floats, or cast the number.")
+        raise StateTypeError("a real number is written among integers; give a start of floats, or cast the number.")
     if depends_on_run(parts):
         if _leading_mask(array.shape, parts) and _put_under_mask(array, parts, value):
             return
         parts = _unmasked(parts)
     value = as_array(value)
+    changes_real_type = is_real(array) and is_real(value) and dtype_of(value) != array.dtype
     if depends_on_run(parts) and all(part.size for part in parts if isinstance(part, Traced)):
         places = integer_cells(_places(array.shape, parts))
         entries = np.broadcast_to(stored_cells(_fitted(value, places.shape), array.dtype), places.shape)
         cells[...] = current_tracer().builder.scatter(stored_cells(array, array.dtype), places, entries)
-    elif array.may_hold_literals and not depends_on_run(value):
+    elif array.may_hold_literals and not depends_on_run(value) and not changes_real_type:
         cells[tuple(map(_plain_part, parts))] = array.tracer.literal_cells(np.asarray(value).astype(array.dtype))
     else:
         if array.tracer is not current_tracer():

@@ -15,6 +15,7 @@ from fixedwalk.chains.custom.numpy.arrays import shape_of
 from fixedwalk.chains.custom.numpy.bytecode import errors_are_caught
 from fixedwalk.chains.custom.numpy.elementwise import compare, exactly, where
 from fixedwalk.chains.custom.numpy.formulas import magnitude, only_where, stored, stored_real
+from fixedwalk.chains.custom.numpy.products import product
 from fixedwalk.chains.custom.numpy.protocol import implements
 
 __all__ = ["cholesky", "order_of", "solve", "substitute"]
@@ -30,7 +31,7 @@ def order_of(a: Any) -> int:
 
 def _less_product(given: Any, left: Any, right: Any) -> Any:
     """Return ``given - left @ right``. With nothing to subtract, nothing is rounded."""
-    return given - left @ right if left.shape[-1] and given.size else given
+    return given - product(left, right, of_vectors=True) if left.shape[-1] and given.size else given
 
 
 @implements(np.linalg.cholesky)

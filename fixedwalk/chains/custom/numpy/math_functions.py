@@ -11,10 +11,10 @@ import numpy as np
 from scipy import special
 
 from fixedwalk.chains.custom.numpy.bytecode import errors_are_caught
-from fixedwalk.chains.custom.numpy.dispatch import as_array
+from fixedwalk.chains.custom.numpy.dispatch import as_array, in_common_type
 from fixedwalk.chains.custom.numpy.elementwise import function
 from fixedwalk.chains.custom.numpy.protocol import Simulated
-from fixedwalk.chains.custom.numpy.python_numbers import as_python
+from fixedwalk.chains.custom.numpy.python_numbers import as_python, counted
 from fixedwalk.chains.custom.numpy.stand_ins import BY_NAME
 
 __all__: list[str] = []
@@ -43,19 +43,19 @@ _OVERFLOWING = frozenset({"exp", "exp2", "expm1", "sinh", "cosh", "pow", "gamma"
 
 
 def _apply(name: str, simulated: Callable[..., Any], *args: Any) -> Any:
-    scalars = [x.item() if isinstance(x, Simulated) else x for x in args]
+    scalars = [counted(x.item()) if isinstance(x, Simulated) else x for x in args]
     raises = errors_are_caught()
     if raises and name in _OUTSIDE_DOMAIN and _OUTSIDE_DOMAIN[name](*scalars):
         raise ValueError("math domain error")
 
-    result = simulated(*scalars)
+    result = in_common_type(simulated, *scalars)
     if raises and name in _OVERFLOWING and np.isinf(result) and all(np.isfinite(x) for x in scalars):
         raise OverflowError("math range error")
     return as_python(result)
 
 
 def _register() -> None:
-    same = "exp expm1 exp2 log1p log2 log10 sqrt cbrt sin cos tan sinh cosh tanh fabs hypot fmod isfinite isinf isnan"
+    same = "exp expm1 exp2 log1p log2 log10 sqrt cbrt sin cos tan sinh cosh tanh fabs isfinite isinf isnan"
     functions: dict[str, Any] = {name: getattr(np, name) for name in (*same.split(), "degrees", "radians", "copysign")}
     functions |= {
         f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")
@@ -63,12 +63,13 @@ def _register() -> None:
     functions |= {name: functools.partial(function, name) for name in ("erf", "erfc")}
     functions["lgamma"] = functools.partial(function, "gammaln")
     functions["gamma"] = special.gamma
+    functions["fmod"] = functools.partial(np.fmod, dtype=float)
     functions["pow"] = np.float_power
     functions["log"] = lambda x, base=math.e: np.log(x) if base is math.e else np.log(x) / np.log(base)
     # A third argument of NumPy's hypot would be the place for its result.
     functions["hypot"] = lambda *sides: functools.reduce(np.hypot, sides) if sides[1:] else abs(sides[0])
     BY_NAME.update({f"math.{name}": functools.partial(_apply, name, each) for name, each in functions.items()})
-    BY_NAME["math.fsum"] = lambda terms: as_python(np.sum(as_array(terms)))
+    BY_NAME["math.fsum"] = lambda terms: as_python(np.sum(as_array(terms), dtype=float))
 
 
 _register()

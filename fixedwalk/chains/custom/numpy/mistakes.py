@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fixedwalk.chains.custom.numpy.arrays import shape_of
+from fixedwalk.chains.custom.numpy.arrays import REAL, shape_of
 from fixedwalk.chains.custom.numpy.dispatch import as_array
 from fixedwalk.chains.custom.numpy.generator import OTHER_NAMES
 from fixedwalk.chains.custom.numpy.plain_runs import TooLongError, call_plainly, unlike_count
@@ -107,6 +107,8 @@ class UsersFunction:
     start: NDArray[Any]
     batched: bool
     guided: bool = False
+    #: The floating type whose place the machine's format takes.
+    state_type: np.dtype[Any] = REAL
 
     @property
     def line(self) -> Line:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fixedwalk.chains.custom.numpy.arrays import INTEGER, Traced, integer_cells, is_real, shape_of
+from fixedwalk.chains.custom.numpy.arrays import INTEGER, Traced, integer_cells, is_real, real_type, shape_of
 from fixedwalk.chains.custom.numpy.dispatch import as_array, depends_on_run
 from fixedwalk.chains.custom.numpy.elementwise import cast, exactly, noted, require, where
 from fixedwalk.chains.custom.numpy.formulas import holds, is_nan, only_where, stored, stored_real
@@ -99,7 +99,7 @@ def _argpartition(a: Any, kth: Any, axis: int | None = -1, kind: Any = None) -> 
 def _median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     values = _sort(lined_up(a, axis, keepdims))
     half, odd = divmod(values.shape[-1], 2)
-    middle = cast(values[..., half], float) if odd else np.mean(values[..., half - 1 : half + 1], axis=-1)
+    middle = cast(values[..., half], real_type(a)) if odd else np.mean(values[..., half - 1 : half + 1], axis=-1)
     return only_where(~is_nan(values[..., -1]), middle)
 
 

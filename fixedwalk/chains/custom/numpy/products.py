@@ -9,46 +9,53 @@ from typing import Any
 
 import numpy as np
 
-from fixedwalk.chains.custom.numpy.arrays import Traced, arranged, is_real, real_cells, shape_of
+from fixedwalk.chains.custom.numpy.arrays import Traced, arranged, dtype_of, real_cells, shape_of
 from fixedwalk.chains.custom.numpy.protocol import implements
 from fixedwalk.chains.custom.numpy.reductions import inner, total
 from fixedwalk.chains.custom.numpy.tracer import current_tracer, unsupported
 
-__all__: list[str] = []
+__all__ = ["product"]
 
 
-def _matrix_product(a: Any, b: Any) -> Traced:
+def _matrix_product(a: Any, b: Any, *, of_vectors: bool) -> Traced:
     """Multiply two matrices. A single row goes second, since the columns of the first fill the vectors."""
-    builder = current_tracer().builder
+    tracer = current_tracer()
+    options = {"widened": tracer.real_type == np.float16, "matmul": not of_vectors}
     if shape_of(a)[0] == 1:
-        return Traced(builder.matrix_product(real_cells(arranged(b, np.transpose)), real_cells(a).T).T)
-    return Traced(builder.matrix_product(real_cells(a), real_cells(b)))
+        return Traced(
+            tracer.builder.matrix_product(real_cells(arranged(b, np.transpose)), real_cells(a).T, **options).T
+        )
+    return Traced(tracer.builder.matrix_product(real_cells(a), real_cells(b), **options))
 
 
 @implements(np.matmul, np.linalg.matmul)
-def _matmul(a: Any, b: Any) -> Any:
+def product(a: Any, b: Any, *, of_vectors: bool = False) -> Any:
+    """Return ``a @ b``. A machine rounds the operands first, unless they are vectors or stand for some."""
     left, right = shape_of(a), shape_of(b)
     if not left or not right or left[-1] != right[-min(len(right), 2)]:
         raise ValueError(f"the shapes {left} and {right} do not fit in a matrix product")
     if len(left) == 1 or len(right) == 1:
         rows = arranged(a, lambda x: x[None]) if len(left) == 1 else a
-        product = _matmul(rows, arranged(b, lambda x: x[:, None]) if len(right) == 1 else b)
-        product = product[..., 0, :] if len(left) == 1 else product
-        return product[..., 0] if len(right) == 1 else product
-    if math.prod(right[:-2]) != 1 or not (is_real(a) or is_real(b)):
+        columns = arranged(b, lambda x: x[:, None]) if len(right) == 1 else b
+        result = product(rows, columns, of_vectors=len(left) == len(right))
+        result = result[..., 0, :] if len(left) == 1 else result
+        return result[..., 0] if len(right) == 1 else result
+    dtype = np.promote_types(dtype_of(a), dtype_of(b))
+    if math.prod(right[:-2]) != 1 or dtype.kind != "f":
         rows = arranged(a, lambda x: x[..., :, None, :])
-        return inner(rows, arranged(b, lambda x: x.swapaxes(-1, -2)[..., None, :, :]))
+        return inner(rows, arranged(b, lambda x: x.swapaxes(-1, -2)[..., None, :, :]), matmul=not of_vectors)
     rows = arranged(a, lambda x: x.reshape(math.prod(left[:-1]), left[-1], order="F"))
-    product = _matrix_product(rows, arranged(b, lambda x: x.reshape(right[-2:])))
+    with current_tracer().computing_in(dtype):
+        result = _matrix_product(rows, arranged(b, lambda x: x.reshape(right[-2:])), of_vectors=of_vectors)
     shape = (*np.broadcast_shapes(left[:-2], right[:-2]), left[-2], right[-1])
-    return product.moved(product.cells.reshape(shape, order="F"))
+    return result.moved(result.cells.reshape(shape, order="F"))
 
 
 @implements(np.dot)
 def _dot(a: Any, b: Any) -> Any:
     if not (shape_of(a) and shape_of(b)):
-        return np.multiply(a, b)
-    return _matmul(a, b) if len(shape_of(b)) <= 2 else _tensordot(a, b, (-1, -2))
+        return np.multiply(a, b, dtype=np.promote_types(dtype_of(a), dtype_of(b)))
+    return product(a, b) if len(shape_of(b)) <= 2 else _tensordot(a, b, (-1, -2))
 
 
 @implements(np.vecdot, np.linalg.vecdot)
@@ -58,12 +65,12 @@ def _vecdot(a: Any, b: Any, axis: int = -1, keepdims: bool = False) -> Any:
 
 @implements(np.vdot)
 def _vdot(a: Any, b: Any) -> Any:
-    return _matmul(np.ravel(a), np.ravel(b))
+    return product(np.ravel(a), np.ravel(b))
 
 
 @implements(np.inner)
 def _inner_product(a: Any, b: Any) -> Any:
-    return _tensordot(a, b, (-1, -1)) if shape_of(a) and shape_of(b) else np.multiply(a, b)
+    return _tensordot(a, b, (-1, -1)) if shape_of(a) and shape_of(b) else _dot(a, b)
 
 
 @implements(np.tensordot)
@@ -72,7 +79,10 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     count = len(first)
     a, b = np.moveaxis(a, first, range(-count, 0)), np.moveaxis(b, second, range(count))
     rows, columns = a.shape[: a.ndim - count], b.shape[count:]
-    return _matmul(a.reshape(math.prod(rows), -1), b.reshape(-1, math.prod(columns))).reshape(rows + columns)
+    result = product(
+        a.reshape(math.prod(rows), -1), b.reshape(-1, math.prod(columns)), of_vectors=a.ndim == b.ndim == 1
+    )
+    return result.reshape(rows + columns)
 
 
 @implements(np.outer, np.linalg.outer)
@@ -114,9 +124,10 @@ def _einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
         moved = np.einsum(entries, [names[letter] for letter in term], own)
         return moved[tuple(slice(None) if letter in term else None for letter in letters)]
 
+    dtype = np.result_type(*map(dtype_of, operands))
     *earlier, last = (arranged(x, functools.partial(aligned, term)) for term, x in zip(terms, operands, strict=True))
     axes = tuple(range(len(output), len(letters)))
     if not earlier:
-        return total(last, axes) if axes else last
-    product = functools.reduce(np.multiply, earlier)
-    return inner(product, last, axes) if axes else product * last
+        return total(last, axes, dtype) if axes else last
+    factor = functools.reduce(functools.partial(np.multiply, dtype=dtype), earlier)
+    return inner(factor, last, axes, matmul=max(map(len, terms)) > 1) if axes else factor * last

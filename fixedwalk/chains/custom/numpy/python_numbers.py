@@ -17,7 +17,7 @@ from fixedwalk.chains.custom.numpy.elementwise import cast
 from fixedwalk.chains.custom.numpy.protocol import HOOKS
 from fixedwalk.chains.custom.numpy.tracer import is_internal
 
-__all__ = ["as_numpy", "as_python"]
+__all__ = ["as_numpy", "as_python", "counted"]
 
 _DIVISIONS = ("truediv", "floordiv", "mod")
 _ARITHMETIC = ("add", "sub", "mul", "pow", "lshift", "rshift", *_DIVISIONS)
@@ -28,6 +28,8 @@ _LOGIC = ("and", "or", "xor")
 
 class _PythonNumber(Traced):
     __slots__ = ()
+
+    weak = True
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -43,6 +45,8 @@ def as_python(x: Any) -> Any:
         return x
     if x.dtype == BOOLEAN and booleans_are_identified():
         return bool(x)
+    if x.dtype.kind != "b" and x.dtype.itemsize < 8:
+        x = cast(x, REAL if is_real(x) else INTEGER)
     return _PythonNumber(x.cells, x.dtype, like=x)
 
 
@@ -51,7 +55,8 @@ def as_numpy(x: Any) -> Any:
     return x.moved(x.cells) if type(x) is _PythonNumber else x
 
 
-def _counted(x: Any) -> Any:
+def counted(x: Any) -> Any:
+    """Return a boolean as the 0 or 1 that Python takes it for."""
     if type(x) is bool:
         return int(x)
     return cast(x, INTEGER) if dtype_of(x) == BOOLEAN else x
@@ -72,7 +77,7 @@ def _method(name: str, prefix: str) -> Callable[..., Any]:
             raise ZeroDivisionError("division by zero")
         if name == "pow" and not any(map(is_real, operands)) and operands[1] < 0:
             return as_python(plain(cast(operands[0], REAL), operands[1]))
-        return as_python(plain(*(map(_counted, operands) if counts else operands)))
+        return as_python(plain(*(map(counted, operands) if counts else operands)))
 
     return method
 

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from fixedwalk.chains.custom.numpy.arrays import BOOLEAN, REAL, Traced, dtype_of, is_real, shape_of
+from fixedwalk.chains.custom.numpy.arrays import BOOLEAN, Traced, dtype_of, held_type, shape_of, specimen
 from fixedwalk.chains.custom.numpy.dispatch import ON_CELLS
 from fixedwalk.chains.custom.numpy.elementwise import cast
 from fixedwalk.chains.custom.numpy.indexing import get, stored_cells
 from fixedwalk.chains.custom.numpy.protocol import implements
 from fixedwalk.chains.custom.numpy.selections import true_places
-from fixedwalk.chains.custom.numpy.tracer import current_tracer, unsupported
+from fixedwalk.chains.custom.numpy.tracer import unsupported
 
 __all__ = ["joined"]
 
@@ -48,7 +48,7 @@ def _move(function: Callable[..., Any], a: Any, *args: Any, **kwargs: Any) -> An
 
 def joined(rearrange: Callable[[list[Any]], Any], arrays: Sequence[Any]) -> Traced:
     """Apply a function that builds one array from the entries of several. Constants are rounded as stored ones."""
-    dtype = REAL if any(map(is_real, arrays)) else np.result_type(*map(dtype_of, arrays))
+    dtype = np.result_type(*map(dtype_of, arrays))
     return Traced(rearrange([stored_cells(x, dtype) for x in arrays]), dtype)
 
 
@@ -131,11 +131,10 @@ def _nonzero(a: Traced) -> tuple[Any, ...]:
 
 @implements(np.full_like)
 def _full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Traced:
-    kind = np.dtype(dtype or dtype_of(a))
+    kind = np.dtype(dtype_of(a) if dtype is None else dtype)
     if kind.kind not in "biuf":
         raise unsupported(f"an array of dtype {kind}")
-    current_tracer().note_type(kind)
-    kind = REAL if kind.kind == "f" else kind
+    kind = held_type(kind)
     cells = np.empty(shape_of(a) if shape is None else _decided(shape), np.int64)
     cells[...] = stored_cells(fill_value, kind)
     return Traced(cells, kind)
@@ -160,6 +159,7 @@ def _as_array(a: Any, dtype: Any = None, *, copy: Any = None) -> Any:
 
 @implements(np.copyto)
 def _copy_to(dst: Any, src: Any, *, where: Any = True) -> None:
+    np.copyto(np.zeros(1, dtype_of(dst)), np.ones(1, kind) if isinstance(kind := specimen(src), np.dtype) else kind)
     dst[...] = src if where is True else np.where(where, src, dst)
 
 

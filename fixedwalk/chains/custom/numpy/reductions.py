@@ -13,22 +13,22 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from fixedwalk.chains.custom.numpy.arrays import (
     BOOLEAN,
-    INTEGER,
+    REAL,
     Traced,
     arranged,
+    dtype_of,
     is_real,
     real_cells,
     shape_of,
 )
-from fixedwalk.chains.custom.numpy.elementwise import arithmetic, cast, compare, noted, root, where
+from fixedwalk.chains.custom.numpy.elementwise import arithmetic, cast, compare, exactly, noted, root, where
 from fixedwalk.chains.custom.numpy.protocol import IMPLEMENTATIONS, implements
 from fixedwalk.chains.custom.numpy.tracer import current_tracer, unsupported
-from fixedwalk.programs.instructions import Op
+from fixedwalk.programs.instructions import Op, Rounds
 
 __all__ = ["inner", "lined_up", "total"]
 
-#: The type in which NumPy adds or multiplies each kind of number.
-_WIDEST = {"f": np.float64, "u": np.uint64, "i": INTEGER, "b": INTEGER}
+_FLOAT32 = np.dtype(np.float32)
 
 
 def _axes(axis: Any, ndim: int) -> tuple[int, ...]:
@@ -69,25 +69,35 @@ def _running(ufunc: Any, terms: Traced) -> list[Any]:
 
 def _widened(x: Traced, dtype: Any) -> Any:
     """Convert the terms of a sum or a product as NumPy does."""
-    return cast(x, _WIDEST[x.dtype.kind] if dtype is None else dtype)
+    return cast(x, np.zeros(0, x.dtype).sum(dtype=dtype).dtype)
 
 
 @implements(np.sum)
 def total(a: Traced, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Any:
     """Add by the machine's accumulator and order."""
     terms = lined_up(_widened(a, dtype), axis, keepdims)
-    return Traced(current_tracer().builder.total(real_cells(terms))) if is_real(terms) else _by_halves(np.add, terms)
+    if not is_real(terms):
+        return _by_halves(np.add, terms)
+
+    # Along the last axis NumPy keeps a running total in float32. Along others it adds whole rows in their own type.
+    along_last = math.prod(a.shape[max(_axes(axis, a.ndim), default=0) + 1 :]) == 1
+    tracer = current_tracer()
+    with tracer.computing_in(terms.dtype):
+        return Traced(tracer.builder.total(real_cells(terms), widened=along_last and terms.dtype == np.float16))
 
 
-def inner(a: Any, b: Any, axis: Any = -1, keepdims: bool = False) -> Any:
-    """Sum the products of two operands, rounding each product into the accumulator."""
-    if not (is_real(a) or is_real(b)):
-        return total(a * b, axis, keepdims=keepdims)
-    shape = np.broadcast_shapes(shape_of(a), shape_of(b))
-    # Whole numbers become real before they are repeated.
-    operands = [Traced(real_cells(x)) if isinstance(x, Traced) else x for x in (a, b)]
-    factors = [lined_up(arranged(x, lambda entries: np.broadcast_to(entries, shape)), axis, keepdims) for x in operands]
-    return Traced(current_tracer().builder.total(*map(real_cells, factors)))
+def inner(a: Any, b: Any, axis: Any = -1, keepdims: bool = False, *, matmul: bool = False) -> Any:
+    """Sum the products of two operands in their common type, rounding each product into the accumulator."""
+    dtype = np.promote_types(dtype_of(a), dtype_of(b))
+    if dtype.kind != "f":
+        return total(a * b, axis, dtype, keepdims)
+    shape, tracer = np.broadcast_shapes(shape_of(a), shape_of(b)), current_tracer()
+    with tracer.computing_in(dtype):
+        # Whole numbers become real before they are repeated.
+        operands = [Traced(real_cells(x)) if isinstance(x, Traced) else x for x in (a, b)]
+        spread = [arranged(x, lambda entries: np.broadcast_to(entries, shape)) for x in operands]
+        factors = [real_cells(lined_up(x, axis, keepdims)) for x in spread]
+        return Traced(tracer.builder.total(*factors, widened=dtype == np.float16, matmul=matmul))
 
 
 @implements(np.prod)
@@ -98,25 +108,41 @@ def _product(a: Traced, axis: Any = None, dtype: Any = None, keepdims: bool = Fa
     return _by_halves(np.multiply, terms)
 
 
+def _whole_total(a: Any, axis: Any, keepdims: bool) -> Any:
+    """Add whole numbers exactly, in halves that cannot wrap, and round the sum as a whole operand."""
+    if a.dtype.itemsize < 8:
+        return total(a, axis, keepdims=keepdims)
+    upper, lower = (exactly(total(half, axis, keepdims=keepdims)) for half in (a >> 32, a & 0xFFFFFFFF))
+    exact = arithmetic(Op.FMA, upper, exactly(2.0**32), lower, rounds=Rounds.NEVER)
+    return arithmetic(Op.CONVERT, exact, rounds=Rounds.AS_OPERAND)
+
+
 @implements(np.mean)
-def _mean(a: Traced, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Traced:
-    current_tracer().note_type(dtype)
-    return arithmetic(Op.DIV, total(a, axis, keepdims=keepdims), _count(a, axis))
+def _mean(a: Traced, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Any:
+    if dtype is None and a.dtype == np.float16:
+        return cast(_mean(a, axis, _FLOAT32, keepdims), a.dtype)
+    terms = _whole_total(a, axis, keepdims) if dtype is None and not is_real(a) else total(a, axis, dtype, keepdims)
+    means = terms / _count(a, axis)
+    return means if dtype is None else cast(means, dtype)
 
 
 @implements(np.var)
-def _variance(a: Traced, axis: Any = None, dtype: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Traced:
-    deviations = arithmetic(Op.SUB, a, _mean(a, axis, dtype, keepdims=True))
-    return arithmetic(Op.DIV, inner(deviations, deviations, axis, keepdims), _count(a, axis) - ddof)
+def _variance(a: Traced, axis: Any = None, dtype: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+    deviations = a - _mean(a, axis, dtype, keepdims=True)
+    if dtype is None:
+        return inner(deviations, deviations, axis, keepdims) / float(_count(a, axis) - ddof)
+    return cast(total(deviations * deviations, axis, dtype, keepdims) / float(_count(a, axis) - ddof), dtype)
 
 
 @implements(np.std)
-def _deviation(*args: Any, **kwargs: Any) -> Traced:
-    return root(_variance(*args, **kwargs), 2)
+def _deviation(*args: Any, **kwargs: Any) -> Any:
+    variance = _variance(*args, **kwargs)
+    return np.sqrt(variance, out=variance) if variance.ndim else cast(np.sqrt(variance), variance.dtype)
 
 
 @implements(np.linalg.norm)
 def _norm(x: Traced, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    x = x if is_real(x) else cast(x, REAL)
     vector = len(_axes(axis, x.ndim)) == 1
     if ord is None or ord == (2 if vector else "fro"):
         return root(inner(x, x, axis, keepdims), 2)
@@ -145,7 +171,7 @@ def _position(ufunc: Any, a: Traced, axis: Any = None, *, keepdims: bool = False
 def _accumulated(ufunc: Any, a: Any, axis: Any = None, dtype: Any = None) -> Any:
     a = a.ravel() if axis is None else a
     axis = normalize_axis_index(axis or 0, a.ndim)
-    terms = np.moveaxis(_widened(a, dtype) if ufunc in (np.add, np.multiply) else a, axis, -1)
+    terms = np.moveaxis(cast(a, ufunc.accumulate(np.zeros(0, a.dtype), dtype=dtype).dtype), axis, -1)
     if is_real(terms) and terms.shape[-1]:
         return np.stack(_running(ufunc, terms), axis)
     # Exact operations may double their reach in each round.

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from fixedwalk.chains.custom.numpy.densities import METHODS
-from fixedwalk.chains.custom.numpy.dispatch import as_array, depends_on_run
-from fixedwalk.chains.custom.numpy.generator import SimulatedGenerator, affine, draw_shape
+from fixedwalk.chains.custom.numpy.dispatch import as_array, depends_on_run, in_common_type
+from fixedwalk.chains.custom.numpy.generator import SimulatedGenerator, affine, draw_shape, in_float64
 from fixedwalk.chains.custom.numpy.stand_ins import BY_CLASS
 from fixedwalk.chains.custom.numpy.tracer import TRACER, refusal
 
@@ -88,8 +88,8 @@ class _Law:
             remedy = "write its formula with NumPy and scipy.special"
             raise refusal(f"scipy.stats.{self._name}.{method} is not simulated; {remedy}.")
         frozen_args, frozen_kwargs = self._parameters()
-        options = {name: as_array(value) for name, value in (frozen_kwargs | kwargs).items()}
-        return METHODS[self._name][method](*map(as_array, (*args, *frozen_args)), **options)
+        options = {name: in_float64(value) for name, value in (frozen_kwargs | kwargs).items()}
+        return in_common_type(METHODS[self._name][method], *map(in_float64, (*args, *frozen_args)), **options)
 
 
 def _stand_in(value: Any) -> Any:

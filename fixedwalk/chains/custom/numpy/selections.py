@@ -46,7 +46,8 @@ class Selected(Simulated):
 
     def __init__(self, full: Any, mask: Traced) -> None:
         builder = current_tracer().builder
-        chosen = real_cells(full, Rounds.TO_NEAREST) if is_real(full) else integer_cells(full)
+        with current_tracer().computing_in(full.dtype):
+            chosen = real_cells(full, Rounds.TO_NEAREST) if is_real(full) else integer_cells(full)
         filler = real_cells(math.nan, Rounds.NEVER) if is_real(full) else integer_cells(0)
         truths = mask.cells.reshape(-1, *[1] * (chosen.ndim - 1))
         self.full = Traced(builder.select(truths, chosen, filler), full.dtype)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.special
 
-from fixedwalk.chains.custom.numpy.dispatch import as_array, depends_on_run
+from fixedwalk.chains.custom.numpy.dispatch import as_array, depends_on_run, in_common_type
 from fixedwalk.chains.custom.numpy.elementwise import arithmetic, compare, exact_function, exactly, function, where
 from fixedwalk.chains.custom.numpy.formulas import (
     as_operand,
@@ -173,6 +173,10 @@ def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -
     a, b = as_array(a), as_array(b)
     if not depends_on_run((a, b)):
         return scipy.special.logsumexp(a, axis, b, keepdims)
+    return in_common_type(_log_of_sum, a, axis, b, keepdims)
+
+
+def _log_of_sum(a: Any, axis: Any, b: Any, keepdims: bool) -> Any:
     a = stored_real(a)
     counted = True if b is None else holds("not_equal", b, 0)
     peak = np.max(a if b is None else where(counted, a, exactly(-math.inf)), axis, keepdims=True)
@@ -185,7 +189,7 @@ def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -
 
 
 def _below_peak(x: Any, axis: Any) -> Any:
-    x = stored_real(x)
+    x = as_array(x)
     return x - np.max(x, axis, keepdims=True)
 
 

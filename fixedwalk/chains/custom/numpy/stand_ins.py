@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 
 from fixedwalk.chains.custom.numpy.arrays import Traced, assignable
-from fixedwalk.chains.custom.numpy.dispatch import as_array, call, depends_on_run
+from fixedwalk.chains.custom.numpy.dispatch import as_array, as_numpy_types_it, call, depends_on_run
 from fixedwalk.chains.custom.numpy.elementwise import cast
+from fixedwalk.chains.custom.numpy.formulas import limit
 from fixedwalk.chains.custom.numpy.generator import OTHER_NAMES, SimulatedGenerator
 from fixedwalk.chains.custom.numpy.indexing import get
 from fixedwalk.chains.custom.numpy.protocol import Simulated
@@ -44,7 +45,7 @@ _CREATORS = frozenset[Any](
 )
 #: These take sizes, which are decided.
 _SIZED = frozenset[Any]((np.zeros, np.ones, np.empty, np.eye, np.identity, np.arange))
-_CASTS = (float, np.float64, np.float32, np.float16, np.int64, np.int32)
+_CASTS = (float, np.float64, np.float32, np.float16, np.bool, *(np.dtype(code).type for code in "bBhHiIlL"))
 _MODULES = ("numpy", "numpy.linalg", "numpy.random", "math", "random", "scipy")
 _MODULES_OF_SCIPY = ("scipy.special", "scipy.linalg", "scipy.stats")
 
@@ -110,6 +111,17 @@ class _NumpyFunction:
             return call(original, args, kwargs)
         result = original(*args, **kwargs)
         return assignable(result) if original in _CREATORS else _as_data(result)
+
+
+class _FloatInfo:
+    """Stands in for ``np.finfo``. The limits of a type are those of the format that each side computes it in."""
+
+    def __init__(self, dtype: Any) -> None:
+        self._info = np.finfo(dtype.dtype if isinstance(dtype, Simulated) else dtype)
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self._info, name)
+        return limit(value) if isinstance(value, np.floating) and TRACER.get() is not None else value
 
 
 class _Joiner:
@@ -221,7 +233,7 @@ def _if_simulated(original: Callable[..., Any], simulated: Callable[..., Any]) -
     def either(*args: Any, **kwargs: Any) -> Any:
         if not depends_on_run((*args, *kwargs.values())):
             return original(*args, **kwargs)
-        return simulated(*args, **kwargs)
+        return as_numpy_types_it(original, simulated, *args, **kwargs)
 
     return either
 
@@ -258,6 +270,8 @@ def _for_callable(value: Any) -> Any:
         return _for_cast(value)
     if value is type:
         return _TYPE
+    if value is np.finfo:
+        return _FloatInfo
     if isinstance(value, CACHED):
         return _for_cached(value)
     if isinstance(getattr(value, "__self__", None), random.Random | np.random.RandomState):

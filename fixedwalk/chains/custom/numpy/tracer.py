@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import random
 import sys
@@ -21,9 +22,10 @@ from fixedwalk.programs.instructions import ELSEWHERE, Cells, Line
 from fixedwalk.support.errors import InputError
 
 __all__ = [
+    "REAL",
     "TRACER",
     "Abandoned",
-    "RealStateError",
+    "StateTypeError",
     "Tracer",
     "current_tracer",
     "is_internal",
@@ -31,6 +33,8 @@ __all__ = [
     "unsupported",
     "users_line",
 ]
+
+REAL = np.dtype(np.float64)
 
 #: A line in one of these folders is never the user's.
 _INTERNAL = tuple(os.path.dirname(file or "") + os.sep for file in (__file__, fixedwalk.programs.__file__, np.__file__))
@@ -42,8 +46,10 @@ class Abandoned(BaseException):
     """Carries a refusal, as its cause, out of a loop that catches every Exception."""
 
 
-class RealStateError(InputError):
-    """A step that was given a state of integers treats it as real."""
+class StateTypeError(InputError):
+    """A step returns another `dtype` than it was given. Without one, it writes a real number among integers."""
+
+    dtype: np.dtype[Any] | None = None
 
 
 def is_internal(frame: FrameType) -> bool:
@@ -66,8 +72,10 @@ class Tracer:
     Its cell is negative. Arithmetic among literals alone is NumPy's own.
     """
 
-    def __init__(self, builder: Builder, *, whole_state: bool = False) -> None:
+    def __init__(self, builder: Builder, state_type: np.dtype[Any] = REAL, *, whole_state: bool = False) -> None:
         self.builder = builder
+        #: The floating type whose place the machine's format takes, and the one in which operations now compute.
+        self.state_type = self.real_type = state_type
         self.whole_state = whole_state
         builder.live_cells = self._live_cells
         #: The code that calls the step. The frames inside it are the step's own.
@@ -80,10 +88,6 @@ class Tracer:
         self.retries = 0
         #: Whether the step has done something to which plain NumPy may rightly give another result, as in sorting ties.
         self.open_ended = False
-        #: Whether it has asked for float16, which the machine ignores and plain NumPy does not.
-        self.casts_to_float16 = False
-        #: Whether it has used numbers on which plain NumPy may compute more coarsely than the trace shows.
-        self.has_narrow_operands = False
         self._arrays: list[weakref.ref[Any]] = []
         self._literals = Arena(np.int64)
 
@@ -95,9 +99,19 @@ class Tracer:
         self._arrays = [reference for reference in self._arrays if reference() is not None]
         return (array.stored for reference in self._arrays if (array := reference()) is not None)
 
-    def note_type(self, dtype: Any) -> None:
-        """Remember a type that the step asks for. None stands for the usual one."""
-        self.casts_to_float16 |= np.dtype(dtype) == np.float16
+    @contextlib.contextmanager
+    def computing_in(self, dtype: np.dtype[Any]) -> Iterator[None]:
+        """Give the real results and constants of a block a floating type. Any other type changes nothing."""
+        outer = self.real_type
+        if dtype == outer or dtype.kind != "f":
+            yield
+            return
+        self.real_type = dtype
+        try:
+            with self.builder.computing_in(None if dtype == self.state_type else dtype.name):
+                yield
+        finally:
+            self.real_type = outer
 
     def literal_cells(self, values: NDArray[Any]) -> Cells:
         """Return new cells for plain numbers, laid out in memory as those are."""
@@ -110,7 +124,7 @@ class Tracer:
     def literal_values(self, cells: Cells, dtype: np.dtype[Any]) -> NDArray[Any]:
         """Return the numbers behind literal cells."""
         bits = np.asarray(self._literals.array[0][~cells])
-        return bits.view(np.float64) if dtype.kind == "f" else bits.astype(dtype)
+        return (bits.view(np.float64) if dtype.kind == "f" else bits).astype(dtype, copy=False)
 
     def note(self, cells: Cells) -> None:
         """Take a discrete outcome of real numbers as a place where the two sides may part."""

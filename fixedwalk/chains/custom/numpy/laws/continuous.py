@@ -8,7 +8,7 @@ import numpy as np
 
 from fixedwalk.chains.custom.numpy.arrays import shape_of
 from fixedwalk.chains.custom.numpy.dispatch import depends_on_run
-from fixedwalk.chains.custom.numpy.elementwise import require, where
+from fixedwalk.chains.custom.numpy.elementwise import cast, require, where
 from fixedwalk.chains.custom.numpy.formulas import is_nan, stored_real
 from fixedwalk.chains.custom.numpy.generator import SimulatedGenerator, affine, draw_shape, law
 from fixedwalk.chains.custom.numpy.laws.parameters import meets, non_negative, positive, real, unless_zero
@@ -25,7 +25,7 @@ def _angles(rng: SimulatedGenerator, size: Any) -> Any:
 @law
 def standard_exponential(rng: SimulatedGenerator, size: Any = None, dtype: Any = None, method: str = "zig") -> Any:
     """Invert the law, whatever the `method`."""
-    return exponentials(rng, size)
+    return cast(exponentials(rng, size), dtype)
 
 
 @law

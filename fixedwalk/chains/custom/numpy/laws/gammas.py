@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fixedwalk.chains.custom.numpy.dispatch import depends_on_run
-from fixedwalk.chains.custom.numpy.elementwise import compare, require, where
+from fixedwalk.chains.custom.numpy.elementwise import cast, compare, require, where
 from fixedwalk.chains.custom.numpy.formulas import stored_real
 from fixedwalk.chains.custom.numpy.generator import SimulatedGenerator, affine, draw_shape, law
 from fixedwalk.chains.custom.numpy.laws.parameters import meets, non_negative, positive, real, unless_zero
@@ -106,7 +106,7 @@ def _shares(rng: SimulatedGenerator, a: Any, shape: tuple[int, ...]) -> Any:
 def standard_gamma(rng: SimulatedGenerator, shape: Any, size: Any = None, dtype: Any = None) -> Any:
     """Draw with scale 1."""
     a = non_negative("standard_gamma", "shape", shape)
-    return gammas(rng, a, draw_shape(size, a))
+    return cast(gammas(rng, a, draw_shape(size, a)), dtype)
 
 
 @law
