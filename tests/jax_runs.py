@@ -13,7 +13,9 @@ from numpyro.infer import MCMC, NUTS
 import fixedwalk as fw
 from fixedwalk.arithmetic.carriers.base import approximate
 from fixedwalk.arithmetic.carriers.compiled import SINGLE
-from fixedwalk.chains.custom.stepper import EXACT_SAMPLERS, Rules, Stepper
+from fixedwalk.chains.custom.binding import Binding
+from fixedwalk.chains.custom.pilot import Survey
+from fixedwalk.chains.custom.stepper import EXACT_SAMPLERS, Stepper
 
 #: The target of the BlackJAX samplers: a normal law with these moments.
 MEAN = np.array([1.0, -0.5, 0.25])
@@ -23,14 +25,12 @@ _PRECISION = np.linalg.inv(COVARIANCE)
 
 def stretch(chain, machine=None, carrier=SINGLE, *, chains=1, steps=1, **options):
     """Take steps in one carrier, with no pilot run. Without a machine it is the ideal side."""
-    samplers, rules = EXACT_SAMPLERS, None
+    program, samplers, rules = chain.step.program(), EXACT_SAMPLERS, None
     if machine is not None:
-        samplers = dict(zip(("normal", "uniform"), machine.samplers, strict=True))
-        sums = {
-            row: machine.summation_of(machine.rounding_of(row, 1e4), row, "pairwise") for row in [None, *machine.rows]
-        }
-        rules = Rules(sums.pop(None), sums)
-    stepper = Stepper(chain.step.program(), carrier, samplers, rules)
+        survey = Survey(program, chain.start.dtype, conventions=chain.step.conventions, largest=40, needed=40)
+        binding = Binding(chain, survey, machine)
+        samplers, rules = binding.samplers, binding.rules
+    stepper = Stepper(program, carrier, samplers, rules)
     return stepper.advance(0, np.arange(chains), 0, steps, stepper.starts(chain.point, chains, Counter()), **options)
 
 

@@ -45,7 +45,7 @@ GROUPS = 2**24
 _MOST_ENTRIES = 2**28
 #: A segment with fewer entries than this keeps them all, which is quicker than finding out which are dead.
 _FEW_ENTRIES = 2**10
-_MOVES = (Op.GATHER, Op.SELECT, Op.LOOKUP, Op.SCATTER, Op.MINIMUM, Op.MAXIMUM)
+_MOVES = (Op.GATHER, Op.SELECT, Op.LOOKUP, Op.SCATTER, Op.MINIMUM, Op.MAXIMUM, Op.WINDOW, Op.OVERWRITE)
 
 
 class ArrayPool:

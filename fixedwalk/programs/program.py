@@ -193,8 +193,8 @@ class Program:
         self.rounded_data = RoundedData()
         self.traced = 0
         self.long_integers = False
-        #: The coordinates that hold integers in a state of real numbers. No format rounds them.
-        self.whole_coordinates: list[int] = []
+        #: The coordinates that hold integers, or numbers of a named type. The state's format does not round them.
+        self.own_coordinates: list[int] = []
         #: A step with no draws that each side takes once from the start, to compute what the state has cached.
         self.opening: Program | None = None
         self._tree = self._first_tree()

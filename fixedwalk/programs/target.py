@@ -20,12 +20,21 @@ from fixedwalk.programs.instructions import Instruction, Op, Rounds
 from fixedwalk.programs.tape import Tape
 from fixedwalk.samplers.base import Sampler
 
-__all__ = ["CONSTANTS_OF", "NamedType", "Target"]
+__all__ = ["CONSTANTS_OF", "UPCAST", "NamedType", "Target", "at_least_float32"]
 
 #: Before the name of a row or a line, this names its constants alone.
 CONSTANTS_OF = "constants of "
+#: The named type of what a library computes in float32 if the state's type is narrower, and otherwise in that.
+UPCAST = "upcast"
 
 _IDEAL = Summation(UNROUNDED, UNROUNDED, pairwise=True)
+
+
+def at_least_float32(format: Format | None) -> Format | None:
+    """Return a format, with float32's bits if it is floating point and has fewer."""
+    if isinstance(format, FloatFormat) and format.precision < 24:
+        return FloatFormat(max(format.exponent_bits, 8), 23)
+    return format
 
 
 class NamedType(NamedTuple):
@@ -83,11 +92,9 @@ class Target:
     def accumulator(self, instruction: Instruction) -> Rounding:
         """Return the rule inside a sum."""
         rule = self.summation(instruction.row).accumulator
-        narrow = isinstance(rule.format, FloatFormat) and rule.format.precision < 24
-        if not (narrow and instruction.detail.widened) or self.own_accumulator:
+        if self.own_accumulator or not instruction.detail.widened:
             return rule
-        assert isinstance(rule.format, FloatFormat)
-        return dataclasses.replace(rule, format=FloatFormat(max(rule.format.exponent_bits, 8), 23))
+        return dataclasses.replace(rule, format=at_least_float32(rule.format))
 
     def sampler(self, law: str, named_type: str | None) -> Sampler:
         """Return the sampler that draws in a named type, or in the state's for None."""

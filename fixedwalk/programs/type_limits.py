@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.formats import NAMED_FORMATS, FloatFormat, Format
 
-__all__ = ["TypeLimit", "limit_of"]
+__all__ = ["TypeLimit", "limit_of", "named_limit"]
 
 _TWO = Fraction(2)
 
@@ -44,13 +44,12 @@ class TypeLimit:
     ----------
     name
         Its size among the limits that every format has, or None for any other function of the type.
-    written, format, wide
-        Its value in the step as written, the type of that, and its value in float64.
+    written, wide
+        Its value in the step as written, and its value in float64.
     """
 
     name: str | None
     written: float
-    format: Format
     wide: float
 
     @property
@@ -61,15 +60,20 @@ class TypeLimit:
     def entries_in(self, format: Format) -> NDArray[np.float64] | NDArray[np.object_]:
         """Return its value in a format. Of another function, only the two values that were traced are known."""
         if self.name is None:
-            return np.array([self.written if format.precision <= self.format.precision else self.wide])
+            return np.array([self.written if format.precision < 53 else self.wide])
         size = _limits(format)[self.name]
         return np.array([size if self.written > 0 else -size], float if format.fits_float64 else object)
+
+
+def named_limit(name: str, format: Format, sign: float = 1.0) -> TypeLimit:
+    """Return one of the limits of a format, such as ``eps``."""
+    written, wide = (sign * float(_limits(x)[name]) for x in (format, NAMED_FORMATS["float64"]))
+    return TypeLimit(name, written, wide)
 
 
 def limit_of(value: float, format: Format) -> TypeLimit | None:
     """Return a number as the limit of a format that it equals in size, if there is one."""
     for name, size in _limits(format).items():
         if abs(value) == size:
-            wide = float(_limits(NAMED_FORMATS["float64"])[name])
-            return TypeLimit(name, value, format, wide if value > 0 else -wide)
+            return named_limit(name, format, 1.0 if value > 0 else -1.0)
     return None

@@ -65,20 +65,6 @@ def test_position_chooses_the_draws():
     np.testing.assert_allclose(grown, np.exp(plain), rtol=1e-14)
 
 
-@pytest.mark.parametrize("wrap", [lambda step: step, jax.jit])
-def test_a_cached_density_is_computed_again_on_the_machine(wrap):
-    """In float16 these constants add 1 to the density, not 17. Against JAX's own value, no proposal would be taken."""
-
-    def log_density(x):
-        return -0.5 * x**2 + 16 * (lax.stop_gradient(x * 0) + 2049.0 - 2048.0) + 1
-
-    kernel = blackjax.mala(log_density, 0.5)
-    state, machine = kernel.init(0.0), fw.Machine(format="float16")
-    assert fw.sample(fw.from_jax(wrap(kernel.step), state), machine, steps=200, rng=0).acceptance > 0.8
-    stale = fw.from_jax(kernel.step, state, refresh=lambda state: state)
-    assert fw.sample(stale, machine, steps=200, rng=0).acceptance == 0
-
-
 def test_a_loop_updates_an_array_in_place():
     """Copying the array in each of its turns would take 10¹¹ moves."""
     count = 300_000
@@ -211,10 +197,6 @@ def complex_numbers(key, x):
     return jnp.exp(1j * x).real
 
 
-def narrowing(key, x):
-    return lax.reduce_precision(x, 5, 10)
-
-
 def other_generator(key, x):
     return x + random.normal(random.key(0, impl="rbg"))
 
@@ -231,7 +213,6 @@ def untraceable(key, x):
         (printing, "debug_print calls out of JAX"),
         (unknown, "JAX's bessel_i0e is not simulated"),
         (complex_numbers, "complex numbers are not simulated"),
-        (narrowing, "reduce_precision sets a format"),
         (other_generator, "a constant key<rbg> is not simulated"),
         (untraceable, "TracerBoolConversionError"),
     ],

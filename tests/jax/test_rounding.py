@@ -43,15 +43,18 @@ def test_a_loop_rounds_as_the_type_does(name, shape):
 
 
 @pytest.mark.parametrize("name", TYPES)
-def test_sums_go_pairwise(name):
+def test_sums_go_pairwise_in_at_least_float32(name):
     values = np.random.default_rng(2).normal(size=(300, 19)).astype(TYPES[name])
     counts = [2, 3, 7, 16, 17, 31, 32, 33, 49, 80, 113, 300]
 
     def sums(x):
         return [[x[:n, 0].sum(), x[:n, 0] @ x[:n, 1], x[:n].sum(axis=0), x[:n, 2] @ x[:n]] for n in counts]
 
-    parts = [[x[:, :1], x[:, :1] * x[:, 1:2], x, x[:, 2:3] * x] for x in (values[:n] for n in counts)]
-    expected = np.concatenate([_pairwise(terms) for group in parts for terms in group]).astype(float)
+    wide = values.astype(np.promote_types(values.dtype, np.float32))
+    parts = [[x[:, :1], x[:, :1] * x[:, 1:2], x, x[:, 2:3] * x] for x in (wide[:n] for n in counts)]
+    expected = (
+        np.concatenate([_pairwise(terms) for group in parts for terms in group]).astype(values.dtype).astype(float)
+    )
     found = results(as_chain(sums, values.astype(float)), fw.Machine(format=name))[0, : len(expected)]
     assert found.tolist() == expected.tolist()
 
@@ -62,7 +65,8 @@ def test_the_machine_may_give_another_order():
     def total(**options):
         return fw.sample(chain, fw.Machine(format="bfloat16", **options), steps=1, rng=0).draws[0, 0, 0]
 
-    assert (total(), total(summation="sequential")) == (1024, 256)
+    assert (total(), total(accumulator="bfloat16")) == (1024, 1024)
+    assert total(accumulator="bfloat16", summation="sequential") == 256
 
 
 def test_a_scatter_adds_from_left_to_right_as_xla_does():
@@ -70,12 +74,6 @@ def test_a_scatter_adds_from_left_to_right_as_xla_does():
         return jnp.zeros(2, x.dtype).at[np.arange(1024) // 1000].add(x)
 
     assert results(as_chain(add, np.ones(1024)), fw.Machine(format="bfloat16"))[0, :2].tolist() == [256, 24]
-
-
-def test_casts_do_nothing_and_constants_are_as_traced():
-    third = jnp.float32(1 / 3)
-    chain = as_chain(lambda x: [x.astype(jnp.bfloat16).astype(x.dtype), x * third], np.float64(1 + 2**-40))
-    assert results(chain, fw.Machine(format="float64"))[0, :2].tolist() == [1 + 2**-40, (1 + 2**-40) * float(third)]
 
 
 def test_a_counter_is_exact_beside_real_numbers():

@@ -17,7 +17,7 @@ from fixedwalk.chains.custom.stepper import Rules
 from fixedwalk.chains.machine import Machine
 from fixedwalk.chains.precision import GUARD_BITS, Precision
 from fixedwalk.programs.instructions import ELSEWHERE, STATE, Line
-from fixedwalk.programs.target import CONSTANTS_OF, NamedType
+from fixedwalk.programs.target import CONSTANTS_OF, UPCAST, NamedType, at_least_float32
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
 
@@ -58,12 +58,13 @@ class Binding:
         self.sized = any(isinstance(spec, int) for spec in specs)
         saturating = {machine.overflow, *machine.row_overflow.values()} <= {None, "saturate", "saturate-symmetric"}
         self.magnitude = self.survey.needed if saturating else self.survey.largest
-        self.samplers = conventions.samplers(machine, machine.format if isinstance(machine.format, Format) else None)
-        types = [*program.types, *(_NUMPY_TYPES if program.growing else ())]
+        self._format = machine.format if isinstance(machine.format, Format) else None
+        self.samplers = conventions.samplers(machine, self._format)
+        self._types = [*program.types, *(_NUMPY_TYPES if program.growing else ())]
         self.rules = Rules(
             usual=self._summation(None),
-            named={name: self._summation(name) for name in machine.named_rows if name not in types},
-            types={name: self._named_type(name) for name in types},
+            named={name: self._summation(name) for name in machine.named_rows if name not in self._types},
+            types={name: self._named_type(name) for name in self._types},
             matmul=conventions.matmul_rule(machine) if program.has_matmul or program.growing else None,
             own_accumulator=machine.accumulator is not None,
             whole_state=survey.dtype.kind != "f",
@@ -118,16 +119,17 @@ class Binding:
             )
         return around[0]
 
-    def _summation(self, row: str | None, usual: Format | None = None) -> Summation:
+    def _summation(self, row: str | None) -> Summation:
         machine, conventions = self.machine, self.survey.conventions
-        around = None if row is None or usual or row in machine.rows else self._row_around(row)
-        if around in self.survey.program.types:
-            usual = parse_format(around)
+        around = None if row is None or row in machine.rows or row in self._types else self._row_around(row)
+        usual = None
+        if (name := around or row or "") in self._types:
+            usual = at_least_float32(self._format) if name == UPCAST else parse_format(name)
         rule = machine.rounding_of(row, min(HEADROOM * self.magnitude, 1e308), follows=around, usual=usual)
         return machine.summation_of(conventions.rule(machine, rule), row, conventions.summation)
 
     def _named_type(self, name: str) -> NamedType:
-        rules = self._summation(name, parse_format(name))
+        rules = self._summation(name)
         samplers = self.survey.conventions.samplers(self.machine, rules.result.format)
         return NamedType(rules, {law: x for law, x in samplers.items() if x != self.samplers[law]})
 

@@ -126,6 +126,15 @@ class Chain:
                 "can begin."
             )
 
+    def follow_code(self) -> None:
+        """Lower a JAX step anew if it has changed, as it does with the globals that it reads."""
+        if isinstance(self.step, LoweredStep) and (newer := self.step.retrace()) is not None:
+            vars(self).update(step=newer.step, start=newer.start, output=newer.output, names=newer.names)
+
+    def __getstate__(self) -> dict[str, Any]:
+        self.follow_code()
+        return vars(self)
+
     def coordinate_name(self, index: int) -> str:
         """Return what messages call an entry of the flattened state: its own name, or one such as ``x[0]``."""
         if isinstance(self.step, LoweredStep):

@@ -67,6 +67,8 @@ class Survey:
         The step and the chain's own coupling, as far as they have been traced.
     dtype
         The type in which the step is given its state.
+    step
+        The lowered step that the program was made of, if any.
     conventions
         Those of the step's library.
     steps
@@ -85,6 +87,7 @@ class Survey:
     program: Program
     dtype: np.dtype[Any]
     coupling: Program | None = None
+    step: LoweredStep | None = None
     conventions: Conventions = field(default_factory=Conventions)
     steps: int = 0
     work: float = 0.0
@@ -224,7 +227,7 @@ def _needed_size(chain: Chain, survey: Survey, chains: int) -> float:
 
 def _surveyed(chain: Chain, dtype: np.dtype[Any]) -> Survey:
     if isinstance(chain.step, LoweredStep):
-        survey = Survey(chain.step.program(), dtype, conventions=Conventions("pairwise"))
+        survey = Survey(chain.step.program(), dtype, conventions=chain.step.conventions)
         _measure_cost(chain, survey.program, chains=1, steps=1)
     else:
         survey = Survey(_numpy_program(_step_of(chain, dtype)), dtype)
@@ -302,7 +305,9 @@ def survey_of(chain: Chain) -> Survey:
     """Check a chain and run its pilot, unless that was done before and its step is still the same program."""
     survey = _KNOWN.get(chain)
     if isinstance(chain.step, LoweredStep):
-        survey = survey or _surveyed(chain, chain.start.dtype)
+        chain.follow_code()
+        if survey is None or survey.step is not chain.step:
+            survey = dataclasses.replace(_surveyed(chain, chain.start.dtype), step=chain.step)
     elif survey is None or not survey.program.renewed(NumpyFrontEnd(_step_of(chain, survey.dtype))):
         survey = _checked_survey(chain)
     _KNOWN[chain] = survey

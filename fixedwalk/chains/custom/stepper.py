@@ -156,10 +156,10 @@ class Stepper:
     def starts(self, point: Array, count: int, overflows: Counter[str]) -> Array:
         """Return `count` states at a point, which the implemented side rounds to nearest-even."""
         rounds = Rounds.NEVER if self._rules and self._rules.whole_state else Rounds.TO_NEAREST
-        whole = np.isin(np.arange(len(point)), self._program.whole_coordinates)
+        own = np.isin(np.arange(len(point)), self._program.own_coordinates)
         with np.errstate(all="ignore"):
-            start, overflowed = self._target.constant(np.where(whole, 0, point), STATE, rounds)
-        start[whole] = self.carrier.array(point[whole])
+            start, overflowed = self._target.constant(np.where(own, 0, point), STATE, rounds)
+        start[own] = self.carrier.array(point[own])
         if overflowed:
             overflows[STATE] += count
             self._target.rule(STATE, rounds).report(overflowed, "the start")

@@ -73,8 +73,8 @@ class FlowBuilder(Builder):
         if op in (Op.DRAW, Op.REFUSE) or not math.prod(shape):
             return super()._emit(op, operands, shape, real=real, rounds=rounds, detail=detail)
         # A line may have a format of its own.
-        line = self.locate() if real and op != Op.GATHER else None
-        what = (op, tuple(operands), math.prod(shape), real, rounds, detail, line, self.named_type if real else None)
+        place = (self.locate(), self.row, self.named_type) if real and op != Op.GATHER else None
+        what = (op, tuple(operands), math.prod(shape), real, rounds, detail, place)
         for scope in self._scopes:
             if what in scope:
                 return numbered(scope[what], shape)

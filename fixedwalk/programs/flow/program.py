@@ -57,11 +57,11 @@ class FlowTree(Tree):
 class FlowProgram(Program):
     """One step of one chain, from the finished instructions of a `FlowBuilder`."""
 
-    def __init__(self, instructions: Sequence[Instruction], whole_coordinates: Sequence[int] = ()) -> None:
+    def __init__(self, instructions: Sequence[Instruction], own_coordinates: Sequence[int] = ()) -> None:
         self._instructions = instructions
         super().__init__(lambda builder: None)
         self.regions.update(dict.fromkeys([ELSEWHERE, STATE]))
-        self.whole_coordinates = list(whole_coordinates)
+        self.own_coordinates = list(own_coordinates)
 
     def _first_tree(self) -> Tree:
         return FlowTree(self, self._instructions)

@@ -40,9 +40,9 @@ def from_jax(
 ) -> Chain:
     """Make a `Chain` of a step that is written in JAX, such as a BlackJAX kernel's.
 
-    The step is traced once, here. The machine then decides every real format, whatever types were traced, and its
-    samplers stand in for ``jax.random``'s normals and uniforms. Integers are exact. Sums go pairwise unless the machine
-    gives an order. What cannot be simulated raises `InputError` with its line, or `StepError` when a branch reaches it.
+    A machine's format takes the place of the state's floating type, and any other type that the code names is kept.
+    Samplers, sums, subnormals and products of matrices are JAX's own, unless the machine gives others. Integers are
+    exact. What cannot be simulated raises `InputError` with its line, or `StepError` when a branch reaches it.
 
     Parameters
     ----------
@@ -56,7 +56,7 @@ def from_jax(
     refresh
         ``refresh(state)`` computes again what a state has cached, such as the log density at its position. Each side
         runs it once at the start, so that the first proposal is not compared with a value from another arithmetic.
-        For a BlackJAX kernel's own ``step`` that is done by default.
+        By default it is taken from the step itself, and a step from which it cannot be taken is refused.
     name
         For reports. By default the step's own, or a BlackJAX kernel's.
 
@@ -70,8 +70,8 @@ def from_jax(
     _require("jax")
     import jax
 
-    from fixedwalk.chains.custom.jax.blackjax_kernels import own_name, refresh_of
-    from fixedwalk.chains.custom.jax.states import chain_of
+    from fixedwalk.chains.custom.jax.blackjax_kernels import own_name
+    from fixedwalk.chains.custom.jax.sources import chain_of
 
     if not callable(step) and callable(getattr(step, "step", None)):
         raise InputError("step= is a whole kernel; give its step, as in from_jax(kernel.step, kernel.init(position)).")
@@ -84,7 +84,6 @@ def from_jax(
             raise InputError(f"{option}={shown(function)} is no function; give one like {option}(state).")
     step = inspect.unwrap(step, stop=lambda function: not isinstance(function, jax.stages.Wrapped))
     name = own_name(step) if name is None else name
-    refresh = refresh or refresh_of(step, state)
     return chain_of(step, state, position or _usual_position, refresh, name=name, line=line_of(step))
 
 

@@ -16,8 +16,9 @@ from fixedwalk.chains.custom.numpy.arrays import REAL, Traced
 __all__ = ["counted_loop", "row_of", "variables_for"]
 
 
-def _variable(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Traced:
-    return Traced(builder().variable(shape, real=dtype == REAL), dtype)
+def _variable(shape: tuple[int, ...], dtype: np.dtype[Any], named_type: str | None) -> Traced:
+    with builder().computing_in(named_type):
+        return Traced(builder().variable(shape, real=dtype == REAL), dtype)
 
 
 def _assign(variables: Sequence[Traced], values: Sequence[Value]) -> None:
@@ -26,7 +27,8 @@ def _assign(variables: Sequence[Traced], values: Sequence[Value]) -> None:
 
 def variables_for(values: Sequence[Value]) -> list[Traced]:
     """Return new variables that hold some values."""
-    variables = [_variable(value.shape, value.dtype) for value in values]
+    types = [builder().named_type if is_known(value) else builder().type_of(value.cells) for value in values]
+    variables = [_variable(value.shape, value.dtype, name) for value, name in zip(values, types, strict=True)]
     _assign(variables, values)
     return variables
 
@@ -115,7 +117,7 @@ def _while(call: Call, *operands: Value) -> list[Traced]:
     def goes_on(carried: list[Traced]) -> Value:
         return run(params["cond_jaxpr"], [*for_test, *carried])[0]
 
-    return _loop(starts, goes_on, turn, open_ended=True)
+    return _loop(call.lowering.typed(starts, call.equation.outvars), goes_on, turn, open_ended=True)
 
 
 @rule("scan")
@@ -124,6 +126,7 @@ def _scan(call: Call, *operands: Value) -> list[Value]:
     length = params["length"]
     constants, starts, inputs = _parted(operands, params["num_consts"], params["num_carry"])
     constants = [_together(value) for value in constants]
+    inputs = call.lowering.typed(inputs, call.equation.invars[len(operands) - len(inputs) :])
     inputs = [x if is_known(x) else Traced(builder().together(x.cells), x.dtype) for x in inputs]
     # The tables of outputs are carried too, after what the step itself carries.
     count = len(starts)
@@ -136,7 +139,8 @@ def _scan(call: Call, *operands: Value) -> list[Value]:
         tables = [_with_row(table, number, row) for table, row in zip(carried[count:], results[count:], strict=True)]
         return [*results[:count], *tables]
 
-    return [*counted_loop(length, [*starts, *outputs], turn)] if length else [*starts, *outputs]
+    carried = call.lowering.typed([*starts, *outputs], call.equation.outvars)
+    return [*counted_loop(length, carried, turn)] if length else carried
 
 
 @rule("cond")
@@ -144,7 +148,8 @@ def _cond(call: Call, which: Value, *operands: Value) -> list[Value]:
     branches, code = call.params["branches"], builder()
     if is_known(which):
         return call.lowering.run(branches[int(which)], operands)
-    results = [_variable(x.aval.shape, held_as(x.aval.dtype)) for x in call.equation.outvars]
+    kinds = [variable.aval for variable in call.equation.outvars]
+    results = [_variable(kind.shape, held_as(kind.dtype), call.lowering.named_type(kind)) for kind in kinds]
     end = code.new_label()
     for number in reversed(range(len(branches))):
         otherwise = code.new_label()

@@ -1,4 +1,4 @@
-"""The primitives that work entry by entry. The machine decides every real format, whatever type was traced."""
+"""The primitives that work entry by entry."""
 
 from __future__ import annotations
 
@@ -10,13 +10,18 @@ from typing import Any
 import jax
 import numpy as np
 
+from fixedwalk.arithmetic.formats import FloatFormat
+from fixedwalk.chains.custom.jax.float_types import format_of
 from fixedwalk.chains.custom.jax.integers import narrowed, on_integers, unsigned_bits, whole
 from fixedwalk.chains.custom.jax.lowering import RULES, Call, rule
 from fixedwalk.chains.custom.jax.values import (
     UnsupportedError,
     Value,
+    builder,
+    cells_of,
     entrywise,
     held_as,
+    in_type,
     is_constant,
     is_known,
     selected,
@@ -26,6 +31,7 @@ from fixedwalk.chains.custom.numpy.elementwise import arithmetic, cast, compare,
 from fixedwalk.chains.custom.numpy.formulas import magnitude, stored_real
 from fixedwalk.chains.custom.numpy.protocol import IMPLEMENTATIONS
 from fixedwalk.programs.instructions import Op, Rounds
+from fixedwalk.programs.type_limits import named_limit
 
 __all__ = ["binary"]
 
@@ -223,12 +229,25 @@ def _truncated(x: Value, dtype: Any) -> Value:
     return selected(beyond, np.array(limits.max, dtype).astype(INTEGER), total)
 
 
+def _recast(call: Call, x: Value) -> Value:
+    """Cast real numbers. Known ones stay so if the new type is the narrower: it rounds them where they are used."""
+    kind = call.equation.invars[0].aval
+    given, wanted = format_of(kind.dtype), format_of(call.dtype)
+    narrows = wanted.precision <= given.precision and wanted.exponent_bits <= given.exponent_bits
+    if is_known(x):
+        if narrows or kind.weak_type:
+            return x
+        with builder().computing_in(call.lowering.named_type(kind)):
+            x = Traced(cells_of(x))
+    return in_type(x, builder().named_type)
+
+
 @rule("convert_element_type")
 def _convert(call: Call, x: Value) -> Value:
     given, wanted = call.given_dtype, call.dtype
     if held_as(wanted) == REAL:
         if x.dtype == REAL:
-            return x
+            return _recast(call, x)
         signedness = np.dtype(np.uint64) if given == np.uint64 else INTEGER
         if is_known(x):
             return x.astype(signedness).astype(REAL)
@@ -256,15 +275,28 @@ def _bitcast(call: Call, x: Value) -> Value:
 @rule("reduce_precision")
 def _reduce_precision(call: Call, x: Value) -> Value:
     # A checkpoint rounds what it saves to its own type, which changes nothing.
-    own = jax.numpy.finfo(call.dtype)
-    if call.params["exponent_bits"] < own.nexp or call.params["mantissa_bits"] < own.nmant:
-        raise UnsupportedError("reduce_precision sets a format, which the machine decides; give the line one in rows=.")
-    return x
+    own = format_of(call.dtype)
+    exponent_bits = min(call.params["exponent_bits"], own.exponent_bits)
+    fraction_bits = min(call.params["mantissa_bits"], own.fraction_bits)
+    if (exponent_bits, fraction_bits) == (own.exponent_bits, own.fraction_bits):
+        return x
+    format = FloatFormat(exponent_bits, fraction_bits)
+    rounded = in_type(in_type(x, format.name), builder().named_type)
+    # It has no subnormals, unless the range is the type's own.
+    least = 2.0**format.normal_exponent if exponent_bits < own.exponent_bits else 0.0
+    return entrywise(lambda x: where(compare("less", magnitude(x), least), x * 0.0, x), rounded) if least else rounded
 
 
 @rule("nextafter")
 def _next_after(call: Call, x: Value, towards: Value) -> Value:
-    # JAX keeps a truncated normal off its ends by the least step of the traced type. Here it may reach them.
+    """Move inward from an end of a truncated normal, by the formula of Rump, Zimmermann, Boldo and Melquiond (2009)."""
     if "_truncated_normal" not in call.lowering.callers:
         raise UnsupportedError("nextafter depends on a format, which the machine decides; add a small number instead.")
-    return x
+    limits = (named_limit(name, format_of(call.dtype)) for name in ("epsneg", "1 + eps", "tiny"))
+    half_step, margin, tiny = (Traced(builder().limit(limit)) for limit in limits)
+
+    def inward(x: Value, towards: Value) -> Value:
+        step = where(compare("isfinite", x), half_step * margin * magnitude(x) + tiny, 0.0)
+        return where(compare("less", x, towards), x + step, x - step)
+
+    return entrywise(inward, stored_real(x), towards)

@@ -2,14 +2,34 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
+from jax._src.interpreters.partial_eval import const_fold_rules
 from jax._src.lax.linalg import _lu_python as lu_in_jax
 from jax._src.random.core import _gamma_impl as gamma_in_jax
+from jax.lax import convert_element_type_p
 
-__all__ = ["frames_of", "gamma_in_jax", "line_number", "lu_in_jax", "scopes_of"]
+from fixedwalk.support.tracing_lock import TRACING
+
+__all__ = ["casts_unfolded", "frames_of", "gamma_in_jax", "line_number", "lu_in_jax", "scopes_of"]
+
+
+@contextlib.contextmanager
+def casts_unfolded() -> Iterator[None]:
+    """Let a trace keep a number and its cast apart, so that ``0.999 * x`` shows 0.999 even if x is narrow.
+
+    Such a jaxpr computes the same, so it does no harm in JAX's caches or in another thread.
+    """
+    with TRACING:
+        rule = const_fold_rules[convert_element_type_p]
+        const_fold_rules[convert_element_type_p] = lambda *_: None
+        try:
+            yield
+        finally:
+            const_fold_rules[convert_element_type_p] = rule
 
 
 def frames_of(equation: Any) -> Iterator[tuple[CodeType, int]]:

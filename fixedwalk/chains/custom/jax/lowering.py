@@ -11,12 +11,26 @@ import jax
 import numpy as np
 from jax.extend.core import Literal
 
+from fixedwalk.chains.custom.jax.constants import Constants
+from fixedwalk.chains.custom.jax.float_types import format_of, is_floating
+from fixedwalk.chains.custom.jax.internals import frames_of
 from fixedwalk.chains.custom.jax.lines import Place, place_of
-from fixedwalk.chains.custom.jax.values import UnsupportedError, Value, cells_of, from_array, held_as, to_array
+from fixedwalk.chains.custom.jax.values import (
+    UnsupportedError,
+    Value,
+    cells_of,
+    from_array,
+    held_as,
+    in_type,
+    is_known,
+    to_array,
+)
 from fixedwalk.chains.custom.numpy.arrays import REAL, Traced
 from fixedwalk.chains.custom.numpy.tracer import TRACER, Tracer
 from fixedwalk.programs.flow.builder import FlowBuilder
 from fixedwalk.programs.instructions import Line
+from fixedwalk.programs.target import UPCAST
+from fixedwalk.programs.type_limits import TypeLimit
 
 __all__ = ["RULES", "Call", "Lowering", "rule"]
 
@@ -24,6 +38,10 @@ __all__ = ["RULES", "Call", "Lowering", "rule"]
 RULES: dict[str, Callable[..., Any]] = {}
 
 _CALLBACKS = ("callback", "debug_print")
+#: These leave the types to the equations inside them.
+_CONTROL = ("while", "scan", "cond")
+#: XLA computes these in float32 if their type is narrower.
+_UPCAST_PRIMITIVES = ("erf_inv", "rsqrt")
 
 
 def rule(*primitives: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -67,6 +85,11 @@ class Call(NamedTuple):
         """JAX's type of its first operand."""
         return self.equation.invars[0].aval.dtype
 
+    def comes_from(self, *functions: Callable[..., Any]) -> bool:
+        """Tell whether one of some functions of JAX made it."""
+        codes = [function.__code__ for function in functions]
+        return any(code in codes for code, _ in frames_of(self.equation))
+
     def through(self, function: Callable[..., Any], operands: Sequence[Value]) -> list[Value]:
         """Lower it as a function of its operands that is written in JAX."""
         kinds = [jax.ShapeDtypeStruct(variable.aval.shape, variable.aval.dtype) for variable in self.equation.invars]
@@ -103,8 +126,11 @@ class Lowering:
         The refused values that every step would reach.
     """
 
-    def __init__(self, line: Line) -> None:
+    def __init__(self, line: Line, state_type: Any, constants: Constants) -> None:
         self.builder = FlowBuilder()
+        self._state_type = state_type
+        self._constants = constants
+        self._upcast = False
         self.builder.locate = lambda: self._place.line
         self.places: dict[int, Place] = {}
         self.certain_refusals: set[int] = set()
@@ -123,16 +149,32 @@ class Lowering:
         finally:
             TRACER.reset(token)
 
+    def named_type(self, kind: Any) -> str | None:
+        """Return the name of an abstract value's type if that is floating, and is not the state's."""
+        dtype = getattr(kind, "dtype", bool)
+        return format_of(dtype).name if is_floating(dtype) and dtype != self._state_type else None
+
+    def typed(self, values: Sequence[Value], variables: Sequence[Any]) -> list[Value]:
+        """Return values in the types of some variables, so that they can be moved together with any others."""
+        return [in_type(x, self.named_type(variable.aval)) for x, variable in zip(values, variables, strict=True)]
+
+    def _constant(self, atom: Any, given: Any) -> Value:
+        value = self._constants.value(atom, given)
+        if not isinstance(value, TypeLimit):
+            return value
+        with self.builder.computing_in(self.named_type(atom.aval)):
+            return Traced(self.builder.limit(value))
+
     def run(self, jaxpr: Any, operands: Sequence[Value], given: dict[Any, Value] | None = None) -> list[Value]:
         """Lower a jaxpr, closed or not, and return its results. Variables that are `given` are not computed."""
         constants, jaxpr = getattr(jaxpr, "consts", ()), getattr(jaxpr, "jaxpr", jaxpr)
         values = dict(zip(jaxpr.invars, operands, strict=True))
         for variable, constant in zip(jaxpr.constvars, constants, strict=True):
-            values[variable] = from_array(constant, variable.aval.dtype)
+            values[variable] = self._constant(variable, constant)
         values.update(given or {})
 
         def read(atom: Any) -> Value:
-            return from_array(atom.val, atom.aval.dtype) if isinstance(atom, Literal) else values[atom]
+            return self._constant(atom, atom.val) if isinstance(atom, Literal) else values[atom]
 
         around = self._place
         places: dict[int, Place] = {}
@@ -140,11 +182,29 @@ class Lowering:
             if given and any(variable in given for variable in equation.outvars):
                 continue
             self._place = place_of(equation, around, places.get(id(equation.invars[0])) if equation.invars else None)
-            results = self._lower(Call(self, equation), [read(atom) for atom in equation.invars])
+            results = self._in_its_type(Call(self, equation), [read(atom) for atom in equation.invars])
             values.update(zip(equation.outvars, results, strict=True))
             places.update(dict.fromkeys(map(id, equation.outvars), self._place))
         self._place = around
-        return [read(atom) for atom in jaxpr.outvars]
+        return self.typed([read(atom) for atom in jaxpr.outvars], jaxpr.outvars)
+
+    def _in_its_type(self, call: Call, operands: Sequence[Value]) -> list[Value]:
+        """Lower an equation in the floating type of its result, or else of its operands."""
+        equation, around = call.equation, self._upcast
+        kinds = [x.aval for x in (*equation.outvars, *equation.invars) if is_floating(getattr(x.aval, "dtype", bool))]
+        self._upcast = around or call.name in _UPCAST_PRIMITIVES or call.comes_from(jax.numpy.mean, jax.numpy.var)
+        for_state = UPCAST if self._upcast else None
+        named_type = None
+        if kinds and call.name not in _CONTROL:
+            named_type = self.named_type(kinds[0]) or for_state
+        operands = [
+            x if is_known(x) else in_type(x, self.named_type(variable.aval) or for_state)
+            for x, variable in zip(operands, equation.invars, strict=True)
+        ]
+        with self.builder.computing_in(named_type):
+            results = self._lower(call, operands)
+        self._upcast = around
+        return results
 
     def _lower(self, call: Call, operands: Sequence[Value]) -> list[Value]:
         kinds = [variable.aval for variable in call.equation.outvars]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -16,7 +16,7 @@ from numpyro.primitives import Messenger
 from fixedwalk.chains.custom.chain import Chain
 from fixedwalk.chains.custom.jax.lines import scope_for
 from fixedwalk.chains.custom.jax.mistakes import explained
-from fixedwalk.chains.custom.jax.states import chain_of
+from fixedwalk.chains.custom.jax.sources import chain_of
 from fixedwalk.chains.custom.numpy.source_lines import line_of
 from fixedwalk.programs.instructions import Line
 from fixedwalk.support.checks import shown
@@ -52,24 +52,6 @@ def _field(path: Any) -> str | None:
     return getattr(path[-1], "name", None) if path else None
 
 
-def _refresh_of(sampler: Any, state: Any, args: Any, kwargs: Any) -> Callable[[Any], Any] | None:
-    """Return the function that computes a state's potential energy and its gradient again, if it has both."""
-    for_model, given = getattr(sampler, "_potential_fn_gen", None), getattr(sampler, "_potential_fn", None)
-    if not ({"z", "potential_energy", "z_grad"} <= set(getattr(state, "_fields", ())) and (for_model or given)):
-        return None
-
-    def refresh(state: Any) -> Any:
-        potential: Any = for_model(*args, **kwargs) if for_model else given
-        with _SitesByLine():
-            if getattr(sampler, "_forward_mode_differentiation", False):
-                energy, gradient = potential(state.z), jax.jacfwd(potential)(state.z)
-            else:
-                energy, gradient = jax.value_and_grad(potential)(state.z)
-        return state._replace(potential_energy=energy, z_grad=gradient)
-
-    return refresh
-
-
 def _check_run(mcmc: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
     if not isinstance(mcmc, MCMC):
         given = type(mcmc).__name__ if isinstance(mcmc, MCMCKernel) else getattr(mcmc, "__name__", shown(mcmc))
@@ -87,7 +69,9 @@ def _check_run(mcmc: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Non
 
 def _for_one_chain(mcmc: Any, line: Line) -> tuple[Any, Any]:
     """Return a sampler whose step takes one chain, and the last state of the run's first chain."""
-    sampler = mcmc.sampler
+    # A later run changes the MCMC's own sampler, and copy.copy would drop its functions.
+    sampler = object.__new__(type(mcmc.sampler))
+    vars(sampler).update(vars(mcmc.sampler))
     last = mcmc.last_state
     if mcmc.num_chains > 1:
         last = jax.tree.map(lambda leaf: leaf[0], last)
@@ -129,4 +113,4 @@ def chain_of_run(mcmc: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> C
         return constrained(getattr(state, sampler.sample_field))
 
     name = getattr(model, "__name__", type(sampler).__name__)
-    return chain_of(step, state, variables, _refresh_of(sampler, state, args, kwargs), name=name, line=line)
+    return chain_of(step, state, variables, None, name=name, line=line)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from fixedwalk.chains.custom.jax.elementwise import binary
@@ -25,6 +27,7 @@ from fixedwalk.chains.custom.jax.values import (
 from fixedwalk.chains.custom.numpy.arrays import REAL, Traced, arranged, real_cells
 from fixedwalk.chains.custom.numpy.formulas import stored, stored_real
 from fixedwalk.chains.custom.numpy.linalg import cholesky, substitute
+from fixedwalk.programs.instructions import Cells, Op
 
 __all__: list[str] = []
 
@@ -37,6 +40,13 @@ _REDUCTIONS = {
     "and": ("and", -1),
     "or": ("or", 0),
     "xor": ("xor", 0),
+}
+#: The types to which algorithms for products round their operands. Two bfloat16 numbers together hold 16 bits.
+_OPERAND_TYPES = {
+    **dict.fromkeys(("F16_F16_F16", "F16_F16_F32"), "float16"),
+    **dict.fromkeys(("BF16_BF16_BF16", "BF16_BF16_F32"), "bfloat16"),
+    "BF16_BF16_F32_X3": "e8m15",
+    "TF32_TF32_F32": "tf32",
 }
 
 
@@ -55,12 +65,14 @@ def _is_long(terms: int, sums: int) -> bool:
     return sums == 1 or (sums <= 8 and terms >= 16 * sums)
 
 
-def _total(*factors: Value) -> Traced:
-    """Add up each row of a matrix, or of the products of two."""
+def _total(factors: Sequence[Value], cells_of: Callable[[int, Value], Cells], **options: bool) -> Traced:
+    """Add up each row of a matrix, or of the products of two. `cells_of` gets a factor's number and some of it."""
+
+    def total(rows: int | slice) -> Cells:
+        return builder().total(*(cells_of(which, x[rows]) for which, x in enumerate(factors)), **options)
+
     sums, terms = factors[0].shape
-    if _is_long(terms, sums):
-        return Traced(np.array([builder().total(*(real_cells(x[k]) for x in factors)) for k in range(sums)]))
-    return Traced(builder().total(*map(real_cells, factors)))
+    return Traced(np.array([total(k) for k in range(sums)]) if _is_long(terms, sums) else total(slice(None)))
 
 
 @rule(*(f"reduce_{name}" for name in _REDUCTIONS))
@@ -71,7 +83,9 @@ def _reduce(call: Call, x: Value) -> Value:
         return np.full(call.shape, of_nothing).astype(call.dtype)
     terms = _grouped(x, _others(x, axes), axes)
     if name == "add" and x.dtype == REAL and terms.shape[1] > 1:
-        return reshaped(_total(terms), call.shape)
+        # The sums that a gradient brings stay in their own type.
+        widened = call.comes_from(jax.numpy.sum)
+        return reshaped(_total([terms], lambda _, x: real_cells(x), widened=widened), call.shape)
 
     terms = terms.T
     while len(terms) > 1:
@@ -128,11 +142,42 @@ def _greatest(call: Call, x: Value) -> list[Value]:
     return [_taken(x, order, axis), order]
 
 
-def _matrix_product(left: Value, right: Value) -> Traced:
-    """Multiply (row, term) by (column, term), with the longer side along the vectors."""
-    if len(left) > len(right):
-        return Traced(builder().matrix_product(real_cells(left), real_cells(right.T)))
-    return Traced(builder().matrix_product(real_cells(right), real_cells(left.T)).T)
+def _operand_type(precision: Any) -> str | None:
+    """Return the type to which a product's own `precision` rounds its operands, if it names an algorithm that does."""
+    if isinstance(precision, jax.lax.DotAlgorithm):
+        raise UnsupportedError("a DotAlgorithm of your own is not simulated; give a DotAlgorithmPreset, or cast.")
+    return _OPERAND_TYPES.get(getattr(precision, "name", ""))
+
+
+def _factor(call: Call, which: int, x: Value) -> Cells:
+    """Return an operand of a product in its own type, and then in that of the product's algorithm."""
+    with builder().computing_in(call.lowering.named_type(call.equation.invars[which].aval)):
+        cells = real_cells(x)
+    if (narrower := _operand_type(call.params["precision"])) is not None:
+        with builder().computing_in(narrower):
+            return builder().arithmetic(Op.CONVERT, cells)
+    return cells
+
+
+def _real_product(call: Call, left: Value, right: Value) -> Traced:
+    """Multiply (batch, row, term) by (batch, column, term)."""
+    (batch, rows, terms), columns = left.shape, right.shape[1]
+    precision = call.params["precision"]
+    name = getattr(precision[0] if isinstance(precision, tuple) else precision, "name", "DEFAULT")
+    left_to_device = name in ("DEFAULT", "HIGH") and call.lowering.named_type(call.equation.invars[0].aval) != "float64"
+    options = {"widened": not name.endswith("F16"), "matmul": left_to_device and rows * columns > 1 and terms > 1}
+    if batch == 1 and not _is_long(terms, rows * columns):
+        # The longer side goes along the vectors.
+        if rows > columns:
+            return Traced(builder().matrix_product(_factor(call, 0, left[0]), _factor(call, 1, right[0].T), **options))
+        return Traced(builder().matrix_product(_factor(call, 1, right[0]), _factor(call, 0, left[0].T), **options).T)
+
+    def repeated(x: Value) -> Value:
+        full = (batch, rows, columns, terms)
+        return arranged(x, lambda entries: np.broadcast_to(entries, full).reshape(batch * rows * columns, terms))
+
+    factors = repeated(left[:, :, None]), repeated(right[:, None])
+    return _total(factors, functools.partial(_factor, call), **options)
 
 
 @rule("dot_general")
@@ -142,19 +187,15 @@ def _dot(call: Call, a: Value, b: Value) -> Value:
         raise UnsupportedError("a product of matrices mixes integers and real numbers; convert them first.")
     left = _grouped(a, batch_a, _others(a, batch_a, summed_a), summed_a)
     right = _grouped(b, batch_b, _others(b, batch_b, summed_b), summed_b)
-    (batch, rows, terms), columns = left.shape, right.shape[1]
-    if terms == 1:
+    if left.shape[2] == 1:
+        left, right = call.lowering.typed([left, right], call.equation.invars)
         return reshaped(binary("mul", left, right[:, None, :, 0], call.dtype), call.shape)
     if a.dtype != REAL:
         return reshaped(narrowed(left @ np.swapaxes(right, 1, 2), call.dtype), call.shape)
-    if batch == 1 and not _is_long(terms, rows * columns):
-        return reshaped(_matrix_product(left[0], right[0]), call.shape)
-
-    def repeated(x: Value) -> Value:
-        full = (batch, rows, columns, terms)
-        return arranged(x, lambda entries: np.broadcast_to(entries, full).reshape(batch * rows * columns, terms))
-
-    return reshaped(_total(repeated(left[:, :, None]), repeated(right[:, None])), call.shape)
+    # An algorithm that ends in a narrow type also adds in it.
+    algorithm = getattr(call.params["precision"], "name", "")
+    with builder().computing_in(_OPERAND_TYPES[algorithm] if algorithm.endswith("F16") else builder().named_type):
+        return reshaped(_real_product(call, left, right), call.shape)
 
 
 @rule("cholesky")

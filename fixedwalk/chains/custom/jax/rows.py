@@ -40,6 +40,8 @@ def with_rows(instructions: Sequence[Instruction], places: Mapping[int, Place]) 
         result.append(instruction)
         if instruction.result in recorded:
             entries = Operand(instruction.result, 0, min(instruction.size, _MOST_ENTRIES))
-            row, line = instruction.row, instruction.line
-            result.append(Instruction(Op.RECORD, (entries,), -1, entries.size, True, row, line, detail=str(line)))
+            label = str(instruction.line)
+            result.append(
+                instruction._replace(op=Op.RECORD, operands=(entries,), result=-1, size=entries.size, detail=label)
+            )
     return result

@@ -8,10 +8,9 @@ That holds for a raw key too, which shows itself by being drawn from.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from numpy.typing import NDArray
 
@@ -20,42 +19,86 @@ import fixedwalk.chains.custom.jax.randomness
 import fixedwalk.chains.custom.jax.reductions
 import fixedwalk.chains.custom.jax.shapes  # noqa: F401  (these register their rules)
 from fixedwalk.chains.custom.chain import Chain
+from fixedwalk.chains.custom.conventions import Conventions
+from fixedwalk.chains.custom.jax.constants import Constants
 from fixedwalk.chains.custom.jax.control import variables_for
+from fixedwalk.chains.custom.jax.float_types import format_of, is_floating
 from fixedwalk.chains.custom.jax.lowering import Lowering
-from fixedwalk.chains.custom.jax.mistakes import explained, traced_step
-from fixedwalk.chains.custom.jax.pytrees import (
-    check_start,
-    draw_names,
-    is_raw_key,
-    leaf_name,
-    next_state,
-    start_of,
-    with_typed_keys,
-)
+from fixedwalk.chains.custom.jax.pytrees import check_start, draw_names, is_raw_key, leaf_name
 from fixedwalk.chains.custom.jax.rows import with_rows
 from fixedwalk.chains.custom.jax.shared_draws import shared_draws
 from fixedwalk.chains.custom.jax.step import ComputedDraws, LoweredStep, SelectedDraws
-from fixedwalk.chains.custom.jax.values import Value, cells_of, is_key, is_known
+from fixedwalk.chains.custom.jax.values import Value, cells_of, in_type, is_key, is_known
 from fixedwalk.chains.custom.numpy.arrays import INTEGER, REAL, Traced
-from fixedwalk.chains.custom.numpy.source_lines import line_of
 from fixedwalk.chains.names import Variables, coordinate_names
+from fixedwalk.programs.flow.caches import CacheFinder
 from fixedwalk.programs.flow.tidying import Needs, tidied
 from fixedwalk.programs.instructions import ENTRY_BITS, STATE, Cells, Instruction, Line, Op, Rounds, values_of
+from fixedwalk.programs.target import UPCAST
 from fixedwalk.support.errors import InputError
 
-__all__ = ["chain_of"]
+__all__ = ["Jaxprs", "RawKeys", "Traces", "lowered_chain"]
+
+#: The states of BlackJAX and NumPyro cache the density and its gradient under these names.
+_CACHED_FIELDS = ("logdensity", "logdensity_grad", "potential_energy", "z_grad")
+
+
+class Jaxprs(NamedTuple):
+    """The step, the position and any refresh, as functions of the state's leaves; and the shapes of a draw."""
+
+    stepping: Any
+    reporting: Any
+    refreshing: Any
+    draw: Any
+
+    @property
+    def all(self) -> list[Any]:
+        """The jaxprs that there are."""
+        return [x for x in (self.stepping, self.reporting, self.refreshing) if x is not None]
+
+
+class Traces(NamedTuple):
+    """All that tracing has shown."""
+
+    written: Jaxprs
+    #: Each leaf of the state: its path, its start, and the abstract value of that.
+    paths: list[Any]
+    starts: list[NDArray[Any]]
+    given: list[Any]
+    #: The floating type whose place a machine's format takes.
+    state_type: Any
+    constants: Constants
+    digest: bytes
+
+
+class RawKeys(NamedTuple):
+    """The leaves of a state that the step uses as raw keys."""
+
+    leaves: list[int]
 
 
 class _Layout(NamedTuple):
     """What becomes of each leaf of the state. Those that are not listed keep their start, as constants."""
 
-    paths: list[Any]
-    starts: list[NDArray[Any]]
+    traces: Traces
     #: The leaves in the state vector, and the keys that each step gets anew.
     leaves: list[int]
     keys: list[int]
     #: The line of the step itself.
     line: Line
+
+    @property
+    def paths(self) -> list[Any]:
+        return self.traces.paths
+
+    @property
+    def starts(self) -> list[NDArray[Any]]:
+        return self.traces.starts
+
+    def named_type(self, leaf: int) -> str | None:
+        """Return the floating type in which a leaf is stored, unless that is the state's."""
+        dtype = self.traces.written.stepping.in_avals[1 + leaf].dtype
+        return format_of(dtype).name if is_floating(dtype) and dtype != self.traces.state_type else None
 
     def start_vector(self) -> NDArray[Any]:
         """Return the state vector at the start, or refuse a start that it cannot hold."""
@@ -63,10 +106,10 @@ class _Layout(NamedTuple):
             check_start(self.paths[k], self.starts[k])
         return np.concatenate([self.starts[k].ravel() for k in self.leaves])
 
-    def whole_coordinates(self) -> tuple[int, ...]:
-        """Return the places in the state vector that hold integers."""
-        is_whole = [np.full(self.starts[k].size, self.starts[k].dtype != REAL) for k in self.leaves]
-        return tuple(np.flatnonzero(np.concatenate(is_whole)).tolist())
+    def own_coordinates(self) -> tuple[int, ...]:
+        """Return the places in the state vector that hold integers, or numbers of a named type."""
+        is_own = [self.starts[k].dtype != REAL or self.named_type(k) is not None for k in self.leaves]
+        return tuple(np.flatnonzero(np.repeat(is_own, [self.starts[k].size for k in self.leaves])).tolist())
 
 
 class _Lowered(NamedTuple):
@@ -125,6 +168,8 @@ class _Lowered(NamedTuple):
 
     def _stored(self, value: Value) -> Cells:
         builder, cells = self.lowering.builder, cells_of(value).ravel()
+        if builder.type_of(cells) not in (None, UPCAST):
+            return cells
         if value.dtype == REAL:
             return builder.arithmetic(Op.CONVERT, cells)
         return builder.arithmetic(Op.TO_REAL, cells, rounds=Rounds.NEVER)
@@ -133,7 +178,7 @@ class _Lowered(NamedTuple):
 def _lowered(jaxpr: Any, layout: _Layout, *, keyed: bool = False, width: int = 0) -> _Lowered:
     """Lower a function of the state, after the key if it is `keyed`. The state vector has at least this `width`."""
     starts, leaves = layout.starts, layout.leaves
-    lowering = Lowering(layout.line)
+    lowering = Lowering(layout.line, layout.traces.state_type, layout.traces.constants)
     builder = lowering.builder
     with lowering.active():
         ends = np.cumsum([starts[k].size for k in leaves])
@@ -141,7 +186,7 @@ def _lowered(jaxpr: Any, layout: _Layout, *, keyed: bool = False, width: int = 0
         parts = []
         for k, cells in zip(leaves, loaded, strict=False):
             cells = cells if starts[k].dtype == REAL else builder.exact(Op.TO_INTEGER, cells)
-            parts.append(Traced(cells.reshape(starts[k].shape), starts[k].dtype))
+            parts.append(in_type(Traced(cells.reshape(starts[k].shape), starts[k].dtype), layout.named_type(k)))
         inputs = dict(zip(leaves, variables_for(parts), strict=True))
 
         key, keys = builder.step_key(), {}
@@ -163,7 +208,7 @@ def _output(jaxpr: Any, layout: _Layout) -> Any:
         wanted = np.concatenate([x.cells.ravel() for x in lowered.results])
         if set(np.unique(wanted >> ENTRY_BITS)) <= values_of(given):
             return SelectedDraws(np.searchsorted(given, wanted))
-    return ComputedDraws(LoweredStep(tuple(lowered.finished(lowered.results, width)), (), layout.line), size, width)
+    return ComputedDraws(LoweredStep(tuple(lowered.finished(lowered.results, width)), layout.line), size, width)
 
 
 def _settled(stepping: Any, reported: Sequence[int], layout: _Layout) -> tuple[_Layout, _Lowered]:
@@ -206,36 +251,60 @@ def _state_names(layout: _Layout, output: Any, names: Variables) -> tuple[str, .
     return tuple(found)
 
 
-def chain_of(
-    step: Callable[[Any, Any], Any],
-    state: Any,
-    position: Callable[[Any], Any],
-    refresh: Callable[[Any], Any] | None,
-    *,
-    name: str,
-    line: Line,
-) -> Chain:
-    """Trace and lower the functions that `from_jax` takes."""
-    paths = [path for path, _ in jax.tree.leaves_with_path(state)]
-    starts = list(map(start_of, paths, jax.tree.leaves(state)))
-    stepping = traced_step(step, state, line)
-    with explained(line, "position takes a state, and must run under jax.jit"):
-        reporting, draw = jax.make_jaxpr(position, return_shape=True)(state)
-    refreshing = None
-    if refresh is not None:
-        with explained(line, "refresh takes a state, and must run under jax.jit"):
-            own_line = line_of(refresh)
-            refreshing = jax.make_jaxpr(lambda state: next_state(refresh(state), state, own_line, "refresh"))(state)
+def _own_opening(lowered: _Lowered, reported: Sequence[int], layout: _Layout) -> LoweredStep | None:
+    """Return the part of a step that computes what the state has cached, applied to the start. None if nothing is."""
+    builder = lowered.lowering.builder
+    instructions = list(builder.instructions)
+    old = {k: variable.cells for k, variable in lowered.inputs.items()}
+    new = {k: lowered.results[k].cells for k in old if not is_known(lowered.results[k])}
+    finder = CacheFinder(instructions, old, new, layout.starts)
 
-    kinds = stepping.in_avals[1:]
+    reals = [k for k in new if layout.starts[k].dtype == REAL]
+    named = [k for k in reals if any(getattr(key, "name", None) in _CACHED_FIELDS for key in layout.paths[k])]
+    suspects = [k for k in reals if k in named or finder.can_stay(k)]
+    caches = finder.caches(suspects)
+    for k in suspects:
+        explained = k in reported or finder.follows_itself(k) or finder.is_argument(k, caches.values())
+        if k not in caches and (k in named or (layout.starts[k].size == 1 and not explained)):
+            raise InputError(
+                f"{leaf_name(layout.paths[k])} looks cached, and the step does not show how it is computed; give "
+                "refresh=, a function that computes it again in a state, or returns the state if nothing is cached."
+            )
+
+    def opening(leaves: Collection[int]) -> LoweredStep:
+        results = [Traced(caches[k].cells, like=x) if k in leaves else x for k, x in lowered.inputs.items()]
+        builder.instructions[:] = finder.at_start([caches[k] for k in leaves])
+        with builder.block():
+            finished = lowered.finished(results)
+        builder.instructions[:] = instructions
+        return LoweredStep(tuple(finished), layout.line)
+
+    # A function of the other leaves is no cache if it starts as something else, as an adapted mass matrix does.
+    if unsure := caches.keys() - named:
+        ends = np.cumsum([layout.starts[k].size for k in layout.leaves])
+        again = dict(
+            zip(layout.leaves, np.split(opening(caches)(layout.start_vector()[None], 0)[0], ends), strict=False)
+        )
+        for k in unsure:
+            start, half_the_bits = layout.starts[k].ravel(), format_of(layout.traces.given[k].dtype).precision / 2
+            if not np.abs(again[k] - start).max() <= 2.0**-half_the_bits * np.abs(start).max():
+                del caches[k]
+    return opening(caches) if caches else None
+
+
+def lowered_chain(traces: Traces, name: str, line: Line, conventions: Conventions) -> Chain | RawKeys:
+    """Make a chain of a step's traces, unless the state has raw keys that must first be given their type."""
+    stepping, reporting, refreshing, draw = traces.written
+    paths, starts, kinds = traces.paths, traces.starts, stepping.in_avals[1:]
     filled = [k for k, start in enumerate(starts) if start.size]
     keys = [k for k in filled if is_key(kinds[k].dtype)]
-    layout = _Layout(paths, starts, [k for k in filled if k not in keys], keys, line)
-    layout, lowered = _settled(stepping, _reported_leaves(reporting, layout), layout)
+    layout = _Layout(traces, [k for k in filled if k not in keys], keys, line)
+    reported = _reported_leaves(reporting, layout)
+    layout, lowered = _settled(stepping, reported, layout)
 
     shared = lowered.shared_draws()
     if raw := [k for k in shared if is_raw_key(kinds[k])]:
-        return chain_of(*with_typed_keys(step, state, raw, line), position, refresh, name=name, line=line)
+        return RawKeys(raw)
     if shared:
         first = min(shared)
         raise InputError(
@@ -244,13 +313,25 @@ def chain_of(
         )
 
     start = layout.start_vector()
-    whole_coordinates = layout.whole_coordinates()
-    opening = None
-    if refreshing is not None:
-        opening = LoweredStep(tuple(_lowered(refreshing, layout).as_step(layout.leaves)), whole_coordinates, line)
+    if refreshing is None:
+        opening = _own_opening(lowered, reported, layout)
+    else:
+        opening = LoweredStep(tuple(_lowered(refreshing, layout).as_step(layout.leaves)), line)
     instructions = with_rows(lowered.as_step(layout.leaves), lowered.lowering.places)
+    for k in set(filled) - set(layout.leaves):
+        # A leaf that the step returns as a constant is data.
+        if is_known(lowered.results[k]):
+            traces.constants.note_data(starts[k], traces.given[k].dtype)
     output = _output(reporting, layout)
     names = draw_names(draw)
-    state_names = _state_names(layout, output, names)
-    lowered_step = LoweredStep(tuple(instructions), whole_coordinates, line, opening, state_names)
-    return Chain(lowered_step, start, name=name, output=output, names=names)
+    step = LoweredStep(
+        tuple(instructions),
+        line,
+        own_coordinates=layout.own_coordinates(),
+        state_type=format_of(traces.state_type).name,
+        rounded_data=traces.constants.rounded,
+        conventions=conventions,
+        opening=opening,
+        coordinate_names=_state_names(layout, output, names),
+    )
+    return Chain(step, start, name=name, output=output, names=names)

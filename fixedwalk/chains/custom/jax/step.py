@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,13 @@ from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.carriers.base import Array, approximate
 from fixedwalk.arithmetic.carriers.compiled import SINGLE
+from fixedwalk.chains.custom.conventions import Conventions
 from fixedwalk.chains.custom.stepper import EXACT_SAMPLERS
 from fixedwalk.programs.course import Course
 from fixedwalk.programs.flow.program import FlowProgram
 from fixedwalk.programs.instructions import Instruction, Line
 from fixedwalk.programs.ledger import Wishes
+from fixedwalk.programs.rounded_data import RoundedData
 from fixedwalk.programs.runner import Runner
 from fixedwalk.programs.target import Target
 from fixedwalk.support.checks import seed_from
@@ -22,22 +25,36 @@ from fixedwalk.support.checks import seed_from
 __all__ = ["ComputedDraws", "LoweredStep", "SelectedDraws"]
 
 
+def _unchanged() -> None:
+    """A copy in another process has no code to trace."""
+
+
 @dataclass(frozen=True, eq=False)
 class LoweredStep:
-    """One step of a chain whose state is a flat vector, of which the `whole_coordinates` are integers."""
+    """One step of a chain whose state is a flat vector. `Program` describes the fields that it shares."""
 
     instructions: tuple[Instruction, ...]
-    whole_coordinates: tuple[int, ...]
     line: Line
-    #: See `Program.opening`.
+    own_coordinates: tuple[int, ...] = ()
+    state_type: str = "float64"
+    rounded_data: RoundedData = field(default_factory=RoundedData)
+    conventions: Conventions = field(default_factory=Conventions)
     opening: LoweredStep | None = None
     #: What messages call each coordinate.
     coordinate_names: tuple[str, ...] = ()
+    #: Traces the code again, and returns a new chain if it has changed.
+    retrace: Callable[[], Any] = field(default=_unchanged)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "retrace": _unchanged}
 
     def program(self) -> FlowProgram:
         """Return it as a new program."""
-        program = FlowProgram(self.instructions, self.whole_coordinates)
+        program = FlowProgram(self.instructions, self.own_coordinates)
+        program.state_type = self.state_type
+        program.rounded_data = self.rounded_data
         program.opening = None if self.opening is None else self.opening.program()
+        program.types.update(program.opening.types if program.opening else {})
         return program
 
     def __call__(self, x: Any, rng: Any) -> NDArray[np.float64]:

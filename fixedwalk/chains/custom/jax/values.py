@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from fixedwalk.chains.custom.numpy.arrays import BOOLEAN, INTEGER, REAL, Traced, arranged, integer_cells, real_cells
 from fixedwalk.chains.custom.numpy.tracer import current_tracer
 from fixedwalk.programs.flow.builder import FlowBuilder
-from fixedwalk.programs.instructions import Cells, Rounds
+from fixedwalk.programs.instructions import Cells, Op, Rounds
 
 __all__ = [
     "UnsupportedError",
@@ -29,6 +29,7 @@ __all__ = [
     "flat",
     "from_array",
     "held_as",
+    "in_type",
     "is_constant",
     "is_key",
     "is_known",
@@ -102,6 +103,23 @@ def cells_of(value: Value) -> Cells:
     entries = np.ravel(value)
     cells = real_cells(entries, Rounds.TO_NEAREST) if value.dtype == REAL else integer_cells(entries)
     return cells.reshape(value.shape)
+
+
+def in_type(value: Value, named_type: str | None) -> Value:
+    """Return real numbers rounded into a named type, or into the state's for None. Other values stay as they are.
+
+    So do known numbers of the state's type, which are rounded where they are used.
+    """
+    if (
+        value.dtype != REAL
+        or not value.size
+        or named_type == (None if is_known(value) else builder().type_of(value.cells))
+    ):
+        return value
+    with builder().computing_in(named_type):
+        if is_known(value):
+            return Traced(cells_of(value))
+        return entrywise(lambda x: Traced(builder().arithmetic(Op.CONVERT, x.cells)), value)
 
 
 def reshaped(value: Value, shape: Sequence[int]) -> Value:
