@@ -59,15 +59,8 @@ class Proposals:
         """Replace some of the items. `carrier` is this block's."""
         for name in self.ARRAYS:
             target, values = getattr(self, name), getattr(other, name)
-            if not len(target):
-                continue
-            values = values if values.dtype == carrier.dtype else carrier.array(values)
-            if len(target) < len(items) // 64:
-                # In few dimensions voids are common, and a row at a time is several times quicker.
-                for target_row, row in zip(target, values, strict=True):
-                    target_row[items] = row
-            else:
-                target[:, items] = values
+            if len(target):
+                target[:, items] = values if values.dtype == carrier.dtype else carrier.array(values)
         self.void[items] = other.void
         self.attempts[items] = other.attempts
         self.overflows.update(other.overflows)
