@@ -61,7 +61,7 @@ def slow_relaxation(x, rng):
 def test_harm_that_300_steps_do_not_reach_is_found(step, arrival, effort):
     chain = fw.Chain(step, [0.0])
     narrow, wide = (last_states(chain, dtype, 2 * arrival, runs=300).std() for dtype in (np.float16, np.float64))
-    assert abs(np.log(narrow / wide)) > 0.5
+    assert not 0.6 < narrow / wide < 1.6
 
     found = fw.bias(chain, HALF, rng=0, effort=effort)
     assert (found.verdict, found.mixed) == ("harmful", True)

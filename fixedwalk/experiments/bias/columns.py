@@ -114,11 +114,6 @@ class Columns:
 
     def _draws(self, states: Floats) -> NDArray[Any]:
         draws = self._to_user(states)
-        if draws.shape[:2] != states.shape[:2]:
-            raise InputError(
-                f"output gave shape {draws.shape} for {states.shape[0]} chains of {states.shape[1]} draws; "
-                "keep the first two axes."
-            )
         return approximate(draws) if draws.dtype == object else draws
 
     def of(self, states: Floats) -> Floats:

@@ -7,13 +7,16 @@ the spread, so that a small pilot invents no tight directions.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.experiments.bias.intervals import Floats
+
+if TYPE_CHECKING:
+    from fixedwalk.experiments.bias.scales import Scales
 
 __all__ = ["Contrast", "tight_contrasts"]
 
@@ -94,19 +97,25 @@ def _contrast(coordinates: Places, spreads: Floats, lead: int, fit: _Fit) -> Con
     return Contrast(coordinates[np.r_[lead, fit.others[weights != 0]]], np.r_[1, weights[weights != 0]], fit.left)
 
 
-def tight_contrasts(values: Floats, coordinates: Places, spreads: Floats, noise: Floats) -> Iterator[Contrast]:
-    """Find those of some coordinates, from their standardised values as (run, draw, coordinate).
+@np.errstate(all="ignore")
+def tight_contrasts(columns: Floats, found: Scales, coordinates: int) -> list[Contrast]:
+    """Find them among the random ones of the first so many columns, which are (run, draw, column).
 
-    `spreads` are the units of the values, and `noise` is their rounding noise in those units. A coordinate that others
-    determine, as in a sum that is always 1, gives no contrast.
+    A coordinate that others determine, as in a sum that is always 1, gives no contrast.
     """
-    count = len(coordinates)
+    random = np.flatnonzero(found.random[:coordinates])
+    if (count := len(random)) < 2:
+        return []
+    spreads = found.across_runs[random]
+    noise = found.noise[random] / spreads
+    values = (columns[:, :, random] - found.centres[random]) / spreads
+
     at_equal_steps = values - values.mean(axis=0)
     fitted, held = at_equal_steps[::2].reshape(-1, count), at_equal_steps[1::2].reshape(-1, count)
     factor = np.asarray(np.linalg.qr(fitted / np.sqrt(len(fitted)), mode="r"))
     most_terms = min(len(fitted) // 4, max(_TERMS // count, _FEWEST_TERMS))
 
-    free = np.ones(count, bool)
+    contrasts, free = [], np.ones(count, bool)
     for lead in range(1, count):
         first = max(lead - _REACH, 0)
         ranked = first + np.argsort(-np.abs(factor[:, lead] @ factor[:, first:lead]), kind="stable")
@@ -117,4 +126,5 @@ def tight_contrasts(values: Floats, coordinates: Places, spreads: Floats, noise:
         if exact or _is_curved(values.reshape(-1, count), lead, fit):
             free[lead] = False
         else:
-            yield _contrast(coordinates, spreads, lead, fit)
+            contrasts.append(_contrast(random, spreads, lead, fit))
+    return contrasts

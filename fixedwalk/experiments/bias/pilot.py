@@ -13,6 +13,7 @@ from fixedwalk.chains.engine import Engine
 from fixedwalk.chains.sides import Side
 from fixedwalk.experiments.bias.averages import Length, take_runs
 from fixedwalk.experiments.bias.columns import Columns
+from fixedwalk.experiments.bias.contrasts import tight_contrasts
 from fixedwalk.experiments.bias.intervals import Floats
 from fixedwalk.experiments.bias.mixing import unmixed_words
 from fixedwalk.experiments.bias.quantities import Quantities
@@ -100,11 +101,10 @@ def _zero_sizes(kind: Kind, side: Side, states: Floats, seed: int) -> Floats:
     """Return a size for each coordinate that is zero but for rounding, and 0 for the others.
 
     Such a coordinate shrinks with the arithmetic's errors, as a small one that is real does not. Its size is that of
-    what cancels, but no more than the state's. One that has decayed until it underflows keeps its unit.
+    what cancels, but no more than the state's. One that is 0, or has decayed until it underflows, keeps its unit.
     """
     sizes = np.abs(states).max(axis=(0, 1))
-    units = kind.state_units()
-    decayed = np.where(units.moving & (sizes < _UNDERFLOW), units.spreads, 0.0)
+    decayed = np.where(sizes < _UNDERFLOW, kind.state_units().spreads, 0.0)
     float64 = kind.ideal_sides(None, "auto")[0]
     if side.carrier is float64.carrier:
         return decayed
@@ -130,7 +130,7 @@ def _blind_spot(kind: Kind, length: Length, states: Floats) -> str | None:
     if (units.moving & (np.ptp(states, axis=(0, 1)) <= finest)).any():
         # Only the whole run tells such a coordinate from one that converges.
         units = kind.over(Horizon(steps=length.total, work=math.inf, scaled=False)).state_units()
-    unseen = np.flatnonzero(units.moving & (units.spreads <= finest) & (finest > 0))
+    unseen = np.flatnonzero(units.moving & (units.spreads <= finest))
     if not len(unseen):
         return None
     first = int(unseen[0])
@@ -146,7 +146,7 @@ def _quantities(kind: Kind, engine: Engine, question: Question, states: Floats, 
     if not (finite := np.isfinite(values).all(axis=(0, 1))).all():
         raise _NothingToCompare(f"{columns.names[finite.argmin()]} is not finite on the ideal chain itself")
     quantities = Quantities(columns, states, values, units)
-    if contrasts := quantities.tight_contrasts(values):
+    if contrasts := tight_contrasts(values, quantities.found, columns.coordinates):
         columns.add_contrasts(contrasts)
         return Quantities(columns, states, columns.of(states), units)
     return quantities
@@ -173,11 +173,9 @@ def _pilot_over(kind: Kind, engine: Engine, job: Job, length: Length, question: 
 
     if (doubt := _blind_spot(kind, length, states)) is None:
         _check_runs_differ(engine, side, job, kept)
-    unmixed, notes = unmixed_words(quantities, kept), []
-    if unmixed and question.describes_run:
-        notes = [f"The ideal chain has not mixed in this run: {unmixed}. {kind.mixing_advice()}"]
-    elif unmixed:
-        doubt = f"the ideal chain has not mixed, as {unmixed}; raise the effort, or give your run's warmup and steps"
+    unmixed = unmixed_words(quantities, kept)
+    if unmixed and not question.describes_run:
+        doubt = "the ideal chain has not mixed; raise the effort, or give your run's warmup and steps"
     return Pilot(
         kind=kind,
         length=length,
@@ -187,7 +185,7 @@ def _pilot_over(kind: Kind, engine: Engine, job: Job, length: Length, question: 
         zeros=zeros,
         quantities=quantities,
         doubt=doubt,
-        notes=tuple(notes),
+        notes=(f"The ideal chain has not mixed in this run: {unmixed}. {kind.mixing_advice()}",) if unmixed else (),
     )
 
 

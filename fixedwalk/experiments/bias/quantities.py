@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.experiments.bias.columns import Columns
-from fixedwalk.experiments.bias.contrasts import Contrast, tight_contrasts
 from fixedwalk.experiments.bias.intervals import Floats
 from fixedwalk.experiments.bias.scales import NOTHING, find_scales
 from fixedwalk.experiments.kinds.base import Units
@@ -128,17 +127,6 @@ class Quantities:
         if count > 1:
             raise InputError(f"{count} quantities are called {shown(repeated)}; give yours another name.")
         return given
-
-    def tight_contrasts(self, values: Floats) -> list[Contrast]:
-        """Find those of the random coordinates, from the pilot's columns."""
-        found = self.found
-        random = np.flatnonzero(found.random[: self.columns.coordinates])
-        if len(random) < 2:
-            return []
-        spreads = found.across_runs[random]
-        standardised = (values[:, :, random] - found.centres[random]) / spreads
-        with np.errstate(all="ignore"):
-            return list(tight_contrasts(standardised, random, spreads, found.noise[random] / spreads))
 
     def with_rare_events(self, implemented: Floats, ideal: Floats, steps: int) -> Quantities:
         """Give a scale to each column that never varied in the pilot, and has in these runs' averages.

@@ -101,12 +101,6 @@ def find_scales(columns: Columns, states: Floats, values: Floats, units: Units) 
     inputs = np.where((spreads == 0) & only_jumps, np.minimum(inputs, 1.0), inputs)
     sizes = np.where(np.abs(centres) > NOTHING * inputs, np.abs(centres), inputs)
 
-    # A coordinate that stands still is compared in the state's own units.
-    if units.reported and columns.coordinates:
-        still = np.flatnonzero(~units.moving & (spreads[: len(units.moving)] < NOTHING * units.spreads))
-        constant[still] = True
-        sizes[still] = units.spreads[still]
-
     # A schedule that has settled counts as constant: its own spread is only what was left of its approach.
     if not units.whole and (schedules := ~random & ~constant).any():
         mean_steps = _root_mean_square(_responses(columns, states, values, units.spreads))
