@@ -130,6 +130,8 @@ class Builder:
         self._rounded_by: dict[int, str] = {}
         #: The type of each real value, unless that is the state's.
         self._types: dict[int, str] = {}
+        #: The values that depend on constants alone.
+        self._fixed: set[int] = set()
         self._groups: Counter[int] = Counter()
 
     def enter(self, row: str) -> None:
@@ -190,8 +192,13 @@ class Builder:
             self._rounded_by[value] = self.row
 
         line = self.locate()
+        read = values_of(detail.entries) if op == Op.GATHER else [operand.value for operand in operands]
+        repeatable = op <= Op.TO_INTEGER and not getattr(rounds, "stochastic", False)
+        if fixed := op == Op.CONSTANT or (repeatable and self._fixed.issuperset(read)):
+            self._fixed.add(value)
+        facts = reads_loose, named_type, fixed
         self._instructions.append(
-            Instruction(op, tuple(operands), value, size, real, self.row, line, rounds, detail, reads_loose, named_type)
+            Instruction(op, tuple(operands), value, size, real, self.row, line, rounds, detail, *facts)
         )
         return numbered(value, shape)
 
@@ -300,13 +307,13 @@ class Builder:
         """Choose between two values of one kind."""
         return self._emit(Op.SELECT, *self._broadcast([mask, chosen, otherwise]), real=self._is_real(chosen))
 
-    def total(self, *factors: Cells, widened: bool = False, matmul: bool = False) -> Cells:
+    def total(self, *factors: Cells, **options: bool) -> Cells:
         """Add along the last axis one array, or the products of two of one shape. See `SumShape` for the options."""
         *shape, terms = factors[0].shape
         if not terms:
             return self.constant(np.zeros(shape), Rounds.NEVER)
         operands = [self._operand(cells) for cells in factors]
-        layout = SumShape(terms, math.prod(shape), widened=widened, matmul=matmul)
+        layout = SumShape(terms, math.prod(shape), **options)
         return self._emit(Op.SUM, operands, tuple(shape), detail=layout)
 
     def matrix_product(self, left: Cells, right: Cells, *, widened: bool = False, matmul: bool = False) -> Cells:

@@ -19,10 +19,10 @@ from fixedwalk.programs.course import Course, Tile
 from fixedwalk.programs.flow.by_arrays import FlowByArrays
 from fixedwalk.programs.flow.linker import FlowLinker
 from fixedwalk.programs.flow.program import FlowTree
+from fixedwalk.programs.folding import FoldingLinker
 from fixedwalk.programs.instructions import Op, Segment
 from fixedwalk.programs.interpreter.loop import interpret, next_step
 from fixedwalk.programs.ledger import Ledger
-from fixedwalk.programs.linker import Linker
 from fixedwalk.programs.program import Tree
 from fixedwalk.programs.target import Target
 
@@ -59,7 +59,9 @@ class Frame:
         self.tree = tree
         self._ledger = ledger
         flowing = isinstance(tree, FlowTree)
-        self.linker = (FlowLinker if flowing else Linker)(target, lanes, ledger)
+        self.linker = (
+            FlowLinker(target, lanes, ledger) if flowing else FoldingLinker(tree.program, target, lanes, ledger)
+        )
         self.linker.link(tree.root)
         self._first_places = self.linker.storage.places
         self._by_arrays = (FlowByArrays if flowing else ByArrays)(tree.program, self.linker)

@@ -157,7 +157,7 @@ class SumShape(NamedTuple):
     columns: int
     repeats: int = 1
     matrix: bool = False
-    #: Whether the algorithm itself adds from left to right, whatever the machine's order.
+    #: Whether the algorithm itself adds from left to right, whatever the machine's order and accumulator.
     in_order: bool = False
     #: Whether the step's library adds in float32 if the type is narrower.
     widened: bool = False
@@ -184,6 +184,8 @@ class Instruction(NamedTuple):
     loose: bool = False
     #: The floating type in which the code computes it, unless that is the state's. Each such type is a row.
     named_type: str | None = None
+    #: Whether it depends on constants alone.
+    fixed: bool = False
 
     @property
     def work(self) -> int:

@@ -6,6 +6,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from fixedwalk.programs.instructions import Instruction
 
 __all__ = ["MOST_OCCURRENCES", "Event", "Ledger", "Turns", "Wishes"]
@@ -47,6 +50,8 @@ class Ledger:
     """Gives each event its place in a run's outputs."""
 
     wishes: Wishes
+    #: As in `Outputs`, for all runs so far.
+    watch: NDArray[np.float64]
     events: dict[Event, int] = field(default_factory=dict)
     record_starts: dict[Event, int] = field(default_factory=dict)
     record_width: int = 0

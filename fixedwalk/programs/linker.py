@@ -82,8 +82,7 @@ class Linker:
         start = len(self.codes)
         self.storage.begin(segment)
         for instruction in segment.instructions:
-            self._link(self.target.placed(instruction))
-            self._inspect(instruction)
+            self._add(instruction)
             self.storage.release_after(instruction)
         self.storage.end()
 
@@ -96,6 +95,10 @@ class Linker:
         self.starts[segment] = start
         self.ends[end] = segment
         return end
+
+    def _add(self, instruction: Instruction) -> None:
+        self._link(self.target.placed(instruction))
+        self._inspect(instruction)
 
     def _emit(self, instruction: Instruction, op: Op, size: int, **fields: int) -> None:
         if self.target.tape is not None and "table" in fields:

@@ -116,8 +116,9 @@ class Tree:
         waiting = [(self.root, 1.0)]
         while waiting:
             segment, chance = waiting.pop()
-            work += chance * sum(instruction.work for instruction in segment.instructions)
-            instructions += chance * sum(instruction.op != Op.CONSTANT for instruction in segment.instructions)
+            repeated = [instruction for instruction in segment.instructions if not instruction.fixed]
+            work += chance * sum(instruction.work for instruction in repeated)
+            instructions += chance * len(repeated)
             waiting += [(child, chance / len(segment.children)) for child in list(segment.children.values())]
         return work, instructions
 

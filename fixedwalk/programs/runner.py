@@ -54,8 +54,7 @@ class Runner:
     def __init__(self, program: Program, target: Target, wishes: Wishes, cap: float = np.inf) -> None:
         self._program = program
         self._target = target
-        self._ledger = Ledger(wishes)
-        self._cap = cap
+        self._ledger = Ledger(wishes, np.array([0.0, cap]))
         self._frames: dict[int, Frame] = {}
         self._work = program.tree.sure_work
         # Chains that share a live generator run one after another.
@@ -111,7 +110,7 @@ class Runner:
             records=np.empty(no_rows, dtype),
             digests=np.empty(no_rows, np.int64),
             turns=np.empty(no_rows, np.int32),
-            watch=np.array([0.0, self._cap]),
+            watch=self._ledger.watch,
         )
         overflows: Counter[str] = Counter()
         lanes = min(self._most_lanes, 1 << (chains - 1).bit_length())

@@ -144,6 +144,18 @@ class Storage:
         """Let an instruction's result be constants that are kept already."""
         self._name(instruction, address, fills_vector=self._lanes == WIDTH or instruction.size == 1)
 
+    def keep_result(self, instruction: Instruction) -> None:
+        """Turn what now lies in the places of an instruction's result into constants."""
+        first, arena = self.address(instruction.result), self.reals if instruction.real else self.integers
+        values = arena.array[0, first : first + instruction.size * self._lanes : self._lanes]
+        address = self.keep(values.copy(), real=instruction.real)
+        self._values.array[0, instruction.result] = (
+            address,
+            instruction.real,
+            instruction.size == 1 or self._lanes == WIDTH,
+            True,
+        )
+
     def scratch(self, places: int, *, real: bool = True) -> int:
         """Return the address of places that only the current instruction uses."""
         self._scratch.append(self._take(places, real))

@@ -68,6 +68,12 @@ class Target:
         """Whether this is the ideal side."""
         return self.usual is None
 
+    @property
+    def stochastic(self) -> bool:
+        """Whether any row rounds stochastically."""
+        summations = map(self.summation, ["", *self.named, *self.types])
+        return any(rules.result.stochastic or rules.accumulator.stochastic for rules in summations)
+
     def placed(self, instruction: Instruction) -> Instruction:
         """Return an instruction in the narrowest place that the machine names: its constants, its line, or its row.
 
@@ -91,7 +97,8 @@ class Target:
 
     def accumulator(self, instruction: Instruction) -> Rounding:
         """Return the rule inside a sum."""
-        rule = self.summation(instruction.row).accumulator
+        rules = self.summation(instruction.row)
+        rule = rules.result if instruction.detail.in_order else rules.accumulator
         if self.own_accumulator or not instruction.detail.widened:
             return rule
         return dataclasses.replace(rule, format=at_least_float32(rule.format))

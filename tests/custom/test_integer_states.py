@@ -67,6 +67,11 @@ def test_a_dump_holds_long_integers(tmp_path):
     assert chain.describe()["start"] == [2**63 + 1]
 
 
+def test_bias_gives_no_verdict_on_bits_that_it_cannot_see():
+    chain = fw.Chain(lambda k, rng: 2**60 + (rng.random(k.shape) < 0.5), np.array([2**60]))
+    assert fw.bias(chain, FLOAT32, quantities={"odd": lambda k: k & 1}, rng=0).verdict == "undecided"
+
+
 def test_a_product_of_booleans_is_a_logical_or():
     """Each run's prevalence has a spread of about 0.01, so the band is over six standard errors wide."""
     links = np.random.default_rng(0).random((30, 30)) < 0.1

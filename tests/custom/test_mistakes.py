@@ -104,7 +104,7 @@ STEPS = {
     "np.random": (lambda x, rng: x + np.random.normal(size=x.shape), {}, "from rng, as in rng.normal(...)."),  # noqa: NPY002
     "random": (lambda x, rng: x + random.gauss(0, 1), {}, "from rng, as in rng.normal(...)."),
     "rng.randn": (lambda x, rng: x + rng.randn(4), {}, "rng is a NumPy Generator, so write rng.standard_normal."),
-    "not simulated": (lambda x, rng: np.sinc(x), {}, "write it with the operations that docs/functions.md lists."),
+    "not simulated": (lambda x, rng: np.sinc(x), {}, "compute it outside the step."),
     "a row's name last": (lambda x, rng: fw.row(x, "drift"), {}, "give the name first, as in fw.row('drift', value)."),
     "output drops an axis": (
         walk,

@@ -99,7 +99,7 @@ def into_workspace(x, rng):
 
 
 def added_to_plain(x, rng):
-    out = 2 * WORKSPACE
+    out = WORKSPACE[:]
     out += x
     return out
 

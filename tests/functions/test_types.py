@@ -212,7 +212,7 @@ REAL = ("isclose", "allclose", "round", "mean", "var", "std")
 
 def test_every_supported_function_has_a_case():
     registered = {key if isinstance(key, str) else name_of(key).removeprefix("np.") for key in IMPLEMENTATIONS}
-    registered = {name.rpartition(".")[2] if name.startswith("fixedwalk") else name for name in registered}
+    registered = {"fma" if name.endswith("_fma") else name for name in registered}
     # These two are only the tracing's own names for `psi` and `gammaln`.
     assert {*registered, *BY_NAME} - {"digamma"} == {name.removeprefix("fw.") for name, _ in CASES}
 

@@ -153,7 +153,7 @@ def test_a_state_of_integers_is_exact_and_keeps_its_shape(tmp_path):
     result = fw.sample(chain, machine, steps=50, chains=2, rng=0)
     assert (result.draws.shape, result.draws.dtype, result.machine["formats"]["Y"]) == ((2, 50, 3, 3), int, "exact")
     assert set(np.unique(result.draws % 1000)) == {1, 999}
-    assert "x6" in repr(result)
+    assert "x[1,2]" in repr(result)
     result.save(tmp_path / "draws.csv")
     assert np.array_equal(
         np.loadtxt(tmp_path / "draws.csv", delimiter=",", skiprows=1)[-1, 2:], result.draws[1, -1].flat

@@ -220,7 +220,7 @@ class Binding:
             wide_bits=wide_bits,
             wide_reference_bits=wide_reference_bits,
             authority_bits=wide_reference_bits,
-            heavy=self.survey.work > _HEAVY,
+            heavy=max(self.survey.work, self.survey.program.tree.sure_work) > _HEAVY,
         )
 
     def describe(self) -> dict[str, Any]:

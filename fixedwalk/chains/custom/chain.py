@@ -62,7 +62,7 @@ class Chain:
         ``step(x, rng)`` takes states with the chain as their first axis, and returns the next ones.
     start
         The state at which every chain starts, of any shape. The implemented side rounds it to nearest-even. If it holds
-        integers and the step keeps them so, the state is exact.
+        integers and the step keeps them so, the state is exact. The step is given the type that it returns.
     batched
         With False, `step` and `coupling` take one chain's state, with no axis for the chain.
     name

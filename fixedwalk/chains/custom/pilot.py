@@ -253,6 +253,8 @@ def _step_of(chain: Chain, dtype: np.dtype[Any]) -> UsersFunction:
 
 
 def _numpy_program(function: UsersFunction) -> Program:
+    # A table that the step computes on its first call, and keeps, is data as if it had been computed outside.
+    Program(NumpyFrontEnd(function, simulates_data=False))
     front_end = NumpyFrontEnd(function)
     program = Program(front_end)
     program.state_type = function.state_type.name

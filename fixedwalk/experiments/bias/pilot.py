@@ -141,6 +141,8 @@ def _blind_spot(kind: Kind, length: Length, states: Floats) -> str | None:
 
 
 def _quantities(kind: Kind, engine: Engine, question: Question, states: Floats, units: Units) -> Quantities:
+    if engine.whole_format and np.abs(states).max() > 2**53:
+        raise _NothingToCompare("the state has integers beyond 2**53, whose last bits averages in float64 cannot show")
     columns = Columns(engine.to_user, kind.names, question.functions, question.coordinates, states[:3, :5])
     values = columns.of(states)
     if not (finite := np.isfinite(values).all(axis=(0, 1))).all():

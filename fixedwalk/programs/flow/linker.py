@@ -125,7 +125,7 @@ class FlowLinker(Linker):
 
     def _link(self, instruction: Instruction) -> None:
         op = instruction.op
-        if not self._linked and self._is_stochastic():
+        if not self._linked and self.target.stochastic:
             table = self.tables.number(FairBits(NOISE_KEY, 1))
             self._emit(instruction, Op.FAIR_BITS, 1, out=self._noise_key, table=table)
         self._linked.append(instruction)
@@ -152,10 +152,6 @@ class FlowLinker(Linker):
             self._by_key(instruction, "bits", self.storage.define(instruction))
         else:
             super()._link(instruction)
-
-    def _is_stochastic(self) -> bool:
-        summations = map(self.target.summation, ["", *self.target.named, *self.target.types])
-        return any(rules.result.stochastic or rules.accumulator.stochastic for rules in summations)
 
     def _count_stretch(self, instruction: Instruction) -> None:
         visits = self._cell()

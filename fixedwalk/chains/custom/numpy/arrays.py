@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.api import operand
 from fixedwalk.arithmetic.formats import NAMED_FORMATS
-from fixedwalk.chains.custom.numpy.protocol import Simulated
+from fixedwalk.chains.custom.numpy.protocol import HOOKS, METHODS, Simulated
 from fixedwalk.chains.custom.numpy.tracer import REAL, TRACER, Tracer, current_tracer, refusal
 from fixedwalk.programs.instructions import Cells, Op, Rounds
 
@@ -20,17 +20,23 @@ __all__ = [
     "BOOLEAN",
     "INTEGER",
     "REAL",
+    "Data",
     "Link",
     "Traced",
+    "adopted",
     "arranged",
+    "as_data",
     "assignable",
     "common_type",
+    "depends_on_run",
     "dtype_of",
     "held_type",
     "integer_cells",
     "is_real",
+    "leaves",
     "real_cells",
     "real_type",
+    "replaced",
     "shape_of",
     "specimen",
 ]
@@ -92,6 +98,8 @@ class Traced(Simulated):
     def plain(self) -> Any:
         """Return the numbers of a `literal` array."""
         values = self.tracer.literal_values(self.stored, self.dtype)
+        # They are a copy, so a write to them would be lost.
+        values.flags.writeable = False
         return values if self.ndim else values[()]
 
     @property
@@ -111,6 +119,8 @@ class Traced(Simulated):
 
     def __format__(self, spec: str) -> str:
         # The text of a whole number may be a key, so it must be the true one.
+        if self.literal:
+            return format(self.plain(), spec)
         if self.ndim or is_real(self) or self.tracer is not TRACER.get():
             return repr(self)
         return format(self.dtype.type(self.decided()), spec)
@@ -148,7 +158,7 @@ class Traced(Simulated):
         return self.decided()
 
     def __hash__(self) -> int:
-        return hash(self.__index__())
+        return hash(self.plain() if self.literal else self.__index__())
 
     def decided(self) -> int:
         """Return the value of a single integer or boolean on the path that is being traced."""
@@ -156,6 +166,80 @@ class Traced(Simulated):
             return int(self.plain().item())
         outcome = current_tracer().decide(integer_cells(self))
         return outcome % 2**64 if self.dtype.kind == "u" else outcome
+
+
+class Data(np.ndarray[Any, Any]):
+    """A view of a plain array. In a step its arithmetic is simulated, and simulated integers and masks may index it."""
+
+    __array_ufunc__: Any = Simulated.__array_ufunc__
+    __array_function__: Any = Simulated.__array_function__
+
+    def __getitem__(self, index: Any) -> Any:
+        plain = np.asarray(self)
+        return adopted(HOOKS["get"](plain, index) if depends_on_run(index) else plain[index], [self])
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        if depends_on_run((index, value)):
+            raise refusal(
+                "a simulated value is written into a plain array; write into np.array(array), or if the array is to "
+                "last beyond this step, put it in the state."
+            )
+        super().__setitem__(index, value)
+
+    def clip(self, min: Any = None, max: Any = None, **options: Any) -> Any:  # type: ignore[override]
+        """Do as an ndarray's method, which unlike the function needs only one limit."""
+        return np.clip(self, min, max, **options)
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+    def __str__(self) -> str:
+        return str(np.asarray(self))
+
+
+for _name in {*METHODS, "copy", "astype"} - {"clip"}:
+    setattr(Data, _name, functools.partialmethod(getattr(np, _name)))
+
+
+def as_data(x: Any) -> Any:
+    """Return a view of a plain array of numbers as `Data`, and anything else as it is."""
+    return x.view(Data) if type(x) is np.ndarray and x.dtype.kind in "biuf" and x.ndim else x
+
+
+def adopted(result: Any, sources: list[Any]) -> Any:
+    """Return what NumPy has made from some operands as the step's own. It may write into all but views of those."""
+    arrays = [x for x in sources if isinstance(x, np.ndarray | Traced)]
+
+    def own(x: Any) -> Any:
+        if issubclass(type(x), np.floating) and arrays and TRACER.get() is not None:
+            return assignable(np.asarray(x))
+        is_view = type(x) is np.ndarray and any(
+            np.may_share_memory(x, np.asarray(y)) for y in arrays if type(y) is not Traced
+        )
+        return as_data(x if is_view else assignable(x))
+
+    return replaced(result, own)
+
+
+def leaves(x: Any) -> list[Any]:
+    """Return all that nested lists, tuples and dictionaries hold."""
+    if type(x) not in (list, tuple, dict):
+        return [x]
+    return [leaf for part in (x.values() if type(x) is dict else x) for leaf in leaves(part)]
+
+
+def replaced(x: Any, replace: Callable[[Any], Any]) -> Any:
+    """Apply a function to each of the `leaves`."""
+    if type(x) is dict:
+        return {name: replaced(value, replace) for name, value in x.items()}
+    return type(x)(replaced(part, replace) for part in x) if type(x) in (list, tuple) else replace(x)
+
+
+def depends_on_run(x: Any) -> bool:
+    """Tell whether an argument, or anything in a list or a tuple, depends on the state or on a draw."""
+    if isinstance(x, Simulated):
+        return not (isinstance(x, Traced) and x.literal)
+    return type(x) in (list, tuple) and any(map(depends_on_run, x))
 
 
 def held_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -204,7 +288,9 @@ def shape_of(x: Any) -> tuple[int, ...]:
 
 def arranged(x: Any, rearrange: Callable[[Any], Any]) -> Any:
     """Apply a function that only moves entries, to a traced array or a plain one."""
-    return x.moved(rearrange(x.cells)) if isinstance(x, Traced) else rearrange(np.asarray(x))
+    if isinstance(x, Traced):
+        return x.moved(rearrange(x.cells))
+    return as_data(rearrange(np.asarray(x))) if isinstance(x, Data) else rearrange(np.asarray(x))
 
 
 def assignable(values: Any) -> Any:
@@ -220,7 +306,10 @@ def assignable(values: Any) -> Any:
 def _computed_cells(x: Traced, for_literals: Callable[[Any], Cells]) -> Cells:
     """Return an array's cells, with constants in place of its literals."""
     if x.tracer is not current_tracer():
-        raise refusal("a value was kept from another call of the step; put all that a chain remembers in its state.")
+        raise refusal(
+            "a value was kept from another call of the step; put what a chain remembers in its state, "
+            "and compute a table outside the step."
+        )
     cells = x.cells
     if x.may_hold_literals and (literal := cells < 0).any():
         cells = cells.copy()
@@ -240,6 +329,11 @@ def integer_cells(x: Any, shape: tuple[int, ...] | None = None) -> Cells:
     if type(x) is int:
         return current_tracer().builder.integer(x)
     return current_tracer().builder.integers(_spread(np.asarray(x).astype(np.int64), shape))
+
+
+def _stored_constants(values: NDArray[Any]) -> Cells:
+    with current_tracer().computing_in(values.dtype):
+        return real_cells(values, Rounds.TO_NEAREST)
 
 
 def real_cells(x: Any, rounds: Rounds = Rounds.AS_OPERAND, shape: tuple[int, ...] | None = None) -> Cells:
@@ -263,6 +357,5 @@ def real_cells(x: Any, rounds: Rounds = Rounds.AS_OPERAND, shape: tuple[int, ...
         sign = "unsigned" if x.dtype == np.uint64 else None
         cells = builder.arithmetic(Op.TO_REAL, integer_cells(x), rounds=rounds, detail=sign)
         return cells if rounds is Rounds.NEVER else builder.arithmetic(Op.CONVERT, cells, rounds=rounds)
-    with tracer.computing_in(x.dtype):
-        cells = _computed_cells(x, lambda values: real_cells(values, Rounds.TO_NEAREST))
+    cells = _computed_cells(x, _stored_constants)
     return cells if rounds is Rounds.NEVER or x.dtype == tracer.real_type else builder.arithmetic(Op.CONVERT, cells)

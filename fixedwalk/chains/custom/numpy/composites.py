@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fixedwalk.chains.custom.numpy.arrays import BOOLEAN, common_type, dtype_of, is_real, shape_of
+from fixedwalk.chains.custom.numpy.arrays import BOOLEAN, common_type, dtype_of, is_real, leaves, replaced, shape_of
 from fixedwalk.chains.custom.numpy.dispatch import KEEP_LISTS, as_array
 from fixedwalk.chains.custom.numpy.elementwise import arithmetic, cast, compare, exactly, noted, where
 from fixedwalk.chains.custom.numpy.formulas import (
@@ -158,17 +158,12 @@ def _meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: Any =
     return tuple(np.ravel(x)[grid] for x, grid in zip(xi, places, strict=True))
 
 
-def _leaves(nested: Any) -> list[Any]:
-    return [leaf for part in nested for leaf in _leaves(part)] if type(nested) is list else [as_array(nested)]
-
-
-def _refilled(nested: Any, leaves: Any) -> Any:
-    return [_refilled(part, leaves) for part in nested] if type(nested) is list else next(leaves)
-
-
 @implements(np.block)
 def _block(arrays: Any) -> Any:
-    return joined(lambda parts: np.block(_refilled(arrays, iter(parts))), _leaves(arrays))
+    def rearrange(parts: list[Any]) -> Any:
+        return np.block(replaced(arrays, lambda _: parts.pop(0)))
+
+    return joined(rearrange, list(map(as_array, leaves(arrays))))
 
 
 # Products and sums

@@ -12,13 +12,17 @@ import numpy as np
 
 from fixedwalk.chains.custom.numpy.arrays import (
     REAL,
+    Data,
     Traced,
-    assignable,
+    as_data,
+    depends_on_run,
     dtype_of,
     held_type,
     is_real,
+    leaves,
     real_cells,
     real_type,
+    replaced,
     specimen,
 )
 from fixedwalk.chains.custom.numpy.bytecode import errors_are_caught
@@ -28,6 +32,7 @@ from fixedwalk.chains.custom.numpy.tracer import TRACER, StateTypeError, current
 
 __all__ = [
     "KEEP_LISTS",
+    "MOVES",
     "ON_CELLS",
     "ON_INTEGERS",
     "as_array",
@@ -38,6 +43,8 @@ __all__ = [
     "result_type",
 ]
 
+#: These only move or pick entries, so they round nothing unless they change a floating type.
+MOVES: set[Any] = {np.astype, np.where, np.sort, np.min, np.max, np.block, np.meshgrid, np.copyto}
 #: These see literal arrays as they are, since their results may be views, or they write into their first argument.
 ON_CELLS: set[Any] = set()
 #: What stands in for a ufunc, by its name, where NumPy computes it in integers or booleans.
@@ -56,23 +63,8 @@ _OWN_RULES = {
 }
 
 
-def _holds(x: Any, kind: type) -> bool:
-    if isinstance(x, kind):
-        return True
-    return type(x) in (list, tuple) and any(_holds(part, kind) for part in x)
-
-
-def depends_on_run(x: Any) -> bool:
-    """Tell whether an argument, or anything in a list or a tuple, depends on the state or on a draw."""
-    if isinstance(x, Simulated):
-        return not (isinstance(x, Traced) and x.literal)
-    return type(x) in (list, tuple) and any(map(depends_on_run, x))
-
-
 def _without_literals(x: Any) -> Any:
-    if isinstance(x, Traced):
-        return x.plain() if x.literal else x
-    return type(x)(map(_without_literals, x)) if type(x) in (list, tuple) and _holds(x, Traced) else x
+    return replaced(x, lambda part: as_data(part.plain()) if isinstance(part, Traced) and part.literal else part)
 
 
 def _own_rules_of(kind: type) -> tuple[str, str] | None:
@@ -106,7 +98,7 @@ def _argument(x: Any) -> Any:
 
 
 def _write_out(target: Any, result: Any, mask: Any, name: str) -> Any:
-    if not isinstance(target, Simulated):
+    if not isinstance(target, Simulated) and depends_on_run(result):
         remedy = "write a = a + b for a += b, or make the array with np.zeros_like"
         raise refusal(f"{name} into a plain array would take a simulated value into float64; {remedy}.")
     if not np.can_cast(result.dtype, target.dtype, "same_kind"):
@@ -119,10 +111,10 @@ def _write_out(target: Any, result: Any, mask: Any, name: str) -> Any:
 
 
 def _all_simple(args: Any) -> bool:
-    """Tell whether operands are computed arrays and plain scalars alone, as nearly all are."""
+    """Tell whether operands are computed arrays of float64 and plain scalars alone, as nearly all are."""
     computed = False
     for x in args:
-        if issubclass(type(x), Traced) and not x.may_hold_literals:
+        if issubclass(type(x), Traced) and not x.may_hold_literals and x.dtype is REAL is x.tracer.real_type:
             computed = True
         elif type(x) not in (float, int):
             return False
@@ -195,28 +187,19 @@ def _apply_ufunc(ufunc: np.ufunc, *operands: Any, dtype: Any = None) -> Any:
 
 
 def _arrays_in(x: Any) -> list[Any]:
-    if type(x) in (list, tuple):
-        return [array for part in x for array in _arrays_in(part)]
-    return [x] if isinstance(x, Simulated | np.ndarray | np.generic) else []
-
-
-def _replaced(x: Any, replace: Callable[[Any], Any]) -> Any:
-    """Replace each traced array among some arguments."""
-    if isinstance(x, Simulated):
-        return replace(x)
-    if type(x) is dict:
-        return {name: _replaced(value, replace) for name, value in x.items()}
-    return type(x)(_replaced(part, replace) for part in x) if type(x) in (list, tuple) else x
+    return [leaf for leaf in leaves(x) if isinstance(leaf, Simulated | np.ndarray | np.generic)]
 
 
 def in_common_type(formula: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a formula, which computes in the floating type to which NumPy promotes the arrays that it is given."""
-    with current_tracer().computing_in(real_type(*_arrays_in((*args, *kwargs.values())))):
+    with current_tracer().computing_in(real_type(*_arrays_in((args, kwargs)))):
         return formula(*args, **kwargs)
 
 
 def _harmless(x: Any) -> Any:
     """Return plain numbers of an array's type and shape, which any function is likely to accept."""
+    if not isinstance(x, Simulated):
+        return np.asarray(x) if isinstance(x, Data) else x
     values = np.broadcast_to(np.eye(*x.shape[-2:]) if x.ndim > 1 else 1, x.shape).astype(x.dtype)
     return values.item() if getattr(x, "weak", False) else values[()]
 
@@ -226,7 +209,7 @@ def _type_on_numpy(function: Any, args: Any, kwargs: dict[str, Any]) -> np.dtype
     token = TRACER.set(None)
     try:
         with warnings.catch_warnings(action="ignore"):
-            result = function(*_replaced(args, _harmless), **_replaced(kwargs, _harmless))
+            result = function(*replaced(args, _harmless), **replaced(kwargs, _harmless))
     except (ValueError, IndexError, ZeroDivisionError):
         # That may be the fault of these numbers.
         return None
@@ -238,16 +221,16 @@ def _type_on_numpy(function: Any, args: Any, kwargs: dict[str, Any]) -> np.dtype
 
 def as_numpy_types_it(function: Any, formula: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call the formula that stands in for a function, in the floating type of the function's own result."""
-    usual = all(dtype_of(x) == REAL for x in _arrays_in((*args, *kwargs.values())))
+    usual = all(dtype_of(x) == REAL for x in _arrays_in((args, kwargs)))
     wanted = None if usual else _type_on_numpy(function, args, kwargs)
     if wanted is None:
         return in_common_type(formula, *args, **kwargs)
 
     def widened(x: Any) -> Any:
-        return x.astype(wanted) if is_real(x) and x.dtype < wanted else x
+        return x.astype(wanted) if isinstance(x, Traced) and is_real(x) and x.dtype < wanted else x
 
     with current_tracer().computing_in(wanted):
-        return _typed(formula(*_replaced(args, widened), **_replaced(kwargs, widened)), wanted)
+        return _typed(formula(*replaced(args, widened), **replaced(kwargs, widened)), wanted)
 
 
 def _call_implementation(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -273,24 +256,29 @@ def call(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         raise refusal("catching NumPy's floating-point errors is not simulated; test the result with np.isfinite.")
     elementwise = isinstance(function, np.ufunc)
     if elementwise and not kwargs and function.__name__ in IMPLEMENTATIONS and _all_simple(args):
-        return _apply_ufunc(function, *args)
-    if kwargs.get("out") is not None:
+        return IMPLEMENTATIONS[function.__name__](*args)
+    if kwargs.get("out") is not None and TRACER.get() is not None:
         return _call_into_out(function, args, kwargs)
 
     given = (*args, *kwargs.values())
     simulated = depends_on_run(given)
     if simulated:
         _check_rules(given, keeps_labels=elementwise)
-    if _holds(given, Selected):
+    if any(isinstance(x, Selected) for x in leaves(given)):
         return call_with_selections(function, args, kwargs)
 
     key = _key_of(function)
     if key in ON_CELLS and args and isinstance(args[0], Traced):
         return _call_implementation(function, (args[0], *map(_argument, args[1:])), kwargs)
-    if not simulated:
-        options = {name: _without_literals(value) for name, value in kwargs.items()}
-        return assignable(function(*_without_literals(args), **options))
-    if key in KEEP_LISTS:
+    if simulated:
+        return _simulate(function, *args, **kwargs)
+    return HOOKS["data"](
+        function, functools.partial(_simulate, function) if key in IMPLEMENTATIONS else None, args, kwargs
+    )
+
+
+def _simulate(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if (key := _key_of(function)) in KEEP_LISTS:
         return IMPLEMENTATIONS[key](*args, **kwargs)
     return _call_implementation(function, _operands(function, args), kwargs)
 

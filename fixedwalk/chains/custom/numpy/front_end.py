@@ -65,10 +65,17 @@ class NumpyFrontEnd:
         Is called after a trace in which the function has first set a flag outside itself.
     """
 
-    def __init__(self, users: UsersFunction, generator: type[SimulatedGenerator] = SimulatedGenerator) -> None:
+    def __init__(
+        self,
+        users: UsersFunction,
+        generator: type[SimulatedGenerator] = SimulatedGenerator,
+        *,
+        simulates_data: bool = True,
+    ) -> None:
         self.open_ended = False
         self.after_flag: Callable[[], None] = lambda: None
         self._users = users
+        self._simulates_data = simulates_data
         self._generator = generator
         self._line = users.line
         self._shape = (1, *users.start.shape) if users.batched else users.start.shape
@@ -89,6 +96,7 @@ class NumpyFrontEnd:
     def _trace(self, builder: Builder) -> bool:
         """Take the function along one path, and tell whether it first set a flag there."""
         tracer = Tracer(builder, self._users.state_type, whole_state=self._dtype.kind != "f")
+        tracer.simulates_data = self._simulates_data
         token = TRACER.set(tracer)
         try:
             builder.locate = lambda: self._line

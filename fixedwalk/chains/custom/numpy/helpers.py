@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,12 +12,12 @@ import numpy as np
 from fixedwalk.arithmetic.api import Arithmetic
 from fixedwalk.arithmetic.rounding import Rounding
 from fixedwalk.chains.custom.numpy import elementwise
-from fixedwalk.chains.custom.numpy.arrays import REAL, Link, Traced, is_real, real_cells
+from fixedwalk.chains.custom.numpy.arrays import REAL, Data, Link, Traced, is_real, real_cells
+from fixedwalk.chains.custom.numpy.data import either_way
 from fixedwalk.chains.custom.numpy.dispatch import as_array, call, depends_on_run, in_common_type
 from fixedwalk.chains.custom.numpy.indexing import stored_cells
 from fixedwalk.chains.custom.numpy.protocol import HOOKS, Simulated, implements
 from fixedwalk.chains.custom.numpy.selections import ELEMENTWISE, Selected
-from fixedwalk.chains.custom.numpy.stand_ins import Data
 from fixedwalk.chains.custom.numpy.tracer import TRACER, current_tracer
 from fixedwalk.programs.instructions import ELSEWHERE, STATE, Op, Rounds
 from fixedwalk.support.checks import check_count, shown
@@ -111,8 +112,10 @@ def root(value: Any, degree: int) -> Any:
     degree = check_count("degree", degree, most=2**31 - 1)
     if isinstance(value, Selected) and value.pending:
         return Selected(root(value.full, degree), value.mask)
-    if depends_on_run(value):
-        return in_common_type(elementwise.root, as_array(value), degree)
+    return either_way(_plain_root, functools.partial(in_common_type, elementwise.root), as_array(value), degree)
+
+
+def _plain_root(value: Any, degree: int) -> Any:
     return np.copysign(np.abs(value) ** (1 / degree), value) if degree % 2 else np.power(value, 1 / degree)
 
 
@@ -122,18 +125,20 @@ def fma(a: Any, b: Any, c: Any) -> Any:
     >>> float(fma(0.1, 10, -1)), 0.1 * 10 - 1
     (5.551115123125783e-17, 0.0)
     """
-    if depends_on_run((a, b, c)):
-        return call(fma, (a, b, c), {})
-    return Arithmetic("float64").fma(*map(as_array, (a, b, c)))
+    return call(_plain_fma, (a, b, c), {})
 
 
-@implements(fma)
+def _plain_fma(*operands: Any) -> Any:
+    return Arithmetic("float64").fma(*operands)
+
+
+@implements(_plain_fma)
 def _fma(*operands: Any) -> Traced:
     with current_tracer().computing_in(REAL):
         return elementwise.arithmetic(Op.FMA, *map(as_array, operands))
 
 
-ELEMENTWISE.add(fma)
+ELEMENTWISE.add(_plain_fma)
 
 
 def data(array: Any) -> Any:

@@ -188,7 +188,11 @@ def get(array: Any, index: Any) -> Any:
         parts = _unmasked(parts)
     if not depends_on_run(parts) or not all(np.size(part) for part in parts if isinstance(part, Traced)):
         result = arranged(array, lambda x: x[tuple(map(_plain_part, parts))])
-        return result.plain() if isinstance(result, Traced) and not result.ndim and result.literal else result
+        return (
+            result.plain()
+            if isinstance(result, Traced) and not (result.ndim or is_real(result)) and result.literal
+            else result
+        )
     result = _looked_up(array, parts)
     is_view = result.ndim and not any(shape_of(part) for part in parts if isinstance(part, Traced | np.ndarray))
     return _linked(array, parts, result) if is_view and isinstance(array, Traced) else result

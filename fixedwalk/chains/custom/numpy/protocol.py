@@ -9,18 +9,19 @@ import numpy as np
 
 from fixedwalk.chains.custom.numpy.tracer import refusal, unsupported
 
-__all__ = ["HOOKS", "IMPLEMENTATIONS", "Function", "Simulated", "implements", "name_of"]
+__all__ = ["HOOKS", "IMPLEMENTATIONS", "METHODS", "Function", "Simulated", "implements", "name_of"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 #: What stands in for each of NumPy's functions, and for each ufunc or method of one under its name: ``add.reduce``.
 IMPLEMENTATIONS: dict[Any, Callable[..., Any]] = {}
-#: ``call(function, args, kwargs)``, ``get(array, index)``, ``put(array, index, value)``, ``quantize(array, rule)`` and
-#: ``python(scalar)``. The modules that define them build on the arrays, so they enter themselves here.
+#: ``call(function, args, kwargs)``, ``get(array, index)``, ``put(array, index, value)``, ``quantize(array, rule)``,
+#: ``python(scalar)`` and ``data(function, simulate, args, kwargs)``. The modules that define them build on the arrays,
+#: so they enter themselves here.
 HOOKS: dict[str, Callable[..., Any]] = {}
 
 #: These methods do what NumPy's function of the same name does.
-_METHODS = frozenset(
+METHODS = frozenset(
     "all any argmax argmin argsort clip cumprod cumsum diagonal dot max mean min nonzero prod ravel repeat round "  # noqa: SIM905
     "searchsorted squeeze std sum swapaxes take trace var".split()
 )
@@ -44,7 +45,8 @@ def name_of(function: Any) -> str:
         return f"{name_of(owner)}.{function.__name__}"
     if isinstance(function, np.ufunc):
         return f"np.{function.__name__}" if hasattr(np, function.__name__) else function.__name__
-    return f"{function.__module__.replace('numpy', 'np')}.{function.__name__}"
+    module = function.__module__.partition("._")[0]
+    return f"{module.replace('numpy', 'np')}.{function.__name__}"
 
 
 def _operator(ufunc: np.ufunc) -> Callable[..., Any]:
@@ -92,7 +94,7 @@ class Simulated:
         HOOKS["put"](self, index, value)
 
     def __getattr__(self, name: str) -> Any:
-        if name in _METHODS:
+        if name in METHODS:
             return lambda *args, **kwargs: HOOKS["call"](getattr(np, name), (self, *args), kwargs)
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"an array has no attribute {name!r}")

@@ -43,6 +43,8 @@ def as_python(x: Any) -> Any:
     """Return a simulated scalar as Python's own number, and anything else as it is."""
     if type(x) is not Traced or x.ndim:
         return x
+    if x.literal:
+        return x.plain().item()
     if x.dtype == BOOLEAN and booleans_are_identified():
         return bool(x)
     if x.dtype.kind != "b" and x.dtype.itemsize < 8:

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from fixedwalk.chains.custom.numpy.arrays import BOOLEAN, Traced, dtype_of, held_type, shape_of, specimen
-from fixedwalk.chains.custom.numpy.dispatch import ON_CELLS
+from fixedwalk.chains.custom.numpy.dispatch import MOVES, ON_CELLS
 from fixedwalk.chains.custom.numpy.elementwise import cast
 from fixedwalk.chains.custom.numpy.indexing import get, stored_cells
-from fixedwalk.chains.custom.numpy.protocol import implements
+from fixedwalk.chains.custom.numpy.protocol import IMPLEMENTATIONS, implements
 from fixedwalk.chains.custom.numpy.selections import true_places
 from fixedwalk.chains.custom.numpy.tracer import unsupported
 
@@ -181,6 +181,7 @@ def _register_all() -> None:
         implements(function)(lambda a, dtype=None, value=value, **options: _full_like(a, value, dtype, **options))
     for function in (np.shape, np.ndim, np.size):
         implements(function)(lambda a, *args, function=function, **kwargs: function(a.stored, *args, **kwargs))
+    MOVES.update(key for key, x in IMPLEMENTATIONS.items() if getattr(x, "func", x).__module__ == __name__)
     ON_CELLS.update(_MOVERS, (np.asarray, np.asanyarray, np.copyto, np.fill_diagonal))
 
 

@@ -29,6 +29,8 @@ from fixedwalk.programs.instructions import Op, Rounds
 __all__ = ["inner", "lined_up", "total"]
 
 _FLOAT32 = np.dtype(np.float32)
+#: A running sum of more terms than this goes in blocks.
+_LONG_SUM = 1024
 
 
 def _axes(axis: Any, ndim: int) -> tuple[int, ...]:
@@ -65,6 +67,20 @@ def _by_halves(ufunc: Any, terms: Any) -> Any:
 def _running(ufunc: Any, terms: Traced) -> list[Any]:
     """Return the results of an operation from left to right along the last axis."""
     return list(itertools.accumulate((terms[..., k] for k in range(terms.shape[-1])), ufunc))
+
+
+def _long_running_sum(terms: Any) -> Any:
+    """Add from left to right in about 3·√n instructions: first up to the start of each block, then in all blocks."""
+    *shape, count = terms.shape
+    width, tracer = math.isqrt(count), current_tracer()
+    padded: Any = np.pad(terms, [*[(0, 0)] * len(shape), (0, -count % width)])
+    with tracer.computing_in(terms.dtype):
+        for start in range(width, count, width):
+            padded[..., start] = Traced(
+                tracer.builder.total(padded[..., start - width : start + 1].cells, in_order=True)
+            )
+    blocks = np.stack(_running(np.add, padded.reshape(*shape, -1, width)), axis=-1)
+    return blocks.reshape(*shape, -1)[..., :count]
 
 
 def _widened(x: Traced, dtype: Any) -> Any:
@@ -173,7 +189,8 @@ def _accumulated(ufunc: Any, a: Any, axis: Any = None, dtype: Any = None) -> Any
     axis = normalize_axis_index(axis or 0, a.ndim)
     terms = np.moveaxis(cast(a, ufunc.accumulate(np.zeros(0, a.dtype), dtype=dtype).dtype), axis, -1)
     if is_real(terms) and terms.shape[-1]:
-        return np.stack(_running(ufunc, terms), axis)
+        long_sum = ufunc is np.add and terms.shape[-1] > _LONG_SUM
+        return np.moveaxis(_long_running_sum(terms), -1, axis) if long_sum else np.stack(_running(ufunc, terms), axis)
     # Exact operations may double their reach in each round.
     terms, reach = terms.copy(), 1
     while reach < terms.shape[-1]:

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from fixedwalk.chains.custom.numpy.data import either_way
 from fixedwalk.chains.custom.numpy.densities import METHODS
 from fixedwalk.chains.custom.numpy.dispatch import as_array, depends_on_run, in_common_type
 from fixedwalk.chains.custom.numpy.generator import SimulatedGenerator, affine, draw_shape, in_float64
@@ -82,8 +83,12 @@ class _Law:
     def _call(self, method: str, /, *args: Any, **kwargs: Any) -> Any:
         if method == "rvs" and TRACER.get() is not None:
             return self._draw(*args, **kwargs)
-        if not depends_on_run((*args, *kwargs.values(), *self._args, *self._kwargs.values())):
-            return getattr(self._original, method)(*args, **kwargs)
+        simulate = functools.partial(self._simulate, method)
+        if self._args or self._kwargs:
+            return simulate(*args, **kwargs)
+        return either_way(getattr(self._original, method), simulate, *args, **kwargs)
+
+    def _simulate(self, method: str, /, *args: Any, **kwargs: Any) -> Any:
         if method not in METHODS.get(self._name, {}):
             remedy = "write its formula with NumPy and scipy.special"
             raise refusal(f"scipy.stats.{self._name}.{method} is not simulated; {remedy}.")

@@ -11,7 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from fixedwalk.chains.custom.numpy.arrays import Traced, assignable, integer_cells, is_real, real_cells, shape_of
+from fixedwalk.chains.custom.numpy.arrays import (
+    Traced,
+    assignable,
+    integer_cells,
+    is_real,
+    leaves,
+    real_cells,
+    replaced,
+    shape_of,
+)
 from fixedwalk.chains.custom.numpy.protocol import HOOKS, Simulated
 from fixedwalk.chains.custom.numpy.tracer import current_tracer
 from fixedwalk.programs.instructions import Rounds
@@ -116,12 +125,6 @@ class Selected(Simulated):
         self.compacted()[index] = value
 
 
-def _replaced(x: Any, replace: Any) -> Any:
-    if isinstance(x, Selected):
-        return replace(x)
-    return type(x)(_replaced(part, replace) for part in x) if type(x) in (list, tuple) else x
-
-
 def _spares_first_axis(function: Any, args: Any, kwargs: dict[str, Any], selections: list[Selected]) -> bool:
     """Tell whether a function that works along axes leaves that of the selections alone."""
     if function in (np.concatenate, np.stack) and len(selections) != len(args[0]):
@@ -156,12 +159,15 @@ def _treats_entries_alone(function: Any, args: Any, kwargs: dict[str, Any], sele
 
 def call_with_selections(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """Call a function of which some arguments are selections."""
-    selections: list[Selected] = []
-    _replaced((*args, *kwargs.values()), selections.append)
+    selections = [x for x in leaves((args, kwargs)) if isinstance(x, Selected)]
     if function is np.ndim:
         return selections[0].ndim
     alone = _treats_entries_alone(function, args, kwargs, selections)
-    replace = (lambda x: x.full) if alone else Selected.compacted
-    options = {name: _replaced(value, replace) for name, value in kwargs.items()}
-    result = HOOKS["call"](function, _replaced(tuple(args), replace), options)
+
+    def replace(x: Any) -> Any:
+        if not isinstance(x, Selected):
+            return x
+        return x.full if alone else x.compacted()
+
+    result = HOOKS["call"](function, replaced(args, replace), replaced(kwargs, replace))
     return Selected(result, selections[0].mask) if alone else result

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
 import numpy as np
 import scipy.special
 
+from fixedwalk.chains.custom.numpy.data import either_way
 from fixedwalk.chains.custom.numpy.dispatch import as_array, depends_on_run, in_common_type
 from fixedwalk.chains.custom.numpy.elementwise import arithmetic, compare, exact_function, exactly, function, where
 from fixedwalk.chains.custom.numpy.formulas import (
@@ -170,10 +172,8 @@ def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -
     >>> round(float(logsumexp([1000.0, 1000.0])), 3)
     1000.693
     """
-    a, b = as_array(a), as_array(b)
-    if not depends_on_run((a, b)):
-        return scipy.special.logsumexp(a, axis, b, keepdims)
-    return in_common_type(_log_of_sum, a, axis, b, keepdims)
+    simulate = functools.partial(in_common_type, _log_of_sum)
+    return either_way(scipy.special.logsumexp, simulate, as_array(a), axis, as_array(b), keepdims)
 
 
 def _log_of_sum(a: Any, axis: Any, b: Any, keepdims: bool) -> Any:
@@ -202,8 +202,10 @@ def softmax(x: Any, axis: Any = None) -> Any:
     >>> softmax([1000.0, 1000.0]).tolist()
     [0.5, 0.5]
     """
-    if not depends_on_run(x):
-        return scipy.special.softmax(as_array(x), axis)
+    return either_way(scipy.special.softmax, _softmax, as_array(x), axis)
+
+
+def _softmax(x: Any, axis: Any = None) -> Any:
     terms = np.exp(_below_peak(x, axis))
     return terms / np.sum(terms, axis, keepdims=True)
 
@@ -223,7 +225,7 @@ IMPLEMENTATIONS["logaddexp.reduce"] = lambda a, axis=0, keepdims=False: logsumex
 BY_NAME.update(
     {
         "scipy.special.logsumexp": _scipy_logsumexp,
-        "scipy.special.softmax": softmax,
+        "scipy.special.softmax": _softmax,
         "scipy.special.log_softmax": _log_softmax,
         "scipy.special.softplus": _softplus,
     }

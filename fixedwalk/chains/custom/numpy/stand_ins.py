@@ -13,19 +13,19 @@ from typing import Any
 
 import numpy as np
 
-from fixedwalk.chains.custom.numpy.arrays import Traced, assignable
+from fixedwalk.chains.custom.numpy.arrays import Data, as_data, assignable, replaced
+from fixedwalk.chains.custom.numpy.data import either_way, on_data
 from fixedwalk.chains.custom.numpy.dispatch import as_array, as_numpy_types_it, call, depends_on_run
 from fixedwalk.chains.custom.numpy.elementwise import cast
 from fixedwalk.chains.custom.numpy.formulas import limit
 from fixedwalk.chains.custom.numpy.generator import OTHER_NAMES, SimulatedGenerator
-from fixedwalk.chains.custom.numpy.indexing import get
 from fixedwalk.chains.custom.numpy.protocol import Simulated
 from fixedwalk.chains.custom.numpy.python_numbers import as_numpy, as_python
 from fixedwalk.chains.custom.numpy.rearrangements import joined
-from fixedwalk.chains.custom.numpy.tracer import TRACER, refusal, unsupported
+from fixedwalk.chains.custom.numpy.tracer import TRACER, refusal
 from fixedwalk.support.errors import InputError
 
-__all__ = ["BUILTINS", "BY_CLASS", "BY_NAME", "CACHED", "Data", "stand_in"]
+__all__ = ["BUILTINS", "BY_CLASS", "BY_NAME", "CACHED", "stand_in"]
 
 #: What stands in for functions outside NumPy, by the module's first two names and their own: ``math.exp``.
 BY_NAME: dict[str, Callable[..., Any]] = {}
@@ -36,13 +36,6 @@ BUILTINS = {"float": float, "type": type}
 #: The class of what `functools.cache` and `functools.lru_cache` return.
 CACHED: Any = type(functools.cache(abs))
 
-#: A step may write simulated values into what these return.
-_CREATORS = frozenset[Any](
-    (
-        *(np.zeros, np.ones, np.empty, np.full, np.zeros_like, np.ones_like, np.empty_like, np.full_like),
-        *(np.eye, np.identity, np.array, np.copy, np.arange, np.tile, np.diag),
-    )
-)
 #: These take sizes, which are decided.
 _SIZED = frozenset[Any]((np.zeros, np.ones, np.empty, np.eye, np.identity, np.arange))
 _CASTS = (float, np.float64, np.float32, np.float16, np.bool, *(np.dtype(code).type for code in "bBhHiIlL"))
@@ -50,44 +43,8 @@ _MODULES = ("numpy", "numpy.linalg", "numpy.random", "math", "random", "scipy")
 _MODULES_OF_SCIPY = ("scipy.special", "scipy.linalg", "scipy.stats")
 
 
-def _method(function: Any) -> Any:
-    """Return a method that, unlike an ndarray's own, sees simulated arguments."""
-    return lambda self, *args, **kwargs: call(function, (np.asarray(self), *args), kwargs)
-
-
-class Data(np.ndarray[Any, Any]):
-    """A view of a plain array that simulated integers and masks may index."""
-
-    def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, Simulated) or (type(index) in (tuple, list) and depends_on_run(index)):
-            return _as_data(get(np.asarray(self), index))
-        return super().__getitem__(index)
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        if depends_on_run((index, value)):
-            raise refusal(
-                "a simulated value is written into a plain array; write into np.array(array), or if the array is to "
-                "last beyond this step, put it in the state."
-            )
-        super().__setitem__(index, value)
-
-    take, dot, searchsorted, repeat = map(_method, (np.take, np.dot, np.searchsorted, np.repeat))
-
-    def copy(self, order: Any = "C") -> Any:
-        return assignable(np.asarray(self).copy(order))
-
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return array[()] if return_scalar else array.view(Data)
-
-
-def _as_data(x: Any) -> Any:
-    return x.view(Data) if type(x) is np.ndarray and x.dtype.kind in "biuf" and x.ndim else x
-
-
-def _sizes(x: Any) -> Any:
-    if type(x) in (list, tuple):
-        return type(x)(map(_sizes, x))
-    return x.__index__() if isinstance(x, Traced) and not x.ndim else x
+def _size(x: Any) -> Any:
+    return x.__index__() if depends_on_run(x) and not x.ndim else x
 
 
 class _NumpyFunction:
@@ -104,13 +61,7 @@ class _NumpyFunction:
         original = self._original
         if TRACER.get() is None:
             return original(*args, **kwargs)
-        if original in _SIZED:
-            args = _sizes(args)
-        given = (*args, *kwargs.values())
-        if depends_on_run(given) or any(isinstance(x, Traced) for x in given):
-            return call(original, args, kwargs)
-        result = original(*args, **kwargs)
-        return assignable(result) if original in _CREATORS else _as_data(result)
+        return call(original, replaced(args, _size) if original in _SIZED else args, kwargs)
 
 
 class _FloatInfo:
@@ -146,7 +97,9 @@ class _Cast(type):
 
     def __call__(cls, *args: Any) -> Any:
         if not depends_on_run(args):
-            return cls.original(*args)
+            if cls.original is float or len(args) != 1:
+                return cls.original(*args)
+            return on_data(np.array, lambda *given: as_numpy(cast(*given)), (args[0], cls.original), {})[()]
         value = as_array(args[0])
         if cls.original is float:
             return as_python(cast(value.item(), float))
@@ -228,14 +181,9 @@ class _Module(ModuleType):
         return found
 
 
-def _if_simulated(original: Callable[..., Any], simulated: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(original)
-    def either(*args: Any, **kwargs: Any) -> Any:
-        if not depends_on_run((*args, *kwargs.values())):
-            return original(*args, **kwargs)
-        return as_numpy_types_it(original, simulated, *args, **kwargs)
-
-    return either
+def _if_simulated(original: Callable[..., Any], formula: Callable[..., Any] | None) -> Callable[..., Any]:
+    simulate = formula and functools.partial(as_numpy_types_it, original, formula)
+    return functools.wraps(original)(functools.partial(either_way, original, simulate))
 
 
 def _foreign_randomness(name: str) -> InputError:
@@ -255,10 +203,6 @@ def _refusing(original: Callable[..., Any], *, unless_seeded: bool) -> Callable[
         return original(*args, **kwargs)
 
     return refuse
-
-
-def _not_simulated(name: str, /, *args: Any, **kwargs: Any) -> Any:
-    raise unsupported(name)
 
 
 def _package(value: Any) -> str:
@@ -283,7 +227,7 @@ def _for_callable(value: Any) -> Any:
     module = _package(value)
     name = f"{module}.{getattr(value, '__name__', '')}"
     if name in BY_NAME or (module in _MODULES_OF_SCIPY and isinstance(value, FunctionType)):
-        return _if_simulated(value, BY_NAME.get(name, functools.partial(_not_simulated, name)))
+        return _if_simulated(value, BY_NAME.get(name))
     from_numpy = isinstance(value, np.ufunc) or module in ("numpy", "numpy.linalg")
     return _NumpyFunction(value) if from_numpy and not isinstance(value, type) else value
 
@@ -310,4 +254,4 @@ def stand_in(value: Any) -> Any:
         return _Joiner(value)
     if (wrap := BY_CLASS.get(_package(type(value)))) is not None:
         return wrap(value)
-    return _for_callable(value) if callable(value) else _as_data(value)
+    return _for_callable(value) if callable(value) else as_data(value)

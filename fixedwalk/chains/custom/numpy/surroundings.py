@@ -71,6 +71,11 @@ def _attribute(name: str, owner: Any, attribute: str) -> _Slot:
     return _Slot(name, read, functools.partial(write, owner, attribute))
 
 
+def _arguments(name: str, call: Any) -> _Slot:
+    """Return the positional arguments of a `functools.partial`, which only its pickling can set."""
+    return _Slot(name, lambda: call.args, lambda args: call.__setstate__((call.func, args, call.keywords, vars(call))))
+
+
 def _is_users(module: Any) -> bool:
     return str(module).partition(".")[0] not in _LIBRARIES
 
@@ -190,7 +195,8 @@ class Surroundings:
         elif isinstance(value, MethodType):
             self._waiting += [(name, value.__func__, names), (name, value.__self__, names)]
         elif isinstance(value, functools.partial):
-            self._waiting += [(name, part, names) for part in (value.func, value.args, value.keywords)]
+            self._waiting += [(name, part, names) for part in (value.func, value.keywords)]
+            self._add(_arguments(name, value), value, None)
         elif isinstance(value, staticmethod | classmethod | property):
             self._waiting.append((name, getattr(value, "__func__", None) or getattr(value, "fget", None), names))
         elif isinstance(value, tuple) and len(value) <= _MOST_ITEMS:

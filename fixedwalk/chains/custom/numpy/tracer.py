@@ -69,7 +69,7 @@ class Tracer:
     """One call of a step.
 
     A *literal* is a plain number in an array that may later be given simulated ones, such as ``np.zeros(3)``.
-    Its cell is negative. Arithmetic among literals alone is NumPy's own.
+    Its cell is negative. Literals are data, like the arrays that the step finds outside itself.
     """
 
     def __init__(self, builder: Builder, state_type: np.dtype[Any] = REAL, *, whole_state: bool = False) -> None:
@@ -88,6 +88,8 @@ class Tracer:
         self.retries = 0
         #: Whether the step has done something to which plain NumPy may rightly give another result, as in sorting ties.
         self.open_ended = False
+        #: Whether arithmetic on data alone is simulated, or left to NumPy.
+        self.simulates_data = True
         self._arrays: list[weakref.ref[Any]] = []
         self._literals = Arena(np.int64)
 
@@ -99,14 +101,13 @@ class Tracer:
         self._arrays = [reference for reference in self._arrays if reference() is not None]
         return (array.stored for reference in self._arrays if (array := reference()) is not None)
 
-    @contextlib.contextmanager
-    def computing_in(self, dtype: np.dtype[Any]) -> Iterator[None]:
+    def computing_in(self, dtype: np.dtype[Any]) -> contextlib.AbstractContextManager[None]:
         """Give the real results and constants of a block a floating type. Any other type changes nothing."""
-        outer = self.real_type
-        if dtype == outer or dtype.kind != "f":
-            yield
-            return
-        self.real_type = dtype
+        return self._switched(dtype) if dtype != self.real_type and dtype.kind == "f" else contextlib.nullcontext()
+
+    @contextlib.contextmanager
+    def _switched(self, dtype: np.dtype[Any]) -> Iterator[None]:
+        outer, self.real_type = self.real_type, dtype
         try:
             with self.builder.computing_in(None if dtype == self.state_type else dtype.name):
                 yield
@@ -172,7 +173,10 @@ def refusal(message: str) -> InputError:
 
 def unsupported(what: str) -> InputError:
     """Return the error for something that cannot be simulated."""
-    return refusal(f"{what} is not simulated; write it with the operations that docs/functions.md lists.")
+    return refusal(
+        f"{what} is not simulated; write it with the operations that docs/functions.md lists, or if it needs only "
+        "data, compute it outside the step."
+    )
 
 
 def current_tracer() -> Tracer:
