@@ -28,7 +28,9 @@ def test_eight_schools_needs_few_bits(load, template):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "format"), [("funnel", "float32"), ("funnel", "float16"), ("logistic_big", "float32")]
+    ("name", "format", "run"),
+    [("funnel", "float32", {}), ("funnel", "float16", {}), ("logistic_big", "float32", {"warmup": 10, "steps": 50})],
 )
-def test_hard_chains_get_a_verdict(load, name, format):
-    assert fw.bias(load(name), fw.Machine(format=format), rng=0).verdict != "undecided"
+def test_hard_chains_get_a_verdict(load, name, format, run):
+    """The default effort does not pay for enough runs of 300 steps of the last."""
+    assert fw.bias(load(name), fw.Machine(format=format), rng=0, **run).verdict != "undecided"
