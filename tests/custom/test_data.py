@@ -117,6 +117,18 @@ def test_an_entry_of_data_serves_as_a_number():
     assert result(function, FLOAT64) == function(DATES)
 
 
+def test_a_table_that_is_first_kept_on_a_later_path_is_refused():
+    kept = {}
+
+    def step(x, rng):
+        if rng.random() < 0.5 and not kept:
+            kept["gaps"] = DATES - DATES[0]
+        return x / 2 + kept.get("gaps", DATES)[3]
+
+    with pytest.raises(fw.InputError, match=r"compute a table outside the step|two different steps"):
+        fw.sample(fw.Chain(step, [0.0]), FLOAT32, steps=20)
+
+
 def test_a_table_that_the_step_keeps_is_computed_once_by_numpy():
     kept = {}
 

@@ -74,7 +74,7 @@ def test_on_its_own_type_a_step_is_numpys_bit_for_bit(name, dtype):
 
 
 def test_a_cast_that_spoils_a_chain_is_harmful():
-    """In plain NumPy the spread is 0.39, against 0.30 with no cast."""
+    """In a plain loop the spread is 1.3, against 0.30 with no cast."""
 
     def step(x, rng):
         return x - 0.1 * (x - 1000) + 0.13 * rng.standard_normal(x.shape)
@@ -99,6 +99,7 @@ def test_the_machine_replaces_the_type_of_a_narrow_state():
         lambda a: a.mean(),
         lambda a: a[:, 0] @ a[:, 1],
         lambda a: a.sum(axis=0)[0],
+        lambda a: a.T.sum(axis=1)[0],
         lambda a: a[:, :1].sum(axis=0)[0],
     ],
 )

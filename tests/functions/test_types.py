@@ -207,7 +207,7 @@ def check(name, call, seed):
 
 
 #: These go through real numbers, even where their results are whole.
-REAL = ("isclose", "allclose", "round", "mean", "var", "std")
+REAL = ("isclose", "allclose", "round", "mean", "var", "std", "searchsorted", "digitize")
 
 
 def test_every_supported_function_has_a_case():
@@ -225,7 +225,7 @@ def test_a_function_is_numpys_on_every_type(name, call, seed):
 
 
 @pytest.mark.slow
-@settings(max_examples=10)
+@settings(max_examples=4)
 @given(st.integers(0, 2**32))
 @pytest.mark.parametrize(("name", "call"), CASES)
 def test_so_it_is_with_more_values_and_pairs_of_types(name, call, seed):

@@ -17,6 +17,7 @@ NUMBERS = st.sampled_from(["0.1", "0.75", "3", "-2.5", "1e-3", "200.0"])
 ALGEBRAIC = [
     *("({} + {})", "({} - {})", "({} * {})", "({} / (1 + abs({})))", "({} / {})", "np.sqrt(abs({}))", "(-{})"),
     *("{}[::-1]", "({} * {}[1])", "np.where({} < {}, {}, {})", "np.maximum({}, {})", "{}[rng.integers(3, size=3)]"),
+    *("({}.astype(np.float16) / 3).astype(x.dtype)", "({} * (np.array([0.1, 0.2, 0.7], x.dtype) / 3 - 0.1))"),
 ]
 OTHERS = [
     *("np.exp(np.minimum({}, 3))", "np.log(abs({}))", "np.tanh({})", "np.sin({})", "np.floor({})", "({} % 0.7)"),

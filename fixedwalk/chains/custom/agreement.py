@@ -11,7 +11,7 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -152,16 +152,14 @@ class _Comparison:
         """Take a step on plain NumPy with some noted draws. Return None if that shows nothing."""
         shape = (1, *self._chain.start.shape) if self._chain.batched else self._chain.start.shape
         rng = RepeatingGenerator(notes)
-        # The ideal side ignores a narrow type of the step's own, whose range may be left where float64's is not.
-        out_of_range: list[Any] = []
         try:
-            with np.errstate(all="ignore", over="call", under="call", call=lambda *found: out_of_range.append(found)):
+            with np.errstate(all="ignore"):
                 result = call_plainly(self._chain.step, [before.astype(self._dtype).reshape(shape)], rng)
                 state = np.asarray(result).astype(np.float64, casting="same_kind").reshape(before.shape)
         except Exception:
             # Plain NumPy may raise where the machine gives NaN, as for the logarithm of a negative number.
             return None
-        return _Step(rng.notes, state) if rng.comparable and not out_of_range else None
+        return _Step(rng.notes, state) if rng.comparable else None
 
     def _shaken_steps(self, trial: _Trial) -> Iterator[_Step | None]:
         """Yield the plain step from real inputs that are slightly off."""
@@ -189,7 +187,7 @@ class _Comparison:
 
     def _coarse_steps(self, trial: _Trial) -> Iterator[_Step | None]:
         """Yield the traced step on machines that err in every operation."""
-        # Under ``np.errstate``, a step on plain NumPy may leave the range of a narrow type unseen.
+        # The ideal side ignores the step's own types, whose range plain NumPy may leave.
         for machine in (*_COARSE, _Machine(self._state_type.name, "nearest-even", with_types=True)):
             yield _one_step(self._stepper(machine), trial.before, trial.number)
 

@@ -127,9 +127,8 @@ def _is_scalar(element: Any) -> bool:
 
 @implements(np.select)
 def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
-    result, choices = as_array(default), list(map(as_array, choicelist))
-    if (dtype := common_type(result, *choices)).kind != "f":
-        result = cast(result, dtype)
+    default, choices = as_array(default), list(map(as_array, choicelist))
+    result = cast(default, common_type(default, *choices))
     for condition, choice in reversed(list(zip(condlist, choices, strict=True))):
         if dtype_of(condition := as_array(condition)) != BOOLEAN:
             raise TypeError("the conditions of np.select must be boolean")
@@ -224,7 +223,7 @@ def _range(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Any:
     if weights is None:
         return np.mean(a, axis, keepdims=keepdims)
-    a, weights = as_array(a), as_array(weights)
+    a, weights = as_operand(a), as_array(weights)
     if shape_of(weights) != shape_of(a):
         if np.ndim(axis) or axis is None or shape_of(weights) != (a.shape[axis],):
             raise ValueError("the weights must have the shape of the array, or the length of its one given axis")

@@ -95,11 +95,11 @@ def total(a: Traced, axis: Any = None, dtype: Any = None, keepdims: bool = False
     if not is_real(terms):
         return _by_halves(np.add, terms)
 
-    # Along the last axis NumPy keeps a running total in float32. Along others it adds whole rows in their own type.
-    along_last = math.prod(a.shape[max(_axes(axis, a.ndim), default=0) + 1 :]) == 1
+    # Whether NumPy widens several sums depends on their layout in memory, which cells do not show.
+    widened = terms.dtype == np.float16 and terms.size == terms.shape[-1]
     tracer = current_tracer()
     with tracer.computing_in(terms.dtype):
-        return Traced(tracer.builder.total(real_cells(terms), widened=along_last and terms.dtype == np.float16))
+        return Traced(tracer.builder.total(real_cells(terms), widened=widened))
 
 
 def inner(a: Any, b: Any, axis: Any = -1, keepdims: bool = False, *, matmul: bool = False) -> Any:
