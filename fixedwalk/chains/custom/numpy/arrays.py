@@ -206,9 +206,8 @@ def as_data(x: Any) -> Any:
     return x.view(Data) if type(x) is np.ndarray and x.dtype.kind in "biuf" and x.ndim else x
 
 
-def adopted(result: Any, sources: list[Any]) -> Any:
-    """Return what NumPy has made from some operands as the step's own. It may write into all but views of those."""
-    arrays = [x for x in sources if isinstance(x, np.ndarray | Traced)]
+def adopted(result: Any, arrays: list[Any]) -> Any:
+    """Return what NumPy has made from some arrays as the step's own. It may write into all but views of those."""
 
     def own(x: Any) -> Any:
         if issubclass(type(x), np.floating) and arrays and TRACER.get() is not None:

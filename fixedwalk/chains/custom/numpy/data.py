@@ -27,7 +27,7 @@ from fixedwalk.chains.custom.numpy.formulas import stored
 from fixedwalk.chains.custom.numpy.protocol import HOOKS, name_of
 from fixedwalk.chains.custom.numpy.tracer import TRACER, unsupported
 
-__all__ = ["either_way", "on_data"]
+__all__ = ["either_way"]
 
 #: An outcome that is the same with data in this format, such as that of ``labels == 1``, is the same on any machine.
 _COARSEST = "float8_e5m2"
@@ -52,36 +52,39 @@ def _called(function: Any, args: Any, kwargs: dict[str, Any], convert: Callable[
     return function(*replaced(args, convert), **replaced(kwargs, convert))
 
 
+def _reals_in(x: Any) -> list[Any]:
+    return [leaf for leaf in leaves(x) if _is_number(leaf) and is_real(leaf)]
+
+
+def _only_picks(result: Any, data: list[Any]) -> bool:
+    """Tell whether all the real numbers of a result are 0, 1 or entries of the data."""
+    entries = np.r_[0, 1, *(np.ravel(_plain(x)) for x in data)]
+    return all(np.isin(x, entries).all() for x in _reals_in(result))
+
+
 def on_data(function: Any, simulate: Callable[..., Any] | None, args: Any, kwargs: dict[str, Any]) -> Any:
     """Call a function, or else what can `simulate` it if a format could change its result."""
     result = _called(function, args, kwargs, _plain)
-    numbers = list(filter(_is_number, leaves((args, kwargs))))
-    tracer = TRACER.get()
-    if tracer is None or not tracer.simulates_data:
-        return adopted(result, numbers)
-
-    reals = [x for x in leaves(result) if _is_number(x) and is_real(x)]
-    if function in MOVES:
-        cast = len(reals) == 1 and any(is_real(x) and dtype_of(x) != dtype_of(reals[0]) for x in numbers)
-        return simulate(*args, **kwargs) if simulate and cast else adopted(result, numbers)
-
-    if args and type(args[0]) in (list, tuple) and all(isinstance(x, float) for x in args[0]):
+    simulating = (tracer := TRACER.get()) is not None and tracer.simulates_data
+    if function not in MOVES and args and type(args[0]) in (list, tuple) and float in map(type, leaves(args[0])):
         args = (np.array(args[0]), *args[1:])
-        numbers.append(args[0])
-    data = [x for x in numbers if isinstance(x, Traced | np.ndarray)]
-    rounded = list(filter(is_real, data))
-    if reals and data:
-        # What only picks among its entries rounds nothing.
-        exact = simulate is None and all(
-            np.isin(x, np.r_[0, 1, *map(np.ravel, map(_plain, data))]).all() for x in reals
-        )
+    data = [x for x in leaves((args, kwargs)) if _is_number(x) and isinstance(x, Traced | np.ndarray)]
+    reals, real_data = _reals_in(result), _reals_in(data)
+
+    if not simulating:
+        exact = True
+    elif function in MOVES:
+        exact = len(reals) != 1 or all(dtype_of(x) == dtype_of(reals[0]) for x in _reals_in((args, kwargs)))
+    elif reals and data:
+        exact = simulate is None and _only_picks(result, data)
     else:
-        exact = not rounded or np.array_equal(result, _called(function, args, kwargs, _coarse))
+        exact = not real_data or np.array_equal(result, _called(function, args, kwargs, _coarse))
+
     if exact:
-        return adopted(result, numbers)
+        return adopted(result, data)
     if simulate is None:
         raise unsupported(name_of(function))
-    return _called(simulate, args, kwargs, lambda x: stored(x) if any(x is y for y in rounded or data[:1]) else x)
+    return _called(simulate, args, kwargs, lambda x: stored(x) if any(x is y for y in real_data or data[:1]) else x)
 
 
 def either_way(function: Any, simulate: Callable[..., Any] | None, /, *args: Any, **kwargs: Any) -> Any:

@@ -4,51 +4,38 @@ from __future__ import annotations
 
 import functools
 import re
-import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from fixedwalk.chains.custom.numpy.arrays import (
     REAL,
-    Data,
     Traced,
     as_data,
     depends_on_run,
-    dtype_of,
-    held_type,
     is_real,
     leaves,
-    real_cells,
-    real_type,
     replaced,
-    specimen,
 )
 from fixedwalk.chains.custom.numpy.bytecode import errors_are_caught
+from fixedwalk.chains.custom.numpy.promotion import apply_ufunc, in_result_type
 from fixedwalk.chains.custom.numpy.protocol import HOOKS, IMPLEMENTATIONS, Simulated, name_of
 from fixedwalk.chains.custom.numpy.selections import Selected, call_with_selections
-from fixedwalk.chains.custom.numpy.tracer import TRACER, StateTypeError, current_tracer, refusal, unsupported
+from fixedwalk.chains.custom.numpy.tracer import TRACER, StateTypeError, refusal, unsupported
 
 __all__ = [
     "KEEP_LISTS",
     "MOVES",
     "ON_CELLS",
-    "ON_INTEGERS",
     "as_array",
-    "as_numpy_types_it",
     "call",
     "depends_on_run",
-    "in_common_type",
-    "result_type",
 ]
 
 #: These only move or pick entries, so they round nothing unless they change a floating type.
 MOVES: set[Any] = {np.astype, np.where, np.sort, np.min, np.max, np.block, np.meshgrid, np.copyto}
 #: These see literal arrays as they are, since their results may be views, or they write into their first argument.
 ON_CELLS: set[Any] = set()
-#: What stands in for a ufunc, by its name, where NumPy computes it in integers or booleans.
-ON_INTEGERS: dict[str, Callable[..., Any]] = {}
 #: These get their lists and tuples as they were given.
 KEEP_LISTS: set[Any] = set()
 #: The first argument of these is a sequence of arrays, and not one array.
@@ -150,89 +137,6 @@ def _operands(function: Any, args: Any) -> Any:
     return (as_array(first) if type(first) is tuple else _argument(first), *map(_argument, others))
 
 
-@functools.lru_cache(maxsize=1024, typed=True)
-def _asked_type(ufunc: np.ufunc, dtype: Any, *specimens: Any) -> np.dtype[Any]:
-    with np.errstate(all="ignore"):
-        results = ufunc(*(np.ones(1, x) if isinstance(x, np.dtype) else x for x in specimens), dtype=dtype)
-    return held_type(np.asarray(results).dtype)
-
-
-def result_type(ufunc: np.ufunc, *operands: Any, dtype: Any = None) -> np.dtype[Any]:
-    """Ask NumPy for the type of a ufunc's result. It raises what it would for such operands."""
-    return _asked_type(ufunc, dtype, *map(specimen, operands))
-
-
-def _typed(result: Any, dtype: np.dtype[Any]) -> Any:
-    return result.astype(dtype) if isinstance(result, Traced) and result.dtype != dtype else result
-
-
-def _apply_ufunc(ufunc: np.ufunc, *operands: Any, dtype: Any = None) -> Any:
-    """Compute in the type that NumPy chooses."""
-    name, wanted = ufunc.__name__, result_type(ufunc, *operands, dtype=dtype)
-    any_real = any(map(is_real, operands))
-    if not any_real and wanted.kind != "f":
-        if dtype is not None and wanted.kind != "b":
-            operands = tuple(x.astype(wanted) if hasattr(x, "dtype") else wanted.type(x) for x in operands)
-        return ON_INTEGERS.get(name, IMPLEMENTATIONS[name])(*operands)
-
-    real = wanted if wanted.kind == "f" else real_type(*operands)
-
-    def promoted(x: Any) -> Any:
-        # Whole numbers become real where they meet a real number.
-        ready = type(x) in (int, float) or dtype_of(x) == real or (any_real and real == REAL and not is_real(x))
-        return x if ready else Traced(real_cells(x))
-
-    with current_tracer().computing_in(real):
-        return _typed(IMPLEMENTATIONS[name](*map(promoted, operands)), wanted)
-
-
-def _arrays_in(x: Any) -> list[Any]:
-    return [leaf for leaf in leaves(x) if isinstance(leaf, Simulated | np.ndarray | np.generic)]
-
-
-def in_common_type(formula: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Call a formula, which computes in the floating type to which NumPy promotes the arrays that it is given."""
-    with current_tracer().computing_in(real_type(*_arrays_in((args, kwargs)))):
-        return formula(*args, **kwargs)
-
-
-def _harmless(x: Any) -> Any:
-    """Return plain numbers of an array's type and shape, which any function is likely to accept."""
-    if not isinstance(x, Simulated):
-        return np.asarray(x) if isinstance(x, Data) else x
-    values = np.broadcast_to(np.eye(*x.shape[-2:]) if x.ndim > 1 else 1, x.shape).astype(x.dtype)
-    return values.item() if getattr(x, "weak", False) else values[()]
-
-
-def _type_on_numpy(function: Any, args: Any, kwargs: dict[str, Any]) -> np.dtype[Any] | None:
-    """Try a function on plain numbers, and return its result's type if that is real. Its TypeError is raised."""
-    token = TRACER.set(None)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            result = function(*replaced(args, _harmless), **replaced(kwargs, _harmless))
-    except (ValueError, IndexError, ZeroDivisionError):
-        # That may be the fault of these numbers.
-        return None
-    finally:
-        TRACER.reset(token)
-    arrays = _arrays_in(result)
-    return dtype_of(arrays[0]) if len(arrays) == 1 and is_real(arrays[0]) else None
-
-
-def as_numpy_types_it(function: Any, formula: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Call the formula that stands in for a function, in the floating type of the function's own result."""
-    usual = all(dtype_of(x) == REAL for x in _arrays_in((args, kwargs)))
-    wanted = None if usual else _type_on_numpy(function, args, kwargs)
-    if wanted is None:
-        return in_common_type(formula, *args, **kwargs)
-
-    def widened(x: Any) -> Any:
-        return x.astype(wanted) if isinstance(x, Traced) and is_real(x) and x.dtype < wanted else x
-
-    with current_tracer().computing_in(wanted):
-        return _typed(formula(*replaced(args, widened), **replaced(kwargs, widened)), wanted)
-
-
 def _call_implementation(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     key = _key_of(function)
     if key not in IMPLEMENTATIONS:
@@ -240,10 +144,10 @@ def _call_implementation(function: Any, args: Any, kwargs: dict[str, Any]) -> An
     options = {name: _argument(value) for name, value in kwargs.items() if name != "out"}
     try:
         if isinstance(function, np.ufunc) and function.signature is None:
-            return _apply_ufunc(function, *args, **options)
+            return apply_ufunc(function, *args, **options)
         if key in ON_CELLS or function in (np.astype, np.where):
             return IMPLEMENTATIONS[key](*args, **options)
-        return as_numpy_types_it(function, IMPLEMENTATIONS[key], *args, **options)
+        return in_result_type(function, IMPLEMENTATIONS[key], *args, **options)
     except TypeError as error:
         if unknown := re.search(r"unexpected keyword argument '(\w+)'", str(error)):
             raise unsupported(f"{name_of(function)} with {unknown[1]}=") from None

@@ -22,7 +22,8 @@ from fixedwalk.chains.custom.numpy.arrays import (
     real_cells,
     shape_of,
 )
-from fixedwalk.chains.custom.numpy.dispatch import ON_INTEGERS, depends_on_run, result_type
+from fixedwalk.chains.custom.numpy.dispatch import depends_on_run
+from fixedwalk.chains.custom.numpy.promotion import ON_INTEGERS, result_type
 from fixedwalk.chains.custom.numpy.protocol import IMPLEMENTATIONS, implements
 from fixedwalk.chains.custom.numpy.tracer import current_tracer, unsupported
 from fixedwalk.programs.instructions import Op, Rounds

@@ -14,8 +14,9 @@ from fixedwalk.arithmetic.rounding import Rounding
 from fixedwalk.chains.custom.numpy import elementwise
 from fixedwalk.chains.custom.numpy.arrays import REAL, Data, Link, Traced, is_real, real_cells
 from fixedwalk.chains.custom.numpy.data import either_way
-from fixedwalk.chains.custom.numpy.dispatch import as_array, call, depends_on_run, in_common_type
+from fixedwalk.chains.custom.numpy.dispatch import as_array, call, depends_on_run
 from fixedwalk.chains.custom.numpy.indexing import stored_cells
+from fixedwalk.chains.custom.numpy.promotion import in_common_type
 from fixedwalk.chains.custom.numpy.protocol import HOOKS, Simulated, implements
 from fixedwalk.chains.custom.numpy.selections import ELEMENTWISE, Selected
 from fixedwalk.chains.custom.numpy.tracer import TRACER, current_tracer

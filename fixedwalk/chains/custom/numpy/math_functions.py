@@ -11,8 +11,9 @@ import numpy as np
 from scipy import special
 
 from fixedwalk.chains.custom.numpy.bytecode import errors_are_caught
-from fixedwalk.chains.custom.numpy.dispatch import as_array, in_common_type
+from fixedwalk.chains.custom.numpy.dispatch import as_array
 from fixedwalk.chains.custom.numpy.elementwise import function
+from fixedwalk.chains.custom.numpy.promotion import in_common_type
 from fixedwalk.chains.custom.numpy.protocol import Simulated
 from fixedwalk.chains.custom.numpy.python_numbers import as_python, counted
 from fixedwalk.chains.custom.numpy.stand_ins import BY_NAME

@@ -17,7 +17,7 @@ from fixedwalk.chains.custom.numpy.elementwise import cast
 from fixedwalk.chains.custom.numpy.protocol import HOOKS
 from fixedwalk.chains.custom.numpy.tracer import is_internal
 
-__all__ = ["as_numpy", "as_python", "counted"]
+__all__ = ["as_python", "counted"]
 
 _DIVISIONS = ("truediv", "floordiv", "mod")
 _ARITHMETIC = ("add", "sub", "mul", "pow", "lshift", "rshift", *_DIVISIONS)
@@ -50,11 +50,6 @@ def as_python(x: Any) -> Any:
     if x.dtype.kind != "b" and x.dtype.itemsize < 8:
         x = cast(x, REAL if is_real(x) else INTEGER)
     return _PythonNumber(x.cells, x.dtype, like=x)
-
-
-def as_numpy(x: Any) -> Any:
-    """Undo `as_python`."""
-    return x.moved(x.cells) if type(x) is _PythonNumber else x
 
 
 def counted(x: Any) -> Any:

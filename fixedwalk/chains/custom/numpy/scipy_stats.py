@@ -8,8 +8,9 @@ from typing import Any
 
 from fixedwalk.chains.custom.numpy.data import either_way
 from fixedwalk.chains.custom.numpy.densities import METHODS
-from fixedwalk.chains.custom.numpy.dispatch import as_array, depends_on_run, in_common_type
+from fixedwalk.chains.custom.numpy.dispatch import as_array, depends_on_run
 from fixedwalk.chains.custom.numpy.generator import SimulatedGenerator, affine, draw_shape, in_float64
+from fixedwalk.chains.custom.numpy.promotion import in_common_type
 from fixedwalk.chains.custom.numpy.stand_ins import BY_CLASS
 from fixedwalk.chains.custom.numpy.tracer import TRACER, refusal
 

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.special
 
 from fixedwalk.chains.custom.numpy.data import either_way
-from fixedwalk.chains.custom.numpy.dispatch import as_array, depends_on_run, in_common_type
+from fixedwalk.chains.custom.numpy.dispatch import as_array, depends_on_run
 from fixedwalk.chains.custom.numpy.elementwise import arithmetic, compare, exact_function, exactly, function, where
 from fixedwalk.chains.custom.numpy.formulas import (
     as_operand,
@@ -21,6 +21,7 @@ from fixedwalk.chains.custom.numpy.formulas import (
     only_where,
     stored_real,
 )
+from fixedwalk.chains.custom.numpy.promotion import in_common_type
 from fixedwalk.chains.custom.numpy.protocol import IMPLEMENTATIONS, implements
 from fixedwalk.chains.custom.numpy.stand_ins import BY_NAME
 from fixedwalk.chains.custom.numpy.tracer import unsupported

@@ -14,13 +14,14 @@ from typing import Any
 import numpy as np
 
 from fixedwalk.chains.custom.numpy.arrays import Data, as_data, assignable, replaced
-from fixedwalk.chains.custom.numpy.data import either_way, on_data
-from fixedwalk.chains.custom.numpy.dispatch import as_array, as_numpy_types_it, call, depends_on_run
+from fixedwalk.chains.custom.numpy.data import either_way
+from fixedwalk.chains.custom.numpy.dispatch import as_array, call, depends_on_run
 from fixedwalk.chains.custom.numpy.elementwise import cast
 from fixedwalk.chains.custom.numpy.formulas import limit
 from fixedwalk.chains.custom.numpy.generator import OTHER_NAMES, SimulatedGenerator
+from fixedwalk.chains.custom.numpy.promotion import in_result_type
 from fixedwalk.chains.custom.numpy.protocol import Simulated
-from fixedwalk.chains.custom.numpy.python_numbers import as_numpy, as_python
+from fixedwalk.chains.custom.numpy.python_numbers import as_python
 from fixedwalk.chains.custom.numpy.rearrangements import joined
 from fixedwalk.chains.custom.numpy.tracer import TRACER, refusal
 from fixedwalk.support.errors import InputError
@@ -96,14 +97,9 @@ class _Cast(type):
     original: Any
 
     def __call__(cls, *args: Any) -> Any:
-        if not depends_on_run(args):
-            if cls.original is float or len(args) != 1:
-                return cls.original(*args)
-            return on_data(np.array, lambda *given: as_numpy(cast(*given)), (args[0], cls.original), {})[()]
-        value = as_array(args[0])
-        if cls.original is float:
-            return as_python(cast(value.item(), float))
-        return as_numpy(cast(value, cls.original))
+        if cls.original is not float:
+            return _NumpyFunction(np.array)(*(args or [0]), cls.original)[()]
+        return as_python(cast(as_array(args[0]).item(), float)) if depends_on_run(args) else float(*args)
 
     def __instancecheck__(cls, instance: Any) -> bool:
         return isinstance(instance, cls.original)
@@ -182,7 +178,7 @@ class _Module(ModuleType):
 
 
 def _if_simulated(original: Callable[..., Any], formula: Callable[..., Any] | None) -> Callable[..., Any]:
-    simulate = formula and functools.partial(as_numpy_types_it, original, formula)
+    simulate = formula and functools.partial(in_result_type, original, formula)
     return functools.wraps(original)(functools.partial(either_way, original, simulate))
 
 
