@@ -15,6 +15,8 @@ from fixedwalk.arithmetic.formats import Format
 from fixedwalk.chains.blocks import Block, BlockShape
 from fixedwalk.chains.machine import Machine
 from fixedwalk.chains.precision import Precision
+from fixedwalk.samplers.base import Sampler
+from fixedwalk.support.results import frozen
 
 __all__ = [
     "LOST",
@@ -195,6 +197,14 @@ class Engine(Protocol):
     replay_advice: str
     #: If some row rounds nothing, the rows whose bits still do not depend on the carrier. Otherwise None.
     portable_rows: Collection[str] | None
+    #: The formats of the floating types that the code names, and that of the operands of its matrix products.
+    named_types: Mapping[str, Format | None] = frozen({})
+    matmul: Format | None = None
+
+    @property
+    def samplers(self) -> tuple[Sampler, Sampler]:
+        """The coarsest normal and uniform samplers that a step draws from."""
+        return self.machine.samplers
 
     def describe(self) -> dict[str, Any]:
         """Return ``walk`` and ``machine``: the settings as plain values, with every format settled."""

@@ -174,8 +174,10 @@ class Program:
         The source lines that have been traced, in order, each with the rows in which it handles real numbers.
     state_type, types
         The floating type whose place a machine's format takes, and the others in which the step computes.
-    has_matmul
-        Whether it has a product of matrices whose operands a machine may round.
+    draws
+        Each law that it draws from, with the named type of the draw or None.
+    has_matmul, widens_sums
+        Whether any of its sums has the `SumShape` of these.
     traced
         How many instructions have been traced so far.
     long_integers
@@ -190,7 +192,8 @@ class Program:
         self.lines: dict[Line, dict[str, None]] = {}
         self.state_type = "float64"
         self.types: dict[str, None] = {}
-        self.has_matmul = False
+        self.draws: dict[tuple[str, str | None], None] = {}
+        self.has_matmul = self.widens_sums = False
         self.rounded_data = RoundedData()
         self.traced = 0
         self.long_integers = False
@@ -232,8 +235,12 @@ class Program:
                 rows[instruction.named_type or instruction.row] = None
             if instruction.named_type is not None:
                 self.types[instruction.named_type] = None
-            self.has_matmul |= instruction.op == Op.SUM and instruction.detail.matmul
-            if instruction.op == Op.NOTE:
+            if instruction.op == Op.SUM:
+                self.has_matmul |= instruction.detail.matmul
+                self.widens_sums |= instruction.detail.widened and instruction.named_type is None
+            elif instruction.op == Op.DRAW:
+                self.draws[instruction.detail[0], instruction.named_type] = None
+            elif instruction.op == Op.NOTE:
                 self.labels[instruction.detail[1]] = None
             elif instruction.op == Op.RECORD:
                 self.labels[instruction.detail] = None

@@ -24,7 +24,9 @@ def _sentence(result: BiasByFormat) -> str:
     for verdict in ("enough", "harmful", "undecided"):
         if names := [name for name, found in result.formats.items() if found.verdict == verdict]:
             clauses.append(f"{listed(names)} {'is' if len(names) == 1 else 'are'} {verdict}")
-    return f"For this chain's estimates, {'; '.join(clauses)} (measured {result.run_words})."
+    replaced = {found.machine.get("replaced_type") for found in result.formats.values()} - {None, "float32"}
+    place = f" with each format in place of the state's {replaced.pop()}" if replaced else ""
+    return f"For this chain's estimates{place}, {'; '.join(clauses)} (measured {result.run_words})."
 
 
 def format_table(formats: Mapping[str, Bias]) -> PageTable:

@@ -88,11 +88,16 @@ def _format_words(machine: Mapping[str, Any]) -> list[str]:
     own_name = given.get("format") or machine["format"] or f"{machine['bits']} fraction bits"
     words = [_beside(own_name, usual)]
 
+    if "replaced_type" in machine:
+        words[0] += f" in place of {machine['replaced_type']}"
+
     row_names = {**machine["rows"], **given.get("rows", {})}
     for row, settled in machine["formats"].items():
         # A row that was given a count of bits has only its settled name.
         name = row_names[row] if isinstance(row_names.get(row), str) else None
-        if settled != usual or row in row_names:
+        if settled == row:
+            words.append(f"the code's own {row}")
+        elif settled != usual or row in row_names:
             words.append(f"{row_label(row)} in {_beside(name, settled)}")
     if machine["membership"] != "exact":
         words.append(f"membership in {_beside(given.get('membership'), machine['membership'])}")
@@ -121,11 +126,12 @@ def _mode_words(machine: Mapping[str, Any]) -> list[str]:
 def machine_facts(machine: Mapping[str, Any]) -> list[Fact]:
     """Describe a machine from its settled settings."""
     fused = ", fused products" if machine.get("fused") else ""
+    matmul = f", matrix operands in {machine['matmul']}" if machine.get("matmul", "exact") != "exact" else ""
     accumulator = _beside(machine.get("given_names", {}).get("accumulator"), machine["accumulator"])
     return [
         ("format", ", ".join(_format_words(machine))),
         ("rounding", ", ".join(_mode_words(machine))),
-        ("sums", f"{machine['summation']}{fused}, accumulator {accumulator}"),
+        ("sums", f"{machine['summation']}{fused}, accumulator {accumulator}{matmul}"),
         ("samplers", f"normal {machine['normal']}, uniform {machine['uniform']}"),
     ]
 

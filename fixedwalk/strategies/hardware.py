@@ -29,6 +29,7 @@ def samplers(law: str = "normal", *, max_bits: int = 24) -> st.SearchStrategy[Sa
     if check_choice("law", law, LAWS) == "normal":
         parameters = {
             "inverse-cdf": bits,
+            "jax": bits,
             "box-muller": bits.map(lambda b: max(b, 2)),
             "rounded": bits,
             "sum": st.integers(1, 16),

@@ -169,8 +169,8 @@ def test_the_operands_of_matrix_products(product, matmul, dtype):
 @pytest.mark.parametrize(
     ("platform", "capability", "matmul", "flushes"),
     [
-        ("cpu", "", None, True),
-        ("gpu", "7.5", None, False),
+        ("cpu", "", "exact", True),
+        ("gpu", "7.5", "exact", False),
         ("gpu", "12.0", "tf32", False),
         ("tpu", "", "bfloat16", True),
     ],
@@ -178,9 +178,10 @@ def test_the_operands_of_matrix_products(product, matmul, dtype):
 def test_the_defaults_follow_the_device(platform, capability, matmul, flushes, monkeypatch):
     device = types.SimpleNamespace(platform=platform, compute_capability=capability)
     monkeypatch.setattr(jax, "devices", lambda _: [device])
-    assert (device_conventions().matmul, device_conventions().flushes) == (matmul, flushes)
+    assert (device_conventions().matmul_formats[0], device_conventions().flushes) == (matmul, flushes)
     found = simulated(lambda x: MATRIX @ x, DATA.astype(np.float32), FLOAT32)
-    np.testing.assert_allclose(found, product_of_rounded({None: F32, "tf32": F16, "bfloat16": BF16}[matmul]), atol=3e-6)
+    dtype = {"exact": F32, "tf32": F16, "bfloat16": BF16}[matmul]
+    np.testing.assert_allclose(found, product_of_rounded(dtype), atol=3e-6)
 
 
 def limits(x):

@@ -18,6 +18,7 @@ from fixedwalk.chains.machine import Machine
 from fixedwalk.chains.precision import GUARD_BITS, Precision
 from fixedwalk.programs.instructions import ELSEWHERE, STATE, Line
 from fixedwalk.programs.target import CONSTANTS_OF, UPCAST, NamedType, at_least_float32
+from fixedwalk.samplers.base import Sampler
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
 
@@ -161,6 +162,20 @@ class Binding:
         own = row in self.rules.named or row in program.regions or row in program.types
         return self._rules_of(row if own else program.homes.get(row, row)).result.format
 
+    def coarsest_sampler(self, law: str) -> Sampler:
+        """Return the sampler with the fewest bits among those that the step draws a law from, in any of its types."""
+        types = [self.rules.types.get(name or "") for own, name in list(self.survey.program.draws) if own == law]
+        usual = self.samplers[law]
+        drawn = [usual if named is None else named.samplers.get(law, usual) for named in types]
+        return min(drawn, key=lambda sampler: getattr(sampler, "bits", None) or 0, default=usual)
+
+    @property
+    def replaced_type(self) -> str | None:
+        """The state's own floating type, if the machine has another format and that type is the narrow one."""
+        own = parse_format(self.survey.program.state_type)
+        narrow = own.precision < max(self.machine.width, 24) and own.precision < 53
+        return own.name if narrow and own != self._format and not self.rules.whole_state else None
+
     def step_exponent(self, row: str, size: float = 0.0) -> int:
         """Return log₂ of a row's grid step at its usual size, or at `size` if that is larger.
 
@@ -227,13 +242,19 @@ class Binding:
         """Return the chain's and the machine's settings, with every format settled, as plain values."""
         formats = {name: str(self.format_of(name) or "exact") for name in self.row_names}
         rules = {row: self._rules_of(row).result for row in self.row_names}
-        varied = self.machine.accumulator is None and len(set(formats.values())) > 1
+        own_formats = {format for row, format in formats.items() if row not in self._types}
+        varied = self.machine.accumulator is None and len(own_formats) > 1
         accumulator = "as each row" if varied else str(self._rules_of(ELSEWHERE).accumulator.format or "exact")
+        widened = at_least_float32(self._format)
+        if self.survey.program.widens_sums and self.machine.accumulator is None and not varied and widened:
+            accumulator = str(widened)
         settled = {"accumulator": accumulator, "formats": formats, **self.machine.describe_rules(rules)}
         settled["summation"] = self.machine.summation or self.survey.conventions.summation
-        settled |= {law: str(sampler) for law, sampler in self.samplers.items()}
+        settled |= {law: str(self.coarsest_sampler(law)) for law in self.samplers}
         if any(rule.flush for rule in rules.values()):
             settled["subnormals"] = "flush"
         if self.rules.matmul is not None:
             settled["matmul"] = str(self.rules.matmul.format)
+        if self.replaced_type is not None:
+            settled["replaced_type"] = self.replaced_type
         return {"walk": self.chain.describe(), "machine": {**self.machine.describe(), **settled}}

@@ -31,14 +31,14 @@ class Conventions:
     flushes
         Whether the formats with float32's range have no subnormals. Narrower ranges are computed in float32, and keep
         theirs.
-    matmul
-        The format to which the device rounds the operands of float32 products of matrices, if any.
+    matmul_formats
+        Those to which the library's devices round the operands of float32 products of matrices, the one in use first.
     """
 
     summation: str = "sequential"
     jax_samplers: bool = False
     flushes: bool = False
-    matmul: str | None = None
+    matmul_formats: tuple[str, ...] = ()
 
     def samplers(self, machine: Machine, format: Format | None) -> dict[str, Sampler]:
         """Return the samplers that draw in a format, or at the machine's own width for None."""
@@ -61,7 +61,7 @@ class Conventions:
         """Return the rule of the operands of matrix products, if they are rounded."""
         format = machine.matmul
         if format is None and isinstance(machine.format, FloatFormat) and machine.width <= _FLOAT32.precision:
-            format = self.matmul
+            format = next(iter(self.matmul_formats), None)
         if format in (None, "exact"):
             return None
         return self.rule(machine, dataclasses.replace(make_rounding(format), lenient=True))

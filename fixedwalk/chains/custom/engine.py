@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -23,6 +24,7 @@ from fixedwalk.chains.machine import Machine
 from fixedwalk.chains.precision import GUARD_BITS, for_this_thread
 from fixedwalk.chains.sides import Side
 from fixedwalk.programs.instructions import ELSEWHERE, STATE
+from fixedwalk.samplers.base import Sampler
 from fixedwalk.samplers.ideal import ideal_twin
 from fixedwalk.samplers.live import BlackBox
 
@@ -39,6 +41,8 @@ class ChainEngine(Engine):
     def __init__(self, chain: Chain, survey: Survey, machine: Machine, ideal: IdealRun | None) -> None:
         self.binding = binding = Binding(chain, survey, machine)
         self.machine = machine
+        self.named_types = {name: binding.format_of(name) for name in list(survey.program.types)}
+        self.matmul = binding.rules.matmul.format if binding.rules.matmul and survey.program.has_matmul else None
         self.dimension = self.drawn_size = chain.dimension
         self.precision = binding.precision(ideal.reference_bits if ideal else 0)
         self._units = ideal.units if ideal else {}
@@ -55,6 +59,10 @@ class ChainEngine(Engine):
     def formats(self) -> dict[str, Format | None]:  # type: ignore[override]
         return {row: self.binding.format_of(row) for row in self.binding.row_names}
 
+    @property
+    def samplers(self) -> tuple[Sampler, Sampler]:
+        return self.binding.coarsest_sampler("normal"), self.binding.coarsest_sampler("uniform")
+
     def describe(self) -> dict[str, Any]:
         return self.binding.describe()
 
@@ -69,13 +77,17 @@ class ChainEngine(Engine):
     def runner(self, seed: int) -> ChainRunner:
         return ChainRunner.implemented(self.binding, self.precision.carrier, seed)
 
-    def ideal_side(self, reference: Carrier) -> Side:
-        """Return the ideal chain alone. It takes the twins of the machine's draws, but none from a live generator."""
-        binding = self.binding
+    def ideal_side(self, reference: Carrier, data_seed: int | None = None) -> Side:
+        """Return the ideal chain alone. It takes the twins of the machine's draws, but none from a live generator.
+
+        With a `data_seed`, its data are one guess at what they were before they were rounded.
+        """
+        binding, program = self.binding, self.binding.survey.program
+        moved = None if data_seed is None else functools.partial(program.rounded_data.moved, seed=data_seed)
         samplers = {law: ideal_twin(sampler) for law, sampler in binding.samplers.items()}
 
         def runner(seed: int) -> ChainRunner:
-            stepper = Stepper(binding.survey.program, for_this_thread(reference), samplers)
+            stepper = Stepper(program, for_this_thread(reference), samplers, moved_data=moved)
             return ChainRunner(stepper, binding.chain.point, seed)
 
         return Side(

@@ -44,7 +44,7 @@ def compare_operations(narrow: ChainEngine, wide: ChainEngine, seed: int, states
             Operation(
                 kind=_kind(instruction),
                 line=instruction.line,
-                row=instruction.row,
+                row=instruction.named_type or instruction.row,
                 operands=[approximate(theirs.records[event][:, 0, both]) for event in operands],
                 right=approximate(theirs.records[result][:, 0, both]),
                 found=approximate(ours.records[result][:, 0, both]),

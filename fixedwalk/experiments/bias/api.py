@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any, overload
 
+from fixedwalk.arithmetic.formats import NAMED_FORMATS
 from fixedwalk.arithmetic.wide.numbers import own_settings
 from fixedwalk.chains.blocks import Job
 from fixedwalk.chains.machine import Machine, check_machine
@@ -27,9 +28,29 @@ def open_study(walk: Any, template: Machine, job: Job, *, persistent: bool = Fal
 
 
 def judge_formats(study: Study, template: Machine) -> dict[str, Bias]:
-    """Judge the template in each named format."""
-    machines = {name: dataclasses.replace(template, bits=None, format=name) for name in JUDGED_FORMATS}
+    """Judge the template in each named format, and in float32 with the matrix products of other devices."""
+    others = study.kind.matmul_formats[1:] if template.matmul is None else ()
+    machines: dict[str, Machine] = {}
+    for name in JUDGED_FORMATS:
+        machine = dataclasses.replace(template, bits=None, format=name)
+        if name == "float32":
+            machines |= {f"float32 with {x} products": dataclasses.replace(machine, matmul=x) for x in others[::-1]}
+        machines[name] = machine
     return {name: bias_of(study, study.judge(machine)) for name, machine in machines.items()}
+
+
+def _with_other_products(study: Study, machine: Machine, found: Bias) -> Bias:
+    """Add to a verdict on float32 what it would be with TF32 products, or without them, if that is another."""
+    own = next(iter(study.kind.matmul_formats), None)
+    if machine.matmul is not None or machine.format != NAMED_FORMATS["float32"]:
+        return found
+    if own == "exact" and found.verdict == "enough":
+        other = study.judge(dataclasses.replace(machine, matmul="tf32")).verdict
+        return found if other == "enough" else dataclasses.replace(found, with_tf32=other)
+    if own == "tf32" and found.verdict != "enough":
+        other = study.judge(dataclasses.replace(machine, matmul="exact")).verdict
+        return dataclasses.replace(found, without_tf32=other) if other == "enough" else found
+    return found
 
 
 @own_settings
@@ -125,4 +146,4 @@ def bias(
     if machine is None:
         return bias_by_format(walk, Machine(), job, **options)
     study = open_study(walk, check_machine(machine), job, persistent=True, **options)
-    return bias_of(study, study.judge(machine))
+    return _with_other_products(study, machine, bias_of(study, study.judge(machine)))

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fixedwalk.chains.engine import Engine
 from fixedwalk.chains.machine import Machine
 from fixedwalk.experiments.bias.intervals import Floats
 from fixedwalk.samplers.uniform import Grid
@@ -24,9 +25,9 @@ _LEAST_FACTOR, _MOST_FACTOR = 2**3, 2**13
 _FARTHEST = 30.0
 
 
-def provoking(machine: Machine, steps: int) -> tuple[Machine, int] | None:
+def provoking(engine: Engine, steps: int) -> tuple[Machine, int] | None:
     """Return the machine with a uniform that is 0 about twice in a run, and how many times as often that is."""
-    uniform = machine.samplers[1]
+    machine, uniform = engine.machine, engine.samplers[1]
     if not isinstance(uniform, Grid):
         return None
     bits = max(round(math.log2(steps)) - 1, 2)

@@ -104,6 +104,9 @@ class Bias(Asked):
         The pairs of runs that were taken, and for an undecided verdict, an estimate of how many more would settle it.
     interval_confidence
         That of each interval. Each doubling of the pairs takes half of the error rate that is left.
+    with_tf32
+        For float32 on a device that does not round a JAX step's matrix products, the verdict if it did so to TF32.
+        On one that does, `without_tf32` is the verdict if it did not. Each is None where it would be the same.
     laws, laws_of
         Some values of the worst quantity's coordinate or function, by side, and its name.
     """
@@ -126,6 +129,8 @@ class Bias(Asked):
     overflows: int = 0
     laws_of: str | None = None
     reference: str | None = None
+    with_tf32: str | None = None
+    without_tf32: str | None = None
     machine: Mapping[str, Any]
     quantities: Mapping[str, Quantity] = field(default_factory=dict)
     functions: tuple[str, ...] = ()
@@ -134,7 +139,14 @@ class Bias(Asked):
     @property
     def sentence(self) -> str:
         """The verdict, its reason, and the run that it is about."""
-        return f"{self.name} is {self.verdict}: {self.reason} ({self.run_words})."
+        replaced = self.machine.get("replaced_type")
+        name = f"{self.name}, in place of the state's {replaced}," if replaced else self.name
+        sentence = f"{name} is {self.verdict}: {self.reason} ({self.run_words})."
+        if self.with_tf32:
+            return f"{sentence} With the TF32 matrix products of recent NVIDIA GPUs, it is {self.with_tf32}."
+        if self.without_tf32:
+            return f"{sentence} Without this device's TF32 matrix products, it is {self.without_tf32}."
+        return sentence
 
     def to_record(self) -> dict[str, Any]:
         own = {name: self.quantities[name] for name in self.functions}

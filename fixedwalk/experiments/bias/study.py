@@ -51,6 +51,8 @@ _SLOW = 32
 _MORE_EFFORT = 4
 #: A persistent study goes up to so many times beyond the default effort.
 _PERSISTENCE = 8
+#: So many guesses are made at what rounded data were before, and each is first tried on so many pairs.
+_DATA_GUESSES, _PAIRS_FOR_GUESS = 4, 4
 
 
 class _Batch(NamedTuple):
@@ -118,6 +120,7 @@ class Study:
         self._spent: list[float] = []
         self._seed = job.seed
         self._ideal: dict[tuple[int, int, int], Runs] = {}
+        self._data_seed: int | None = None
         pilot_job = dataclasses.replace(self.job_for("pilot"), seed=_PILOT_SEED)
         self.pilot = run_pilot(kind, kind.engine(template), pilot_job, question)
         self.kind, self.length = self.pilot.kind, self.pilot.length
@@ -145,7 +148,7 @@ class Study:
     def ideal_side(self, machine: Machine) -> Side:
         """Return the fastest ideal side that is well finer than a machine, and that the pilot did not fault."""
         samplers = dataclasses.replace(machine, normal=self._template.normal, uniform=self._template.uniform)
-        sides = self.kind.ideal_sides(samplers, self.job.reference)
+        sides = self.kind.ideal_sides(samplers, self.job.reference, self._data_seed)
         return next((side for side in sides if side.carrier.bits >= self.pilot.least_bits), sides[-1])
 
     def _pair_cost(self, machine: Machine) -> float:
@@ -208,9 +211,9 @@ class Study:
             self._ideal[key] = self._runs(side, batch, count)
         return self._ideal[key]
 
-    def _provoked(self, machine: Machine, quantities: Quantities, ideal: Runs) -> Provoked | None:
+    def _provoked(self, engine: Engine, quantities: Quantities, ideal: Runs) -> Provoked | None:
         """Take some of the first pairs again, with rare draws made common."""
-        if (found := provoking(machine, self.length.total)) is None:
+        if (found := provoking(engine, self.length.total)) is None:
             return None
         coarser, factor = found
         count = min(max(len(ideal) // 4, _FEWEST_FIRST), len(ideal))
@@ -229,7 +232,38 @@ class Study:
         return self.kind.stuck(engine, activity, (len(runs), self.length.total), trial=False)
 
     def judge(self, machine: Machine, *, effort_share: float = 1.0, error_share: float = 1.0) -> Judgement:
-        """Double the pairs until there is a verdict, with shares of the question's effort and of its error rate."""
+        """Give a verdict, with shares of the question's effort and of its error rate.
+
+        If some data came rounded, a machine is enough only if it is so for each guess at what they were before.
+        """
+        found = self._judge(machine, effort_share, error_share)
+        if found.comparison is None or found.verdict != "enough" or not self.kind.rounded_types:
+            return found
+        bias = found.comparison.bias
+        spare = bias.limit - (bias.sizes + bias.margins).max()
+        for seed in range(_DATA_GUESSES):
+            guess = copy.copy(self)
+            guess._data_seed, guess._ideal = seed, {}
+            # Twice the distance of a few pairs stands for the most that the guess can change an estimate.
+            if 2 * guess._distance(machine, found.comparison) <= spare:
+                continue
+            if guess._judge(machine, effort_share, error_share).verdict != "enough":
+                doubt = (
+                    f"the data had been rounded to {' and '.join(self.kind.rounded_types)} before the step was traced, "
+                    "by enough to matter; pass float64 data, as NumPy arrays"
+                )
+                return dataclasses.replace(found, doubt=doubt)
+        return found
+
+    def _distance(self, machine: Machine, other: Comparison) -> float:
+        """Return how far the first ideal runs are from another study's, on average, in the farthest quantity."""
+        ours = self._runs(self.ideal_side(machine), 0, _PAIRS_FOR_GUESS).averages
+        judged = other.quantities.judged
+        with np.errstate(all="ignore"):
+            return float(np.abs(judged(ours) - judged(other.ideal.averages[: len(ours)])).mean(axis=0).max())
+
+    def _judge(self, machine: Machine, effort_share: float, error_share: float) -> Judgement:
+        """Double the pairs until there is a verdict."""
         engine, quantities = self.kind.engine(machine), self.pilot.quantities
         if quantities is None:
             return Judgement(engine, doubt=self.pilot.doubt)
@@ -251,7 +285,7 @@ class Study:
             except RUN_FAILURES as error:
                 return Judgement(engine, failure=_failure_words(error))
             if look == 0:
-                provoked = self._provoked(machine, quantities, theirs[0])
+                provoked = self._provoked(engine, quantities, theirs[0])
 
             error_rate /= 1 if question.pairs else 2
             limits = Limits(self.length.steps, question.tolerance, error_rate)

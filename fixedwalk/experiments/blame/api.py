@@ -33,7 +33,7 @@ class Blame(Asked):
         ``mended``; ``enough``, if there was nothing to mend; or ``unmended``, with the reason.
     parts, causes
         The parts that had to be widened, and a `Cause` for each. A part is a source line such as ``model.py:14``,
-        a row, ``state``, ``normal``, ``uniform``, ``accumulator``, ``summation`` or ``membership``.
+        a row, ``state``, ``normal``, ``uniform``, ``accumulator``, ``summation``, ``matmul`` or ``membership``.
     machine, settings
         The machine that widens just those, and the arguments that make it. It is the given one if that is enough,
         and None if none was found.
@@ -193,7 +193,7 @@ def blame(
     fields: dict[str, Any]
     if given.verdict == "enough":
         fields = {"status": "enough", "machine": machine, "settings": _settings(machine)}
-    elif doubt := study.pilot.doubt:
+    elif doubt := study.pilot.doubt or given.doubt:
         fields = {"status": "unmended", "reason": f"no width can be shown to help, because {doubt}"}
     else:
         fields = _mend(study, machine, given)

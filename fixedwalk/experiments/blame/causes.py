@@ -21,6 +21,7 @@ from fixedwalk.experiments.blame.signs import Sign
 from fixedwalk.programs.target import CONSTANTS_OF
 from fixedwalk.samplers.base import Sampler
 from fixedwalk.samplers.live import BlackBox
+from fixedwalk.samplers.normal import JaxNormal
 from fixedwalk.samplers.uniform import Grid, Midpoints
 
 __all__ = ["Cause", "Diagnosis"]
@@ -94,6 +95,8 @@ class Diagnosis:
             return [self._sampler_sign(getattr(narrow, part.name), narrow, error)]
         if part.kind == "membership":
             return [Sign("rounding", f"the test of membership in {narrow.membership} misplaces the boundary")]
+        if part.kind == "matmul":
+            return [Sign("rounding", f"the operands of matrix products are rounded to {narrow.matmul}")]
         operations = self._errors.operations(part)
         if part.row is None:
             return [signs.worst_sum(operations, narrow.accumulator)]
@@ -180,4 +183,6 @@ class Diagnosis:
             return Sign(
                 "zero", f"a uniform is 0 too often: with {sampler.width} bits, once in {2**sampler.width:,} draws"
             )
+        if isinstance(sampler, JaxNormal):
+            return Sign("sampler", f"JAX's normal has only {2**sampler.width:,} values here, and their mean is below 0")
         return Sign("sampler", f"{sampler} has too few bits, which show most in its tails")

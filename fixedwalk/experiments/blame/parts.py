@@ -31,7 +31,7 @@ class Part:
     Attributes
     ----------
     kind
-        ``line``, ``row``, ``state``, ``sampler``, ``accumulator``, ``summation`` or ``membership``.
+        ``line``, ``row``, ``state``, ``sampler``, ``accumulator``, ``summation``, ``matmul`` or ``membership``.
     row, spec
         Its name in ``Machine.rows``, if it has one, and the format that the machine gives it.
     """
@@ -75,7 +75,7 @@ def _wider(spec: Any, width: Width) -> Any:
 
 def has_width(sampler: Sampler) -> bool:
     """Tell whether a sampler is a sound method, which more bits bring as near to the ideal law as one likes."""
-    return getattr(sampler, "label", None) in ("inverse-cdf", "box-muller", "grid", "midpoints", "rounded")
+    return getattr(sampler, "label", None) in ("inverse-cdf", "jax", "box-muller", "grid", "midpoints", "rounded")
 
 
 def _wider_sampler(sampler: Sampler, width: Width) -> Sampler:
@@ -104,25 +104,30 @@ class Parts:
     def __init__(self, kind: Kind, machine: Machine) -> None:
         self.machine = machine
         self._usual = machine.bits if machine.format is None else machine.format
+        self._engine = engine = kind.engine(machine)
+        #: The formats of the rows that do not follow the machine's: the types that the code names, and its own rows.
+        self._own = {**{name: format or "exact" for name, format in engine.named_types.items()}, **machine.rows}
         self._lines = self._line_parts(kind)
         self.all = [
             *self._lines,
-            *self._row_parts(kind),
+            *self._row_parts(),
             *(Part(law, "sampler") for law in LAWS if getattr(machine, law).name != "exact"),
         ]
         if machine.accumulator != "exact":
             self.all.append(ACCUMULATOR)
+        if engine.matmul is not None:
+            self.all.append(Part("matmul", "matmul"))
         if machine.membership != "exact":
             self.all.append(Part("membership", "membership"))
 
-        given = [self._usual, *machine.rows.values(), machine.accumulator or "exact"]
+        given = [self._usual, *self._own.values(), machine.accumulator or "exact", engine.matmul or "exact"]
         self._narrowest = min(given, key=_bits)
         self._widest = max((spec for spec in given if spec != "exact"), key=_bits, default="exact")
         self.widths = self._widths()
 
     def _spec(self, *rows: str) -> Any:
         """Return the format of the first of some rows that has one of its own, or else the machine's."""
-        return next((self.machine.rows[row] for row in rows if row in self.machine.rows), self._usual)
+        return next((self._own[row] for row in rows if row in self._own), self._usual)
 
     def _line_parts(self, kind: Kind) -> list[Part]:
         parts = {}
@@ -131,9 +136,9 @@ class Parts:
             parts[str(line)] = Part(str(line), "line", str(line), spec, line)
         return [part for part in parts.values() if part.spec != "exact"]
 
-    def _row_parts(self, kind: Kind) -> list[Part]:
+    def _row_parts(self) -> list[Part]:
         lines = {part.row for part in self._lines}
-        formats = kind.engine(self.machine).formats
+        formats = self._engine.formats
         return [
             Part("state", "state", row, self._spec(row)) if row == STATE else Part(row, "row", row, self._spec(row))
             for row, format in formats.items()
@@ -158,19 +163,21 @@ class Parts:
             if part.row is not None and (wider := _wider(part.spec, width)) != part.spec:
                 rows[part.row] = wider
             elif part.kind == "sampler":
-                changes[part.name] = _wider_sampler(machine.samplers[LAWS.index(part.name)], width)
+                changes[part.name] = _wider_sampler(self._engine.samplers[LAWS.index(part.name)], width)
             elif part.row is None:
-                mended = {"accumulator": self._accumulator(width), "summation": "pairwise", "membership": "exact"}
-                changes[part.kind] = mended[part.kind]
+                mended = {"accumulator": self._accumulator(width), "summation": "pairwise"}
+                changes[part.kind] = mended.get(part.kind, "exact")
         return machine.with_formats(rows=rows, **changes)
 
     def all_wide(self, width: Width, rows: Mapping[str, Any] | None = None) -> Machine:
         """Return a machine in which nothing is narrow, unless it is among the given rows."""
-        samplers: dict[str, Any] = {x.law: _wider_sampler(x, width) for x in self.machine.samplers}
+        samplers: dict[str, Any] = {x.law: _wider_sampler(x, width) for x in self._engine.samplers}
         size: dict[str, Any] = (
             {"bits": width, "format": None} if isinstance(width, int) else {"bits": None, "format": width}
         )
-        return self.machine.with_formats(**size, rows=rows or {}, accumulator=None, membership="exact", **samplers)
+        rows = {**dict.fromkeys(self._engine.named_types, width), **(rows or {})}
+        exact = {"accumulator": None, "membership": "exact", "matmul": self._engine.matmul and "exact"}
+        return self.machine.with_formats(**size, rows=rows, **exact, **samplers)
 
     def alone(self, part: Part, width: Width, *, with_lines: bool = False) -> Machine:
         """Return a machine in which only this part is as narrow as it was.
@@ -181,7 +188,8 @@ class Parts:
         if part.row is not None:
             spared: Sequence[Part] = () if part.kind == "line" or with_lines else self._lines
             return self.all_wide(width, {**{line.name: width for line in spared}, part.row: part.spec})
-        narrow: dict[str, Any] = {"membership": machine.membership, **dict(zip(LAWS, machine.samplers, strict=True))}
+        narrow: dict[str, Any] = {"membership": machine.membership, "matmul": self._engine.matmul}
+        narrow.update(zip(LAWS, self._engine.samplers, strict=True))
         narrowest = FixedFormat(32, self._narrowest) if isinstance(self._narrowest, int) else self._narrowest
         narrow["accumulator"] = machine.accumulator or narrowest
         setting = "accumulator" if part is SUMMATION else part.name

@@ -42,7 +42,7 @@ class BallKind(Kind):
     def engine(self, machine: Machine) -> BallEngine:
         return BallEngine(self.walk, machine)
 
-    def ideal_sides(self, machine: Machine | None, reference: str) -> list[Side]:
+    def ideal_sides(self, machine: Machine | None, reference: str, data_seed: int | None = None) -> list[Side]:
         if reference != "auto":
             raise InputError(
                 f"reference={shown(reference)} is for a Chain; the ball walk's averages need none, so leave it out."

@@ -86,6 +86,10 @@ class Kind(ABC):
     rate_halves: bool
     #: The variables in a draw, if the user named them.
     names: Variables | None = None
+    #: The narrow types to which some of its data had been rounded before they were traced.
+    rounded_types: tuple[str, ...] = ()
+    #: The formats to which devices round the operands of its float32 matrix products, with its own device's first.
+    matmul_formats: tuple[str, ...] = ()
 
     def coordinate_name(self, index: int) -> str:
         """Return what messages call an entry of the flattened state."""
@@ -96,8 +100,11 @@ class Kind(ABC):
         """Bind the chain to a machine."""
 
     @abstractmethod
-    def ideal_sides(self, machine: Machine | None, reference: str) -> list[Side]:
-        """Return the ideal chain on a machine's draws, in each arithmetic that is well finer than it, fastest first."""
+    def ideal_sides(self, machine: Machine | None, reference: str, data_seed: int | None = None) -> list[Side]:
+        """Return the ideal chain on a machine's draws, in each arithmetic that is well finer than it, fastest first.
+
+        With a `data_seed`, data of the `rounded_types` are moved at random by up to half a grid step.
+        """
 
     @abstractmethod
     def state_units(self) -> Units:

@@ -46,10 +46,12 @@ class CustomKind(Kind):
     rate_halves = False
 
     def __init__(self, chain: Chain) -> None:
+        self._survey = survey = survey_of(chain)
         self.walk = chain
         self.lam = chain.lam or 1.0
         self.names = chain.names
-        self._survey = survey_of(chain)
+        self.rounded_types = tuple(survey.program.rounded_data.types)
+        self.matmul_formats = survey.conventions.matmul_formats if survey.program.has_matmul else ()
         self._horizon = Horizon(steps=1, work=0, scaled=False)
         self._runs: dict[tuple[int, bool], IdealRun] = {}
 
@@ -82,9 +84,9 @@ class CustomKind(Kind):
     def engine(self, machine: Machine) -> ChainEngine:
         return ChainEngine(self.walk, self._survey, machine, self._ideal if self._scaled else None)
 
-    def ideal_sides(self, machine: Machine | None, reference: str) -> list[Side]:
+    def ideal_sides(self, machine: Machine | None, reference: str, data_seed: int | None = None) -> list[Side]:
         engine = self.engine(machine or Machine(format="float16"))
-        return [engine.ideal_side(carrier) for carrier in engine.precision.references(reference)]
+        return [engine.ideal_side(carrier, data_seed) for carrier in engine.precision.references(reference)]
 
     def state_units(self) -> Units:
         whole = self._survey.dtype.kind != "f"

@@ -44,10 +44,11 @@ def device_conventions() -> Conventions:
     chosen = jax.config.jax_default_device
     device = jax.devices(chosen)[0] if chosen is None or isinstance(chosen, str) else chosen
     generation = str(getattr(device, "compute_capability", "")).partition(".")[0]
-    matmul = None
+    matmul = "exact"
     if device.platform == "tpu":
         matmul = "bfloat16"
     elif device.platform == "gpu" and generation.isdecimal() and int(generation) >= _FIRST_WITH_TF32:
         matmul = "tf32"
+    formats = tuple(dict.fromkeys([matmul, "exact", "tf32", "bfloat16"]))
     # XLA adds in blocks and in trees, which err as a pairwise sum does.
-    return Conventions("pairwise", jax_samplers=True, flushes=device.platform != "gpu", matmul=matmul)
+    return Conventions("pairwise", jax_samplers=True, flushes=device.platform != "gpu", matmul_formats=formats)
