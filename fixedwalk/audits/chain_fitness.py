@@ -10,7 +10,7 @@ from fixedwalk.audits.findings import Floats
 from fixedwalk.audits.reading import Reading
 from fixedwalk.audits.result import Audit, ChainFitness
 from fixedwalk.audits.settings import MAX_SAMPLES, Settings
-from fixedwalk.audits.sources.base import Source, Stream
+from fixedwalk.audits.sources.base import Stream, ValueSource
 from fixedwalk.audits.sources.opening import open_source
 from fixedwalk.chains.machine import Machine
 from fixedwalk.experiments.bias.api import bias
@@ -23,7 +23,7 @@ __all__ = ["judge_for_chain", "live_feed"]
 class LiveFeed:
     """Hands a chain the next values of a source, read as the audit read them."""
 
-    def __init__(self, source: Source, reading: Reading) -> None:
+    def __init__(self, source: ValueSource, reading: Reading) -> None:
         self.__name__ = source.name
         self._stream = Stream(source, None)
         self._reading = reading

@@ -8,20 +8,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from fixedwalk.audits.findings import Floats
-from fixedwalk.audits.lattices import Lattice
-from fixedwalk.audits.laws.standard import NORMAL, Law
+from fixedwalk.audits.grid_nulls import GridNull
+from fixedwalk.audits.laws.standard import NORMAL, UNIFORM, Law
 from fixedwalk.audits.nulls import Null
 from fixedwalk.distances.confidence import clopper_pearson_upper, dkw_margin
 from fixedwalk.distances.line import levy, prohorov_line
 
-__all__ = ["Histogram", "Limits", "sampled_limits"]
+__all__ = ["DistanceLimits", "FineHistogram", "SampledDistance"]
 
 #: The usual confidence of upper limits. A lower limit claims harm, so it takes the audit's own budget.
 _UPPER_ERROR = 0.05
 
 
 @dataclass(frozen=True)
-class Limits:
+class DistanceLimits:
     """Limits on the Prohorov distance ϱ₁ from the ideal law. A confidence of 1 means proved."""
 
     lower: float
@@ -30,19 +30,13 @@ class Limits:
     upper_confidence: float = 1.0
 
 
-class Histogram:
+class FineHistogram:
     """Counts of values rounded to multiples of 2^-`bits`. NaN and values far outside count as infinite."""
 
     def __init__(self, law: Law, bits: int) -> None:
-        self.law = law
         self.step = 2.0**-bits
         self._low, high = (-9, 9) if law is NORMAL else (-1, 2)
         self._counts = np.zeros(((high - self._low) << bits) + 1)
-
-    @classmethod
-    def for_sample(cls, law: Law, size: int) -> Histogram:
-        """Return a histogram whose step is small beside the sampling error, up to 10⁸ values."""
-        return cls(law, min(size.bit_length() // 2 + 4, 13 if law is NORMAL else 14))
 
     def add(self, x: Floats, weights: Floats | float = 1.0) -> None:
         """Count more values."""
@@ -71,31 +65,42 @@ def _from_reach(law: Law, lowest: float, highest: float, unseen: float) -> float
 
 def _from_lattice(null: Null, head: Floats, error: float) -> float:
     """Bound the distance below by the ideal mass that is far from every point of a lattice."""
-    if not isinstance(null, Lattice) or null.divisions > 2**40:
+    if not isinstance(null, GridNull) or null.storage.divisions > 2**40:
         return 0.0
-    index = head * null.divisions - null.offset
+    divisions = null.storage.divisions
+    index = head * divisions - null.storage.offset
     strays = int(np.count_nonzero(np.abs(index - np.rint(index)) > 2.0**-10))
     # The lattice was chosen from the data, out of fewer than 2^70 that differ by that much.
     held = 1 - clopper_pearson_upper(strays, head.size, 0.5) * 2 - 4 * math.log(2**70 / error) / head.size
     # Within ε of the lattice lies a mass of at most 2ε/h, with a share more for a normal's curve.
-    density = 2 * null.divisions + 1.6 if null.law is NORMAL else 2 * math.ceil(null.divisions)
-    return max((held - 2.0**-10 * density / null.divisions) / (density + 1), 0.0)
+    density = 2 * divisions + 1.6 if null.law is NORMAL else 2 * math.ceil(divisions)
+    return max((held - 2.0**-10 * density / divisions) / (density + 1), 0.0)
 
 
-def sampled_limits(
-    histogram: Histogram, null: Null, head: Floats, reach: tuple[float, float], false_alarm: float
-) -> Limits:
-    """Return confidence limits that hold if the values are independent."""
-    points, counts = histogram.atoms()
-    total = int(counts.sum())
-    law = histogram.law
-    error = max(false_alarm / 4, 1e-15)
+class SampledDistance:
+    """Limits for a stream that starts with `size` values. Laws that are not standard are measured through their CDF."""
 
-    upper = prohorov_line(points, law.name, weights=counts) + histogram.step / 2
-    lower = max(
-        levy(points, law.name, weights=counts) - histogram.step / 2 - dkw_margin(total, error),
-        _from_reach(law, *reach, clopper_pearson_upper(0, total, 1 - error)),
-        _from_lattice(null, head, error),
-    )
-    upper = min(upper + dkw_margin(total, _UPPER_ERROR, sides=1), 1.0)
-    return Limits(lower, upper, 1 - false_alarm, 1 - _UPPER_ERROR)
+    def __init__(self, law: Law, size: int) -> None:
+        self._direct = law.standard
+        self._law = law if law.standard else UNIFORM
+        # The step is small beside the sampling error, up to 10⁸ values.
+        self._histogram = FineHistogram(self._law, min(size.bit_length() // 2 + 4, 13 if law is NORMAL else 14))
+
+    def add(self, x: Floats, u: Floats) -> None:
+        """Count values, of which the possible ones have the uniforms `u`."""
+        self._histogram.add(x if self._direct else np.append(u, np.full(x.size - u.size, np.inf)))
+
+    def limits(self, null: Null, head: Floats, reach: tuple[float, float], false_alarm: float) -> DistanceLimits:
+        """Return confidence limits that hold if the values are independent."""
+        points, counts = self._histogram.atoms()
+        total = int(counts.sum())
+        law, rounding = self._law, self._histogram.step / 2
+        error = max(false_alarm / 4, 1e-15)
+
+        upper = prohorov_line(points, law.name, weights=counts) + rounding + dkw_margin(total, _UPPER_ERROR, sides=1)
+        lower = max(
+            levy(points, law.name, weights=counts) - rounding - dkw_margin(total, error),
+            _from_reach(law, *reach, clopper_pearson_upper(0, total, 1 - error)) if self._direct else 0.0,
+            _from_lattice(null, head, error),
+        )
+        return DistanceLimits(lower, min(upper, 1.0), 1 - false_alarm, 1 - _UPPER_ERROR)

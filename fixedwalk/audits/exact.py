@@ -1,4 +1,4 @@
-"""Exact mode: the audit of a function of a few input bits."""
+"""Exact mode: the audit of a function of a few input bits, by enumerating them."""
 
 from __future__ import annotations
 
@@ -9,15 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from fixedwalk.audits.causes import cause_first
-from fixedwalk.audits.enumeration import Enumeration, enumerate_law
-from fixedwalk.audits.findings import Finding, percent
+from fixedwalk.audits.causes import causes_first
+from fixedwalk.audits.enumeration import ValueCounts
 from fixedwalk.audits.result import Audit, ExactLaw
 from fixedwalk.audits.run import run_audit, verdict_of
-from fixedwalk.audits.screen import Interval, contract
+from fixedwalk.audits.screen import ValueScreen
 from fixedwalk.audits.settings import Settings
 from fixedwalk.audits.sources.arrays import as_numbers
-from fixedwalk.audits.sources.base import CHUNK, DEFAULT_SAMPLES, Source
+from fixedwalk.audits.sources.base import CHUNK, DEFAULT_SAMPLES, ValueSource
 from fixedwalk.audits.sources.functions import called
 from fixedwalk.support.errors import InputError
 
@@ -48,20 +47,6 @@ def _on_arrays(function: Callable[[Any], Any], name: str, bits: int) -> Callable
     return apply
 
 
-def _facts(law: Enumeration, interval: Interval | None, bits: int) -> list[Finding]:
-    """Report the excluded ends and the impossible values that any input gives."""
-    findings = []
-    if interval and (ends := [end for end in interval.excluded if law.at_ends[end]]):
-        inputs = sum(law.at_ends[end] for end in ends)
-        findings.append(interval.finding(ends, f"from {inputs:,} of its 2^{bits} inputs", inputs / 2**bits))
-    if law.first_impossible:
-        code, value = law.first_impossible
-        share = law.impossible / 2**bits
-        message = f"impossible values from {law.impossible:,} inputs ({percent(share)}): {code:,} gives {value:g}"
-        findings.append(Finding("impossible", message, 0.0, share))
-    return findings
-
-
 def audit_exactly(function: Any, name: str, bits: int, settings: Settings) -> Audit:
     """Enumerate a function. The verdict is that of an ordinary audit of it, fed fair bits."""
     if not callable(function):
@@ -72,22 +57,30 @@ def audit_exactly(function: Any, name: str, bits: int, settings: Settings) -> Au
     apply = _on_arrays(function, name, bits)
     rng = np.random.default_rng(settings.seed)
     chunks = (apply(rng.integers(2**bits, size=CHUNK)) for _ in itertools.count())
-    sampled, reading = run_audit(Source(name, "array", chunks, usual=DEFAULT_SAMPLES), settings)
+    sampled, reading = run_audit(ValueSource(name, "array", chunks, usual=DEFAULT_SAMPLES), settings)
 
-    law = enumerate_law(apply, bits, reading, settings.progress)
-    findings = [finding for finding in sampled.findings if finding.test not in ("impossible", "ends")]
-    findings += _facts(law, contract(settings.interval, reading), bits)
+    screen = ValueScreen(reading, settings.interval, by_input=True)
+    law = ValueCounts(reading.own.law, 2**bits)
+    for start in range(0, 2**bits, CHUNK):
+        x = reading.decode(apply(np.arange(start, min(start + CHUNK, 2**bits))))
+        screen.add(x)
+        law.add(x)
+        if settings.progress:
+            settings.progress(screen.seen, 2**bits)
+
+    findings = screen.findings() + [each for each in sampled.findings if each.test not in ("impossible", "ends")]
+    effective_bits = law.effective_bits()
     return dataclasses.replace(
         sampled,
         verdict=verdict_of(findings, sampled.samples),
-        findings=tuple(cause_first(findings, sampled.samples)),
+        findings=tuple(causes_first(findings, sampled.samples)),
         p_value=min([sampled.p_value, *(finding.p_value for finding in findings)]),
-        effective_bits=law.effective_bits,
-        confirmed_bits=law.effective_bits,
+        effective_bits=effective_bits,
+        confirmed_bits=effective_bits,
         bits_basis="proved" if law.table else "estimated from a share of the values",
-        prohorov=law.prohorov,
-        reach=law.reach,
+        prohorov=law.prohorov(),
+        reach=screen.reach,
         stopped=False,
-        exact=ExactLaw(bits, law.table[0].size if law.table else None, law.impossible),
+        exact=ExactLaw(bits, law.table[0].size if law.table else None, screen.impossible.total()),
         table=law.table,
     )

@@ -1,4 +1,4 @@
-"""Choose the null hypothesis: what the source's type holds, and the grid that its values really use.
+"""Choose the null hypothesis: what the source's type holds, and the set of numbers that its values really use.
 
 A narrower type is accepted only when at least 100 values lie in it, which a wider one does by chance
 less than once in 10⁷ audits of that size, and far less in larger ones.
@@ -7,58 +7,41 @@ less than once in 10⁷ audits of that size, and far less in larger ones.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from decimal import Decimal, DecimalTuple
+from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
-from fixedwalk.arithmetic.formats import NAMED_FORMATS
-from fixedwalk.audits.cells import DiscreteCells, StoredCells
 from fixedwalk.audits.findings import Floats
-from fixedwalk.audits.grids.search import find_grid
-from fixedwalk.audits.lattices import Lattice, sound_lattices, usual_lattice
+from fixedwalk.audits.grid_nulls import sound_nulls
+from fixedwalk.audits.grid_search import find_grid
 from fixedwalk.audits.laws.standard import NORMAL, UNIFORM, Law
-from fixedwalk.audits.nulls import Digits, Floating, Null, TiedMidpoints
+from fixedwalk.audits.nulls import Null, StoredNull
+from fixedwalk.audits.storage import BinaryFloats, Decimals, EvenGrid, ValueSet, named_floats
 
-__all__ = ["NullChoice", "binary_digits", "fit_null", "float_null", "printed_null", "usual_bits"]
+__all__ = ["binary_digits", "fit_nulls", "is_coarse", "printed_storage", "usual_bits"]
 
-#: How many values decide the grid. One in a thousand may be off it, as when a generator replaces 0.
-_VOTERS = 4096
-#: So few different values can all be short in binary, or in decimal, by chance.
-_FEW = 64
-
-
-@dataclass(frozen=True)
-class NullChoice:
-    """The nulls that a stream is tested against.
-
-    Attributes
-    ----------
-    nulls : tuple of Null
-        The laws that a sound source on the stream's values can have, with the usual one first.
-    usual_bits : float
-        The bits that the stream's type usually carries.
-    coarse : bool
-        Whether the values use less of the type than that.
-    """
-
-    nulls: tuple[Null, ...]
-    usual_bits: float
-    coarse: bool = False
+#: How many values decide the type.
+_SAMPLED = 4096
+_NARROW_FLOATS = {floats.precision: floats for floats in map(named_floats, ("float32", "float16", "bfloat16"))}
 
 
-def _voters(x: Floats) -> Floats:
-    return x if x.size <= _VOTERS else x[np.random.default_rng(0).choice(x.size, _VOTERS, replace=False)]
+def _sample(x: Floats) -> Floats:
+    return x if x.size <= _SAMPLED else x[np.random.default_rng(0).choice(x.size, _SAMPLED, replace=False)]
 
 
-def _nearly_most(values: Any) -> Any:
-    return np.sort(values)[-1 - len(values) // 1000]
+def _nearly_most(digits: Any) -> int:
+    """One value in 500 may have more, as when a generator replaces 0 or a spreadsheet switches to exponents."""
+    return int(np.sort(digits)[-1 - len(digits) // 500])
 
 
-def float_null(law: Law, name: str) -> Floating:
-    """Return the law rounded to a named floating-point type."""
-    return Floating(law, NAMED_FORMATS[name].precision, NAMED_FORMATS[name].least_exponent)
+def _widest(storages: Sequence[ValueSet], x: Floats) -> ValueSet:
+    """Return the likeliest of some sets that hold the values: the one whose cells are widest. The first wins a tie."""
+    return max(
+        storages,
+        key=lambda storage: np.log(np.quantile(storage.gaps(x), [0.5, 0.75], method="lower")).round(6).tolist(),
+    )
 
 
 def binary_digits(x: Floats) -> tuple[Any, Any]:
@@ -69,149 +52,87 @@ def binary_digits(x: Floats) -> tuple[Any, Any]:
     return significant, np.maximum(significant - exponent, 0)
 
 
-def _written(x: Floats) -> list[DecimalTuple]:
-    """Return the shortest decimals that read back as the values."""
-    return [Decimal(repr(value)).normalize().as_tuple() for value in x.tolist()]
+def _decimal_digits(x: Floats) -> tuple[list[int], list[int]]:
+    """Do as `binary_digits` for the shortest decimals that read back as the values."""
+    written = [Decimal(repr(value)).normalize().as_tuple() for value in x.tolist()]
+    return [len(number.digits) for number in written], [max(-int(number.exponent), 0) for number in written]
 
 
-def _most_digits(written: list[DecimalTuple]) -> int:
-    return max(len(number.digits) for number in written)
+def _decimal_storages(x: Floats) -> list[ValueSet]:
+    """Return the decimals that hold the values, if those are coarser than float64."""
+    if _nearly_most(_decimal_digits(x[:500])[0]) > 16:
+        return []
+    digits, places = map(_nearly_most, _decimal_digits(x))
+    fixed: list[ValueSet] = [EvenGrid(10**places)] if places <= 30 and np.abs(x).max() * 10**places < 1e16 else []
+    return [*fixed, Decimals(digits)] if digits <= 15 else fixed
 
 
-def _widest(storages: list[Null], x: Floats) -> Null:
-    """Return the likeliest of some sets that hold the values: the one whose cells are widest. The first wins a tie."""
-    return max(storages, key=lambda storage: round(float(np.mean(np.log(sum(storage.halves(x))))), 6))
-
-
-def _decimal_null(law: Law, x: Floats) -> Null | None:
-    """Return the decimal grid that holds the values, if it is coarser than float64."""
-    if sum(float(f"{value:.16g}") != value for value in x[:200].tolist()) > 1:
-        return None
-    written = _written(x)
-    places = np.array([max(-int(number.exponent), 0) for number in written])
-    usual = int(_nearly_most(places[np.abs(x) >= np.median(np.abs(x))]))
-    digits = int(_nearly_most([len(number.digits) for number in written]))
-    if not law.standard:
-        # The values may have any size, so neither their places nor their digits can be presumed.
-        most = int(_nearly_most(places))
-        fixed: list[Null] = [Lattice(law, 10**most)] if most <= 30 and np.abs(x).max() * 10**most < 1e15 else []
-        return _widest([*fixed, Digits(law, digits)], x) if digits <= 15 else None
-    # With a fixed number of places, values past 1 have a digit more than those places.
-    large_are_cut = digits <= usual and np.count_nonzero(np.abs(x) > 1) >= 20
-    # Spreadsheets switch to exponents, and so to more places, for their very smallest values.
-    if usual <= 15 and np.mean(places > usual) < 0.002 and not large_are_cut:
-        return usual_lattice(law, 10**usual)
-    return Digits(law, digits) if digits <= 15 else None
-
-
-def printed_null(law: Law, x: Floats) -> tuple[Null, str | None]:
+def printed_storage(x: Floats) -> tuple[ValueSet, str | None]:
     """Return what values read from text can hold, and the float type that they were printed from, if any."""
-    x = _voters(x)
-    decimal = _decimal_null(law, x)
-    digits = _most_digits(_written(x[:500]))
+    x = _sample(x)
+    storage = _widest([*_decimal_storages(x), BinaryFloats(53)], x)
+    x = x[:500]
+    digits, places = map(max, _decimal_digits(x))
     # With fewer digits than these, every decimal is the printed form of some value of the type.
     for name, telling_digits in (("float16", 5), ("float32", 8)):
         with np.errstate(over="ignore"):
-            cast = x[:500].astype(name)
-        printed = [cast.astype(np.float64)]
-        if digits >= telling_digits:
-            forms = ["{!s}", f"{{:.{digits}g}}"]
-            if isinstance(decimal, Lattice) and decimal.widest < 2.0**-30:
-                forms.append(f"{{:.{round(math.log10(decimal.divisions))}f}}")
-            printed += [np.array([float(form.format(value)) for value in cast]) for form in forms]
-        if any(np.array_equal(values, x[:500]) for values in printed):
-            # Whole numbers up to 2,048 are all float16, and yet need not have been.
-            if not law.standard and decimal and _widest([float_null(law, name), decimal], x) is decimal:
-                break
-            return float_null(law, name), name
-    return decimal or float_null(law, "float64"), None
+            cast = x.astype(name)
+        forms = ["{!s}", f"{{:.{digits}g}}", f"{{:.{places}f}}"] if digits >= telling_digits else []
+        printed: list[Any] = [cast, *([float(form.format(value)) for value in cast] for form in forms)]
+        # Whole numbers up to 2,048 are all float16, and yet need not have been.
+        if (
+            any(np.array_equal(values, x) for values in printed)
+            and _widest([storage, named_floats(name)], x) != storage
+        ):
+            return named_floats(name), name
+    return storage, None
 
 
-def _binary_lattice(law: Law, x: Floats, precision: int) -> Null | None:
-    places = binary_digits(x)[1]
-    bits = int(_nearly_most(places))
-    if law is UNIFORM and bits == precision + 1 and np.all(places[x < 0.5] == bits):
-        return TiedMidpoints(law, precision)
-    large = np.abs(x) >= np.median(np.abs(x))
-    # Floats of few digits also share a last place, but only the small ones use it.
-    if bits > precision - 3 * (law is NORMAL) or not np.any(places[large] == bits):
-        return None
-    midpoints = bits and np.all(places == bits)
-    return usual_lattice(law, 2 ** (bits - 1), 0.5) if midpoints else usual_lattice(law, 2**bits)
+def _narrowest_storage(law: Law, own: ValueSet, x: Floats) -> ValueSet:
+    """Return the type that the values have passed through, such as float32 on the way to a float64."""
+    significant, places = binary_digits(x)
+    precision, bits = max(_nearly_most(significant), 1), _nearly_most(places)
+    storages = [own]
+    # A grid that is in places finer than the type is left to the search.
+    if bits < 64 and 2.0**-bits >= own.gap_at(6.0 if law is NORMAL else 0.999 * np.abs(x).max()):
+        storages.insert(0, EvenGrid(2 ** (bits - 1), 0.5) if bits and np.all(places == bits) else EvenGrid(2**bits))
+    if isinstance(own, BinaryFloats):
+        storages += _decimal_storages(x) if own.precision == 53 else []
+        storages.append(_NARROW_FLOATS.get(precision) or BinaryFloats(precision, own.least_exponent))
+    return _widest(storages, x)
 
 
-def _storages(own: Null, x: Floats) -> list[Null]:
-    """Return the types that the values may have passed through, such as float32 on the way to a float64.
-
-    Many different values leave only the narrowest. A few can fit a type by chance, so then all are returned.
-    """
-    law = own.law
-    precision = own.precision if isinstance(own, Floating) else 53
-    # Decimals are long in binary, and so seem to lie on a binary lattice that is finer than their own.
-    binary = _binary_lattice(law, x, precision)
-    if binary and not isinstance(own, Floating) and binary.widest < own.widest:
-        binary = None
-    decimal = narrower = None
-    if isinstance(own, Floating):
-        significant = max(int(_nearly_most(binary_digits(x)[0])), 1)
-        narrower = Floating(law, significant, own.least_exponent) if significant < precision else None
-        decimal = _decimal_null(law, x) if precision == 53 else None
-    storages = [storage for storage in (binary, narrower, decimal, own) if storage is not None]
-    if np.unique(x).size > _FEW:
-        return storages[:1]
-    written = _written(np.unique(x))
-    if (digits := _most_digits(written)) <= 15 and precision == 53:
-        places = max(-int(number.exponent) for number in written)
-        storages += [Digits(law, digits), usual_lattice(law, 10 ** min(max(places, 0), 15))]
-    return list(dict.fromkeys(storages))
-
-
-def _fit_storage(own: StoredCells, head: Floats) -> NullChoice:
-    """Notice a narrower float, or a binary or decimal grid, in the values of a law that is not standard."""
-    law, usual = own.law, own.bits
-    x = _voters(head[~np.isnan(own.keys(head))])
-    if x.size < 100 or not isinstance(own.storage, Floating):
-        return NullChoice((own,), usual)
-    significant, places = (max(int(_nearly_most(digits)), 0) for digits in binary_digits(x))
-    storages: list[Null] = [own.storage]
-    if significant < own.storage.precision:
-        named = [float_null(law, name) for name in ("float32", "float16", "bfloat16")]
-        narrower = Floating(law, max(significant, 1), own.storage.least_exponent)
-        storages.append(next((each for each in named if each.precision == significant), narrower))
-        storages += [Lattice(law, 2**places)] if places < 60 else []
-    if own.storage.precision == 53 and (decimal := _decimal_null(law, x)):
-        storages.append(decimal)
-    null = StoredCells(law, _widest(storages, x))
-    sound = min(usual, -math.log2(own.least_mass)) - math.log2(own.tie_tolerance)
-    return NullChoice((null,), usual, coarse=null.bits < sound)
-
-
-def usual_bits(own: Null) -> float:
-    """Return the bits that a sound source of this type carries. Uniform floats are usually on the grid k·2^−p."""
-    return own.precision if own.law is UNIFORM and isinstance(own, Floating) else own.bits
-
-
-def _is_finest_midpoints(null: Null, own: Null) -> bool:
-    """Tell whether a uniform float is as near to the midpoints of its usual grid as its type can hold."""
-    if not isinstance(own, Floating):
-        return False
-    return isinstance(null, TiedMidpoints) or null == usual_lattice(UNIFORM, 2 ** (own.precision - 1), 0.5)
-
-
-def fit_null(own: Null, head: Floats, whole_range: bool) -> NullChoice:
-    """Choose the nulls for a stream that starts with `head`, and whose type holds the values of `own`.
+def fit_nulls(own: Null, head: Floats, *, whole_range: bool) -> Sequence[Null]:
+    """Return the laws that a sound source can have, if it starts with `head` and its type has the null `own`.
 
     `whole_range` is for integers, which must give every value of their range equally often if they use its last bit.
     """
-    if isinstance(own, StoredCells):
-        return _fit_storage(own, head)
-    usual = usual_bits(own)
-    if isinstance(own, DiscreteCells):
-        return NullChoice((own,), usual)
-    storages = _storages(own, _voters(head))
-    null = find_grid(own, storages, head) or storages[0]
-    if null == own and (whole_range or not isinstance(own, Lattice)):
-        return NullChoice((own,), usual)
+    if not isinstance(own, StoredNull):
+        return [own]
+    storage = _narrowest_storage(own.law, own.storage, _sample(head))
+    if own.law.standard:
+        storage = find_grid(own.law, storage, head) or storage
+    return [own] if whole_range and storage == own.storage else sound_nulls(own.law, storage)
 
-    nulls = tuple(sound_lattices(null)) if isinstance(null, Lattice) else (null,)
-    return NullChoice(nulls, usual, coarse=nulls[0].bits < usual - 0.01 and not _is_finest_midpoints(null, own))
+
+def _uniform_precision(own: Null) -> int | None:
+    """A uniform float of precision p is usually on the grid k·2^−p, and does not use its type's finer values."""
+    if own.law is UNIFORM and isinstance(own, StoredNull) and isinstance(own.storage, BinaryFloats):
+        return own.storage.precision
+    return None
+
+
+def usual_bits(own: Null) -> float:
+    """Return the bits that a sound source of this type carries."""
+    return _uniform_precision(own) or own.bits
+
+
+def is_coarse(null: Null, own: Null) -> bool:
+    """Tell whether values that have this null use less of their type than a sound source does."""
+    if not isinstance(null, StoredNull) or not isinstance(own, StoredNull) or null.storage == own.storage:
+        return False
+    if not own.law.standard:
+        return null.bits < min(own.bits, -math.log2(own.least_mass)) - math.log2(own.tie_tolerance)
+    # A float can hold the midpoints of its usual grid only by giving up a bit.
+    midpoints = _uniform_precision(own) and isinstance(null.storage, EvenGrid) and null.storage.offset == 0.5
+    return null.bits < usual_bits(own) - (1.01 if midpoints else 0.01)

@@ -56,7 +56,9 @@ class Relation(NamedTuple):
     """Whole factors whose sum with each tuple may be constant mod 1, and the evidence that it is."""
 
     factors: Floats
-    p_value: float
+    #: How nearly constant it is, from 0 to 1.
+    strength: float
+    log_p: float
 
     @property
     def length(self) -> float:
@@ -86,7 +88,8 @@ def find_relation(points: Floats, bits: int) -> Relation:
     best = np.lexsort((lengths, firmness < 0.8))[0]
     factors = candidates[best] * np.sign(np.trim_zeros(candidates[best])[0]) + 0.0
     walk = float(abs(np.exp(2j * np.pi * (fresh @ factors)).sum()))
-    return Relation(factors, pvalues.circle_walk(walk, len(fresh) / 2) if lengths[best] <= _LARGEST else 1.0)
+    log_p = pvalues.circle_walk(walk, len(fresh) / 2) if lengths[best] <= _LARGEST else 0.0
+    return Relation(factors, walk / len(fresh), log_p)
 
 
 def _shortest(points: Floats, bits: int, found: Relation) -> Relation:
@@ -100,7 +103,7 @@ def _shortest(points: Floats, bits: int, found: Relation) -> Relation:
         # Streams that were interleaved have a relation only at some starts.
         for start in range(min(_DIMENSION - width + 1, 4) if _WORTH_A_VALUE**width < cost(best) else 0):
             relation = find_relation(points[:, start : start + width], bits)
-            if relation.p_value <= max(found.p_value, 1e-60) ** 0.8:
+            if relation.log_p <= 0.8 * max(found.log_p, -140):
                 best = min(best, relation, key=cost)
                 break
     return best
@@ -112,10 +115,12 @@ def planes(u: Floats, bits: int, name: str) -> Iterator[Finding]:
         return
     points = u[: u.size // _DIMENSION * _DIMENSION].reshape(-1, _DIMENSION)[-256:]
     found = find_relation(points, bits)
-    shortest = _shortest(points, bits, found) if found.p_value < 1e-6 else found
+    shortest = _shortest(points, bits, found) if found.log_p < -14 else found
     used = np.trim_zeros(shortest.factors)
     message = (
         f"{used.size} {name} in a row lie on parallel planes {1 / shortest.length:.2g} apart: their sum with the "
         f"factors {', '.join(f'{factor:.0f}' for factor in used)} is nearly constant mod 1"
     )
-    yield Finding("planes", message, found.p_value, 1 / shortest.length)
+    # Single values on a lattice are for the tests of ties.
+    log_p = found.log_p if np.count_nonzero(used) > 1 else 0.0
+    yield Finding("planes", message, log_p, 1 / shortest.length, mechanism=found.strength > 0.9)

@@ -4,125 +4,98 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from fixedwalk.audits.findings import Finding, Floats
 from fixedwalk.audits.nulls import Null
 
-__all__ = ["Repeats", "kept_runs", "least_bits", "run_length", "same_as_next", "scrambled"]
+__all__ = ["Repeats", "scrambled"]
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
-_LARGEST_HASH = 2**64 - 1
 
 
 def scrambled(words: Any) -> Any:
     """Map 64-bit words one to one, so that every bit of a word reaches the top of its image."""
-    mixed = words >> np.uint64(32)
+    mixed = words >> 32
     mixed ^= words
     mixed *= _ODD
     return mixed
 
 
-def least_bits(null: Null, head: Floats) -> float:
-    """Return minus log₂ of the largest mass of a value. A source that is coarser than the null has fewer."""
-    commonest = int(np.unique(head, return_counts=True)[1].max())
-    seen = math.log2(head.size / commonest) if commonest > 8 else 1.5 * math.log2(head.size)
-    return min(null.least_bits, seen)
-
-
-def run_length(bits: float) -> int:
-    """Return how many values carry 96 bits, if none is likelier than 2^-`bits`. It is a power of two, up to 1,024."""
-    return max(1 << math.ceil(math.log2(96 / max(bits, 0.1))), 2)
-
-
-def kept_runs(keys: Floats, run: int, *, one_in: int, start: int) -> Any:
-    """Hash every run of values, and keep about `one_in` of them by their content, so that copies are treated alike.
-
-    The result has a column for each, and three rows: the run's hash, that of its first half, and its place, counted
-    from `start`. The two hashes make 128 bits together.
-    """
-    halves = keys.view(np.uint64)
-    length = 1
-    while 2 * length < run:
-        halves = scrambled(scrambled(halves[:-length]) + halves[length:])
-        length *= 2
-    hashes = scrambled(scrambled(halves[:-length]) + halves[length:])
-    at = np.flatnonzero(hashes <= np.uint64(_LARGEST_HASH // one_in))
-    return np.array([hashes[at], halves[at], (at + start).astype(np.uint64)])
-
-
-def same_as_next(runs: Any) -> tuple[Any, Any]:
-    """Return the place of each of some `kept_runs` that comes again, and the place at which it next does."""
-    ordered = np.sort(runs[0])
-    if not np.any(ordered[1:] == ordered[:-1]):
-        return np.empty(0, np.int64), np.empty(0, np.int64)
-    hashes, halves, places = runs[:, np.argsort(runs[0], kind="stable")]
-    twice = np.flatnonzero((hashes[1:] == hashes[:-1]) & (halves[1:] == halves[:-1]))
-    return places[twice].astype(np.int64), places[twice + 1].astype(np.int64)
-
-
-class _Repeat(NamedTuple):
-    """The places of a run and of its copy, and an estimate of how many runs have copies."""
-
-    first: int
-    second: int
-    runs: float
-
-
 class Repeats:
-    """Finds a run of values that occurs twice, anywhere in the stream, in bounded memory.
+    """Finds runs of values that occur twice, anywhere in a stream that starts with `head`.
 
-    No value may be likelier than 2^-`bits`.
+    A run is long enough to carry 96 bits. At most `capacity` runs are kept, chosen by their hashes, so that copies are
+    treated alike.
     """
 
-    _CAPACITY = 1 << 19
-
-    def __init__(self, bits: float) -> None:
-        self._bits = bits
-        self._run = run_length(bits)
+    def __init__(self, null: Null, head: Floats, capacity: int = 1 << 19) -> None:
+        # A source that is coarser than the null has likelier values.
+        commonest = np.unique(head, return_counts=True)[1].max(initial=0)
+        seen = commonest / head.size if commonest > 8 else max(head.size, 1) ** -1.5
+        self._bits = -math.log2(max(null.largest_mass, seen))
+        self.run = max(1 << math.ceil(math.log2(96 / max(self._bits, 0.1))), 2)
+        self._capacity = capacity
         self._carried = np.empty(0)
         self._count = 0
-        self._kept: list[Any] = []
-        self._kept_count = 0
+        #: A column for each run. The rows are its hash, that of its first half, and its place.
+        self._kept = [np.empty((3, 0), np.uint64)]
         self._one_in = 1
-        self._found: _Repeat | None = None
+        self._found: Finding | None = None
+
+    @property
+    def log_p(self) -> float:
+        """The log of the chance that any run comes twice."""
+        return 2 * math.log(self._count) - self._bits * self.run * math.log(2)
 
     def add(self, keys: Floats) -> None:
         """Take the next values."""
         start = self._count - self._carried.size
         self._count += keys.size
-        if self._found:
-            return
         keys = np.concatenate([self._carried, keys])
-        self._carried = keys[1 - self._run :]
-        if keys.size < self._run:
-            return
+        self._carried = keys[1 - self.run :]
+        hashes = keys.view(np.uint64)
+        for doublings in range(self.run.bit_length() - 1):
+            halves, length = hashes, 1 << doublings
+            hashes = scrambled(scrambled(halves[:-length]) + halves[length:])
+        at = np.flatnonzero(hashes <= (2**64 - 1) // self._one_in)
+        self._kept.append(np.array([hashes[at], halves[at], (at + start).astype(np.uint64)]))
 
-        self._kept.append(kept_runs(keys, self._run, one_in=self._one_in, start=start))
-        self._kept_count += self._kept[-1].shape[1]
-        if self._kept_count > self._CAPACITY:
-            kept = np.concatenate(self._kept, axis=1)
-            self._search(kept)
+        if sum(kept.shape[1] for kept in self._kept) > self._capacity or len(self._kept) > 256:
+            self._thin()
+
+    def _thin(self) -> None:
+        kept = np.concatenate(self._kept, axis=1)
+        self._kept = [kept]
+        if kept.shape[1] > self._capacity:
+            self._found = self._found or next(self.evidence(), None)
             self._one_in *= 2
-            self._kept = [kept.compress(kept[0] <= np.uint64(_LARGEST_HASH // self._one_in), axis=1)]
-            self._kept_count = self._kept[0].shape[1]
+            # Runs of zeros have the hash 0, which no thinning removes.
+            self._kept = [kept.compress(kept[0] <= (2**64 - 1) // self._one_in, axis=1)[:, : self._capacity * 3 // 4]]
 
-    def _search(self, kept: Any) -> None:
-        places, again = same_as_next(kept)
-        if places.size:
-            soonest = again.argmin()
-            self._found = _Repeat(int(places[soonest]), int(again[soonest]), float(places.size * self._one_in))
+    def pairs(self) -> tuple[Any, Any]:
+        """Return the place of each kept run that comes again, and the place at which it next does."""
+        kept = np.concatenate(self._kept, axis=1)
+        ordered = np.sort(kept[0])
+        # This spares a sound stream the slower sort.
+        kept = kept[:, np.isin(kept[0], ordered[1:][ordered[1:] == ordered[:-1]])]
+        hashes, halves, places = kept[:, np.argsort(kept[0], kind="stable")].view(np.int64)
+        twice = np.flatnonzero((hashes[1:] == hashes[:-1]) & (halves[1:] == halves[:-1]))
+        return places[twice], places[twice + 1]
 
     def evidence(self) -> Iterator[Finding]:
         """Report the first repeat that was kept."""
-        if self._kept and not self._found:
-            self._search(np.concatenate(self._kept, axis=1))
+        places, again = self.pairs()
         if self._found:
-            first, second, runs = self._found
+            yield self._found
+        elif places.size:
+            first, second = int(places[again.argmin()]), int(again.min())
             message = (
                 f"the stream repeats itself after {second - first:,} values: the run at value {first + 1:,} "
-                f"returns at {second + 1:,}, one of at least {max(runs / 2, 1):,.0f} such"
+                f"returns at {second + 1:,}, one of at least {max(places.size * self._one_in / 2, 1):,.0f} such"
             )
-            yield Finding("repeats", message, self._count**2 * 2.0 ** (-self._bits * self._run), second - first)
+            # Repeated runs make ties, which then say nothing of resolution.
+            explains = ("ties", "spacings", "inputs")
+            yield Finding("repeats", message, self.log_p, second - first, mechanism=True, explains=explains)

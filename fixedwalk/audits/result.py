@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from fixedwalk.audits.distance import Limits
+from fixedwalk.audits.distance import DistanceLimits
 from fixedwalk.audits.findings import Finding, Floats
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.results import BULK, Result
@@ -97,7 +97,7 @@ class Audit(Result):
         As many of those as the ties among the values confirm, to a tenth of a bit and with 99.99% confidence.
     usual_bits : float
         The effective bits of a sound source of this type.
-    prohorov : Limits
+    prohorov : DistanceLimits
         Limits on the distance of one value's law from the ideal law. For a law other than N(0,1) and U(0,1) it is
         the distance of the values' ideal CDF from U(0,1), which has no units.
     reach : tuple of float
@@ -123,7 +123,7 @@ class Audit(Result):
     effective_bits: float | None
     bits_basis: str
     usual_bits: float
-    prohorov: Limits
+    prohorov: DistanceLimits
     reach: tuple[float, float]
     p_value: float
     source: str

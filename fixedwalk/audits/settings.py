@@ -7,9 +7,7 @@ from typing import Any
 
 from fixedwalk.audits.laws.parsing import parse_law
 from fixedwalk.audits.laws.standard import Law
-from fixedwalk.audits.reading import Reading, choose_reading
 from fixedwalk.audits.sources.arrays import parse_dtype
-from fixedwalk.audits.sources.base import Source
 from fixedwalk.support.checks import Progress, check_count, check_real, seed_from
 from fixedwalk.support.errors import InputError
 
@@ -33,10 +31,6 @@ class Settings:
     min_bits: float | None
     seed: int
     progress: Progress | None
-
-    def reading(self, source: Source, stored: Any) -> Reading:
-        """Decide from a source's first values how to read it."""
-        return choose_reading(source, stored, self.law, self.dtype, self.range_bits, self.fraction_bits)
 
 
 def _optional_count(name: str, value: Any, least: int, most: int) -> int | None:

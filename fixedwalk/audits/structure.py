@@ -12,7 +12,7 @@ from scipy import special
 
 from fixedwalk.audits import pvalues
 from fixedwalk.audits.findings import Finding, Floats, percent
-from fixedwalk.audits.shape import splits
+from fixedwalk.audits.shape import chi_squares
 
 __all__ = ["birthdays", "input_bits", "polar_views", "recurrences", "spacings", "tuples"]
 
@@ -37,19 +37,11 @@ def polar_views(u: Floats) -> tuple[Floats, Floats]:
 
 def _cells(u: Floats, dimension: int, bits: int) -> Any:
     """Number the cells of successive tuples, with `bits` bits a coordinate."""
-    cells = np.empty(u.size // dimension, np.uint64)
-    # Each half of the coordinates has few enough bits for an exact product in float64.
-    half = dimension // 2
-    weights = 2.0 ** (bits * np.arange(dimension - half - 1, -1, -1))
-    factors = np.zeros((2, dimension))
-    factors[0, :half], factors[1, half:] = weights[weights.size - half :], weights
-    rows = 32768 // dimension
-    for start in range(0, cells.size, rows):
-        stop = min(start + rows, cells.size)
-        digits = np.floor(u[start * dimension : stop * dimension] * 2.0**bits).reshape(-1, dimension)
-        high, low = (factors @ digits.T).astype(np.int64).view(np.uint64)
-        np.add(high << np.uint64(bits * weights.size), low, out=cells[start:stop])
-    return cells
+    rows = u[: u.size // dimension * dimension].reshape(-1, dimension)
+    weights = np.uint64(1) << np.arange(bits * (dimension - 1), -1, -bits, dtype=np.uint64)
+    # Blocks fit a cache.
+    blocks = np.array_split(rows, u.size // 32768 + 1)
+    return np.concatenate([(block * 2.0**bits).astype(np.int64).view(np.uint64) @ weights for block in blocks])
 
 
 def tuples(u: Floats, name: str, dimensions: tuple[int, ...] = (2, 3, 4, 8, 16)) -> Iterator[Finding]:
@@ -61,18 +53,17 @@ def tuples(u: Floats, name: str, dimensions: tuple[int, ...] = (2, 3, 4, 8, 16))
             counts = np.bincount(cells, minlength=1 << (dimension * bits)).reshape((2,) * (dimension * bits))
             # Halve each coordinate in turn, so that every level's cells are nearly cubes.
             order = np.arange(dimension * bits).reshape(dimension, bits).T.ravel()
-            levels = list(splits(counts.transpose(order).ravel()))[:-1]
-            p_values = [pvalues.squares_high(split.squares, split.terms) for split in levels]
-            split = min(zip(p_values, levels, strict=True))[1]
+            levels = list(chi_squares(counts.transpose(order).ravel()))[:-1]
+            worst = min(levels)
             message = (
-                f"{dimension} {name} in a row fill {2**split.level:,} equally likely cells unevenly, "
-                f"by about {percent(split.excess)}"
+                f"{dimension} {name} in a row fill {worst.bins:,} equally likely cells unevenly, "
+                f"by about {percent(worst.excess)}"
             )
-            yield Finding("tuples", message, min(p_values) * len(levels), split.excess)
+            yield Finding("tuples", message, worst.log_p, worst.excess).among(len(levels))
 
 
 def _equal_spacings(u: Floats, dimension: int, bits: int) -> tuple[int, float, float]:
-    """Return how many spacings between sorted cells repeat, how many should, and the p-value.
+    """Return how many spacings between sorted cells repeat, how many should, and the log p-value.
 
     The count is nearly Poisson with mean n³/4k for n points in k cells. No spacing has a chance above
     about n/k, and using that for all of them doubles the mean: the p-value is that of the doubled mean.
@@ -87,15 +78,16 @@ def _equal_spacings(u: Floats, dimension: int, bits: int) -> tuple[int, float, f
     # A point that occurs twice is a tie, which other tests judge.
     seen = int(np.count_nonzero((gaps[:, 1:] == gaps[:, :-1]) & (gaps[:, 1:] > 0)))
     expected = rounds * cells.shape[1] ** 3 / (4 * days)
-    return seen, expected, float(special.gammainc(seen, 2 * expected)) if seen else 1.0
+    tail = special.gammainc(seen, 2 * expected) if seen else 1.0
+    return seen, expected, math.log(max(tail, 1e-300))
 
 
 def spacings(u: Floats) -> Finding:
     """Look for a lattice of single values that is too fine to cause ties."""
-    seen, expected, p_value = _equal_spacings(u[: 1 << 17], 1, 50)
+    seen, expected, log_p = _equal_spacings(u[: 1 << 17], 1, 50)
     bits = 50 - math.log2(max(seen / expected, 1.0))
     message = f"at most about {bits:.0f} effective bits: {seen:,} equal spacings, {expected:.2g} expected"
-    return Finding("spacings", message, p_value, bits)
+    return Finding("spacings", message, log_p, bits)
 
 
 def input_bits(u: Floats, name: str) -> Finding:
@@ -115,15 +107,15 @@ def birthdays(u: Floats, bits: int, name: str, dimensions: tuple[int, ...] = (2,
         if used * dimension >= 24 and u.size >= 16 * dimension:
             # Many small rounds add little to what a few show.
             enough = 64 * dimension * round(2 ** (used * dimension / 3))
-            seen, expected, p_value = _equal_spacings(u[:enough], dimension, used)
+            seen, expected, log_p = _equal_spacings(u[:enough], dimension, used)
             message = (
                 f"{dimension} {name} in a row lie on a lattice: "
                 f"{seen:,} equal birthday spacings, {expected:.3g} expected"
             )
-            yield Finding("birthday", message, p_value, seen)
+            yield Finding("birthday", message, log_p, seen)
 
 
-def _triples(u: Floats, lags: int, name: str) -> Finding:
+def _triples(u: Floats, lags: int, name: str) -> Iterator[Finding]:
     """Search u[i] ± u[i−a] ± u[i−b] mod 1, and the parity of their top bits, over every other i.
 
     The newest value turns each term into a uniform point of the circle, or a fair sign, independent
@@ -134,7 +126,6 @@ def _triples(u: Floats, lags: int, name: str) -> Finding:
     past, past_signs = (sliding_window_view(v[:-1], lags)[::2, ::-1].copy() for v in (turns, signs))
     now, now_signs = turns[lags::2, None], signs[lags::2, None]
     rows = len(past)
-    results = []
     for form, left, right in (
         ("u[i] − u[i−{}] − u[i−{}] mod 1", past * now.conj(), past),
         ("u[i] + u[i−{}] + u[i−{}] mod 1", past * now, past),
@@ -143,21 +134,18 @@ def _triples(u: Floats, lags: int, name: str) -> Finding:
     ):
         lengths = np.abs(left.T @ right)
         np.fill_diagonal(lengths, 0)
-        a, b = divmod(int(lengths.argmax()), lags)
-        length = float(lengths[a, b])
-        p_value = pvalues.circle_walk(length, rows if right is past_signs else rows / 2)
-        results.append((p_value, length / rows, form.format(a + 1, b + 1)))
-
-    p_value, strength, relation = min(results, key=lambda result: (result[0], -result[1], result[2]))
-    how = "is nearly constant" if strength > 0.9 else "is not uniform"
-    message = f"a recurrence among the {name}: {relation} {how} (strength {strength:.2g} of 1)"
-    return Finding("recurrence", message, p_value * 4 * lags**2, strength)
+        a, b = divmod(lengths.argmax(), lags)
+        strength = float(lengths[a, b]) / rows
+        log_p = pvalues.circle_walk(strength * rows, rows if right is past_signs else rows / 2)
+        how = "is nearly constant" if strength > 0.9 else "is not uniform"
+        message = f"a recurrence among the {name}: {form.format(a + 1, b + 1)} {how} (strength {strength:.2g} of 1)"
+        yield Finding("recurrence", message, log_p, strength, mechanism=strength > 0.9).among(lags**2)
 
 
 def recurrences(u: Floats, name: str) -> Iterator[Finding]:
     """Look for strong recurrences at long lags, and weak ones at short lags, at both ends of `u`."""
     for lags, rows in ((min(u.size // 8, _LONGEST_LAG), 96), (min(u.size // 8, 32), 8192)):
         length = min(lags + 2 * rows, u.size - 2)
-        yield _triples(u[:length], lags, name)
+        yield from _triples(u[:length], lags, name)
         # An odd start tests the other member of each pair.
-        yield _triples(u[(u.size - length - 1) | 1 :][:length], lags, name)
+        yield from _triples(u[(u.size - length - 1) | 1 :][:length], lags, name)

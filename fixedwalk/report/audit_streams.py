@@ -38,15 +38,13 @@ def page(result: StreamsAudit) -> Page:
 
 
 def plot(result: StreamsAudit) -> Figure:
-    """Draw the correlations of the pairs, and each stream's first value."""
+    """Draw each stream's strongest correlation with an earlier one, and each stream's first value."""
     figure, (pairs, firsts) = new_figure(printable(f"Streams of {result.source}: {result.verdict}"), 1, 2)
-    count = len(result.names)
-    scores = np.asarray(result.correlations)
-    edges = (-0.5, count - 0.5, count - 0.5, -0.5)
-    image = pairs.imshow(np.maximum(scores, scores.T), cmap="Greys", vmin=0, vmax=8, extent=edges)
-    pairs.set(title="Strongest correlation", xlabel="stream", ylabel="stream")
-    pairs.grid(visible=False)
-    figure.colorbar(image, ax=pairs, label="standard errors", extend="max")
+    earlier, later, log_p = np.asarray(result.correlations).T
+    evidence = np.maximum(-log_p, 0) / np.log(10)
+    dots = pairs.scatter(later, earlier, 12 + 6 * np.minimum(evidence, 8), evidence, cmap="Greys", vmin=-3, vmax=8)
+    pairs.set(title="Strongest correlation", xlabel="stream", ylabel="the earlier stream that it is most like")
+    figure.colorbar(dots, ax=pairs, label="−log₁₀ of the p-value", extend="max", ticks=range(0, 9, 2))
     firsts.plot(result.first_uniforms, ".", markersize=3)
     firsts.set(title="First values", xlabel="stream", ylabel="ideal CDF", ylim=(0, 1))
     return figure

@@ -113,7 +113,7 @@ def test_digits_that_a_spreadsheet_dropped_are_no_stuck_bits():
 def test_a_stuck_bit_behind_floats_is_named():
     x = (with_bit(words(), 50, 1) >> U(40)) / 2.0**24
     assert first(audit(x.astype(np.float32), "uniform")).endswith(
-        "24-bit integers behind the values, bit 10 is always 1"
+        "24-bit integers behind the values: bit 10 is always 1"
     )
 
 

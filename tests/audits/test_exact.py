@@ -8,10 +8,8 @@ import pytest
 from scipy.special import ndtri
 
 from fixedwalk.audits.api import audit
-from fixedwalk.audits.enumeration import enumerate_law
-from fixedwalk.audits.fitting import float_null
+from fixedwalk.audits.enumeration import ValueCounts
 from fixedwalk.audits.laws.standard import UNIFORM
-from fixedwalk.audits.reading import Reading
 from fixedwalk.support.errors import InputError
 
 
@@ -45,29 +43,28 @@ def test_machine_takes_the_sampler():
 def test_one_impossible_input_is_found_though_no_sample_shows_it():
     result = exact(lambda k: ndtri(k / 2**20), "normal", 20)
     assert result.verdict == "flawed"
-    assert "0 gives -inf" in result.findings[0].message
+    assert "the first is input 0, -inf" in result.findings[0].message
     with pytest.raises(InputError, match="impossible"):
         _ = result.sampler
 
 
 def test_batches_merge_to_the_same_law_and_too_many_values_give_an_enclosure():
-    reading = Reading("float64", float_null(UNIFORM, "float64"), np.asarray)
+    merged, enclosed = (ValueCounts(UNIFORM, 2**20, most) for most in (2**17, 2**15))
+    for k in np.arange(2**20).reshape(16, -1):
+        for law in (merged, enclosed):
+            law.add((k * 40503 % 2**20 >> 4) / 2**16)
 
-    def scattered(k):
-        return (k * 40503 % 2**20 >> 4) / 2**16
-
-    merged = enumerate_law(scattered, 20, reading, None, most=2**17)
     values, counts = merged.table
     assert np.array_equal(values, np.arange(2**16) / 2**16) and set(counts) == {16}
-    assert merged.prohorov.upper == pytest.approx(2**-17)
-    enclosed = enumerate_law(scattered, 20, reading, None, most=2**15)
-    assert enclosed.table is None and enclosed.effective_bits == pytest.approx(16)
-    assert 2**-17 - 1e-6 < enclosed.prohorov.lower <= 2**-17 <= enclosed.prohorov.upper < 2**-17 + 1e-6
+    assert merged.prohorov().upper == pytest.approx(2**-17)
+    assert enclosed.table is None and enclosed.effective_bits() == pytest.approx(16)
+    limits = enclosed.prohorov()
+    assert 2**-17 - 1e-6 < limits.lower <= 2**-17 <= limits.upper < 2**-17 + 1e-6
 
 
 def test_one_input_that_gives_one_breaks_the_contract():
     result = exact(lambda k: k / (2**20 - 1), "uniform", 20)
     assert result.verdict == "flawed"
-    assert "gives exactly 1, which is outside [0,1), from 1 of its 2^20 inputs" in result.findings[0].message
+    assert "gives exactly 1, which is outside [0,1), in 1 of 1,048,576 inputs" in result.findings[0].message
     closed = audit(lambda k: k / (2**20 - 1), "uniform", interval="[0,1]", input_bits=20, samples=1500)
     assert closed.verdict == "coarse"

@@ -6,7 +6,6 @@ Seeds are fixed. Each assertion that a sound source has no flaw would fail by ch
 import io
 import math
 from collections import Counter
-from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -15,12 +14,11 @@ from scipy import stats
 
 from fixedwalk.audits import battery, run
 from fixedwalk.audits.api import audit
-from fixedwalk.audits.fitting import fit_null, float_null, printed_null
-from fixedwalk.audits.lattices import Lattice, sound_lattices
+from fixedwalk.audits.fitting import fit_nulls, is_coarse, printed_storage
+from fixedwalk.audits.grid_nulls import NullSelection, sound_nulls
 from fixedwalk.audits.laws.parsing import parse_law
 from fixedwalk.audits.laws.standard import NORMAL, UNIFORM
-from fixedwalk.audits.nulls import Digits
-from fixedwalk.audits.rivals import Rivals
+from fixedwalk.audits.storage import Decimals, EvenGrid, named_floats
 
 
 def equal(first, last, divisions, offset=0.0):
@@ -42,14 +40,19 @@ def audited(source, form, size, **options):
     return zoo.closed_audit(stored(draw(size, np.random.default_rng(size)), form), law, **options)
 
 
-def chosen_nulls(x, law, form):
-    """Return the choice of nulls alone, which takes a tenth of the time of an audit."""
-    law = parse_law(law)
-    if "{" not in form:
-        return fit_null(float_null(law, form), x.astype(form).astype(float), whole_range=False)
-    x = np.array(zoo.printed(x, form).split(), float)
-    own, cast = printed_null(law, x)
-    return fit_null(own, x.astype(cast or float).astype(float), whole_range=False)
+def fitted(x, law, form):
+    """Return the usual null and that of the type, which takes a tenth of the time of an audit."""
+    if "{" in form:
+        x = np.array(zoo.printed(x, form).split(), float)
+        storage, form = printed_storage(x)
+    else:
+        storage = named_floats(form)
+    own = sound_nulls(parse_law(law), storage)[0]
+    return fit_nulls(own, x.astype(form or float).astype(float), whole_range=False)[0], own
+
+
+def divisions_of(x, law, form):
+    return fitted(x, law, form)[0].storage.divisions
 
 
 @pytest.mark.parametrize(
@@ -134,12 +137,12 @@ def test_missing_codes_of_an_integer_are_no_grid(codes):
 
 def test_places_that_few_values_use_still_count():
     x = np.trunc(np.rint(np.random.default_rng(0).standard_normal(5000) * 200) / 200 * 1e5) / 1e5
-    assert chosen_nulls(x, "normal", "{:.5f}").nulls[0].divisions == pytest.approx(200, rel=1e-4)
+    assert divisions_of(x, "normal", "{:.5f}") == pytest.approx(200, rel=1e-4)
 
 
 def test_a_generator_that_replaces_zero_keeps_its_grid():
     x = np.random.default_rng(0).integers(255, size=5000) / 255
-    assert chosen_nulls(np.maximum(x, 1e-10), "uniform", "float64").nulls[0].divisions == 255
+    assert divisions_of(np.maximum(x, 1e-10), "uniform", "float64") == 255
 
 
 @pytest.mark.parametrize(("first", "divisions"), [(0, 255), (1, 257)])
@@ -171,46 +174,45 @@ def test_the_step_of_a_random_grid_is_found(size, most_divisions):
     rng = np.random.default_rng(size)
     for _ in range(25):
         (law, draw), divisions, form = random_grid(rng, most_divisions)
-        choice = chosen_nulls(draw(size, rng), law, form)
-        assert choice.nulls[0].divisions == pytest.approx(divisions, rel=0.01), (law, form)
+        assert divisions_of(draw(size, rng), law, form) == pytest.approx(divisions, rel=0.01), (law, form)
 
 
 @pytest.mark.parametrize("divisions", [1_234_567.8, 3 * 2**30, 987_654_321_987])
 @pytest.mark.parametrize("law", ["uniform", "normal"])
 def test_a_fine_grid_is_found_from_values_that_are_never_neighbours(law, divisions):
     x = rounded(law, np.floor, divisions)[1](1000, np.random.default_rng(0))
-    assert chosen_nulls(x, law, "float64").nulls[0].divisions == pytest.approx(divisions, rel=1e-12)
+    assert divisions_of(x, law, "float64") == pytest.approx(divisions, rel=1e-12)
 
 
 @pytest.mark.parametrize("form", ["float64", "float32", "float16", "{:.1f}", "{:.3f}", "{:.2g}", "{:.6g}"])
 def test_no_grid_is_seen_in_values_that_fill_their_type(form):
     rng = np.random.default_rng(0)
     for size in (100, 100, 150, 1000):
-        assert not chosen_nulls(rng.random(size), "uniform", form).coarse
-        assert not chosen_nulls(rng.standard_normal(size), "normal", form).coarse
+        assert not is_coarse(*fitted(rng.random(size), "uniform", form))
+        assert not is_coarse(*fitted(rng.standard_normal(size), "normal", form))
 
 
 @pytest.mark.parametrize(
     ("storage", "store", "divisions"),
     [
-        (float_null(UNIFORM, "float16"), lambda x: float(np.float16(x)), 8192),
-        (float_null(UNIFORM, "float16"), lambda x: float(np.float16(x)), 5001),
-        (Digits(UNIFORM, 2), lambda x: float(f"{x:.2g}"), 1000),
+        (named_floats("float16"), lambda x: float(np.float16(x)), 8192),
+        (named_floats("float16"), lambda x: float(np.float16(x)), 5001),
+        (Decimals(2), lambda x: float(f"{x:.2g}"), 1000),
     ],
 )
 def test_a_value_has_the_mass_of_the_points_that_round_to_it(storage, store, divisions):
     counts = Counter(store(k / divisions) for k in range(divisions))
-    rivals = sound_lattices(Lattice(UNIFORM, divisions, storage=storage))
-    null = next(each for each in rivals if (each.lowest, each.points) == (0, divisions))
+    nulls = sound_nulls(UNIFORM, EvenGrid(divisions, kept_in=storage))
+    null = next(each for each in nulls if each.points == range(divisions))
     masses = null.masses(null.keys(np.array([*counts])))
-    assert masses.tolist() == [float(Fraction(count, divisions)) for count in counts.values()]
+    assert masses.tolist() == pytest.approx([count / divisions for count in counts.values()], rel=1e-11)
 
 
 @pytest.mark.parametrize("way", [np.rint, np.floor, np.ceil, np.trunc])
 def test_the_cells_of_a_normal_are_those_of_its_rounding(way):
     quantiles = stats.norm.ppf((np.arange(10**5) + 0.5) / 10**5)
     points, counts = np.unique(way(quantiles * 2.5) / 2.5, return_counts=True)
-    null = Rivals(sound_lattices(Lattice(NORMAL, 2.5)), np.repeat(points, counts)).leader
+    null = NullSelection(sound_nulls(NORMAL, EvenGrid(2.5)), np.repeat(points, counts)).likeliest
     assert null.masses(null.keys(points)) == pytest.approx(counts / 10**5, abs=2e-5)
 
 

@@ -13,7 +13,7 @@ from scipy import stats
 
 import fixedwalk as fw
 from fixedwalk.audits.api import audit
-from fixedwalk.audits.laws.family import Member
+from fixedwalk.audits.laws.family import ScipyLaw
 from fixedwalk.audits.laws.parsing import parse_law
 from fixedwalk.support.errors import InputError
 
@@ -88,8 +88,8 @@ def test_sound_sources_are_clean_however_they_are_stored(name):
         (rng().gamma(0.012, size=20_000), "gamma(0.01)", "their median is about"),
         ((x := rng().exponential(2, 20_000))[x < 8], "expon(scale=2)", "never above 7.99: 1.8% of the mass is missing"),
         (rng().integers(1, 6, 2000), "randint(1, 7)", "never above 5: 17% of the mass is missing"),
-        (rng().choice(6, 20_000, p=[0.16, 0.16, 0.2, 0.16, 0.16, 0.16]) + 1, "randint(1, 7)", "the value 3 comes"),
-        (rng().integers(256, size=50_000) % 100, "randint(0, 100)", "values of 56 or more come 2"),
+        (rng().choice(6, 20_000, p=[0.16, 0.16, 0.2, 0.16, 0.16, 0.16]) + 1, "randint(1, 7)", "value 3 is 23%"),
+        (rng().integers(256, size=50_000) % 100, "randint(0, 100)", "above 55 is 22% too light"),
         (np.append(rng().integers(1, 7, 2000), 0), "randint(1, 7)", "1 out of range"),
         (np.append(rng().poisson(3, 2000), 2.5), "poisson(3)", "1 between the law's values"),
         (np.append(rng().choice([0, 2], 2000), 1), "weights(1, 0, 1)", "1 between the law's values"),
@@ -244,11 +244,11 @@ def test_the_tails_at_a_large_shape_agree_with_quadrature(size, score):
 
     x, side = round(size + score * size**0.5), 1 if score > 0 else -1
     method, tail = "sf" if side > 0 else "cdf", gamma_tail(size, x, side)
-    assert Member(stats.gamma, (size,)).standard(method, x) == pytest.approx(tail, rel=1e-11, abs=0)
-    assert Member(stats.chi2, (2 * size,)).standard(method, 2 * x) == pytest.approx(tail, rel=1e-11, abs=0)
-    density = 2 * Member(stats.chi2, (2 * size,)).standard("pdf", 2 * x)
+    assert ScipyLaw(stats.gamma, (size,)).standard(method, x) == pytest.approx(tail, rel=1e-11, abs=0)
+    assert ScipyLaw(stats.chi2, (2 * size,)).standard(method, 2 * x) == pytest.approx(tail, rel=1e-11, abs=0)
+    density = 2 * ScipyLaw(stats.chi2, (2 * size,)).standard("pdf", 2 * x)
     assert density == pytest.approx(float(gamma_density(size, x)), rel=1e-11, abs=0)
-    counts = Member(stats.poisson, (size,)).standard(method, x)
+    counts = ScipyLaw(stats.poisson, (size,)).standard(method, x)
     assert counts == pytest.approx(gamma_tail(x + 1, size, -side), rel=1e-11, abs=0)
 
 
@@ -259,7 +259,7 @@ def test_laws_of_a_large_shape_are_clean_in_their_far_tails(name, size):
 
 
 def test_a_law_whose_masses_are_too_many_to_add_is_refused(monkeypatch):
-    monkeypatch.setattr("fixedwalk.audits.laws.integer_tails.MOST_SUMMED", 10**5)
+    monkeypatch.setattr("fixedwalk.audits.laws.discrete._MOST_SUMMED", 10**5)
     with pytest.raises(InputError, match="no formula for the CDF"):
         parse_law("betabinom(1000000000, 2, 3)")
 

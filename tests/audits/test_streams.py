@@ -15,7 +15,6 @@ from scipy import signal
 from scipy.special import ndtri
 
 import fixedwalk as fw
-from fixedwalk.audits.findings import STREAM_TESTS
 from fixedwalk.audits.streams import api
 from fixedwalk.support.errors import InputError
 
@@ -63,7 +62,7 @@ def test_good_generators_are_clean_on_consecutive_seeds(generator):
 
 
 def test_the_shares_of_the_budget_add_up_to_one():
-    assert sum(share for _, share in STREAM_TESTS.values()) + api._POOLED + api._ACROSS + api._FIRST == pytest.approx(1)
+    assert sum(api._SHARES.values()) + api._POOLED + api._ACROSS + api._FIRST == pytest.approx(1)
 
 
 def mixed(x, y, correlation):

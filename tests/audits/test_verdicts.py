@@ -11,7 +11,6 @@ from scipy import signal, special, stats
 from fixedwalk.audits import battery
 from fixedwalk.audits.api import audit
 from fixedwalk.audits.findings import Finding
-from fixedwalk.audits.locality import WindowEvidence
 
 normal, f32 = zoo.normal, np.float32
 
@@ -171,11 +170,10 @@ def test_a_local_fault_is_placed(share, shift):
 
 
 def test_a_steady_fault_is_not_placed_in_the_window_that_shows_it_best():
-    evidence = WindowEvidence()
-    evidence.add(0, 100, [Finding("birthday", "steady", 1e-20, 0), Finding("tuples", "late", 0.5, 0)])
-    evidence.add(100, 200, [Finding("birthday", "steady", 1e-30, 0), Finding("tuples", "late", 1e-30, 0)])
-    found = [(finding.message, finding.p_value) for finding in evidence.findings()]
-    assert found == [("steady", 2e-30), ("in values 101 to 200: late", 2e-30)]
+    budget = battery.FalseAlarmBudget()
+    budget.enter([Finding("birthday", "steady", -40, 0), Finding("tuples", "late", -1, 0)], 0, 100)
+    budget.enter([Finding("birthday", "steady", -70, 0), Finding("tuples", "late", -70, 0)], 100, 200)
+    assert [finding.message for finding in budget.corrected()] == ["in values 101 to 200: late", "steady"]
 
 
 def test_a_fault_at_the_very_end_of_a_long_stream_is_found(monkeypatch):

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from fixedwalk.audits.findings import Floats
-from fixedwalk.audits.laws.family import Member
-from fixedwalk.audits.laws.interpolation import Interpolated
+from fixedwalk.audits.laws.family import ScipyLaw
+from fixedwalk.audits.laws.interpolation import Curve, Interpolated
 from fixedwalk.audits.laws.standard import Law
 from fixedwalk.support.errors import InputError
 
@@ -22,89 +22,64 @@ def _cdf_tolerance(u: Floats) -> Floats:
     return np.minimum(2.0**-38, 1e-7 * np.minimum(u, 1 - u))
 
 
-def _density_tolerance(density: Floats) -> Floats:
-    return 1e-7 * density
-
-
 class Continuous(Law):
     """A continuous law, with location and scale."""
 
-    def __init__(self, member: Member) -> None:
-        self.member = member
-        self.name = member.name
-        self.support = self._support()
-        self.gaussian = member.family.name == "norm"
-        anchors = [(pole - member.loc) / member.scale for pole in self.poles]
-        self._cdf = Interpolated(self._standard_cdf, _cdf_tolerance, self._typical, anchors)
-        self._density = Interpolated(self._standard_density, _density_tolerance, self._typical, anchors)
-
-    def _support(self) -> tuple[float, float]:
-        return self.member.support()
+    def __init__(self, scipy_law: ScipyLaw, support: tuple[float, float]) -> None:
+        self._scipy_law = scipy_law
+        self.name, self.loc, self.scale = scipy_law.name, scipy_law.loc, scipy_law.scale
+        self.support = support
+        self.gaussian = scipy_law.family.name == "norm"
+        self.poles = [end for end in support if math.isfinite(end)]
+        if support[0] < self.loc < support[1] and not np.isfinite(self._standard_density(np.zeros(1))[0]):
+            self.poles.append(self.loc)
 
     def _standard_cdf(self, z: Floats) -> Floats:
-        return self.member.standard("cdf", z)
+        return self._scipy_law.standard("cdf", z)
 
     def _standard_density(self, z: Floats) -> Floats:
         try:
-            return self.member.standard("pdf", z)
+            return self._scipy_law.standard("pdf", z)
         except OverflowError:  # The beta's density raises this near a pole, and its logarithm does not.
             with np.errstate(over="ignore"):
-                return np.exp(self.member.standard("logpdf", z))
+                return np.exp(self._scipy_law.standard("logpdf", z))
 
-    def _typical(self) -> Floats:
-        return self._standardised(self.middles)
-
-    def _standardised(self, x: Any, shift: Any = None) -> Floats:
-        z = np.asarray(x, np.float64)
+    def _standardised(self, x: Any, shift: Any = 0.0) -> Floats:
         with np.errstate(over="ignore"):
-            if self.member.loc:
-                z = z - self.member.loc
-            if shift is not None:
-                z = z + shift
-            return z if self.member.scale == 1 else z / self.member.scale
+            return np.asarray((np.asarray(x) - self.loc + shift) / self.scale)
+
+    def _tabulated(self, function: Curve, tolerance: Curve) -> Curve:
+        """Look values up in a table around each pole in turn, and then in one around the median."""
+        typical = self._standardised(self.middles[np.isfinite(self.middles)])
+        quick = function
+        for anchor in (np.median(typical), *self._standardised(self.poles)[::-1]):
+            quick = Interpolated(function, tolerance, anchor, 4 * np.abs(typical - anchor).max(), quick)
+        return quick
 
     @functools.cached_property
-    def poles(self) -> list[float]:
-        """The points where the density may be infinite: the finite ends, and in some laws the centre."""
-        low, high = self.support
-        poles = [end for end in (low, high) if math.isfinite(end)]
-        if low < self.member.loc < high and not np.isfinite(self._standard_density(np.zeros(1))[0]):
-            poles.append(self.member.loc)
-        return poles
+    def _cdf(self) -> Curve:
+        return self._tabulated(self._standard_cdf, _cdf_tolerance)
 
-    def cdf(self, x: Any, shift: Any = None) -> Floats:
-        """Return Pr[X ≤ x + shift]. The shift may be too small to add to `x` in float64."""
+    @functools.cached_property
+    def _density(self) -> Curve:
+        return self._tabulated(self._standard_density, lambda density: 1e-7 * density)
+
+    def cdf(self, x: Any, shift: Any = 0.0) -> Floats:
         z = self._standardised(x, shift)
         u = self._cdf(z)
         if np.isnan(u).any():
-            where = self.member.loc + self.member.scale * z[np.isnan(u)].flat[0]
+            where = self.loc + self.scale * z[np.isnan(u)].flat[0]
             raise InputError(f"SciPy's CDF of {self} is NaN at {where:.17g}; give a law that it can compute.")
         return u
 
     def density(self, x: Floats) -> Floats:
-        """Return the density."""
-        return self._density(self._standardised(x)) / self.member.scale
+        return self._density(self._standardised(x)) / self.scale
 
     def quantile(self, u: Any) -> Floats:
-        return np.asarray(self.member.loc + self.member.scale * self.member.standard("ppf", u))
+        return np.asarray(self.loc + self.scale * self._scipy_law.standard("ppf", u))
 
-    @functools.cached_property
     def moments(self) -> tuple[float, float]:
-        return self.member.moments()
-
-    @functools.cached_property
-    def spread(self) -> float:
-        """The distance between the quartiles."""
-        return float(self.middles[3 * self.middles.size // 4] - self.middles[self.middles.size // 4])
-
-    def place(self, x: float, digits: int = 3) -> str:
-        for end, sign in zip(self.support, "+−", strict=True):
-            if end and 0 < abs(x - end) < 1e-3 * min(self.spread, abs(end)):
-                return f"{end:.9g} {sign} {abs(x - end):.2g}"
-        # A narrow law far from 0 needs more digits to tell its values apart.
-        if 0 < self.spread < abs(x) < math.inf and abs(x) < 2 * abs(self.middles[self.middles.size // 2]):
-            digits += int(math.log10(abs(x)) - math.log10(self.spread))
-        return f"{x:.{min(digits, 17)}g}"
+        return self._scipy_law.moments()
 
 
 class Circular(Continuous):
@@ -113,21 +88,17 @@ class Circular(Continuous):
     SciPy's CDF starts opposite the centre, and goes on rising by 1 with each turn.
     """
 
-    def _support(self) -> tuple[float, float]:
-        return -math.pi, math.pi
-
-    @functools.cached_property
-    def _before(self) -> float:
-        return float(self.member.standard("cdf", -math.pi - self.member.loc))
+    def __init__(self, scipy_law: ScipyLaw) -> None:
+        super().__init__(scipy_law, (-math.pi, math.pi))
+        self._before = scipy_law.standard("cdf", -math.pi - self.loc)
 
     def _standard_cdf(self, z: Floats) -> Floats:
         return np.clip(super()._standard_cdf(z) - self._before, 0, 1)
 
     def quantile(self, u: Any) -> Floats:
-        turns, within = np.divmod(np.asarray(u) + self._before, 1)
-        angles = np.clip(self.member.standard("ppf", within), -math.pi, math.pi)
-        return np.asarray(self.member.loc + angles + 2 * math.pi * turns)
+        turns, within = np.divmod(u + self._before, 1)
+        angles = np.clip(self._scipy_law.standard("ppf", within), -math.pi, math.pi)
+        return np.asarray(self.loc + angles + 2 * math.pi * turns)
 
-    @functools.cached_property
     def moments(self) -> tuple[float, float]:
         return math.nan, math.nan  # Angles have no mean that a message could quote.

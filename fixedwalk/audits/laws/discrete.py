@@ -7,14 +7,14 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from fixedwalk.audits.findings import Floats, percent
-from fixedwalk.audits.laws.family import Member
-from fixedwalk.audits.laws.integer_tails import MOST_SUMMED, IntegerTails
+from fixedwalk.audits.laws.family import ScipyLaw
 from fixedwalk.audits.laws.standard import Law
 from fixedwalk.support.errors import InputError
 
-__all__ = ["Discrete", "EqualIntegers", "Tabled", "discrete_law"]
+__all__ = ["Discrete", "Tabled", "discrete_law"]
 
 _MOST_TABLED = 1 << 16
 #: A table leaves out the values at its ends that are rarer than this.
@@ -23,6 +23,10 @@ _NEGLIGIBLE = 1e-20
 _MOST_BEYOND = 1e-4
 #: A wide law's low bit counts as fair if its period holds at most this mass. No test sees so little in 2²⁰ values.
 _FAIR_PERIOD, _MOST_FAIR_BITS = 2.0**-14, 8
+#: Where SciPy knows only a law's masses, at most this many are added up.
+_MOST_SUMMED = 1 << 22
+#: Adding stops once the rest of the law is lighter than this, which is about the error of the sum.
+_UNSUMMED = 1e-9
 
 
 class Discrete(Law):
@@ -30,19 +34,21 @@ class Discrete(Law):
 
     #: Set where the values are equally likely integers: the least, and how many there are.
     equal_range: tuple[int, int] | None = None
-
-    @property
-    def fair_low_bits(self) -> int:
-        """How many of the lowest bits are as good as fair because the masses change so slowly."""
-        return 0
+    #: How many of the lowest bits are as good as fair because the masses change so slowly.
+    fair_low_bits = 0
+    #: The least gap between values.
+    step = 1.0
 
     def cells(self, x: Floats) -> tuple[Floats, Floats]:
         """Return Pr[X < x] and Pr[X = x] for possible values."""
         raise NotImplementedError
 
-    def cdf(self, x: Any) -> Floats:
-        below, masses = self.cells(np.atleast_1d(np.asarray(x, np.float64)))
-        return below + masses
+    def keys(self, x: Floats) -> Floats:
+        """Return the law's own form of possible values."""
+        return x + 0.0
+
+    def cdf(self, x: Any, shift: Any = 0.0) -> Floats:
+        return np.asarray(np.add(*self.cells(x + shift)))
 
     def possible(self, x: Floats) -> Any:
         return super().possible(x) & (x == np.rint(x))
@@ -52,23 +58,32 @@ class Discrete(Law):
 
 
 class Tabled(Discrete):
-    """A law given by increasing `values` and their `masses`. The first and the last stand for all beyond them too."""
+    """A law given by increasing `values` and their `masses`.
 
-    def __init__(self, name: str, values: Floats, masses: Floats, member: Member | None = None) -> None:
+    If it is cut from a `whole` law, the first and the last value stand for all beyond them too.
+    """
+
+    def __init__(self, name: str, values: Floats, masses: Floats, whole: Law | None = None) -> None:
+        if values.size < 2:
+            raise InputError(f"law={name} has only one value, so there is nothing to test; check its parameters.")
         self.name = name
         self.values = values
         self.masses = masses / masses.sum()
         #: The mass below each value, and 1.
         self.edges = np.minimum(np.append(0.0, np.cumsum(self.masses)), 1.0)
-        self.support = member.support() if member else (float(values[0]), float(values[-1]))
-        self._member = member
-        self._consecutive = bool(np.array_equal(values, np.rint(values[0]) + np.arange(values.size)))
+        self.support = whole.support if whole else (float(values[0]), float(values[-1]))
+        self.step = float(np.diff(values).min())
+        self._whole = whole
+        self._consecutive = np.array_equal(values, np.rint(values[0]) + np.arange(values.size))
 
     def places(self, x: Floats) -> Any:
         """Return each value's place in the table."""
         if self._consecutive:
             return np.clip(x - self.values[0], 0, self.values.size - 1).astype(np.intp)
         return ((self.values[1:] + self.values[:-1]) / 2).searchsorted(x)
+
+    def keys(self, x: Floats) -> Floats:
+        return np.asarray(self.values[self.places(x)])
 
     def cells(self, x: Floats) -> tuple[Floats, Floats]:
         places = self.places(x)
@@ -80,104 +95,131 @@ class Tabled(Discrete):
     def possible(self, x: Floats) -> Any:
         if self._consecutive:
             return super().possible(x)
-        nearest = self.values[self.places(x)]
+        nearest = self.keys(x)
         # A value such as 0.1 may have been kept in a float32. But the next integer is another value.
-        slack = np.minimum(2.0**-23 * np.abs(nearest), 0.25)
-        return np.abs(x - nearest) <= slack
+        return np.abs(x - nearest) <= np.minimum(2.0**-23 * np.abs(nearest), 0.25)
 
-    @functools.cached_property
     def moments(self) -> tuple[float, float]:
-        if self._member:
-            return self._member.moments()
-        mean = float(self.masses @ self.values)
-        return mean, float(self.masses @ (self.values - mean) ** 2)
+        mean = self.masses @ self.values
+        return self._whole.moments() if self._whole else (mean, self.masses @ (self.values - mean) ** 2)
 
 
-class EqualIntegers(Discrete):
+class _EqualIntegers(Discrete):
     """`count` equally likely integers from `low` on."""
 
     def __init__(self, name: str, low: int, count: int) -> None:
         self.name = name
-        self.equal_range = (low, count)
         self.support = (float(low), float(low + count - 1))
         self._low, self._count = float(low), float(count)
-        self._exact = max(map(abs, self.support)) <= 2**53
 
     def cells(self, x: Floats) -> tuple[Floats, Floats]:
         # Past 2^53 a float64 stands for several integers.
-        widths = np.ones(x.size) if self._exact else np.maximum(np.spacing(np.abs(x)), 1)
-        return (x - self._low) / self._count, widths / self._count
+        return (x - self._low) / self._count, np.maximum(np.spacing(np.abs(x)), 1) / self._count
 
     def quantile(self, u: Any) -> Floats:
         return np.asarray(self._low + np.maximum(np.ceil(np.asarray(u) * self._count) - 1, 0))
 
-    @functools.cached_property
     def moments(self) -> tuple[float, float]:
         return self._low + (self._count - 1) / 2, (self._count**2 - 1) / 12
 
 
-class _Wide(Discrete):
-    """A law of too many integers for a table. SciPy is asked once for each distinct value of a batch."""
+class _ScipyIntegers(Discrete):
+    """One of SciPy's laws of integers, at a cost that does not grow with the values."""
 
-    def __init__(self, member: Member, tails: IntegerTails) -> None:
-        if tails.unknown:
-            raise InputError(
-                f"SciPy has no formula for the CDF of {member.name}, and its first {MOST_SUMMED:,} values leave out "
-                f"{percent(tails.unknown)} of the mass; give a narrower law."
-            )
-        self.name = member.name
-        self.support = member.support()
-        self._member = member
-        self._tails = tails
+    def __init__(self, scipy_law: ScipyLaw) -> None:
+        from scipy import stats
 
-    @property
-    def fair_low_bits(self) -> int:
-        """SciPy's laws are heaviest at an end or near some quantile, and fall away from there."""
-        ends = [end for end in self.support if math.isfinite(end)]
-        heaviest = max(float(self.cells(np.append(self.middles, ends))[1].max()), 2.0**-64)
-        return min(max(int(math.log2(_FAIR_PERIOD / heaviest)), 0), _MOST_FAIR_BITS)
+        self._scipy_law = scipy_law
+        self.name, self.loc, self.support = scipy_law.name, scipy_law.loc, scipy_law.support()
+        # These are SciPy's methods for subclasses, whose defaults add masses one by one.
+        family = type(scipy_law.family)
+        self._has_formula = any(
+            getattr(family, hook) is not getattr(stats.rv_discrete, hook) for hook in ("_cdf", "_sf")
+        )
 
-    def cells(self, x: Floats) -> tuple[Floats, Floats]:
-        k, which = np.unique(x - self._member.loc, return_inverse=True)
-        at_least, above = self._tails.above(k - 1), self._tails.above(k)
-        return 1 - at_least[which], np.maximum(at_least - above, 0)[which]
-
-    def quantile(self, u: Any) -> Floats:
-        return np.asarray(self._member.loc + self._tails.quantile(u))
+    def masses(self, x: Floats) -> Floats:
+        """Return Pr[X = x]."""
+        return self._scipy_law.standard("pmf", x - self.loc)
 
     @functools.cached_property
+    def _summed(self) -> Floats:
+        """Pr[X > x] from just below the least value on, until little of the law is left or there are too many."""
+        low, high = self.support
+        masses = np.empty(0)
+        count = min(high - low + 1, _MOST_SUMMED)
+        while masses.size < count and not masses.sum() > 1 - _UNSUMMED:
+            masses = np.append(masses, self.masses(low + np.arange(masses.size, min(2 * masses.size + 4096, count))))
+        rest = 0.0 if low + masses.size > high else max(1 - float(masses.sum()), 0.0)
+        if rest > _UNSUMMED and masses[:_MOST_TABLED].sum() <= 1 - _MOST_BEYOND:
+            raise InputError(
+                f"SciPy has no formula for the CDF of {self}, and its first {_MOST_SUMMED:,} values leave out "
+                f"{percent(rest)} of the mass; give a narrower law."
+            )
+        above = np.cumsum(np.append(rest, masses[::-1]))[::-1]
+        return np.asarray(above / above[0])
+
+    def above(self, x: Any) -> Floats:
+        """Return Pr[X > x]."""
+        k = np.asarray(x - self.loc)
+        if self._scipy_law.family.name == "zipf":
+            (power,) = self._scipy_law.shapes
+            return np.asarray(special.zeta(power, np.maximum(k, 0) + 1) / special.zeta(power))
+        if self._has_formula:
+            return self._scipy_law.standard("sf", k)
+        return np.asarray(self._summed[np.clip(x - self.support[0] + 1, 0, self._summed.size - 1).astype(np.intp)])
+
+    def cells(self, x: Floats) -> tuple[Floats, Floats]:
+        distinct, which = np.unique(x, return_inverse=True)
+        at_least = self.above(distinct - 1)
+        return 1 - at_least[which], np.maximum(at_least - self.above(distinct), 0)[which]
+
+    def quantile(self, u: Any) -> Floats:
+        """Bisect, since SciPy's own search gives up on long tails and on large means."""
+        u = np.clip(u, 1e-15, 1 - 1e-15)
+        start = self.support[0] if math.isfinite(self.support[0]) else self.loc
+        doublings = 0
+        while doublings < 64 and not (
+            1 - self.above(start - 2.0**doublings) < u.min() and 1 - self.above(start + 2.0**doublings) >= u.max()
+        ):
+            doublings += 1
+        short = np.full(u.shape, max(start - 2.0**doublings, self.support[0] - 1))
+        for power in range(doublings, -1, -1):
+            short += 2.0**power * (1 - self.above(short + 2.0**power) < u)
+        return short + 1
+
     def moments(self) -> tuple[float, float]:
-        return self._member.moments()
+        return self._scipy_law.moments()
 
 
-def _equal_integers(member: Member) -> Discrete:
-    low, high = (int(shape) + int(member.loc) for shape in member.shapes)
+def _equal_integers(scipy_law: ScipyLaw) -> Discrete:
+    name = scipy_law.name
+    low, high = (int(shape) + int(scipy_law.loc) for shape in scipy_law.shapes)
     count = high - low
     if max(-low, high) > 2**53 * max(count >> 40, 1) or count > 2**64:
-        raise InputError(f"law={member.name} has values too large to tell apart; give at most 2^64 values, from 0 on.")
-    if count > _MOST_TABLED:
-        return EqualIntegers(member.name, low, count)
-    law = Tabled(member.name, np.arange(low, high, dtype=np.float64), np.ones(count))
+        raise InputError(f"law={name} has values too large to tell apart; give at most 2^64 values, from 0 on.")
+    law: Discrete = _EqualIntegers(name, low, count)
+    if count <= _MOST_TABLED:
+        law = Tabled(name, np.arange(low, high, dtype=np.float64), np.ones(count))
     law.equal_range = (low, count)
     return law
 
 
-def discrete_law(member: Member) -> Discrete:
+def discrete_law(scipy_law: ScipyLaw) -> Discrete:
     """Return one of SciPy's laws of integers in the form that is quickest to use."""
-    if member.family.name == "randint":
-        return _equal_integers(member)
-    tails = IntegerTails(member)
-    median = float(tails.quantile(0.5))
-    if not math.isfinite(median):
-        raise InputError(f"SciPy cannot find the median of {member.name}; give a law that it can compute.")
-
-    first = max(median - _MOST_TABLED // 2, tails.low)
-    k = np.arange(first, min(first + _MOST_TABLED, tails.high + 1))
-    masses = member.standard("pmf", k)
-    common = np.flatnonzero(masses > _NEGLIGIBLE)
+    if scipy_law.family.name == "randint":
+        return _equal_integers(scipy_law)
+    law = _ScipyIntegers(scipy_law)
+    median = float(law.quantile(0.5))
+    first = max(median - _MOST_TABLED // 2, law.support[0])
+    x = np.arange(first, min(first + _MOST_TABLED, law.support[1] + 1))
+    masses = law.masses(x)
     if not masses.sum() > 1 - _MOST_BEYOND or median >= 2**53:
-        return _Wide(member, tails)
-    k, masses = (column[common[0] : common[-1] + 1] for column in (k, masses))
-    masses[0] += member.standard("cdf", k[0] - 1)
-    masses[-1] += max(float(tails.above(k[-1])), 0.0)
-    return Tabled(member.name, k + member.loc, masses, member)
+        # SciPy's laws are heaviest at an end or near some quantile, and fall away from there.
+        heaviest = law.cells(np.append(law.middles, [end for end in law.support if math.isfinite(end)]))[1].max()
+        law.fair_low_bits = min(max(int(math.log2(_FAIR_PERIOD / max(heaviest, 2.0**-64))), 0), _MOST_FAIR_BITS)
+        return law
+    common = np.flatnonzero(masses > _NEGLIGIBLE)
+    x, masses = (column[common[0] : common[-1] + 1] for column in (x, masses))
+    masses[0] += scipy_law.standard("cdf", x[0] - law.loc - 1)
+    masses[-1] += max(law.above(x[-1]), 0.0)
+    return Tabled(law.name, x, masses, law)

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from fixedwalk.audits.findings import Floats
-from fixedwalk.audits.laws.large_gamma import Values, is_large, large_values
+from fixedwalk.audits.laws.large_gamma import is_large, large_values
 
-__all__ = ["Member", "written"]
+__all__ = ["ScipyLaw", "written"]
 
 
 def written(number: float) -> str:
@@ -20,7 +20,7 @@ def written(number: float) -> str:
 
 
 @dataclass(frozen=True)
-class Member:
+class ScipyLaw:
     """The law of ``loc + scale·Z``, where Z has the law ``family(*shapes)``."""
 
     family: Any
@@ -39,9 +39,8 @@ class Member:
     def standard(self, method: str, *arguments: Any) -> Floats:
         """Call a method of Z's law. SciPy warns of much that is ordinary far out in a tail."""
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            if method in Values._fields and is_large(self.family.name, self.shapes):
-                values = large_values(self.family.name, self.shapes[0], np.asarray(arguments[0], np.float64))
-                return np.asarray(getattr(values, method))
+            if method in ("cdf", "sf", "pdf") and is_large(self.family.name, self.shapes):
+                return np.asarray(large_values(self.family.name, self.shapes[0], *arguments)[method])
             return np.asarray(getattr(self.family, method)(*arguments, *self.shapes), np.float64)
 
     def support(self) -> tuple[float, float]:

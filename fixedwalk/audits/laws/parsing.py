@@ -12,7 +12,7 @@ import numpy as np
 
 from fixedwalk.audits.laws.continuous import Circular, Continuous
 from fixedwalk.audits.laws.discrete import Tabled, discrete_law
-from fixedwalk.audits.laws.family import Member, written
+from fixedwalk.audits.laws.family import ScipyLaw, written
 from fixedwalk.audits.laws.standard import NORMAL, UNIFORM, Law
 from fixedwalk.files.numerals import float_number
 from fixedwalk.support.checks import shown
@@ -80,12 +80,8 @@ def _family(name: str, law: str) -> Any:
     raise InputError(f"law={shown(law)} is unknown{guess}; give a law by its name in scipy.stats, {_EXAMPLES}.")
 
 
-def _shape_names(family: Any) -> list[str]:
-    return re.findall(r"\w+", family.shapes or "")
-
-
-def _member(family: Any, positional: Sequence[Any], named: Mapping[str, Any]) -> Member:
-    shapes = _shape_names(family)
+def _scipy_law(family: Any, positional: Sequence[Any], named: Mapping[str, Any]) -> ScipyLaw:
+    shapes = re.findall(r"\w+", family.shapes or "")
     names = [*shapes, "loc", *([] if hasattr(family, "pmf") else ["scale"])]
     given = dict(zip(names, positional, strict=False)) | dict(named)
     if len(given) != len(positional) + len(named) or not set(shapes) <= set(given) <= set(names):
@@ -95,7 +91,7 @@ def _member(family: Any, positional: Sequence[Any], named: Mapping[str, Any]) ->
         if type(value) is not int and (np.ndim(value) or np.asarray(value).dtype.kind not in "iuf"):
             raise InputError(f"law {family.name} has {name}={shown(value)}; give one number for each parameter.")
     numbers = {name: np.asarray(value).item() for name, value in given.items()}
-    return Member(family, tuple(numbers[name] for name in shapes), numbers.get("loc", 0), numbers.get("scale", 1))
+    return ScipyLaw(family, tuple(numbers[name] for name in shapes), numbers.get("loc", 0), numbers.get("scale", 1))
 
 
 def _weighted(name: str, values: Any, weights: Any) -> Law:
@@ -105,38 +101,38 @@ def _weighted(name: str, values: Any, weights: Any) -> Law:
     return Tabled(name, values[weights > 0], weights[weights > 0])
 
 
-def _is_allowed(member: Member) -> bool:
-    if not (0 < member.scale < math.inf and math.isfinite(member.loc)):
+def _is_allowed(scipy_law: ScipyLaw) -> bool:
+    if not (0 < scipy_law.scale < math.inf and math.isfinite(scipy_law.loc)):
         return False
-    if hasattr(member.family, "pmf") and member.loc % 1:
+    if hasattr(scipy_law.family, "pmf") and scipy_law.loc % 1:
         return False
-    if member.family.name == "randint":  # SciPy's own check overflows past 63 bits.
-        low, high = member.shapes
+    if scipy_law.family.name == "randint":  # SciPy's own check overflows past 63 bits.
+        low, high = scipy_law.shapes
         return low < high and not low % 1 and not high % 1
-    if member.family.name == "vonmises" and member.scale != 1:
+    if scipy_law.family.name == "vonmises" and scipy_law.scale != 1:
         return False
     try:
-        return not math.isnan(member.support()[0])
+        return not math.isnan(scipy_law.support()[0])
     except (TypeError, ValueError, IndexError, OverflowError):
         return False
 
 
-def _law_of(member: Member) -> Law:
-    family = member.family
+def _law_of(scipy_law: ScipyLaw) -> Law:
+    family = scipy_law.family
     if hasattr(family, "xk"):
-        return _weighted(f"given weights of {family.xk.size:,} values", family.xk + member.loc, family.pk)
-    if not _is_allowed(member):
-        raise InputError(f"law={member.name} has a parameter out of range; see scipy.stats.{family.name}.")
-    if member.scale < _LEAST_SCALE:
+        return _weighted(f"given weights of {family.xk.size:,} values", family.xk + scipy_law.loc, family.pk)
+    if not _is_allowed(scipy_law):
+        raise InputError(f"law={scipy_law.name} has a parameter out of range; see scipy.stats.{family.name}.")
+    if scipy_law.scale < _LEAST_SCALE:
         raise InputError(
-            f"law={member.name} lies too near the underflow of a float64; "
+            f"law={scipy_law.name} lies too near the underflow of a float64; "
             f"multiply the values and the scale by a power of two, until it is {_LEAST_SCALE:g} or more."
         )
     if hasattr(family, "pmf"):
-        return discrete_law(member)
-    if family.name in ("norm", "uniform") and (member.loc, member.scale) == (0, 1):
+        return discrete_law(scipy_law)
+    if family.name in ("norm", "uniform") and (scipy_law.loc, scipy_law.scale) == (0, 1):
         return NORMAL if family.name == "norm" else UNIFORM
-    return Circular(member) if family.name == "vonmises" else Continuous(member)
+    return Circular(scipy_law) if family.name == "vonmises" else Continuous(scipy_law, scipy_law.support())
 
 
 def _from_text(text: str) -> Law:
@@ -153,29 +149,25 @@ def _from_text(text: str) -> Law:
         )
 
     family = _family(name, text)
-    member = _member(family, positional, named)
+    scipy_law = _scipy_law(family, positional, named)
     # NumPy's gamma(2, 3) has scale 3 and its uniform(2, 3) ends at 3, where SciPy's start at 3 and end at 5.
-    agreed = family.name == "norm" or (family.name == "uniform" and not member.loc)
-    if len(positional) > len(member.shapes) and not agreed:
+    agreed = family.name == "norm" or (family.name == "uniform" and not scipy_law.loc)
+    if len(positional) > len(scipy_law.shapes) and not agreed:
         raise InputError(
             f"law={shown(text)} is ambiguous, as libraries order parameters differently; name loc= and scale=. "
-            f"SciPy would read it as {member.name}."
+            f"SciPy would read it as {scipy_law.name}."
         )
-    return _law_of(member)
+    return _law_of(scipy_law)
 
 
 def parse_law(law: Any) -> Law:
     """Return the law that text such as ``"gamma(2.5)"`` names, or that a frozen SciPy law is."""
     if isinstance(law, str):
-        parsed = {"normal": NORMAL, "uniform": UNIFORM}.get(law) or _from_text(law)
-    elif _is_family(law):
-        parsed = _law_of(_member(law, (), {}))
-    elif _is_family(getattr(law, "dist", None)):
-        parsed = _law_of(_member(law.dist, law.args, law.kwds))
-    else:
-        raise InputError(
-            f"law={shown(law)} is not a frozen law; give one like scipy.stats.gamma(2.5), or text {_EXAMPLES}."
-        )
-    if isinstance(parsed, Tabled) and parsed.values.size < 2:
-        raise InputError(f"law={parsed} has only one value, so there is nothing to test; check its parameters.")
-    return parsed
+        return {"normal": NORMAL, "uniform": UNIFORM}.get(law) or _from_text(law)
+    if _is_family(law):
+        return _law_of(_scipy_law(law, (), {}))
+    if _is_family(getattr(law, "dist", None)):
+        return _law_of(_scipy_law(law.dist, law.args, law.kwds))
+    raise InputError(
+        f"law={shown(law)} is not a frozen law; give one like scipy.stats.gamma(2.5), or text {_EXAMPLES}."
+    )

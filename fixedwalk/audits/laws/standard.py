@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,6 @@ from scipy import special
 from fixedwalk.audits.findings import Floats
 
 __all__ = ["NORMAL", "UNIFORM", "Law"]
-
-#: The normal CDF is tabulated this many times a unit, this far each way.
-_NODES, _REACH = 2048, 9
-_MIDDLES = 1024
 
 
 class Law:
@@ -29,63 +26,54 @@ class Law:
     standard = False
     #: Whether it is a normal of any mean and variance, whose values may have been made in pairs.
     gaussian = False
+    #: The points where the density may be infinite.
+    poles: Sequence[float] = ()
+    #: A sampler's last step is ``loc + scale·z``.
+    loc: float = 0
+    scale: float = 1
 
-    def cdf(self, x: Any) -> Floats:
-        """Return Pr[X ≤ x]."""
+    def cdf(self, x: Any, shift: Any = 0.0) -> Floats:
+        """Return Pr[X ≤ x + shift]. The shift may be too small to add to `x` in float64."""
+        raise NotImplementedError
+
+    def density(self, x: Floats) -> Floats:
+        """Return the density of a continuous law."""
         raise NotImplementedError
 
     def quantile(self, u: Any) -> Floats:
         """Return the least x with Pr[X ≤ x] ≥ u."""
         raise NotImplementedError
 
+    def moments(self) -> tuple[float, float]:
+        """Return the mean and the variance, which may be infinite or NaN."""
+        raise NotImplementedError
+
     def place(self, x: float, digits: int = 3) -> str:
         """Write a value for a message."""
-        raise NotImplementedError
+        for end, sign in zip(self.support, "+−", strict=True):
+            if end and 0 < abs(float(x) - end) < 1e-3 * min(2 * self.spread, abs(end)):
+                return f"{end:.9g} {sign} {abs(x - end):.2g}"
+        # A narrow law far from 0 needs more digits to tell its values apart.
+        if 0 < self.spread < abs(x) < 2 * abs(np.median(self.middles)):
+            digits += int(math.log10(abs(x) / self.spread))
+        return f"{x:.{min(digits, 17)}g}"
 
     def possible(self, x: Floats) -> Any:
         """Mark the values that the law can give."""
         return np.isfinite(x) & (x >= self.support[0]) & (x <= self.support[1])
 
     @functools.cached_property
-    def moments(self) -> tuple[float, float]:
-        """The mean and the variance, which may be infinite or NaN."""
-        raise NotImplementedError
-
-    @functools.cached_property
     def middles(self) -> Floats:
         """The medians of 1,024 equally likely stretches."""
-        return self.quantile((np.arange(_MIDDLES) + 0.5) / _MIDDLES)
+        return self.quantile((np.arange(1024) + 0.5) / 1024)
+
+    @functools.cached_property
+    def spread(self) -> float:
+        """The distance between the quartiles."""
+        return float(self.middles[768] - self.middles[256])
 
     def __str__(self) -> str:
         return self.name
-
-
-@functools.cache
-def _normal_nodes() -> tuple[Floats, Floats]:
-    nodes = np.arange(-_REACH * _NODES, _REACH * _NODES + 1) / _NODES
-    return special.ndtr(nodes), np.exp(-0.5 * nodes**2) / math.sqrt(2 * math.pi)
-
-
-def _normal_cdf(x: Floats) -> Floats:
-    """Expand to third order about the nearest node: within 3e-16 of SciPy's, in half the time."""
-    values, densities = _normal_nodes()
-    step = np.clip(x, -_REACH, _REACH)
-    node = np.rint(step * _NODES)
-    index = node.astype(np.intp)
-    index += _REACH * _NODES
-    node *= 1 / _NODES
-    step -= node
-    node *= step
-    # With t = node·step, the series is step·(1 − t/2 + (t² − step²)/6).
-    series = node - 3
-    series *= node
-    series -= np.square(step, out=node)
-    series *= 1 / 6
-    series += 1
-    series *= step
-    series *= densities.take(index, mode="wrap", out=node)
-    series += values.take(index, mode="wrap", out=node)
-    return np.asarray(series)
 
 
 class _Normal(Law):
@@ -94,11 +82,17 @@ class _Normal(Law):
     support = (-40.0, 40.0)
     standard = gaussian = True
 
-    def cdf(self, x: Any) -> Floats:
-        return _normal_cdf(x) if np.size(x) >= 10_000 else np.asarray(special.ndtr(x))
+    def cdf(self, x: Any, shift: Any = 0.0) -> Floats:
+        return np.asarray(special.ndtr(x + shift))
+
+    def density(self, x: Floats) -> Floats:
+        return np.asarray(np.exp(-0.5 * x * x) / math.sqrt(2 * math.pi))
 
     def quantile(self, u: Any) -> Floats:
         return np.asarray(special.ndtri(u))
+
+    def moments(self) -> tuple[float, float]:
+        return 0.0, 1.0
 
     def place(self, x: float, digits: int = 3) -> str:
         return f"{x:.{digits}g}σ"
@@ -109,14 +103,17 @@ class _Uniform(Law):
     support = (0.0, 1.0)
     standard = True
 
-    def cdf(self, x: Any) -> Floats:
-        return np.asarray(np.clip(x, 0.0, 1.0))
+    def cdf(self, x: Any, shift: Any = 0.0) -> Floats:
+        return np.asarray(np.clip(x + shift, 0.0, 1.0))
+
+    def density(self, x: Floats) -> Floats:
+        return np.ones(x.size)
 
     def quantile(self, u: Any) -> Floats:
         return np.asarray(u)
 
-    def place(self, x: float, digits: int = 3) -> str:
-        return f"1 − {1 - x:.2g}" if 0.999 < x < 1 else f"{x:.{digits}g}"
+    def moments(self) -> tuple[float, float]:
+        return 0.5, 1 / 12
 
 
 NORMAL: Law = _Normal()

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fixedwalk.arithmetic.formats import NAMED_FORMATS
-from fixedwalk.audits.sources.base import CHUNK, Source
+from fixedwalk.audits.sources.base import CHUNK, ValueSource
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
 
@@ -86,8 +86,8 @@ def column_of(array: Any, column: str | int | None, name: str) -> Any:
     return array[:, int(column) - 1]
 
 
-def array_source(array: Any, name: str) -> Source:
+def array_source(array: Any, name: str) -> ValueSource:
     """Return an array's values row by row. No more than a chunk is ever copied."""
     flat = array.reshape(-1) if array.flags.c_contiguous or array.ndim == 1 else array.flat
     chunks = (np.asarray(flat[start : start + CHUNK]) for start in range(0, array.size, CHUNK))
-    return Source(name, "array", chunks, total=array.size)
+    return ValueSource(name, "array", chunks, total=array.size)

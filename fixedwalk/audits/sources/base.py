@@ -11,7 +11,7 @@ import numpy as np
 
 from fixedwalk.support.errors import InputError
 
-__all__ = ["CHUNK", "DEFAULT_SAMPLES", "Form", "Source", "Stream"]
+__all__ = ["CHUNK", "DEFAULT_SAMPLES", "Form", "Stream", "ValueSource"]
 
 #: How many values are taken from a source that has no end.
 DEFAULT_SAMPLES = 10**7
@@ -23,7 +23,7 @@ Form: TypeAlias = Literal["array", "raw", "text"]
 
 
 @dataclasses.dataclass(frozen=True)
-class Source:
+class ValueSource:
     """A stream of arrays."""
 
     name: str
@@ -38,7 +38,7 @@ class Source:
 class Stream:
     """Hands out a source's values in pieces of any size, up to a limit."""
 
-    def __init__(self, source: Source, limit: int | None) -> None:
+    def __init__(self, source: ValueSource, limit: int | None) -> None:
         self._source = source
         self._left = limit or math.inf
         self._rest: Any = np.empty(0)
@@ -56,6 +56,11 @@ class Stream:
         if len(parts) < 2:
             return parts[0] if parts else self._rest[:0]
         return np.concatenate(parts, dtype=parts[0].dtype)  # Otherwise the byte order would change.
+
+    def pieces(self, size: int) -> Iterator[Any]:
+        """Yield the rest of the values, `size` at a time."""
+        while (piece := self.take(size)).size:
+            yield piece
 
     def _has_more(self) -> bool:
         """Fetch the next chunk if need be, and say whether a value is left."""

@@ -14,7 +14,7 @@ from typing import IO, Any
 import numpy as np
 
 from fixedwalk.audits.sources.arrays import array_source, column_of, parse_dtype
-from fixedwalk.audits.sources.base import CHUNK, DEFAULT_SAMPLES, Source
+from fixedwalk.audits.sources.base import CHUNK, DEFAULT_SAMPLES, ValueSource
 from fixedwalk.audits.sources.text import text_chunks
 from fixedwalk.files.npy import NpyHeader, read_npy_header
 from fixedwalk.support.checks import shown
@@ -88,13 +88,13 @@ def _raw_chunks(file: IO[bytes], stored: np.dtype[Any], name: str, promised: int
         raise _truncated(name, size, stored)
 
 
-def _raw_source(file: IO[bytes], name: str, stored: np.dtype[Any]) -> Source:
+def _raw_source(file: IO[bytes], name: str, stored: np.dtype[Any]) -> ValueSource:
     size = _size(file)
     if not size:
-        return Source(name, "raw", _raw_chunks(file, stored, name), usual=_PIPE_SAMPLES)
+        return ValueSource(name, "raw", _raw_chunks(file, stored, name), usual=_PIPE_SAMPLES)
     if (size - file.tell()) % stored.itemsize:
         raise _truncated(name, size, stored)
-    return Source(name, "raw", _raw_chunks(file, stored, name), total=size // stored.itemsize)
+    return ValueSource(name, "raw", _raw_chunks(file, stored, name), total=size // stored.itemsize)
 
 
 def _npy_header(file: IO[bytes], name: str) -> NpyHeader:
@@ -124,21 +124,23 @@ def npy_array(file: Any, name: str) -> Any | None:
     return _mapped(file, header, name) if header.values else np.empty(header.shape)
 
 
-def _npy_source(file: IO[bytes], name: str, column: str | int | None) -> Source:
+def _npy_source(file: IO[bytes], name: str, column: str | int | None) -> ValueSource:
     header = _npy_header(file, name)
     by_columns = header.fortran_order and len(header.shape) > 1
     if not header.values or (not by_columns and column in (None, "all")):
-        return Source(name, "array", _raw_chunks(file, header.dtype, name, header.data_bytes), header.values)
+        return ValueSource(name, "array", _raw_chunks(file, header.dtype, name, header.data_bytes), header.values)
     return array_source(column_of(_mapped(file, header, name), column, name), name)
 
 
-def file_source(file: Any, name: str, dtype: Any, column: str | int | None) -> Source:
+def file_source(file: Any, name: str, dtype: Any, column: str | int | None) -> ValueSource:
     """Return the values of an open binary file. Raw binary needs a `dtype`."""
     start = _start(file, name)
     if _is_npy(start, name):
         return _npy_source(file, name, column)
     if _is_named_text(name) or (dtype is None and not _is_binary(start, name)):
-        return Source(name, "text", text_chunks(file, name, column), usual=None if _size(file) else DEFAULT_SAMPLES)
+        return ValueSource(
+            name, "text", text_chunks(file, name, column), usual=None if _size(file) else DEFAULT_SAMPLES
+        )
 
     if dtype is None:
         raise InputError(f"{name} is binary; say what it holds with dtype, such as float64, uint32 or bfloat16.")

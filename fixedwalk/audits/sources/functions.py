@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from fixedwalk.audits.sources.arrays import as_numbers
-from fixedwalk.audits.sources.base import CHUNK, DEFAULT_SAMPLES, Source
+from fixedwalk.audits.sources.base import CHUNK, DEFAULT_SAMPLES, ValueSource
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.importing import load_object
@@ -118,11 +118,11 @@ def _drawn(function: Callable[..., Any], name: str, limit: int) -> Iterator[Any]
         values = as_numbers(called(draw, name, min(max(limit, 1), CHUNK)), f"the result of {name}").ravel()
 
 
-def function_source(function: Callable[..., Any], name: str, limit: int | None) -> Source:
+def function_source(function: Callable[..., Any], name: str, limit: int | None) -> ValueSource:
     """Return the values of repeated calls. It is asked for little more than `limit` of them."""
-    return Source(name, "array", _drawn(function, name, limit or DEFAULT_SAMPLES), usual=DEFAULT_SAMPLES)
+    return ValueSource(name, "array", _drawn(function, name, limit or DEFAULT_SAMPLES), usual=DEFAULT_SAMPLES)
 
 
-def iterator_source(items: Iterator[Any], name: str, limit: int | None) -> Source:
+def iterator_source(items: Iterator[Any], name: str, limit: int | None) -> ValueSource:
     """Return an iterator's values. It is asked for little more than `limit` of them."""
-    return Source(name, "array", _batches(items, name, limit or DEFAULT_SAMPLES), usual=DEFAULT_SAMPLES)
+    return ValueSource(name, "array", _batches(items, name, limit or DEFAULT_SAMPLES), usual=DEFAULT_SAMPLES)

@@ -14,7 +14,7 @@ import numpy as np
 
 from fixedwalk.audits.laws.standard import NORMAL, Law
 from fixedwalk.audits.sources.arrays import array_source, as_numbers, column_of
-from fixedwalk.audits.sources.base import Source
+from fixedwalk.audits.sources.base import ValueSource
 from fixedwalk.audits.sources.files import file_source
 from fixedwalk.audits.sources.functions import function_source, iterator_source, name_of
 from fixedwalk.files.tables import open_binary
@@ -42,7 +42,7 @@ def _drawer(source: Any, law: Law) -> Any:
 @contextlib.contextmanager
 def open_source(
     source: Any, law: Law, *, dtype: Any, column: str | int | None, limit: int | None, name: str | None
-) -> Iterator[Source]:
+) -> Iterator[ValueSource]:
     """Open anything that `audit` accepts, other than a name of a function or of a sampler."""
     source = _drawer(source, law)
     if isinstance(column, str) and column in getattr(source, "columns", ()):

@@ -2,135 +2,130 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fixedwalk.audits.findings import STREAM_TESTS
 from fixedwalk.audits.result import Audit
 from fixedwalk.audits.run import run_audit, verdict_of
 from fixedwalk.audits.settings import Settings, checked_settings
-from fixedwalk.audits.streams.bundle import Bundle
+from fixedwalk.audits.streams.bundle import StreamBundle, odd_streams
 from fixedwalk.audits.streams.copies import equal_streams, shifted_copies
 from fixedwalk.audits.streams.gather import gather
-from fixedwalk.audits.streams.multiples import multiples
-from fixedwalk.audits.streams.pairs import PairCorrelations, common_factor, lagged_correlations, neighbours
+from fixedwalk.audits.streams.multiples import multiples, proportional
+from fixedwalk.audits.streams.pairs import common_factor, cross_correlations, lagged_correlations, neighbours
 from fixedwalk.audits.streams.result import StreamFinding, StreamsAudit
-from fixedwalk.audits.streams.seeds import STRONG, seed_patterns
+from fixedwalk.audits.streams.seeds import seed_patterns
 from fixedwalk.support.checks import Progress
 
 __all__ = ["audit_streams"]
 
-Test = Callable[[Bundle, Any, float], Iterable[StreamFinding]]
+StreamTest = Callable[[StreamBundle, Any], Iterable[StreamFinding]]
 
+#: Each test, and its share of the budget. A test takes the bundle and the streams to look at, and yields findings
+#: whose p-values are corrected for all its tries. These find particular streams, and run in this order.
+_PAIR_TESTS: dict[StreamTest, float] = {
+    odd_streams: 0.05,
+    equal_streams: 0.01,
+    shifted_copies: 0.01,
+    multiples: 0.03,
+    cross_correlations: 0.2,
+    lagged_correlations: 0.05,
+}
+_SHARES: dict[StreamTest, float] = {**_PAIR_TESTS, common_factor: 0.025, neighbours: 0.025, seed_patterns: 0.1}
 #: The shares of the budget for ordinary audits: of the streams end to end, read across, and of their first values.
 _POOLED, _ACROSS, _FIRST = 0.35, 0.1, 0.05
 _MOST_ACROSS = 1 << 20
 #: The most findings that one test lists.
 _LISTED = 5
-_FLAWS = ("impossible", "shape", "dependence")
 
 
 def _briefly(findings: list[StreamFinding]) -> list[StreamFinding]:
-    """Keep each test's first few findings. The last of them counts the rest, and holds their streams."""
-    kept: list[StreamFinding] = []
-    for test, count in Counter(finding.test for finding in findings).items():
-        own = [finding for finding in findings if finding.test == test]
-        kept += own[:_LISTED]
-        if count > _LISTED:
-            streams = dict.fromkeys(stream for finding in own[_LISTED - 1 :] for stream in finding.streams)
-            message = f"{kept[-1].message} (and {count - _LISTED:,} more of this kind)"
-            kept[-1] = dataclasses.replace(kept[-1], message=message, streams=tuple(streams))
-    return kept
+    """Keep one test's first few findings. The last of them counts the rest, and holds their streams."""
+    if len(findings) <= _LISTED:
+        return findings
+    last, *rest = findings[_LISTED - 1 :]
+    streams = dict.fromkeys(stream for finding in (last, *rest) for stream in finding.streams)
+    message = f"{last.message} (and {len(rest):,} more of this kind)"
+    return [*findings[: _LISTED - 1], replace(last, message=message, streams=tuple(streams))]
 
 
-class _Inquiry:
+class _StreamTests:
     """Runs the tests in turn. A stream that one has accounted for is left out of the later ones.
 
     That choice depends on the values, but only once there is a finding, so it adds no false alarms.
     """
 
-    def __init__(self, bundle: Bundle, settings: Settings) -> None:
+    def __init__(self, bundle: StreamBundle, settings: Settings) -> None:
         self._bundle = bundle
         self._settings = settings
         self._left = np.ones(bundle.count, bool)
-        self.correlations = PairCorrelations(bundle)
+        #: What each test saw, whether or not it is a finding.
+        self.evidence: dict[StreamTest, list[StreamFinding]] = {}
 
-    def _run(self, name: str, test: Test, streams: Any = None) -> list[StreamFinding]:
-        streams = np.flatnonzero(self._left) if streams is None else streams
-        share = STREAM_TESTS[name][1]
-        if streams.size < 2:
-            return []
-        found = test(self._bundle, streams, share * self._settings.false_alarm)
-        return [finding.among(1 / share) for finding in found]
+    def _run(self, test: StreamTest, chosen: Any) -> list[StreamFinding]:
+        streams = np.flatnonzero(chosen)
+        self.evidence[test] = list(test(self._bundle, streams)) if streams.size > 1 else []
+        corrected = (finding.among(1 / _SHARES[test]) for finding in self.evidence[test])
+        found = [finding for finding in corrected if finding.p_value <= self._settings.false_alarm]
+        return [replace(finding, kind=finding.kind or "dependence") for finding in found]
 
-    def _audit(self, chunks: Iterable[Any], share: float) -> Audit:
-        settings = dataclasses.replace(self._settings, samples=None, false_alarm=share * self._settings.false_alarm)
-        return run_audit(self._bundle.source(chunks), settings, reading=self._bundle.reading)[0]
+    def _audit(self, chunks: Iterable[Any], share: float, words: str) -> tuple[list[StreamFinding], Audit]:
+        """Audit some of the values as one stream."""
+        settings = replace(self._settings, samples=None, false_alarm=share * self._settings.false_alarm)
+        result = run_audit(self._bundle.source(chunks), settings, reading=self._bundle.reading)[0]
+        # Each stream was screened on its own.
+        wanted = [finding for finding in result.findings if finding.test not in ("impossible", "ends")]
+        return [StreamFinding.about(finding.prefixed(words).among(1 / share)) for finding in wanted], result
 
-    @staticmethod
-    def _told(result: Audit, share: float, words: str, kinds: tuple[str, ...]) -> list[StreamFinding]:
-        """Reword an audit's findings of some kinds. Those on single values were made for each stream already."""
-        wanted = [each for each in result.findings if each.kind in kinds and each.test not in ("impossible", "ends")]
-        return [StreamFinding.about(finding.prefixed(words).among(1 / share)) for finding in wanted]
-
-    def _particular(self) -> list[StreamFinding]:
+    def _particular(self) -> Iterator[StreamFinding]:
         """Find the faulty streams and the related pairs."""
-        findings = self._run("odd-stream", lambda bundle, _, level: bundle.odd_streams(level))
-        self._left[[finding.streams[0] for finding in findings]] = False
-        tests: dict[str, Test] = {
-            "equal-streams": equal_streams,
-            "shifted-copy": shifted_copies,
-            "multiple": multiples,
-            "cross-correlation": self.correlations,
-            "lagged-correlation": lagged_correlations,
-        }
-        for name, test in tests.items():
-            found = self._run(name, test)
-            self._left[[stream for finding in found for stream in finding.streams[1:]]] = False
-            findings += found
-        return findings
+        for test in _PAIR_TESTS:
+            found = []
+            for finding in self._run(test, self._left):
+                if self._left[finding.streams[-1]]:
+                    self._left[list(finding.streams[1:] or finding.streams)] = False
+                    found.append(finding)
+            if test in (multiples, cross_correlations):
+                found = [proportional(self._bundle, finding) for finding in found]
+            yield from _briefly(found)
 
-    def _across(self, pooled: Audit) -> list[StreamFinding]:
-        """Test the streams side by side. This is for streams in which nothing else was found."""
+    def _side_by_side(self, pooled: Audit) -> list[StreamFinding]:
+        """Test across streams in which nothing else was found."""
         stored = self._bundle.stored
-        first = self._audit([stored[:, 0]], _FIRST)
-        findings = self._told(first, _FIRST, "the first values of the streams", _FLAWS)[:1]
-        findings += self._run("common-factor", common_factor) or self._run("neighbours", neighbours)
-        if not findings and pooled.verdict != "flawed":
-            across = self._audit([stored[:, : _MOST_ACROSS // len(stored)].T.ravel()], _ACROSS)
-            findings += self._told(across, _ACROSS, "reading one value of each stream in turn", ("dependence",))[:1]
-        return findings
+        first, _ = self._audit([stored[:, 0]], _FIRST, "the first values of the streams")
+        findings = [finding for finding in first if finding.kind != "resolution"][:1]
+        findings += self._run(common_factor, self._left)[:1] or self._run(neighbours, self._left)
+        if findings or pooled.verdict == "flawed":
+            return findings
+        in_turn = stored[:, : _MOST_ACROSS // len(stored)].T.ravel()
+        across, _ = self._audit([in_turn], _ACROSS, "reading one value of each stream in turn")
+        return [finding for finding in across if finding.kind == "dependence"][:1]
 
     def findings(self) -> list[StreamFinding]:
         """Return what is wrong, with the causes first."""
         bundle = self._bundle
-        screened = sorted(bundle.screened(), key=lambda finding: finding.test == "ends")
-        particular = self._particular()
-        everyone = np.arange(bundle.count)
-        pooled = self._audit(bundle.stored[self._left] if self._left.any() else bundle.stored, _POOLED)
-        common = self._told(pooled, _POOLED, "the streams end to end", (*_FLAWS, "resolution"))
-        misshapen = any(finding.kind in ("impossible", "shape") for finding in common)
+        screened = list(bundle.screened())
+        impossible, ends = (
+            _briefly([each for each in screened if each.test == test]) for test in ("impossible", "ends")
+        )
+        particular = list(self._particular())
+        kept = bundle.stored[self._left] if self._left.any() else bundle.stored
+        common, pooled = self._audit(kept, _POOLED, "the streams end to end")
 
         # Copies, and values far from their law, make every pattern at once.
         copied = any(finding.test in ("equal-streams", "shifted-copy") for finding in particular)
         blurred = copied or (pooled.prohorov.lower > 0.1 and bundle.length > 4)
-        patterns = [] if blurred else self._run("seed-pattern", seed_patterns, everyone)
-        firm = [finding for finding in patterns if finding.size >= STRONG]
-        if not (firm or particular or misshapen):
-            common = self._across(pooled) + common + patterns
+        patterns = self._run(seed_patterns, np.full(bundle.count, not blurred))
+        firm = [finding for finding in patterns if finding.mechanism][:1]
+        if not (firm or particular or any(finding.kind in ("impossible", "shape") for finding in common)):
+            common = self._side_by_side(pooled) + common + sorted(patterns, key=lambda finding: finding.log_p)[:1]
 
-        impossible = [finding for finding in screened if finding.test == "impossible"]
-        flaws = [finding for finding in common if finding.kind != "resolution"]
-        resolution = [finding for finding in common if finding.kind == "resolution"]
-        ends = _briefly(screened[len(impossible) :])
         # A value at an excluded end is also too far out, and the audit of all the streams knows which explains which.
-        ends_first = bool(pooled.findings) and pooled.findings[0].test == "ends"
-        shared = ends + flaws if ends_first else flaws + ends
-        return _briefly([*impossible, *particular]) + firm + shared + resolution
+        shared = ends + common if pooled.findings and pooled.findings[0].test == "ends" else common + ends
+        return sorted(impossible + particular + firm + shared, key=lambda finding: finding.kind == "resolution")
 
 
 def audit_streams(
@@ -191,9 +186,9 @@ def audit_streams(
         progress=progress,
     )
     gathered = gather(streams, by, seeds, column, settings)
-    bundle = Bundle(gathered, settings)
-    inquiry = _Inquiry(bundle, settings)
-    findings = inquiry.findings()
+    bundle = StreamBundle(gathered, settings)
+    tests = _StreamTests(bundle, settings)
+    findings = tests.findings()
     return StreamsAudit(
         verdict=verdict_of(findings, bundle.stored.size),
         findings=tuple(findings),
@@ -206,6 +201,8 @@ def audit_streams(
         false_alarm=settings.false_alarm,
         seed=settings.seed,
         left_out=gathered.left_out,
-        correlations=inquiry.correlations.picture,
+        correlations=np.array([(*each.streams, each.log_p) for each in tests.evidence[cross_correlations]]).reshape(
+            -1, 3
+        ),
         first_uniforms=bundle.early[:, 0].copy(),
     )

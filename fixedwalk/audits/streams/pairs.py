@@ -6,7 +6,6 @@ length. Streams are centred first, so that a wrong mean which they share is not 
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -15,126 +14,85 @@ import numpy as np
 from scipy import fft
 
 from fixedwalk.audits import pvalues
-from fixedwalk.audits.dependence import RANK_VARIANCE
-from fixedwalk.audits.streams.bundle import Bundle
-from fixedwalk.audits.streams.multiples import proportional
+from fixedwalk.audits.dependence import RANK_VARIANCE, RANKED
+from fixedwalk.audits.streams.bundle import StreamBundle
 from fixedwalk.audits.streams.result import StreamFinding
 
-__all__ = ["PairCorrelations", "common_factor", "lagged_correlations", "neighbours"]
+__all__ = ["common_factor", "cross_correlations", "lagged_correlations", "neighbours"]
 
 _ROWS = 1024
-_PICTURE = 128
 #: Up to this many streams every pair is tried at every lag, and past it only neighbours.
 _FEW = 64
 
 
-def _centred(ranks: Any) -> tuple[Any, Any, Any]:
-    """Return centred ranks, their lengths, and standard deviations that are never less than the null's."""
+def _standardised(bundle: StreamBundle, ranks: Any) -> tuple[Any, Any]:
+    """Return centred rows of length 1, and for each the log p-value of a correlation of 1 with another."""
     centred = ranks - ranks.mean(axis=1, keepdims=True)
-    lengths = np.maximum(np.sqrt(np.einsum("ij,ij->i", centred, centred, dtype=np.float64)), 1e-9)
-    return centred, lengths, np.maximum(lengths / math.sqrt(ranks.shape[1]), math.sqrt(RANK_VARIANCE))
+    squares = np.einsum("ij,ij->i", centred, centred, dtype=np.float64) + 1e-18
+    centred /= np.sqrt(squares)[:, None]
+    # The variance is never taken as less than the null's.
+    return centred, -np.minimum(squares / RANK_VARIANCE, ranks.shape[1]) / (2 * bundle.widening(2) ** 2)
 
 
-def _two_sided(score: float, tries: float) -> float:
-    return 2 * tries * math.exp(-score * score / 2)
+def cross_correlations(bundle: StreamBundle, streams: Any) -> list[StreamFinding]:
+    """Find the earlier stream that each is most correlated with, in values and then in squares, the strongest first."""
+    findings = []
+    for ranks, what in zip(bundle.ranks, ("", "the squares of "), strict=True):
+        rows, exponents = _standardised(bundle, ranks[streams])
+        found = []
+        for start in range(1, streams.size, _ROWS):
+            block = np.tril(rows[start : start + _ROWS] @ rows[: start + _ROWS].T, start - 1)
+            for later, correlations in enumerate(block, start):
+                earlier = np.abs(correlations).argmax()
+                size = float(correlations[earlier])
+                pair = tuple(streams[[earlier, later]].tolist())
+                message = f"{what}{bundle.listed(pair)} have a rank correlation of {size:.2g}"
+                found.append(StreamFinding("cross-correlation", message, exponents[later] * size**2, size, pair))
+        findings += sorted(found, key=lambda finding: finding.log_p)
+    return [finding.among(4 * math.comb(streams.size, 2)) for finding in findings]
 
 
-class PairCorrelations:
-    """The correlations of all pairs, of their values and of their squares.
-
-    `picture` holds the strongest between each two blocks of streams, in standard errors.
-    """
-
-    def __init__(self, bundle: Bundle) -> None:
-        self._bundle = bundle
-        side = min(bundle.count, _PICTURE)
-        self.picture = np.zeros((side, side))
-
-    def _draw(self, rows: Any, columns: Any, scores: Any) -> None:
-        side, count = len(self.picture), self._bundle.count
-        down, row_starts = np.unique(rows * side // count, return_index=True)
-        across, column_starts = np.unique(columns * side // count, return_index=True)
-        strongest = np.maximum.reduceat(np.maximum.reduceat(scores, column_starts, axis=1), row_starts)
-        self.picture[np.ix_(down, across)] = np.maximum(self.picture[np.ix_(down, across)], strongest)
-
-    def _best_partners(self, streams: Any, kind: int) -> Iterator[tuple[float, float, int, int]]:
-        """Yield each stream's strongest score with an earlier one, their correlation, and the two."""
-        centred, lengths, deviations = _centred(self._bundle.ranks[kind, streams])
-        deviations *= self._bundle.widening(2)
-        for start in range(0, streams.size, _ROWS):
-            stop = min(start + _ROWS, streams.size)
-            sums = centred[start:stop] @ centred[:stop].T
-            scores = np.tril(np.abs(sums), start - 1)
-            scores /= np.outer(deviations[start:stop].astype(np.float32), lengths[:stop].astype(np.float32))
-            self._draw(streams[start:stop], streams[:stop], scores)
-            for row, partner in enumerate(scores.argmax(axis=1).tolist()):
-                correlation = float(sums[row, partner] / (lengths[start + row] * lengths[partner]))
-                yield float(scores[row, partner]), correlation, int(streams[partner]), int(streams[start + row])
-
-    def __call__(self, bundle: Bundle, streams: Any, level: float) -> Iterator[StreamFinding]:
-        """Find the streams that are correlated with an earlier one, the strongest first."""
-        tries = 2 * math.comb(streams.size, 2)
-        named = set()
-        for kind, what in enumerate(("", "the squares of ")):
-            for score, correlation, first, second in sorted(self._best_partners(streams, kind), reverse=True):
-                if (p_value := _two_sided(score, tries)) <= level and second not in named:
-                    named.add(second)
-                    message = f"{what}{bundle.listed([first, second])} have a rank correlation of {correlation:.2g}"
-                    loose = StreamFinding("cross-correlation", message, p_value, correlation, (first, second))
-                    yield proportional(bundle, first, second, p_value) or loose
-
-
-def lagged_correlations(bundle: Bundle, streams: Any, level: float) -> Iterator[StreamFinding]:
+def lagged_correlations(bundle: StreamBundle, streams: Any) -> Iterator[StreamFinding]:
     """Find pairs that are correlated at a lag of up to half of their first 16,384 values."""
     length = min(bundle.length, 1 << 14, (1 << 23) // streams.size)
-    centred, lengths, deviations = _centred(bundle.ranks[0, streams, :length])
-    deviations *= bundle.widening(2)
+    # Centring the later stream only projects the earlier one's weights, which cannot lengthen them.
+    rows, exponents = _standardised(bundle, bundle.ranks[0, streams, :length])
     size = fft.next_fast_len(length + length // 2, real=True)
-    spectra = fft.rfft(centred, size)
+    spectra = fft.rfft(rows, size)
     lags = np.concatenate([np.arange(1, length // 2), -np.arange(1, length // 2)])
     reach = streams.size if streams.size <= _FEW else 1
-    tries = lags.size * sum(min(later, reach) for later in range(streams.size))
+    tries = 2 * lags.size * sum(min(later, reach) for later in range(streams.size))
     for later in range(1, streams.size if lags.size else 0):
-        earlier = np.arange(max(later - reach, 0), later)
-        sums = fft.irfft(spectra[earlier].conj() * spectra[later], size)[:, lags]
-        # Centring the later stream only projects the earlier one's weights, which cannot lengthen them.
-        scores = np.abs(sums) / (lengths[earlier, None] * deviations[later])
-        row, column = np.unravel_index(scores.argmax(), scores.shape)
-        if (p_value := _two_sided(float(scores[row, column]), tries)) <= level:
-            pair = int(streams[earlier[row]]), int(streams[later])
-            lag = int(lags[column])
-            correlation = (
-                float(sums[row, column] / (lengths[earlier[row]] * lengths[later])) * length / (length - abs(lag))
-            )
-            leader, follower = (bundle.names[stream] for stream in (pair if lag > 0 else pair[::-1]))
-            message = f"{follower} follows {leader} at lag {abs(lag):,}, with a rank correlation of {correlation:.2g}"
-            yield StreamFinding("lagged-correlation", message, p_value, correlation, pair)
+        first = max(later - reach, 0)
+        sums = fft.irfft(spectra[first:later].conj() * spectra[later], size)[:, lags]
+        row, column = divmod(np.abs(sums).argmax(), lags.size)
+        total, lag = float(sums[row, column]), int(lags[column])
+        pair = tuple(streams[[first + row, later]].tolist())
+        correlation = total * length / (length - abs(lag))
+        leader, follower = (bundle.names[stream] for stream in (pair if lag > 0 else pair[::-1]))
+        message = f"{follower} follows {leader} at lag {abs(lag):,}, with a rank correlation of {correlation:.2g}"
+        yield StreamFinding("lagged-correlation", message, exponents[later] * total**2, correlation, pair).among(tries)
 
 
-def common_factor(bundle: Bundle, streams: Any, level: float) -> Iterator[StreamFinding]:
+def common_factor(bundle: StreamBundle, streams: Any) -> Iterator[StreamFinding]:
     """Test the sums across the streams, which show a correlation that all share and no one pair shows."""
-    chosen = np.zeros(bundle.count, np.float32)
-    chosen[streams] = 1
-    for ranks, what in zip(bundle.ranks, ("values", "squares"), strict=True):
-        sums = (chosen @ ranks).astype(np.float64)
+    for ranks, what in zip(bundle.ranks, RANKED, strict=True):
+        sums = ranks[streams].sum(axis=0, dtype=np.float64)
         total = float(sums @ sums) / (streams.size * RANK_VARIANCE)
-        p_value = 4 * min(pvalues.squares_high(total, sums.size), pvalues.squares_low(total, sums.size))
-        if p_value <= level and bundle.widening(2) < 1.1:
-            correlation = (total / sums.size - 1) / (streams.size - 1)
-            message = f"the {what} of any two streams have a rank correlation of {correlation:.2g} on average"
-            yield StreamFinding("common-factor", message, p_value, correlation)
-            return
+        log_p = min(pvalues.squares_high(total, sums.size), pvalues.squares_low(total, sums.size))
+        correlation = (total / sums.size - 1) / (streams.size - 1)
+        message = f"the {what} of any two streams have a rank correlation of {correlation:.2g} on average"
+        if bundle.widening(2) < 1.1:
+            yield StreamFinding("common-factor", message, log_p, correlation).among(4)
 
 
-def neighbours(bundle: Bundle, streams: Any, level: float) -> Iterator[StreamFinding]:
+def neighbours(bundle: StreamBundle, streams: Any) -> Iterator[StreamFinding]:
     """Add up the products of each stream with the next, which show a correlation too faint for any one pair."""
-    total = variance = 0.0
-    for earlier, later in itertools.pairwise(streams.tolist()):
-        one, other = bundle.ranks[0, [earlier, later]].astype(np.float64)
-        total += float(one @ other)
-        variance += float(one @ one) * RANK_VARIANCE
-    usual = (streams.size - 1) * bundle.length * RANK_VARIANCE
-    p_value = float(pvalues.martingale(total / bundle.widening(2), variance, usual * RANK_VARIANCE))
-    if p_value <= level:
-        message = f"each stream and the next have a rank correlation of {total / usual:.2g} on average"
-        yield StreamFinding("neighbours", message, p_value, total / usual)
+    ranks = bundle.ranks[0, streams]
+    total, squares = (
+        float(np.einsum("ij,ij", ranks[:-1], other, dtype=np.float64)) for other in (ranks[1:], ranks[:-1])
+    )
+    usual = ranks[1:].size * RANK_VARIANCE
+    log_p = pvalues.martingale(total / bundle.widening(2), squares * RANK_VARIANCE, usual * RANK_VARIANCE)
+    message = f"each stream and the next have a rank correlation of {total / usual:.2g} on average"
+    yield StreamFinding("neighbours", message, log_p, total / usual)

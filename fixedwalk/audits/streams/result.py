@@ -25,7 +25,7 @@ class StreamFinding(Finding):
     @classmethod
     def about(cls, finding: Finding, *streams: int) -> StreamFinding:
         """Return a finding of an ordinary audit as one about these streams."""
-        return cls(finding.test, finding.message, finding.p_value, finding.size, streams)
+        return cls(finding.test, finding.message, finding.log_p, finding.size, streams, kind=finding.kind)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -61,8 +61,8 @@ class StreamsAudit(Result):
     false_alarm: float
     seed: int
     left_out: str | None = None
-    #: For the plots: the strongest correlation between each two blocks of streams, in standard errors, and the ideal
-    #: CDF of each stream's first value.
+    #: For the plots: a row for each stream, with the earlier one that it is most correlated with, its own place, and
+    #: the log of the p-value; and the ideal CDF of each stream's first value.
     correlations: Floats | None = field(default=None, metadata=BULK)
     first_uniforms: Floats | None = field(default=None, metadata=BULK)
 

@@ -1,1 +1,0 @@
-"""Finding the evenly spaced grid that a stream's values lie on."""
