@@ -220,6 +220,15 @@ def test_jaxs_laws_stay_within_their_limits(name):
     ).all()
 
 
+def test_numpy_data_reach_the_ideal_side_unrounded_and_leave_no_trace_in_jax():
+    first, second = DATA + 1, DATA + 2
+    used_before, used_after = jax.jit(lambda x: x * first), jax.jit(lambda x: x * second)
+    used_before(VALUES)
+    found = simulated(lambda x: used_before(x) + used_after(x), VALUES)
+    assert found.tolist() == (VALUES * first + VALUES * second).tolist()
+    assert jax.jit(lambda x: x * second)(VALUES).dtype == F32
+
+
 SHIFT = 1.0
 
 
@@ -232,6 +241,8 @@ def test_a_chain_follows_changed_globals(monkeypatch):
     assert fw.sample(chain, FLOAT32, steps=2, rng=0).draws.ravel().tolist() == [1, 2]
     monkeypatch.setitem(globals(), "SHIFT", np.array(3.0))
     assert fw.sample(chain, FLOAT32, steps=2, rng=0).draws.ravel().tolist() == [3, 6]
+    SHIFT[()] = 4
+    assert fw.sample(chain, FLOAT32, steps=2, rng=0).draws.ravel().tolist() == [4, 8]
 
 
 def test_a_chain_keeps_the_settings_under_which_it_was_made():

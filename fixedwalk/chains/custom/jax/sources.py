@@ -14,6 +14,7 @@ import numpy as np
 from fixedwalk.chains.custom.chain import Chain
 from fixedwalk.chains.custom.jax.constants import Constants, digest_of, traced_again
 from fixedwalk.chains.custom.jax.float_types import device_conventions, is_floating, main_type
+from fixedwalk.chains.custom.jax.internals import arrays_read_afresh
 from fixedwalk.chains.custom.jax.mistakes import explained, traced_step
 from fixedwalk.chains.custom.jax.pytrees import next_state, start_of, with_typed_keys
 from fixedwalk.chains.custom.jax.states import Jaxprs, RawKeys, Traces, lowered_chain
@@ -40,6 +41,7 @@ class _Source:
     x64: bool
     matmul_precision: str | None
 
+    @arrays_read_afresh()
     def _jaxprs(self, state: Any) -> Jaxprs:
         stepping = traced_step(self.step, state, self.line)
         # JAX remembers the trace of a function that it has seen, so each is wrapped in a new one.
