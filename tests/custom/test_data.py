@@ -10,6 +10,7 @@ import scipy.special
 import scipy.stats
 
 import fixedwalk as fw
+from fixedwalk.chains.custom.pilot import survey_of
 
 FLOAT32, FLOAT64 = fw.Machine(format="float32"), fw.Machine(format="float64")
 #: float32 puts these on a grid of a quarter.
@@ -103,11 +104,13 @@ def test_a_function_that_is_not_simulated_is_refused(function):
 
 def test_what_no_format_changes_is_numpys_and_decides_nothing():
     def function(labels):
-        assert np.isfinite(labels).all() and (labels >= 0).all()
+        if not (np.isfinite(labels).all() and (labels >= 0).all()):
+            raise ValueError
         return np.unique(labels)[1] + len(labels[labels == 1]) + np.nanargmax(labels)
 
     labels = np.array([0.0, 1, 1, 3])
     assert result(function, FLOAT32, labels) == function(labels)
+    assert survey_of(fw.Chain(lambda x, rng: x * function(labels), [0.0])).program.straight
 
 
 def test_an_entry_of_data_serves_as_a_number():

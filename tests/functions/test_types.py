@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 import scipy.special
-from hypothesis import given, settings
+from hypothesis import Phase, given, note, settings
 from hypothesis import strategies as st
 from program_runs import draws
 
@@ -217,16 +217,20 @@ def test_every_supported_function_has_a_case():
     assert {*registered, *BY_NAME} - {"digamma"} == {name.removeprefix("fw.") for name, _ in CASES}
 
 
-@settings(max_examples=1)
+def check_all(seed):
+    for name, call in CASES:
+        note(f"{name}: {call}")
+        check(name, call, seed)
+
+
+@settings(max_examples=1, phases=[Phase.generate])
 @given(st.integers(0, 2**32))
-@pytest.mark.parametrize(("name", "call"), CASES)
-def test_a_function_is_numpys_on_every_type(name, call, seed):
-    check(name, call, seed)
+def test_every_function_is_numpys_on_every_type(seed):
+    check_all(seed)
 
 
 @pytest.mark.slow
-@settings(max_examples=4)
+@settings(max_examples=4, phases=[Phase.generate])
 @given(st.integers(0, 2**32))
-@pytest.mark.parametrize(("name", "call"), CASES)
-def test_so_it_is_with_more_values_and_pairs_of_types(name, call, seed):
-    check(name, call, seed)
+def test_so_it_is_with_more_values_and_pairs_of_types(seed):
+    check_all(seed)

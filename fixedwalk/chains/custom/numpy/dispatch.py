@@ -10,6 +10,7 @@ import numpy as np
 
 from fixedwalk.chains.custom.numpy.arrays import (
     REAL,
+    Data,
     Traced,
     as_data,
     depends_on_run,
@@ -98,12 +99,12 @@ def _write_out(target: Any, result: Any, mask: Any, name: str) -> Any:
 
 
 def _all_simple(args: Any) -> bool:
-    """Tell whether operands are computed arrays of float64 and plain scalars alone, as nearly all are."""
+    """Tell whether operands are computed arrays, data and plain scalars of float64 alone, as nearly all are."""
     computed = False
     for x in args:
         if issubclass(type(x), Traced) and not x.may_hold_literals and x.dtype is REAL is x.tracer.real_type:
             computed = True
-        elif type(x) not in (float, int):
+        elif type(x) not in (float, int) and not (type(x) is Data and x.dtype is REAL):
             return False
     return computed
 

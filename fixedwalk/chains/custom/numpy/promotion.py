@@ -102,9 +102,10 @@ def _type_on_numpy(function: Any, args: Any, kwargs: dict[str, Any]) -> np.dtype
 
 def in_result_type(function: Any, formula: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call the formula that stands in for a function, in the floating type of the function's own result."""
-    usual = all(dtype_of(x) == REAL for x in _arrays_in((args, kwargs)))
-    wanted = None if usual else _type_on_numpy(function, args, kwargs)
-    if wanted is None:
+    if all(x.dtype == REAL for x in _arrays_in((args, kwargs))):
+        with current_tracer().computing_in(REAL):
+            return formula(*args, **kwargs)
+    if (wanted := _type_on_numpy(function, args, kwargs)) is None:
         return in_common_type(formula, *args, **kwargs)
 
     def widened(x: Any) -> Any:
