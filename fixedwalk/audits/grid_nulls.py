@@ -43,17 +43,20 @@ class GridNull(StoredNull):
     def _span_cells(self, first: Floats, last: Floats) -> tuple[Floats, Floats]:
         """Return the cells of the points from k = `first` to `last`."""
         if self.points:
-            low, high = ((k - self.points.start) / len(self.points) for k in (first, last + 1))
-        elif self.direction == "toward zero":
+            low, high = (np.clip((k - self.points.start) / len(self.points), 0, 1) for k in (first, last + 1))
+            return low, high - low
+        if self.direction == "toward zero":
             low, high = self.storage.point(first - (first <= 0)), self.storage.point(last + (last >= 0))
         else:
             low, high = (self.storage.point(k - _BELOW[self.direction]) for k in (first, last + 1))
         return self._centred_cells((low + high) / 2, high - low)
 
     def cells(self, x: Floats) -> tuple[Floats, Floats]:
-        span = self.storage.span(x)
-        # A stray value may lie past the points.
-        return self._span_cells(*(np.clip(span, self.points[0], self.points[-1]) if self.points else span))
+        if self.points and not self.storage.kept_in:
+            # A stray value may lie past the points.
+            ranks = np.clip(self.storage.nearest(x) - self.points.start, 0, len(self.points) - 1)
+            return ranks / len(self.points), np.full(x.size, 1 / len(self.points))
+        return self._span_cells(*self.storage.span(x))
 
     def keys(self, x: Floats) -> Floats:
         return super().keys(x if self.storage.kept_in else self.storage.rounded(x))

@@ -223,7 +223,7 @@ def _likeliest(law: Law, doubts: dict[EvenGrid, float], x: Floats, counts: Any) 
     best = start = next(null for null in scores if scores[null] >= max(scores.values()) - _SIMPLICITY)
     grid = start.storage
     moves = [0.0, -1.0, 1.0, -2.0, 2.0]
-    shifts = [0.0] if grid.offset in (0, 0.5) else moves
+    shifts = [0.0] if _is_plain(grid) else moves
     for size in doubts[grid] / 2.0 ** np.arange(3, 11) if grid.kept_in or doubts[grid] > 1e-5 * grid.divisions else ():
         near = best.storage
         moved = [
@@ -234,24 +234,32 @@ def _likeliest(law: Law, doubts: dict[EvenGrid, float], x: Floats, counts: Any) 
     return best.storage if score(best) > scores[start] + _SIMPLICITY else grid
 
 
+def _is_plain(grid: EvenGrid) -> bool:
+    return grid.offset in (0, 0.5)
+
+
+def _shown_grids(law: Law, storage: ValueSet, x: Floats, counts: Any) -> dict[EvenGrid, float]:
+    """Return the grids that the values show, with their doubts. The search ends at one with a plain offset."""
+    doubts: dict[EvenGrid, float] = {}
+    for errors in _errors(storage, x):
+        points = _Points(x, errors, counts)
+        for line in _lines(points):
+            for candidate, doubt in _candidates(points, line, storage):
+                if grid := _held(law, storage, candidate):
+                    doubts.setdefault(grid, doubt)
+            # Any two values lie exactly on some grid.
+            if x.size > 2 and any(map(_is_plain, doubts)):
+                return doubts
+    return doubts
+
+
 def find_grid(law: Law, storage: ValueSet, head: Floats) -> EvenGrid | None:
     """Return the grid that best explains a stream's first values, if one is coarser than their `storage`."""
     x, counts = np.unique(head, return_counts=True)
     used = _used(x, counts)
-    doubts: dict[EvenGrid, float] = {}
-    for looseness, errors in enumerate(_errors(storage, x[used])):
-        points = _Points(x[used], errors, counts[used])
-        for line in _lines(points):
-            for candidate, doubt in _candidates(points, line, storage):
-                if grid := _held(law, storage, candidate):
-                    # Any two values lie exactly on some grid.
-                    if not looseness and grid.offset in (0, 0.5) and not grid.kept_in and x.size > 2:
-                        return grid
-                    doubts.setdefault(grid, doubt)
-
-    simplest_first = sorted(
-        doubts, key=lambda grid: (round(math.log2(grid.divisions) + 0.2), grid.offset not in (0, 0.5))
-    )
-    if not doubts or x.size > _MOST_COUNTED:
-        return next(iter(simplest_first), None)
-    return _likeliest(law, {grid: doubts[grid] for grid in simplest_first}, x, counts)
+    doubts = _shown_grids(law, storage, x[used], counts[used])
+    # The coarsest come first, and of those the plainest.
+    grids = sorted(doubts, key=lambda grid: (round(math.log2(grid.divisions) + 0.2), not _is_plain(grid)))
+    if not grids or x.size > _MOST_COUNTED:
+        return next(iter(grids), None)
+    return _likeliest(law, {grid: doubts[grid] for grid in grids}, x, counts)

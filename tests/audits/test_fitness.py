@@ -81,6 +81,7 @@ def endless(generator):
     return (generator(1 << 17, rng) for _ in iter(int, 1))
 
 
+@pytest.mark.slow
 def test_r250_and_the_mersenne_twister_differ_for_a_chain_that_meets_r250s_lags():
     """The wrong verdict on the sound generator has a chance of at most 5%."""
     chain = fw.Chain(three_spins, np.zeros(1), batched=False)

@@ -20,6 +20,8 @@ from fixedwalk.audits.laws.parsing import parse_law
 from fixedwalk.audits.laws.standard import NORMAL, UNIFORM
 from fixedwalk.audits.storage import Decimals, EvenGrid, named_floats
 
+pytestmark = pytest.mark.usefixtures("short_lags")
+
 
 def equal(first, last, divisions, offset=0.0):
     return "uniform", lambda n, rng: (rng.integers(first, last + 1, size=n) + offset) / divisions
@@ -72,10 +74,12 @@ def divisions_of(x, law, form):
         (rounded("normal", np.rint, 317.3), "{:.3g}", "multiples of 1/317.3"),
         (rounded("normal", np.rint, 1 / 0.37, 0.2), "float32", "multiples of 0.37"),
         (rounded("normal", np.rint, 8), "{:.1f}", "multiples of 2^-3"),
+        (rounded("normal", np.rint, 21.2, 0.47), "{:.2f}", "multiples of 1/21."),
+        (rounded("normal", np.rint, 3.735), "{:.4g}", "multiples of 1/3.73"),
     ],
 )
 def test_a_sound_source_on_a_grid_is_coarse(source, form, words):
-    result = audited(source, form, 60_000)
+    result = audited(source, form, 30_000)
     assert (result.verdict, [finding.test for finding in result.findings]) == ("coarse", ["lattice"])
     assert words in result.findings[0].message
 

@@ -17,6 +17,8 @@ from fixedwalk.audits.laws.family import ScipyLaw
 from fixedwalk.audits.laws.parsing import parse_law
 from fixedwalk.support.errors import InputError
 
+pytestmark = pytest.mark.usefixtures("short_lags")
+
 
 def rng(seed=0):
     return np.random.default_rng(seed)

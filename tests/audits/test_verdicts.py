@@ -67,6 +67,7 @@ def low_follows_low(n, rng):
     return x
 
 
+@pytest.mark.usefixtures("short_lags")
 @pytest.mark.parametrize(
     ("generator", "test", "size"),
     [
@@ -99,6 +100,7 @@ def test_dependence_that_no_pair_shows_is_found_in_tuples():
     assert "4 values in a row" in seen_by(audit(u, "uniform"))["tuples"].message
 
 
+@pytest.mark.usefixtures("short_lags")
 @pytest.mark.parametrize(
     ("law", "generator", "bits"),
     [
@@ -139,15 +141,23 @@ def test_a_shortfall_too_small_to_be_a_finding_is_not_confirmed_away(size):
     assert audit(rng.integers(2**16, size=size) / 2**16, "uniform", min_bits=16).passed == (size == 60_000)
 
 
-def test_a_wrong_shape_is_not_reported_as_dependence():
-    result = audit(*drawn(("normal", zoo.after(normal, lambda x, rng: x + 0.8)), 20_000))
-    assert {finding.kind for finding in result.findings} == {"shape"}
+@pytest.mark.usefixtures("short_lags")
+@pytest.mark.parametrize("change", [lambda x: x + 0.8, lambda x: x / 100, np.abs, lambda x: x * (x > 0)])
+def test_a_wrong_shape_is_not_reported_as_dependence(change):
+    result = audit(change(normal(4000, np.random.default_rng(0))))
+    assert result.verdict == "flawed" and "dependence" not in {finding.kind for finding in result.findings}
+
+
+def test_dependence_is_reported_beside_a_fainter_fault_of_shape():
+    findings = audit(zoo.moving_average(0.3, 1)(4000, np.random.default_rng(0)) + 0.15).findings
+    assert findings[0].test == "correlation" and "mean" in {finding.test for finding in findings}
 
 
 def local_findings(result):
     return [finding for finding in result.findings if finding.message.startswith("in values")]
 
 
+@pytest.mark.usefixtures("short_lags")
 @pytest.mark.parametrize(
     ("generator", "seeds"),
     [

@@ -18,7 +18,7 @@ from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.importing import load_object
 
-__all__ = ["called", "function_source", "iterator_source", "load_function", "name_of"]
+__all__ = ["called", "function_source", "load_function", "name_of"]
 
 _FUNCTION = re.compile(r"(.+\.py|[^\W\d][\w.]*):([^\W\d][\w.]*)")
 _COUNT_NAMES = ("size", "n", "count", "shape", "num", "samples")
@@ -99,17 +99,16 @@ def _batches(items: Iterator[Any], name: str, limit: int) -> Iterator[Any]:
         count = max(min(2 * count, fitting), 1)
 
 
-def _drawn(function: Callable[..., Any], name: str, limit: int) -> Iterator[Any]:
-    """Yield what a function gives: arrays of the size asked for, fewer values at a time, or an iterator."""
-    draw = _sized(function)
+def _drawn(source: Any, name: str, limit: int) -> Iterator[Any]:
+    """Yield what an iterator gives, or a function: arrays of the size asked for, fewer values, or an iterator."""
+    draw = _sized(source) if callable(source) else lambda _: iter(source)
     first = called(draw, name, min(limit, CHUNK))
     if isinstance(first, Iterator):
         yield from _batches(first, name, limit)
         return
     values = as_numbers(first, f"the result of {name}").ravel()
     if values.size < min(limit, CHUNK):
-        rest = (draw(CHUNK) for _ in itertools.count())
-        yield from _batches(itertools.chain([first], rest), name, limit)
+        yield from _batches(itertools.chain([first], map(draw, itertools.repeat(CHUNK))), name, limit)
         return
     while values.size:
         # The function may fill the same buffer again.
@@ -118,11 +117,6 @@ def _drawn(function: Callable[..., Any], name: str, limit: int) -> Iterator[Any]
         values = as_numbers(called(draw, name, min(max(limit, 1), CHUNK)), f"the result of {name}").ravel()
 
 
-def function_source(function: Callable[..., Any], name: str, limit: int | None) -> ValueSource:
-    """Return the values of repeated calls. It is asked for little more than `limit` of them."""
-    return ValueSource(name, "array", _drawn(function, name, limit or DEFAULT_SAMPLES), usual=DEFAULT_SAMPLES)
-
-
-def iterator_source(items: Iterator[Any], name: str, limit: int | None) -> ValueSource:
-    """Return an iterator's values. It is asked for little more than `limit` of them."""
-    return ValueSource(name, "array", _batches(items, name, limit or DEFAULT_SAMPLES), usual=DEFAULT_SAMPLES)
+def function_source(source: Any, name: str, limit: int | None) -> ValueSource:
+    """Return the values of repeated calls, or of an iterator. It is asked for little more than `limit` of them."""
+    return ValueSource(name, "array", _drawn(source, name, limit or DEFAULT_SAMPLES), usual=DEFAULT_SAMPLES)

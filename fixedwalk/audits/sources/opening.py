@@ -16,7 +16,7 @@ from fixedwalk.audits.laws.standard import NORMAL, Law
 from fixedwalk.audits.sources.arrays import array_source, as_numbers, column_of
 from fixedwalk.audits.sources.base import ValueSource
 from fixedwalk.audits.sources.files import file_source
-from fixedwalk.audits.sources.functions import function_source, iterator_source, name_of
+from fixedwalk.audits.sources.functions import function_source, name_of
 from fixedwalk.files.tables import open_binary
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
@@ -66,10 +66,8 @@ def open_source(
         name = name or f"{name_of(source)}.{method.__name__}"
         typed = {} if dtype is None else {"dtype": dtype}
         yield function_source(lambda size: method(size, **typed), name, limit)
-    elif callable(source):
+    elif callable(source) or (isinstance(source, Iterable) and not hasattr(source, "__len__")):
         yield function_source(source, name or name_of(source), limit)
-    elif isinstance(source, Iterable) and not hasattr(source, "__len__"):
-        yield iterator_source(iter(source), name or name_of(source), limit)
     else:
         array = column_of(as_numbers(source, "source"), column, "the array")
         yield array_source(array, name or "an array")
