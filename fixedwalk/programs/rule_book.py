@@ -90,7 +90,7 @@ class RuleBook:
         return self._settled[key]
 
     def _accumulator(self, instruction: Instruction) -> Rounding:
-        accumulator = self._target.accumulator(instruction)
+        accumulator = self._target.summation_of(instruction).accumulator
         if accumulator.format is None:
             return accumulator
         # Products have just been rounded into the accumulator.
@@ -104,9 +104,7 @@ class RuleBook:
         rule, outer = self.of(instruction)
         accumulator = self._accumulator(instruction)
         inner = self.fields(accumulator, instruction.row, any_operand=instruction.loose)
-        summation = target.summation(instruction.row)
-        if instruction.detail.in_order:
-            summation = dataclasses.replace(summation, pairwise=False, interleaved=1)
+        summation = target.summation_of(instruction)
         pairwise = terms > _LONG_SUM if target.ideal else summation.pairwise
         how = summation.in_parts(products=len(instruction.operands) == 2)
 

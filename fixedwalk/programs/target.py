@@ -58,8 +58,9 @@ class Target:
     types: Mapping[str, NamedType] = field(default_factory=dict)
     #: The rule by which the operands of matrix products are rounded first.
     matmul: Rounding | None = None
-    #: Whether the machine has an accumulator of its own, which comes before the library's.
+    #: Whether the machine has an accumulator, and an order of adding, of its own. They come before the library's.
     own_accumulator: bool = False
+    own_order: bool = False
     #: What the ideal side puts in the place of its constants, to see whether their own errors could matter.
     moved_data: Callable[[Array], Array] | None = None
 
@@ -95,13 +96,15 @@ class Target:
         """Return a row's rules."""
         return self.types[row].rules if row in self.types else self.named.get(row, self.usual or _IDEAL)
 
-    def accumulator(self, instruction: Instruction) -> Rounding:
-        """Return the rule inside a sum."""
-        rules = self.summation(instruction.row)
-        rule = rules.result if instruction.detail.in_order else rules.accumulator
-        if self.own_accumulator or not instruction.detail.widened:
-            return rule
-        return dataclasses.replace(rule, format=at_least_float32(rule.format))
+    def summation_of(self, instruction: Instruction) -> Summation:
+        """Return the rules of one sum. A library adds a `widened` one pairwise, in at least float32."""
+        rules, shape = self.summation(instruction.row), instruction.detail
+        if shape.in_order:
+            return dataclasses.replace(rules, accumulator=rules.result, pairwise=False, interleaved=1)
+        if shape.widened and not self.own_accumulator:
+            wider = dataclasses.replace(rules.accumulator, format=at_least_float32(rules.accumulator.format))
+            rules = dataclasses.replace(rules, accumulator=wider)
+        return dataclasses.replace(rules, pairwise=True) if shape.widened and not self.own_order else rules
 
     def sampler(self, law: str, named_type: str | None) -> Sampler:
         """Return the sampler that draws in a named type, or in the state's for None."""

@@ -70,7 +70,7 @@ def test_a_jax_step_sums_as_the_machine_says(options, tmp_path):
     jax = pytest.importorskip("jax")
     chain = fw.from_jax(lambda key, x: jax.numpy.asarray(MATRIX, x.dtype) @ x / (x @ x), np.float32(START))
     machine = fw.Machine(format="bfloat16", **options)
-    ar = fw.Arithmetic("bfloat16", **{"summation": "pairwise", **options})
+    ar = fw.Arithmetic("bfloat16", accumulator="float32", **{"summation": "pairwise", **options})
     fw.trace(chain, machine, trials=2, warmup=0, rng=0, dump=tmp_path / "d.npz")
     assert_same(np.load(tmp_path / "d.npz")["Y_hat"][0], ar.div(ar.dot(MATRIX, START), ar.dot(START, START)))
     with pytest.raises(fw.InputError, match="takes its draws by key"):

@@ -125,3 +125,13 @@ def test_matmul_rounds_the_operands_of_products_with_a_matrix(function, rounded)
     chain = fw.Chain(lambda x, rng: np.full(2, function(x)), [1.001, 1.001], batched=False)
     found = fw.sample(chain, fw.Machine(format="float64", matmul="bfloat16"), steps=1).draws[0, 0, 0]
     assert found == (1.0 if rounded else 1.001)
+
+
+def test_a_long_float32_sum_is_as_good_as_numpys():
+    """From left to right, these terms add up to 1% too much."""
+    terms = np.full(10**6, 0.1, np.float32)
+    chain = fw.Chain(lambda x, rng: np.sum(terms + 0 * x), np.float32(0), batched=False)
+    totals = [
+        fw.sample(chain, fw.Machine(format="float32", summation=x), steps=1).draws.item() for x in (None, "sequential")
+    ]
+    assert totals == [pytest.approx(float(terms.sum()), 1e-6), float(terms.cumsum()[-1])]

@@ -68,6 +68,7 @@ class Binding:
             types={name: self._named_type(name) for name in self._types},
             matmul=conventions.matmul_rule(machine) if program.has_matmul or program.growing else None,
             own_accumulator=machine.accumulator is not None,
+            own_order=machine.summation is not None,
             whole_state=survey.dtype.kind != "f",
         )
 
@@ -245,11 +246,11 @@ class Binding:
         own_formats = {format for row, format in formats.items() if row not in self._types}
         varied = self.machine.accumulator is None and len(own_formats) > 1
         accumulator = "as each row" if varied else str(self._rules_of(ELSEWHERE).accumulator.format or "exact")
-        widened = at_least_float32(self._format)
-        if self.survey.program.widens_sums and self.machine.accumulator is None and not varied and widened:
+        widens, widened = self.survey.program.widens_sums, at_least_float32(self._format)
+        if widens and self.machine.accumulator is None and not varied and widened:
             accumulator = str(widened)
         settled = {"accumulator": accumulator, "formats": formats, **self.machine.describe_rules(rules)}
-        settled["summation"] = self.machine.summation or self.survey.conventions.summation
+        settled["summation"] = self.machine.summation or ("pairwise" if widens else self.survey.conventions.summation)
         settled |= {law: str(self.coarsest_sampler(law)) for law in self.samplers}
         if any(rule.flush for rule in rules.values()):
             settled["subnormals"] = "flush"

@@ -42,7 +42,7 @@ class Rules:
     ----------
     usual, named
         The machine's own rules, and those of the rows that it gives a format of their own.
-    types, matmul, own_accumulator
+    types, matmul, own_accumulator, own_order
         As in `Target`.
     whole_state
         Whether the state holds integers, which nothing rounds.
@@ -55,12 +55,14 @@ class Rules:
     types: Mapping[str, NamedType] = field(default_factory=dict)
     matmul: Rounding | None = None
     own_accumulator: bool = False
+    own_order: bool = False
     whole_state: bool = False
     vanished: dict[float, str] = field(default_factory=dict)
 
     def target(self, carrier: Carrier, samplers: Mapping[str, Sampler], tape: Tape | None = None) -> Target:
         """Return the implemented side in a carrier."""
-        return Target(carrier, samplers, self.usual, self.named, tape, self.types, self.matmul, self.own_accumulator)
+        own = self.own_accumulator, self.own_order
+        return Target(carrier, samplers, self.usual, self.named, tape, self.types, self.matmul, *own)
 
 
 def padded_to(width: int, values: Array, carrier: Carrier) -> Array:

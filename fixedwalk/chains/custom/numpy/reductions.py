@@ -95,8 +95,8 @@ def total(a: Traced, axis: Any = None, dtype: Any = None, keepdims: bool = False
     if not is_real(terms):
         return _by_halves(np.add, terms)
 
-    # Whether NumPy widens several sums depends on their layout in memory, which cells do not show.
-    widened = terms.dtype == np.float16 and terms.size == terms.shape[-1]
+    # How NumPy adds up several sums depends on their layout in memory, which cells do not show.
+    widened = terms.dtype.itemsize < 8 and terms.size == terms.shape[-1]
     tracer = current_tracer()
     with tracer.computing_in(terms.dtype):
         return Traced(tracer.builder.total(real_cells(terms), widened=widened))
