@@ -21,7 +21,7 @@ from numpyro.infer.util import potential_energy
 from posterior_models import MODELS, posterior, warmed_up
 
 import fixedwalk as fw
-from fixedwalk.chains.names import coordinate_names
+from fixedwalk.frontends.names import coordinate_names
 
 FORMATS = ("float32", "float16", "bfloat16")
 #: The chains start in the posterior, so a short warm-up will do.

@@ -13,9 +13,9 @@ from numpyro.infer import MCMC, NUTS
 import fixedwalk as fw
 from fixedwalk.arithmetic.carriers.base import approximate
 from fixedwalk.arithmetic.carriers.compiled import SINGLE
-from fixedwalk.chains.custom.binding import Binding
-from fixedwalk.chains.custom.pilot import Survey
-from fixedwalk.chains.custom.stepper import EXACT_SAMPLERS, Stepper
+from fixedwalk.runs.simulation.binding import Binding
+from fixedwalk.runs.simulation.pilot import Survey
+from fixedwalk.runs.simulation.stepper import EXACT_SAMPLERS, Stepper
 
 #: The target of the BlackJAX samplers: a normal law with these moments.
 MEAN = np.array([1.0, -0.5, 0.25])

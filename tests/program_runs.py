@@ -6,14 +6,14 @@ import fixedwalk as fw
 from fixedwalk.arithmetic.carriers.base import approximate
 from fixedwalk.arithmetic.carriers.compiled import SINGLE
 from fixedwalk.arithmetic.formats import parse_format
-from fixedwalk.chains.custom.numpy.front_end import NumpyFrontEnd
-from fixedwalk.chains.custom.numpy.mistakes import UsersFunction
-from fixedwalk.programs.course import Course
-from fixedwalk.programs.instructions import Rounds
-from fixedwalk.programs.ledger import Wishes
-from fixedwalk.programs.program import Program
-from fixedwalk.programs.runner import Runner
-from fixedwalk.programs.target import NamedType, Target
+from fixedwalk.backends.course import Course
+from fixedwalk.backends.ledger import Wishes
+from fixedwalk.backends.runner import Runner
+from fixedwalk.backends.target import NamedType, Target
+from fixedwalk.frontends.numpy.front_end import NumpyFrontEnd
+from fixedwalk.frontends.numpy.mistakes import UsersFunction
+from fixedwalk.ir.instructions import Rounds
+from fixedwalk.ir.program import Program
 
 
 def target_of(machine, carrier, ideal):

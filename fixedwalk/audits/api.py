@@ -56,7 +56,7 @@ def _intended_run(chain: Any, body: Any, steps: Any, epsilon: Any, law: Law | No
         return checked_run(body, steps, epsilon)
     if body is not None or epsilon is not None:
         raise InputError("body and epsilon ask for a proof about the ball walk, and chain for a measurement; give one.")
-    from fixedwalk.experiments.runs import kind_of
+    from fixedwalk.questions.runs import kind_of
 
     kind_of(chain)  # This refuses what is no chain before the long audit begins.
     return None

@@ -12,8 +12,8 @@ from fixedwalk.audits.result import Audit, ChainFitness
 from fixedwalk.audits.settings import MAX_SAMPLES, Settings
 from fixedwalk.audits.sources.base import Stream, ValueSource
 from fixedwalk.audits.sources.opening import open_source
-from fixedwalk.chains.machine import Machine
-from fixedwalk.experiments.bias.api import bias
+from fixedwalk.questions.bias.api import bias
+from fixedwalk.runs.machine import Machine
 from fixedwalk.samplers.base import Sampler
 from fixedwalk.support.errors import InputError
 

@@ -11,16 +11,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from fixedwalk.audits.result import Audit, Fitness
-from fixedwalk.bodies.base import Body
-from fixedwalk.bodies.files import read_body
-from fixedwalk.chains.ball.walk import BallWalk
-from fixedwalk.chains.machine import Machine
+from fixedwalk.ballwalk.bodies.base import Body
+from fixedwalk.ballwalk.bodies.files import read_body
+from fixedwalk.ballwalk.proofs.bound import proved_bound
+from fixedwalk.ballwalk.walk import BallWalk
+from fixedwalk.runs.machine import Machine
 from fixedwalk.samplers.base import Sampler
 from fixedwalk.samplers.normal import Distorted
 from fixedwalk.samplers.uniform import Tilted
 from fixedwalk.support.checks import check_count, check_real
 from fixedwalk.support.errors import InputError
-from fixedwalk.theory.bound import proved_bound
 
 __all__ = ["IntendedRun", "checked_run", "judge_fitness"]
 

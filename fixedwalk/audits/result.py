@@ -11,7 +11,7 @@ from fixedwalk.support.errors import InputError
 from fixedwalk.support.results import BULK, Result
 
 if TYPE_CHECKING:
-    from fixedwalk.experiments.bias.result import Bias
+    from fixedwalk.questions.bias.result import Bias
 
 __all__ = ["Audit", "ChainFitness", "Curves", "ExactLaw", "Fitness"]
 

@@ -76,7 +76,7 @@ def question_from(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 @commands.command(
     "bias",
-    module="fixedwalk.experiments.bias.api",
+    module="fixedwalk.questions.bias.api",
     summary="Is this format enough for a chain's estimates?",
     examples=["--chain model.py:chain", "--chain mala:8 --format bfloat16"],
 )
@@ -90,8 +90,8 @@ def command(as_json: bool, plot: Path | None, seed: int, **settings: Any) -> int
     With neither --format nor --bits, each named format is judged. Otherwise the exit status is 1 unless the machine
     is enough.
     """
-    from fixedwalk.experiments.bias.api import bias, bias_by_format
-    from fixedwalk.experiments.runs import make_job
+    from fixedwalk.questions.bias.api import bias, bias_by_format
+    from fixedwalk.questions.runs import make_job
 
     walk, machine = shared.walk_from(settings), shared.machine_from(settings)
     running = {"rng": seed, "reference": settings["reference"], "workers": settings["workers"]}

@@ -37,7 +37,7 @@ path_options = options(
 
 @commands.command(
     "bits",
-    module="fixedwalk.experiments.bits.api",
+    module="fixedwalk.questions.bits.api",
     summary="How many bits does a run need?",
     examples=["--body cube:8 --steps 100", "--chain mala:8 --goal estimates"],
 )
@@ -63,7 +63,7 @@ def command(as_json: bool, plot: Path | None, seed: int, **settings: Any) -> Non
     The machine is a template, of which only the width varies. --warmup, --tolerance, --quantity and
     --no-coordinates are for --goal estimates.
     """
-    from fixedwalk.experiments.bits.api import required_bits
+    from fixedwalk.questions.bits.api import required_bits
     from fixedwalk.support.cores import local_cores
 
     if settings["workers"] is None:

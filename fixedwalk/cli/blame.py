@@ -16,7 +16,7 @@ __all__ = ["command"]
 
 @commands.command(
     "blame",
-    module="fixedwalk.experiments.blame.api",
+    module="fixedwalk.questions.blame.api",
     summary="Which lines spoil the estimates, and what machine mends them?",
     examples=["--chain model.py:chain --format bfloat16"],
 )
@@ -29,7 +29,7 @@ def command(as_json: bool, plot: Path | None, seed: int, **settings: Any) -> int
 
     The exit status is 1 if no machine was found that is enough.
     """
-    from fixedwalk.experiments.blame.api import blame
+    from fixedwalk.questions.blame.api import blame
 
     walk, machine = shared.walk_from(settings), shared.machine_from(settings)
     own = {**question_from(settings), "reference": settings["reference"], "workers": settings["workers"]}

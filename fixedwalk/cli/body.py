@@ -16,7 +16,7 @@ _body_option = commands.section("The body")
 
 @commands.command(
     "body",
-    module="fixedwalk.bodies.description",
+    module="fixedwalk.ballwalk.bodies.description",
     summary="What shape is this body, and how long does it take to cross?",
     examples=["simplex:8", "polytope.ine --round"],
 )
@@ -30,8 +30,8 @@ def command(spec: str, rhs: str | None, rounded: bool, as_json: bool, plot: Path
     SPEC is cube:N, ball:N, simplex:N, a cdd or lrs file (.ine, .ext), an .npz file with arrays A and b,
     or a table (.csv, .npy) of the rows of A x <= b with b last. The default is cube:16.
     """
-    from fixedwalk.bodies.description import describe_body
-    from fixedwalk.bodies.files import read_body
+    from fixedwalk.ballwalk.bodies.description import describe_body
+    from fixedwalk.ballwalk.bodies.files import read_body
 
     body = read_body(spec, rhs=rhs)
     emit(describe_body(body.rounded() if rounded else body), as_json, plot)

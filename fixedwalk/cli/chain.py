@@ -22,7 +22,7 @@ def _indices(text: str) -> list[int]:
 
 @commands.command(
     "chain",
-    module="fixedwalk.theory.compare",
+    module="fixedwalk.finite.compare",
     summary="How far does a perturbed finite chain end from the ideal one?",
     examples=["P.csv Q.csv", "P.csv --bits 8"],
 )
@@ -59,8 +59,8 @@ def command(
     if (perturbed is None) == (bits is None):
         raise click.UsageError("give either a perturbed chain Q or --bits to round P to, but not both.")
 
+    from fixedwalk.finite.compare import compare_chains
     from fixedwalk.report.progress import progress_bar
-    from fixedwalk.theory.compare import compare_chains
 
     with progress_bar("comparing") as progress:
         result = compare_chains(

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from fixedwalk.chains.custom import library
-from fixedwalk.chains.custom.chain import Chain
-from fixedwalk.chains.custom.jax.api import from_numpyro
-from fixedwalk.chains.custom.jax.step import LoweredStep
+from fixedwalk.frontends.chain import Chain
+from fixedwalk.frontends.jax.api import from_numpyro
+from fixedwalk.frontends.jax.step import LoweredStep
+from fixedwalk.library import chains as library
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.importing import load_object
@@ -57,7 +57,7 @@ def chain_from(spec: str, start: Any) -> Chain:
     name, _, target = spec.partition(":")
     name = name.replace("_", "-")
     if name in _IN_BODIES:
-        from fixedwalk.bodies.files import read_body
+        from fixedwalk.ballwalk.bodies.files import read_body
 
         return _IN_BODIES[name](read_body(target or "cube:16"), start=start or "center")
     # A user's module may share a shipped chain's name.

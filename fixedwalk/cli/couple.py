@@ -18,7 +18,7 @@ __all__ = ["command"]
 
 @commands.command(
     "couple",
-    module="fixedwalk.experiments.couple",
+    module="fixedwalk.questions.couple",
     summary="Do whole paths stay with the ideal ones?",
     examples=["--bits 14 --steps 200 --chains 500"],
 )
@@ -43,7 +43,7 @@ __all__ = ["command"]
 @output_options
 def command(as_json: bool, plot: Path | None, seed: int, **settings: Any) -> None:
     """Measure how whole paths part from ideal ones."""
-    from fixedwalk.experiments.couple import couple
+    from fixedwalk.questions.couple import couple
 
     own = {name: settings[name] for name in ("steps", "chains", "coupling", "lam", "reference", "workers")}
     with progress_bar("steps") as progress:

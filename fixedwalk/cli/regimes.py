@@ -13,7 +13,7 @@ __all__ = ["command"]
 
 @commands.command(
     "regimes",
-    module="fixedwalk.theory.regimes",
+    module="fixedwalk.finite.regimes",
     summary="How fast does the tolerable step error fall with the mixing time?",
     examples=["--plot regimes.png"],
 )
@@ -25,8 +25,8 @@ def command(epsilon: float, sizes: int, as_json: bool, plot: Path | None) -> Non
 
     It falls linearly, quadratically or exponentially, in the theorem's three regimes.
     """
+    from fixedwalk.finite.regimes import regimes
     from fixedwalk.report.progress import progress_bar
-    from fixedwalk.theory.regimes import regimes
 
     with progress_bar("measuring") as progress:
         result = regimes(epsilon=epsilon, sizes=sizes, progress=progress)

@@ -17,7 +17,7 @@ __all__ = ["command"]
 
 @commands.command(
     "sample",
-    module="fixedwalk.experiments.sample",
+    module="fixedwalk.questions.sample",
     summary="What does the chain draw on this machine, bit for bit?",
     examples=["--body ball:3 --format float16 --steps 1e5 --out draws.csv"],
 )
@@ -31,7 +31,7 @@ __all__ = ["command"]
 @output_options
 def command(as_json: bool, plot: Path | None, seed: int, out: Path | None, **settings: Any) -> None:
     """Run the implemented chain alone, bit for bit."""
-    from fixedwalk.experiments.sample import sample
+    from fixedwalk.questions.sample import sample
 
     own = {name: settings[name] for name in ("steps", "chains", "thin", "workers")}
     with progress_bar("steps") as progress:

@@ -16,8 +16,8 @@ from fixedwalk.support.errors import InputError
 from fixedwalk.support.importing import load_object
 
 if TYPE_CHECKING:
-    from fixedwalk.chains.machine import Machine
-    from fixedwalk.experiments.runs import Run
+    from fixedwalk.questions.runs import Run
+    from fixedwalk.runs.machine import Machine
 
 __all__ = [
     "COUNT",
@@ -176,8 +176,8 @@ def walk_from(settings: Mapping[str, Any]) -> Any:
         _refuse_ball_options(settings)
         return chain_from(settings["chain"], start)
 
-    from fixedwalk.bodies.files import read_body
-    from fixedwalk.chains.ball.walk import BallWalk
+    from fixedwalk.ballwalk.bodies.files import read_body
+    from fixedwalk.ballwalk.walk import BallWalk
 
     body = read_body("cube:16" if settings["body"] is None else settings["body"], rhs=settings["rhs"])
     if settings["round_body"]:
@@ -222,7 +222,7 @@ def _by_row(option: str, texts: Iterable[str], example: str) -> dict[str, Any]:
 
 def machine_from(settings: Mapping[str, Any]) -> Machine:
     """Build the machine that `machine_options` describe."""
-    from fixedwalk.chains.machine import Machine
+    from fixedwalk.runs.machine import Machine
 
     if (settings["format"] or "").isdecimal():
         raise InputError(

@@ -22,7 +22,7 @@ from fixedwalk.support.errors import InputError
 from fixedwalk.support.importing import load_object
 
 if TYPE_CHECKING:
-    from fixedwalk.experiments.sweep.result import Sweep
+    from fixedwalk.questions.sweep.result import Sweep
 
 __all__ = ["command"]
 
@@ -50,7 +50,7 @@ def _dimensions(text: str, most: int) -> list[int]:
 def _chain_maker(spec: str) -> Any:
     """Return the function from a dimension to a chain that ``--chain`` names."""
     from fixedwalk.cli.chain_specs import chain_from
-    from fixedwalk.experiments.sweep.measures import FAMILIES
+    from fixedwalk.questions.sweep.measures import FAMILIES
 
     name, _, family = spec.partition(":")
     if name.endswith("hit-and-run") and family in ("", *FAMILIES):
@@ -68,7 +68,7 @@ def _chain_maker(spec: str) -> Any:
 
 def _walk_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Return the grid's settings for a chain in every dimension."""
-    from fixedwalk.experiments.sweep.measures import FAMILIES
+    from fixedwalk.questions.sweep.measures import FAMILIES
 
     if settings["chain"] is not None:
         if any(settings[name] is not None for name in ("body", "radius", "start")):
@@ -86,10 +86,10 @@ def _walk_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def _grid(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Return the grid that the options describe. What is wrong at every point is said before any work."""
-    from fixedwalk.bodies.shapes import MAX_DIMENSION
-    from fixedwalk.experiments.bits.question import DEFAULT_EFFORT, DEFAULT_EPSILON, check_path_question
-    from fixedwalk.experiments.runs import kind_of
-    from fixedwalk.experiments.sweep.measures import walk_at
+    from fixedwalk.ballwalk.bodies.shapes import MAX_DIMENSION
+    from fixedwalk.questions.bits.question import DEFAULT_EFFORT, DEFAULT_EPSILON, check_path_question
+    from fixedwalk.questions.runs import kind_of
+    from fixedwalk.questions.sweep.measures import walk_at
 
     dimensions = _dimensions(settings["dims"], MAX_DIMENSION)
     question = {name: settings[name] for name in PATH_QUESTION}
@@ -109,7 +109,7 @@ def _grid(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _run(context: click.Context, settings: Mapping[str, Any]) -> Sweep:
-    from fixedwalk.experiments.sweep.api import sweep
+    from fixedwalk.questions.sweep.api import sweep
 
     if settings["out"] is not None:
         context.obj.claim("--out", Path(settings["out"]))
@@ -131,7 +131,7 @@ def _run(context: click.Context, settings: Mapping[str, Any]) -> Sweep:
 
 
 def _read(context: click.Context, path: str) -> Sweep:
-    from fixedwalk.experiments.sweep.reading import read_sweep
+    from fixedwalk.questions.sweep.reading import read_sweep
 
     for parameter in context.command.params:
         given = context.get_parameter_source(parameter.name or "") is ParameterSource.COMMANDLINE
@@ -142,7 +142,7 @@ def _read(context: click.Context, path: str) -> Sweep:
 
 @commands.command(
     "sweep",
-    module="fixedwalk.experiments.sweep.api",
+    module="fixedwalk.questions.sweep.api",
     summary="How do the bits needed grow with the dimension?",
     examples=["--dims 2..64 --plot bits.png"],
 )

@@ -17,7 +17,7 @@ __all__ = ["command"]
 
 @commands.command(
     "trace",
-    module="fixedwalk.experiments.trace",
+    module="fixedwalk.questions.trace",
     summary="How large is the error of one step, row by row?",
     examples=["--body cube:16 --bits 16", "--chain mala:8 --format float16 --dump trials.npz"],
 )
@@ -37,7 +37,7 @@ __all__ = ["command"]
 @output_options
 def command(as_json: bool, plot: Path | None, seed: int, **settings: Any) -> None:
     """Measure the error of each row of one step."""
-    from fixedwalk.experiments.trace import trace
+    from fixedwalk.questions.trace import trace
 
     own = {name: settings[name] for name in ("trials", "warmup", "dump", "show", "reference", "workers")}
     with progress_bar("trials") as progress:

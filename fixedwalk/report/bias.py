@@ -16,7 +16,7 @@ from fixedwalk.report.wording import number, percent, printable, round_count
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from fixedwalk.experiments.bias.result import Asked, Bias, Quantity
+    from fixedwalk.questions.bias.result import Asked, Bias, Quantity
 
 __all__ = ["asked_facts", "draw_intervals", "page", "plot", "worst_interval"]
 

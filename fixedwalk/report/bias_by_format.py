@@ -14,7 +14,7 @@ from fixedwalk.report.wording import listed, number
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from fixedwalk.experiments.bias.result import Bias, BiasByFormat
+    from fixedwalk.questions.bias.result import Bias, BiasByFormat
 
 __all__ = ["format_table", "page", "plot"]
 

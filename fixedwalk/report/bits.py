@@ -14,8 +14,8 @@ from fixedwalk.report.wording import at_most, counted, listed, number, percent, 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from fixedwalk.experiments.bits.path import RequiredBits
-    from fixedwalk.experiments.bits.per_row import PerRow
+    from fixedwalk.questions.bits.path import RequiredBits
+    from fixedwalk.questions.bits.per_row import PerRow
 
 __all__ = ["ANSWER_COLOURS", "page", "plot", "width_facts"]
 

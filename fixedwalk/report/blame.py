@@ -16,7 +16,7 @@ from fixedwalk.report.wording import listed, printable
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from fixedwalk.experiments.blame.api import Blame
+    from fixedwalk.questions.blame.api import Blame
 
 __all__ = ["page", "plot"]
 

@@ -11,7 +11,7 @@ from fixedwalk.report.wording import counted, number, round_count
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from fixedwalk.bodies.description import BodyDescription
+    from fixedwalk.ballwalk.bodies.description import BodyDescription
 
 __all__ = ["page", "plot"]
 

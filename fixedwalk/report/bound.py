@@ -7,12 +7,12 @@ import math
 from typing import TYPE_CHECKING
 
 from fixedwalk.arithmetic.formats import FloatFormat, parse_format
+from fixedwalk.ballwalk.proofs.bound import ProvedBound
+from fixedwalk.ballwalk.proofs.proved_bits import ProvedBits
 from fixedwalk.report.figures import new_figure
 from fixedwalk.report.page import Fact, Page, PageTable
 from fixedwalk.report.runs import machine_facts, row_label, walk_fact
 from fixedwalk.report.wording import at_most, counted, number, unit
-from fixedwalk.theory.bound import ProvedBound
-from fixedwalk.theory.proved_bits import ProvedBits
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -13,7 +13,7 @@ from fixedwalk.report.wording import number
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from fixedwalk.theory.compare import ChainComparison
+    from fixedwalk.finite.compare import ChainComparison
 
 __all__ = ["page", "plot"]
 

@@ -14,7 +14,7 @@ from fixedwalk.report.wording import counted, number
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from fixedwalk.chains.custom.step import ChainStep
+    from fixedwalk.runs.simulation.step import ChainStep
 
 __all__ = ["page", "plot"]
 

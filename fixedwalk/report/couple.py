@@ -15,7 +15,7 @@ from fixedwalk.report.wording import at_most, counted, number, percent
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from fixedwalk.experiments.couple import Coupling
+    from fixedwalk.questions.couple import Coupling
 
 __all__ = ["page", "plot"]
 

@@ -15,7 +15,7 @@ from fixedwalk.report.wording import unit
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from fixedwalk.experiments.bits.estimates import EstimateBits
+    from fixedwalk.questions.bits.estimates import EstimateBits
 
 __all__ = ["page", "plot"]
 

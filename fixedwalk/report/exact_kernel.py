@@ -15,7 +15,7 @@ from fixedwalk.report.wording import number
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from fixedwalk.theory.exact_kernel import ExactKernel
+    from fixedwalk.ballwalk.proofs.exact_kernel import ExactKernel
 
 __all__ = ["page", "plot"]
 

@@ -18,8 +18,8 @@ from fixedwalk.report.wording import counted, number, unit
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from fixedwalk.experiments.sweep.growth import GrowthFit
-    from fixedwalk.experiments.sweep.result import Sweep
+    from fixedwalk.questions.sweep.growth import GrowthFit
+    from fixedwalk.questions.sweep.result import Sweep
 
 __all__ = ["finding", "page", "plot"]
 

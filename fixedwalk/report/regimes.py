@@ -11,7 +11,7 @@ from fixedwalk.report.wording import at_least, listed, number
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from fixedwalk.theory.regimes import RegimeFamily, Regimes
+    from fixedwalk.finite.regimes import RegimeFamily, Regimes
 
 __all__ = ["page", "plot"]
 

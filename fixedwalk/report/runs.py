@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from fixedwalk.arithmetic.formats import HlsFormat, parse_format
-from fixedwalk.bodies.base import Body
+from fixedwalk.ballwalk.bodies.base import Body
 from fixedwalk.report.page import Fact, Page, PageTable
 from fixedwalk.report.wording import counted, percent
 
@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-    from fixedwalk.experiments.couple import Coupling
-    from fixedwalk.experiments.runs import Run
-    from fixedwalk.experiments.trace import Trace
+    from fixedwalk.questions.couple import Coupling
+    from fixedwalk.questions.runs import Run
+    from fixedwalk.questions.trace import Trace
 
 __all__ = [
     "lam_words",

@@ -15,7 +15,7 @@ from fixedwalk.report.wording import counted, number, percent, printable
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from fixedwalk.experiments.sample import Sample
+    from fixedwalk.questions.sample import Sample
 
 __all__ = ["page", "plot"]
 

@@ -14,7 +14,7 @@ from fixedwalk.report.wording import number
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from fixedwalk.chains.ball.step import Step
+    from fixedwalk.ballwalk.step import Step
 
 __all__ = ["page", "plot"]
 

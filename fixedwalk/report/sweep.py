@@ -16,7 +16,7 @@ from fixedwalk.support.version import __version__
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from fixedwalk.experiments.sweep.result import Sweep
+    from fixedwalk.questions.sweep.result import Sweep
 
 __all__ = ["page", "plot"]
 

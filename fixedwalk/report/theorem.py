@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fixedwalk.finite.theorem import MAX_TAU, Guarantee, theorem
 from fixedwalk.report.figures import new_figure
 from fixedwalk.report.page import Page
 from fixedwalk.report.wording import at_least, at_most, number
-from fixedwalk.theory.theorem import MAX_TAU, Guarantee, theorem
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -17,7 +17,7 @@ from fixedwalk.report.wording import at_most, counted, number, percent
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from fixedwalk.experiments.trace import Trace
+    from fixedwalk.questions.trace import Trace
 
 __all__ = ["page", "plot"]
 

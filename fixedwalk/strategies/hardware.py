@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from fixedwalk.arithmetic.formats import HLS_OVERFLOWS, HLS_ROUNDINGS, MAX_BITS, HlsFormat
 from fixedwalk.arithmetic.modes import ROUNDING_MODES, SUBNORMALS
-from fixedwalk.chains.machine import Machine
+from fixedwalk.runs.machine import Machine
 from fixedwalk.samplers.base import LAWS, Sampler
 from fixedwalk.samplers.catalog import parse_sampler
 from fixedwalk.strategies.building import counts, some_of, validated

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fixedwalk.arithmetic.boundaries import Values, values_of
 from fixedwalk.arithmetic.formats import Format, parse_format
 from fixedwalk.arithmetic.wide.numbers import Number
-from fixedwalk.bodies.base import Body
+from fixedwalk.ballwalk.bodies.base import Body
 from fixedwalk.strategies.building import made, validated
 from fixedwalk.strategies.values import indices_near
 from fixedwalk.support.checks import shown

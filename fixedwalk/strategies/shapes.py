@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from fixedwalk.bodies.base import Body
-from fixedwalk.bodies.polytope import Polytope
-from fixedwalk.bodies.shapes import Ball, Box, Ellipsoid, simplex
+from fixedwalk.ballwalk.bodies.base import Body
+from fixedwalk.ballwalk.bodies.polytope import Polytope
+from fixedwalk.ballwalk.bodies.shapes import Ball, Box, Ellipsoid, simplex
 from fixedwalk.strategies.building import counts, some_of, validated, vectors
 
 __all__ = ["bodies"]

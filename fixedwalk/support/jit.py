@@ -47,7 +47,7 @@ def _source_digest(module: str) -> str:
 
 
 def cache_name(function: Callable[..., Any], signature: Any) -> str:
-    """Name one specialisation's cache files. Processes that race then write the same thing."""
+    """Name one specialisation's cache files. The name says all that the code depends on."""
     identity = f"{_source_digest(function.__module__)} {signature} {numba.__version__}"
     target = CPUDispatcher.targetdescr.target_context.codegen().magic_tuple()
     return f"{function.__name__}_{hashlib.sha256(f'{identity} {target}'.encode()).hexdigest()[:20]}"
@@ -69,19 +69,18 @@ class _CacheFile:
     It stands in for Numba's index and data files. A file that is being written just fails the check.
     """
 
-    def __init__(self, path: Path, source_stamp: Any) -> None:
+    def __init__(self, path: Path) -> None:
         self._path = path
-        self._source_stamp = source_stamp
 
     def load(self, key: Any) -> Any:
         checksum, _, content = self._path.read_bytes().partition(b"\n")
         if checksum != hashlib.sha256(content).hexdigest().encode():
             return None
-        source_stamp, stored_key, code = pickle.loads(content)
-        return code if (source_stamp, stored_key) == (self._source_stamp, key) else None
+        stored_key, code = pickle.loads(content)
+        return code if stored_key == key else None
 
     def save(self, key: Any, code: Any) -> None:
-        content = serialize.dumps((self._source_stamp, key, code))
+        content = serialize.dumps((key, code))
         self._path.write_bytes(hashlib.sha256(content).hexdigest().encode() + b"\n" + content)
 
     def flush(self) -> None:
@@ -94,7 +93,7 @@ class _OptionalCache(FunctionCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         path = Path(self.cache_path, f"{self._impl.filename_base}.kernel")
-        self._cache_file = _CacheFile(path, self._impl.locator.get_source_stamp())
+        self._cache_file = _CacheFile(path)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:

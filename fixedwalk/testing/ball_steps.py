@@ -11,11 +11,11 @@ from gmpy2 import mpq
 
 from fixedwalk.arithmetic.boundaries import values_of
 from fixedwalk.arithmetic.carriers.base import approximate, exact_array
-from fixedwalk.chains.ball.rows import SITES
-from fixedwalk.chains.ball.setup import Setup
-from fixedwalk.chains.ball.step import step
-from fixedwalk.chains.ball.walk import BallWalk
-from fixedwalk.chains.machine import Machine
+from fixedwalk.ballwalk.rows import SITES
+from fixedwalk.ballwalk.setup import Setup
+from fixedwalk.ballwalk.step import step
+from fixedwalk.ballwalk.walk import BallWalk
+from fixedwalk.runs.machine import Machine
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import FormatOverflowError, InputError
 from fixedwalk.testing.rows import check_formats, plain_row, row_difference

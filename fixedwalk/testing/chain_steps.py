@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fixedwalk.arithmetic.carriers.base import Array, approximate
-from fixedwalk.chains.custom.chain import Chain
-from fixedwalk.chains.custom.step import ChainStep, SingleSteps
-from fixedwalk.chains.machine import Machine
-from fixedwalk.programs.instructions import STATE
+from fixedwalk.frontends.chain import Chain
+from fixedwalk.ir.instructions import STATE
+from fixedwalk.runs.machine import Machine
+from fixedwalk.runs.simulation.step import ChainStep, SingleSteps
 from fixedwalk.support.checks import check_count, shown
 from fixedwalk.support.errors import FormatOverflowError, InputError, StepError
 from fixedwalk.testing.rows import check_formats, plain_row, row_difference

@@ -12,8 +12,8 @@ from fixedwalk.support.errors import InputError
 from fixedwalk.testing.spelling import keywords
 
 if TYPE_CHECKING:
-    from fixedwalk.chains.machine import Machine
-    from fixedwalk.experiments.couple import Coupling
+    from fixedwalk.questions.couple import Coupling
+    from fixedwalk.runs.machine import Machine
 
 
 __all__ = ["assert_stays_close"]
@@ -91,7 +91,7 @@ def assert_stays_close(
     __tracebackhide__ = True
     from scipy.stats import binom
 
-    from fixedwalk.experiments.couple import couple
+    from fixedwalk.questions.couple import couple
 
     epsilon = check_real("epsilon", epsilon, above=0, below=1)
     false_alarm = check_real("false_alarm", false_alarm, above=1e-12, below=0.5, closed=True)

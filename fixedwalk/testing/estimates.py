@@ -9,8 +9,8 @@ from fixedwalk.support.errors import InputError
 from fixedwalk.testing.spelling import keywords
 
 if TYPE_CHECKING:
-    from fixedwalk.chains.machine import Machine
-    from fixedwalk.experiments.bias.result import Bias
+    from fixedwalk.questions.bias.result import Bias
+    from fixedwalk.runs.machine import Machine
 
 __all__ = ["assert_unbiased"]
 
@@ -36,8 +36,8 @@ def assert_unbiased(chain: Any, machine: Machine, *, false_alarm: float = 1e-4, 
     'enough'
     """
     __tracebackhide__ = True
-    from fixedwalk.chains.machine import Machine
-    from fixedwalk.experiments.bias.api import bias
+    from fixedwalk.questions.bias.api import bias
+    from fixedwalk.runs.machine import Machine
 
     if not isinstance(machine, Machine):
         raise InputError(f"machine={shown(machine)} is no Machine; give one like Machine(format='bfloat16').")

@@ -10,9 +10,9 @@ from fixedwalk.support.errors import InputError
 from fixedwalk.testing.search import check_cases
 
 if TYPE_CHECKING:
-    from fixedwalk.chains.ball.walk import BallWalk
-    from fixedwalk.chains.custom.chain import Chain
-    from fixedwalk.chains.machine import Machine
+    from fixedwalk.ballwalk.walk import BallWalk
+    from fixedwalk.frontends.chain import Chain
+    from fixedwalk.runs.machine import Machine
 
 
 __all__ = ["assert_step_matches"]
@@ -46,9 +46,9 @@ def assert_step_matches(
         Tuples ``(x, normals, uniform)`` to check in place of a search, with a seed for the words if there are any.
     """
     __tracebackhide__ = True
-    from fixedwalk.chains.ball.walk import BallWalk
-    from fixedwalk.chains.custom.chain import Chain
-    from fixedwalk.chains.machine import check_machine
+    from fixedwalk.ballwalk.walk import BallWalk
+    from fixedwalk.frontends.chain import Chain
+    from fixedwalk.runs.machine import check_machine
     from fixedwalk.testing.ball_steps import BallStepCases
     from fixedwalk.testing.chain_steps import ChainStepCases
 

@@ -12,7 +12,7 @@ import numpy as np
 from records import row
 from scipy.optimize import linprog
 
-from fixedwalk.bodies.polytope import Polytope
+from fixedwalk.ballwalk.bodies.polytope import Polytope
 from fixedwalk.files.tables import read_table
 
 

@@ -12,8 +12,8 @@ from scipy.spatial.distance import cdist
 
 from fixedwalk.distances.finite import prohorov
 from fixedwalk.distances.line import prohorov_line
-from fixedwalk.theory.compare import compare_chains
-from fixedwalk.theory.counterexamples import counterexample
+from fixedwalk.finite.compare import compare_chains
+from fixedwalk.finite.counterexamples import counterexample
 
 
 def timed(function, *arguments, **options):

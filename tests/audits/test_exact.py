@@ -34,7 +34,7 @@ def test_a_function_of_one_python_integer_gives_a_sampler_with_its_weights():
 
 
 def test_machine_takes_the_sampler():
-    from fixedwalk.chains.machine import Machine
+    from fixedwalk.runs.machine import Machine
 
     sampler = exact(lambda k: k / 256, "uniform", 8).sampler
     assert sampler.name in str(Machine(bits=16, uniform=sampler).uniform)

@@ -13,8 +13,8 @@ import fixedwalk as fw
 
 ROOT = Path(fw.__file__).parent
 LAYERS = [
-    "support", "files", "arithmetic", "distances", "samplers", "programs", "bodies", "chains", "theory", "experiments",
-    "audits", "strategies", "testing", "report", "cli", "__main__", "__init__",
+    "support", "files", "arithmetic", "distances", "samplers", "ir", "backends", "frontends", "runs", "finite",
+    "ballwalk", "library", "questions", "audits", "strategies", "testing", "report", "cli", "__main__", "__init__",
 ]  # fmt: skip
 MODULES = [module.name for module in pkgutil.walk_packages([str(ROOT)], "fixedwalk.")]
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import fixedwalk as fw
-from fixedwalk.experiments.sweep.result import make_sweep
+from fixedwalk.questions.sweep.result import make_sweep
 
 WALK = fw.BallWalk(fw.cube(2))
 HALF = fw.Machine(format="float16")

@@ -14,7 +14,7 @@ import fixedwalk as fw
 from fixedwalk import strategies
 from fixedwalk.arithmetic.boundaries import OPERATIONS, values_of
 from fixedwalk.distances.finite import prohorov
-from fixedwalk.theory.compare import compare_chains
+from fixedwalk.finite.compare import compare_chains
 
 
 def examples(strategy, count=100):

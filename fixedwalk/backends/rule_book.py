@@ -1,0 +1,125 @@
+"""The rounding rules of a linked program, and which shortcuts the kernel may take with each.
+
+The shortcuts rest on two promises about operands. A rule is `aligned` if all of them lie on its grid, and an
+instruction is `careful` unless none of them can be of extreme size. An operand that is `loose` keeps neither.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import NamedTuple
+
+from fixedwalk.arithmetic.formats import FloatFormat
+from fixedwalk.arithmetic.rounding import UNROUNDED, Rounding
+from fixedwalk.arithmetic.simd.partial_sums import PAIRWISE
+from fixedwalk.backends.target import Target
+from fixedwalk.ir.instructions import Instruction, Op, Rounds
+
+__all__ = ["RuleBook", "Ruling", "SumRuling"]
+
+#: On the ideal side, sums of more terms than this go pairwise, which keeps their error small.
+_LONG_SUM = 256
+
+
+class Ruling(NamedTuple):
+    """A rule, and the fields of a `Code` that rounds by it."""
+
+    rule: Rounding
+    fields: dict[str, int]
+
+    def quick(self, op: Op) -> bool:
+        """Tell whether the kernel should try an elementwise operation the quick way first."""
+        if self.fields["unrounded"]:
+            return op <= Op.DIV
+        last = Op.DIV if isinstance(self.rule.format, FloatFormat) else Op.MUL
+        return Op.ADD <= op <= last and not self.fields["careful"]
+
+
+class SumRuling(NamedTuple):
+    """How a sum rounds its result and its partial sums, and the fields of its `Code`."""
+
+    rule: Rounding
+    accumulator: Rounding
+    fields: dict[str, int]
+    #: The quick way leaves its total in the accumulator. Whether another instruction must round it from there.
+    converts: bool
+    #: How many partial sums may wait at one time.
+    waiting: int
+
+
+class RuleBook:
+    """Numbers the rules that a target's instructions need.
+
+    Attributes
+    ----------
+    entries
+        Each rule, with the row that its overflows count for. Those of the algorithm's own rules count for none.
+    """
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self.entries: list[tuple[Rounding, str | None]] = [(UNROUNDED, None)]
+        self._settled: dict[tuple[str, Rounds | Rounding, bool], Ruling] = {}
+
+    def fields(self, rule: Rounding, row: str | None, *, any_operand: bool = False) -> dict[str, int]:
+        """Return the fields that say how to round by a rule."""
+        if (rule, row) not in self.entries:
+            self.entries.append((rule, row))
+        number = self.entries.index((rule, row))
+        return {
+            "rule": number,
+            "accumulator": number,
+            "careful": rule != UNROUNDED and (any_operand or not self._target.tame(row)),
+            "strict": rule.format is not None and rule.overflow == "raise",
+            "unrounded": rule == UNROUNDED,
+            "referred": not self._target.holds(rule),
+        }
+
+    def of(self, instruction: Instruction) -> Ruling:
+        """Return how an instruction rounds its result."""
+        row, rounds = instruction.row, instruction.rounds
+        any_operand = instruction.op == Op.CONVERT or instruction.loose
+        key = (row, rounds, any_operand)
+        if key not in self._settled:
+            if isinstance(rounds, Rounding):
+                rule, owner = dataclasses.replace(rounds, lenient=True), None
+            else:
+                rule, owner = self._target.rule(row, rounds), row
+            rule = dataclasses.replace(rule, aligned=not any_operand and self._target.on_grid(rule, row))
+            self._settled[key] = Ruling(rule, self.fields(rule, owner, any_operand=any_operand))
+        return self._settled[key]
+
+    def _accumulator(self, instruction: Instruction) -> Rounding:
+        accumulator = self._target.summation_of(instruction).accumulator
+        if accumulator.format is None:
+            return accumulator
+        # Products have just been rounded into the accumulator.
+        products = len(instruction.operands) == 2
+        aligned = products or (self._target.on_grid(accumulator, instruction.row) and not instruction.loose)
+        return dataclasses.replace(accumulator, lenient=True, aligned=aligned)
+
+    def of_sum(self, instruction: Instruction) -> SumRuling:
+        """Return how an `Op.SUM` rounds."""
+        target, terms = self._target, instruction.detail.terms
+        rule, outer = self.of(instruction)
+        accumulator = self._accumulator(instruction)
+        inner = self.fields(accumulator, instruction.row, any_operand=instruction.loose)
+        summation = target.summation_of(instruction)
+        pairwise = terms > _LONG_SUM if target.ideal else summation.pairwise
+        how = summation.in_parts(products=len(instruction.operands) == 2)
+
+        in_one_run = not pairwise and how is None
+        simple = accumulator.aligned and accumulator.mode == "nearest-even" and in_one_run and terms > 1
+        quick = target.ideal or (simple and not inner["careful"])
+        last = inner if quick else outer
+
+        # What either of the two rules asks for holds for the whole sum.
+        fields = {name: max(last[name], inner[name]) for name in inner}
+        fields.update(rule=last["rule"], accumulator=inner["rule"], quick=quick, pairwise=pairwise)
+        waiting = terms.bit_length() + 1
+        if how is not None:
+            fields.update(in_parts=True, parts=how.parts, fused=how.fused)
+            waiting = terms if how.parts == PAIRWISE else min(how.parts, terms)
+
+        same_values = (rule.format, rule.overflow) == (accumulator.format, accumulator.overflow)
+        return SumRuling(rule, accumulator, fields, converts=quick and not same_values, waiting=waiting)

@@ -1,0 +1,1 @@
+"""The ball walk: its engine, its bodies and its proofs."""

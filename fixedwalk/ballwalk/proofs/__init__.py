@@ -1,0 +1,1 @@
+"""What is proved of the ball walk on a machine, and its exact kernel."""

@@ -1,1 +1,0 @@
-"""The ball walk and its engine."""

@@ -1,1 +1,0 @@
-"""Users' own chains: a step function in plain NumPy, run on a simulated machine and on the reference."""

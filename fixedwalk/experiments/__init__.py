@@ -1,1 +1,0 @@
-"""Measurements: trace, couple, sample, required_bits and sweep."""

@@ -1,0 +1,1 @@
+"""Finite chains, the perturbation theorem, and its counterexamples."""

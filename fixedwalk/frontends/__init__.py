@@ -1,0 +1,1 @@
+"""Turning a user's step into a program."""

@@ -1,0 +1,1 @@
+"""One step of one chain as data: instructions, and the passes over them."""

@@ -1,0 +1,1 @@
+"""Classic chains, written as any user would write them."""

@@ -1,0 +1,87 @@
+"""What a user asks about a run's estimates."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from fixedwalk.questions.bias.averages import Length
+from fixedwalk.questions.bias.columns import Functions, check_functions
+from fixedwalk.questions.formulas import run_length
+from fixedwalk.samplers.streams import MAX_CHAINS, MAX_STEPS
+from fixedwalk.support.checks import check_count, check_real
+
+__all__ = ["DEFAULT_TOLERANCE", "MOST_EFFORT", "Question", "check_question"]
+
+#: The Monte Carlo error of 400 effective draws.
+DEFAULT_TOLERANCE = 0.05
+
+_USUAL_LENGTH = Length(warmup=100, steps=200)
+#: A default run doubles only while so many pairs of it fit into the effort, and by default only to so many steps.
+_FEWEST_AFFORDED, _LONGEST = 128, 2**19
+#: Without a stated effort, a verdict may take what so many pairs cost, within these limits.
+_USUAL_PAIRS, _LEAST_EFFORT, MOST_EFFORT = 2**14, 2e9, 1e11
+#: The intervals mean little for fewer pairs.
+_FEWEST_PAIRS = 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    """The checked options of `bias`. None stands for a default that depends on the chain."""
+
+    warmup: int | None
+    steps: int | None
+    tolerance: float
+    functions: Functions
+    coordinates: bool
+    confidence: float
+    effort: float | None
+    pairs: int | None
+
+    def effort_for(self, pair_cost: float) -> float:
+        """Return the work that one verdict may take."""
+        return self.effort or min(max(_USUAL_PAIRS * pair_cost, _LEAST_EFFORT), MOST_EFFORT)
+
+    @property
+    def describes_run(self) -> bool:
+        """Whether the user has said which run to judge. Otherwise it is one that has mixed."""
+        return self.warmup is not None or self.steps is not None
+
+    def lengths(self, step_cost: float) -> Iterator[Length]:
+        """Yield the runs to try, given the cost of one step of a pair. The first is tried whatever it costs."""
+        usual = _USUAL_LENGTH
+        length = Length(usual.warmup if self.warmup is None else self.warmup, self.steps or usual.steps)
+        yield length
+        longest = self.effort_for(usual.total * step_cost) / (_FEWEST_AFFORDED * step_cost)
+        if self.effort is None:
+            longest = min(longest, _LONGEST)
+        while not self.describes_run and 2 * length.total <= min(longest, MAX_STEPS):
+            length = Length(2 * length.warmup, 2 * length.steps)
+            yield length
+
+
+def check_question(
+    dimension: int,
+    *,
+    warmup: Any = None,
+    steps: Any = None,
+    tolerance: Any = DEFAULT_TOLERANCE,
+    quantities: Any = None,
+    coordinates: Any = True,
+    confidence: Any = 0.95,
+    effort: Any = None,
+    chains: Any = None,
+) -> Question:
+    """Check the options that `bias`, `blame` and `required_bits` share."""
+    most = MAX_STEPS // 2
+    return Question(
+        warmup=None if warmup is None else check_count("warmup", warmup, least=0, most=most),
+        steps=None if steps is None else check_count("steps", run_length("steps", steps, dimension), most=most),
+        tolerance=check_real("tolerance", tolerance, above=0),
+        functions=check_functions(quantities, coordinates),
+        coordinates=coordinates,
+        confidence=check_real("confidence", confidence, above=0.5, below=1 - 1e-9, closed=True),
+        effort=None if effort is None else check_real("effort", effort, above=1e6, below=1e15, closed=True),
+        pairs=None if chains is None else check_count("chains", chains, least=_FEWEST_PAIRS, most=MAX_CHAINS),
+    )

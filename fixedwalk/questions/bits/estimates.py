@@ -1,0 +1,174 @@
+"""`required_bits` with the goal of right estimates: the least width that `bias` shows to be enough."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from fixedwalk.arithmetic.formats import FixedFormat, FloatFormat
+from fixedwalk.questions.bias.api import judge_formats
+from fixedwalk.questions.bias.result import Asked, Bias, asked_fields, bias_of
+from fixedwalk.questions.bias.study import Judgement, Study
+from fixedwalk.questions.bits.search import least_width
+from fixedwalk.runs.machine import Machine
+
+__all__ = ["EstimateBits", "bits_for_estimates"]
+
+#: These widths are tried in turn until one is enough.
+_LADDER = (8, 12, 16, 24, 32, 48, 64, 96)
+#: The share of the effort that a width gets in the search, and how many widths may be tried on fresh pairs.
+_SEARCH_EFFORT, _MOST_CONFIRMATIONS = 1 / 8, 4
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class EstimateBits(Asked):
+    """What `required_bits` found for ``goal="estimates"``. Each figure speaks of its own width alone.
+
+    Attributes
+    ----------
+    measured, evidence, measured_cause
+        The least width shown to be enough, and the `Bias` that confirms it on fresh pairs; or None, and why.
+    too_few, witness
+        The greatest width shown to be harmful, and the `Bias` that confirms it; or None.
+    proved, extrapolated
+        None and False: nothing is proved or extrapolated about estimates.
+    integer_bits
+        For fixed point, the bits before the point that the measured machine had, the sign among them.
+    formats
+        For floating point, a `Bias` for each named format.
+    template
+        The format whose width was varied, by the name that it was given; or None for ``bits=``.
+    machine
+        The settings at the measured width, or else the template's.
+    """
+
+    view: ClassVar[str] = "estimate_bits"
+
+    goal: str = "estimates"
+    measured: int | None
+    too_few: int | None
+    proved: None = None
+    extrapolated: bool = False
+    measured_cause: str | None
+    integer_bits: int | None
+    floating: bool
+    template: str | None
+    machine: Mapping[str, Any]
+    evidence: Bias | None
+    witness: Bias | None
+    formats: Mapping[str, Bias] | None
+
+    def to_record(self) -> dict[str, Any]:
+        record = dataclasses.replace(self, evidence=None, witness=None, formats=None).to_dict()
+        reasons = {"evidence": self.evidence and self.evidence.reason, "witness": self.witness and self.witness.reason}
+        return {**record, **reasons, "formats": {name: x.verdict for name, x in (self.formats or {}).items()}}
+
+
+class _Search:
+    """Tries widths on one set of ideal runs, and remembers what it found."""
+
+    def __init__(self, study: Study, template: Machine) -> None:
+        self._study = study
+        self._family = template.with_width
+        self.least = least_width(self._family)
+        self.ladder = sorted({max(width, self.least) for width in _LADDER})
+        self.tried: dict[int, Judgement] = {}
+
+    def affords(self, width: int) -> bool:
+        """Tell whether a width is fast enough to try. The foot of the ladder always is."""
+        return width <= self.ladder[0] or self._study.affords(self._family(width))
+
+    def verdict(self, width: int) -> str:
+        """Return a width's verdict, which only steers the search."""
+        if width not in self.tried:
+            self.tried[width] = self._study.judge(self._family(width), effort_share=_SEARCH_EFFORT)
+        return self.tried[width].verdict
+
+    def least_enough(self) -> int | None:
+        """Climb the ladder, and then bisect."""
+        low = self.least - 1
+        for high in filter(self.affords, self.ladder):
+            if self.verdict(high) == "enough":
+                break
+            if self._study.pilot.doubt and self.verdict(high) != "harmful":
+                return None
+            low = high
+        else:
+            return None
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (low, middle) if self.verdict(middle) == "enough" else (middle, high)
+        return high
+
+    def greatest_harmful(self, enough: int | None) -> int | None:
+        """Go down from a width that is enough. Without one, take the widest harm that has been seen."""
+        if enough is None:
+            return max((width for width in self.tried if self.verdict(width) == "harmful"), default=None)
+        return next(
+            (width for width in range(enough - 1, self.least - 1, -1) if self.verdict(width) == "harmful"), None
+        )
+
+    def confirm(self, verdict: str, first: int, direction: int) -> tuple[int | None, Judgement]:
+        """Find a width, from `first` on, that gets a verdict on fresh pairs. The tries share the error rate."""
+        further = (first + direction * k for k in range(1, _MOST_CONFIRMATIONS))
+        widths = [first, *(width for width in further if width >= self.least and self.affords(width))]
+        for tries, width in enumerate(widths, 1):
+            study = self._study.fresh(f"{verdict} at {width}")
+            found = study.judge(self._family(width), error_share=2.0**-tries)
+            if found.verdict == verdict:
+                return width, found
+        return None, found
+
+
+def _measured(study: Study, search: _Search) -> tuple[int | None, Judgement]:
+    """Return the confirmed width and its judgement, or None and the judgement that says why there is none."""
+    candidate = search.least_enough()
+    if candidate is None:
+        widest = max(search.tried)
+        if study.pilot.doubt or search.verdict(widest) == "harmful":
+            return None, search.tried[widest]
+        # The search may only have lacked effort, so the narrowest width above all harm gets the whole of it.
+        candidate = min(width for width in search.tried if width > (search.greatest_harmful(None) or 0))
+    return search.confirm("enough", candidate, +1)
+
+
+def _why_no_width(search: _Search, last: Judgement, evidence: Bias) -> str:
+    cause = f"at {last.engine.machine.width} bits, {evidence.reason}"
+    if evidence.overflows:
+        cause += f"; values overflow {evidence.overflows:,} times there, and the search does not vary the range"
+    skipped = [width for width in search.ladder if not search.affords(width)]
+    if skipped and not any(search.verdict(width) == "enough" for width in search.tried):
+        cause += f"; {skipped[0]} bits and more are too slow to try within the effort"
+    return cause
+
+
+def bits_for_estimates(study: Study, template: Machine, *, brief: bool) -> EstimateBits:
+    """Search for the least width that is enough and the greatest that is harmful, and confirm both."""
+    search = _Search(study, template)
+    measured, judgement = _measured(study, search)
+    evidence = bias_of(study, judgement)
+
+    too_few = witness = None
+    if (suspect := search.greatest_harmful(measured)) is not None:
+        too_few, harm = search.confirm("harmful", suspect, -1)
+        witness = None if too_few is None else bias_of(study, harm)
+
+    engine = study.kind.engine(template) if measured is None else judgement.engine
+    fixed = [format.integer_bits for format in engine.formats.values() if isinstance(format, FixedFormat)]
+    floating = isinstance(template.format, FloatFormat)
+    cause = None if measured is not None else study.pilot.doubt or _why_no_width(search, judgement, evidence)
+    return EstimateBits(
+        **asked_fields(study, template, []),
+        measured=measured,
+        measured_cause=cause,
+        evidence=None if measured is None else evidence,
+        too_few=too_few,
+        witness=witness,
+        integer_bits=max(fixed) if fixed and measured is not None else None,
+        floating=floating,
+        template=template.format_name,
+        machine=engine.describe()["machine"],
+        formats=judge_formats(study.fresh("formats"), template) if floating and not brief else None,
+    )

@@ -1,0 +1,1 @@
+"""Users' own chains on a simulated machine and on the reference."""

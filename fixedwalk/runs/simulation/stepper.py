@@ -1,0 +1,254 @@
+"""One side of a user's chain taking a stretch of steps, and the first event at which two sides part."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fixedwalk.arithmetic.carriers.base import Array, Carrier, approximate
+from fixedwalk.arithmetic.rounding import Rounding
+from fixedwalk.arithmetic.sums import Summation
+from fixedwalk.backends.course import Course
+from fixedwalk.backends.ledger import Event, Wishes
+from fixedwalk.backends.runner import Outcome, Runner
+from fixedwalk.backends.tape import Tape
+from fixedwalk.backends.target import NamedType, Target
+from fixedwalk.frontends.numpy.front_end import BY_COUPLING
+from fixedwalk.ir.instructions import STATE, Rounds
+from fixedwalk.ir.program import Program
+from fixedwalk.runs.engine import Partings, SideRecord
+from fixedwalk.samplers.base import LAWS, Sampler
+from fixedwalk.samplers.ideal import Exact
+
+__all__ = ["EXACT_SAMPLERS", "Floats", "Rules", "Stepper", "Stretch", "known_causes", "padded_to", "partings"]
+
+Floats = NDArray[np.float64]
+
+EXACT_SAMPLERS = {law: Exact(law) for law in LAWS}
+
+_NEVER = np.iinfo(np.int32).max
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How the implemented side rounds.
+
+    Attributes
+    ----------
+    usual, named
+        The machine's own rules, and those of the rows that it gives a format of their own.
+    types, matmul, own_accumulator, own_order
+        As in `Target`.
+    whole_state
+        Whether the state holds integers, which nothing rounds.
+    vanished
+        Gets the constants that are not zero, yet round to it, with their rows.
+    """
+
+    usual: Summation
+    named: Mapping[str, Summation]
+    types: Mapping[str, NamedType] = field(default_factory=dict)
+    matmul: Rounding | None = None
+    own_accumulator: bool = False
+    own_order: bool = False
+    whole_state: bool = False
+    vanished: dict[float, str] = field(default_factory=dict)
+
+    def target(self, carrier: Carrier, samplers: Mapping[str, Sampler], tape: Tape | None = None) -> Target:
+        """Return the implemented side in a carrier."""
+        own = self.own_accumulator, self.own_order
+        return Target(carrier, samplers, self.usual, self.named, tape, self.types, self.matmul, *own)
+
+
+def padded_to(width: int, values: Array, carrier: Carrier) -> Array:
+    """Return a row's entries, (chain, entry), with NaN for those up to `width` that no chain recorded."""
+    if values.shape[1] >= width:
+        return values
+    missing = carrier.array(np.full((len(values), width - values.shape[1]), np.nan))
+    return np.concatenate([values, missing], axis=1)
+
+
+class Stretch:
+    """Some consecutive steps of some chains, on one side. It has the attributes of its `Outcome` that need no work."""
+
+    def __init__(self, outcome: Outcome, carrier: Carrier) -> None:
+        self.outcome = outcome
+        self.carrier = carrier
+        self.kept = outcome.kept
+        self.last = outcome.last
+        self.moves = outcome.moves
+        self.coordinate_moves = outcome.coordinate_moves
+        self.overflows = outcome.overflows
+
+    @cached_property
+    def rows(self) -> dict[str, Array]:
+        """Each recorded row of the last step, Y among them, as one vector for each chain.
+
+        A chain that recorded fewer entries than another, as it may if the step branches, ends with NaN.
+        """
+        events: dict[str, list[Event]] = {}
+        for event in self.outcome.records:
+            events.setdefault(event.label, [])
+            if self._recorded_last(event).any():
+                events[event.label].append(event)
+        rows = {label: self._joined(found) for label, found in events.items() if found}
+        return {**rows, STATE: self.last}
+
+    def _recorded_last(self, event: Event) -> NDArray[np.bool_]:
+        return np.asarray(self.outcome.turns[event][-1] > 0)
+
+    def _joined(self, events: list[Event]) -> Array:
+        """Put the entries that each chain recorded in the last step one after another, as (chain, entry)."""
+        width = np.sum([event.size * self._recorded_last(event) for event in events], axis=0).max()
+        row = padded_to(width, self.last[:, :0], self.carrier)
+        filled = np.zeros(len(self.last), np.intp)
+        for event in sorted(events, key=lambda event: event.occurrence):
+            chains = np.flatnonzero(self._recorded_last(event))
+            places = filled[chains, None] + np.arange(event.size)
+            row[chains[:, None], places] = self.outcome.records[event][:, -1, chains].T
+            filled[chains] += event.size
+        return row
+
+    def reached(self, row: str) -> NDArray[np.bool_]:
+        """Tell which chains recorded a row in the last step."""
+        reached = np.zeros(len(self.last), bool)
+        for event in self.outcome.records:
+            if event.label == row:
+                reached |= self._recorded_last(event)
+        return reached
+
+    def record(self, chain: int, step: int) -> SideRecord:
+        """Copy out one step of one chain, both counted within the stretch. Equal decisions compare equal."""
+        outcome = self.outcome
+        decisions: defaultdict[str, frozenset[tuple[int, int]]] = defaultdict(frozenset)
+        recorded = defaultdict(list)
+        for event, turns in sorted(outcome.turns.items(), key=lambda item: item[1][step, chain]):
+            if turns[step, chain] and event.kind == "comparison":
+                decisions[event.label] |= {(event.occurrence, int(outcome.digests[event][step, chain]))}
+            elif turns[step, chain] and event.kind == "entries":
+                recorded[event.label].append(outcome.records[event][:, step, chain])
+        rows = {label: np.concatenate(parts) for label, parts in recorded.items()}
+        return SideRecord({**rows, STATE: self.kept[chain, step].copy()}, decisions)
+
+
+class Stepper:
+    """A step, or a user's coupling, in one carrier and for one thread. Without `rules` it is the ideal side."""
+
+    def __init__(
+        self,
+        program: Program,
+        carrier: Carrier,
+        samplers: Mapping[str, Sampler],
+        rules: Rules | None = None,
+        *,
+        moved_data: Callable[[Array], Array] | None = None,
+    ) -> None:
+        self.carrier = carrier
+        self._program = program
+        self._rules = rules
+        ideal = Target(carrier, samplers, moved_data=moved_data)
+        self._target = ideal if rules is None else rules.target(carrier, samplers)
+        self._runners: dict[Wishes, Runner] = {}
+
+    def starts(self, point: Array, count: int, overflows: Counter[str]) -> Array:
+        """Return `count` states at a point, which the implemented side rounds to nearest-even."""
+        rounds = Rounds.NEVER if self._rules and self._rules.whole_state else Rounds.TO_NEAREST
+        own = np.isin(np.arange(len(point)), self._program.own_coordinates)
+        with np.errstate(all="ignore"):
+            start, overflowed = self._target.constant(np.where(own, 0, point), STATE, rounds)
+        start[own] = self.carrier.array(point[own])
+        if overflowed:
+            overflows[STATE] += count
+            self._target.rule(STATE, rounds).report(overflowed, "the start")
+        if self._opener is not None:
+            opened = self._opener.advance(Course(0, np.zeros(1, np.int64), 0, 1), start[None])
+            overflows.update({row: count * found for row, found in opened.overflows.items()})
+            start = opened.last[0]
+        return np.tile(start, (count, 1))
+
+    @cached_property
+    def _opener(self) -> Runner | None:
+        opening = self._program.opening
+        return None if opening is None else Runner(opening, self._target, Wishes())
+
+    def advance(
+        self,
+        seed: int,
+        chains: NDArray[np.int64],
+        first: int,
+        count: int,
+        states: Array,
+        *,
+        guide: Array | None = None,
+        thin: int = 1,
+        events: bool = False,
+        rows: bool = False,
+    ) -> Stretch:
+        """Take `count` steps from step `first` on. A coupling needs a `guide`: x̂ before each (chain, step)."""
+        wishes = Wishes(events=events, rows=rows)
+        if wishes not in self._runners:
+            self._runners[wishes] = Runner(self._program, self._target, wishes)
+        runner = self._runners[wishes]
+        outcome = runner.advance(Course(seed, chains, first, count, thin), states, guide)
+        if self._rules is not None:
+            self._rules.vanished.update(runner.vanished)
+        return Stretch(outcome, self.carrier)
+
+    def retake(
+        self, seed: int, chains: NDArray[np.int64], steps: NDArray[np.int64], states: Array, guide: Array | None = None
+    ) -> list[SideRecord]:
+        """Take one step of each of a few chains, each with a number of its own, and return their records."""
+        course = Course(seed, chains, 0, 1, offsets=steps)
+        runner = Runner(self._program, self._target, Wishes(events=True, rows=True))
+        stretch = Stretch(runner.advance(course, states, None if guide is None else guide[:, None]), self.carrier)
+        return [stretch.record(chain, 0) for chain in range(len(chains))]
+
+
+def _cause(label: str, is_row: bool) -> str:
+    return f"row {label}" if is_row else label
+
+
+def known_causes(program: Program, own_coupling: bool) -> list[str]:
+    """Return the causes of parting that have been traced, in the order in which a step meets them."""
+    causes = [_cause(label, label in program.homes) for label in list(program.labels)]
+    causes.append(_cause(STATE, is_row=True))
+    return [BY_COUPLING, *causes] if own_coupling else causes
+
+
+def partings(implemented: Stretch, ideal: Stretch) -> Partings:
+    """Find the first event at which each step would part its pair.
+
+    That is what a user's coupling declares, a comparison that comes out differently, a row that is not finite in other
+    entries than on the ideal side, or an implemented state that is not finite.
+    """
+    ours, theirs = implemented.outcome, ideal.outcome
+    causes: dict[str, int] = {}
+    which = np.full(implemented.kept.shape[1::-1], -1, np.int16)
+    earliest = np.full(which.shape, _NEVER, np.int32)
+
+    def note(cause: str, parted: NDArray[np.bool_], turns: NDArray[np.int32] | int) -> None:
+        if parted.any():
+            parted = parted & (turns < earliest)
+            which[parted] = causes.setdefault(cause, len(causes))
+            np.copyto(earliest, turns, where=parted)
+
+    if (declared := theirs.digests.get(Event("declaration", BY_COUPLING, 0))) is not None:
+        note(BY_COUPLING, declared != 0, 0)
+    for event in ours.digests.keys() & theirs.digests.keys():
+        differ = ours.digests[event] != theirs.digests[event]
+        if differ.any():
+            is_row = event.kind == "row"
+            differ &= (ours.turns[event] > 0) & (theirs.turns[event] > 0)
+            if is_row:
+                # A finite row may stand for an infinite one, as it must in fixed point.
+                differ &= ours.digests[event] != 0
+            note(_cause(event.label, is_row), differ, ours.turns[event])
+    states = approximate(implemented.kept)
+    if not np.isfinite(states.sum()):
+        note(_cause(STATE, is_row=True), np.asarray(~np.isfinite(states).all(axis=2)).T, _NEVER - 1)
+    return Partings(list(causes), np.ascontiguousarray(which.T))

@@ -1,1 +1,0 @@
-"""The perturbation theorem, finite chains, the counterexamples and the proved bound."""
