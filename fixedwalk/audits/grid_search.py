@@ -239,7 +239,11 @@ def _is_plain(grid: EvenGrid) -> bool:
 
 
 def _shown_grids(law: Law, storage: ValueSet, x: Floats, counts: Any) -> dict[EvenGrid, float]:
-    """Return the grids that the values show, with their doubts. The search ends at one with a plain offset."""
+    """Return the grids that the values show, with their doubts.
+
+    The search ends at a grid with a plain offset that the type resolves everywhere. One that it does not may be only
+    the type's own rounding of a coarser grid, which takes looser errors to see.
+    """
     doubts: dict[EvenGrid, float] = {}
     for errors in _errors(storage, x):
         points = _Points(x, errors, counts)
@@ -248,7 +252,7 @@ def _shown_grids(law: Law, storage: ValueSet, x: Floats, counts: Any) -> dict[Ev
                 if grid := _held(law, storage, candidate):
                     doubts.setdefault(grid, doubt)
             # Any two values lie exactly on some grid.
-            if x.size > 2 and any(map(_is_plain, doubts)):
+            if x.size > 2 and any(_is_plain(grid) and not grid.kept_in for grid in doubts):
                 return doubts
     return doubts
 
