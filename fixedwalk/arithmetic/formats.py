@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import ClassVar, TypeAlias
 
-from fixedwalk.support.checks import check_choice, check_count, check_flag, shown
+from fixedwalk.support.checks import Option, check_choice, check_count, check_flag, shown
 from fixedwalk.support.errors import InputError
 
 __all__ = [
@@ -338,8 +338,8 @@ def parse_format(spec: str | Format) -> Format:
     if format := _named("".join(text.split()).lower()):
         return format
     raise InputError(
-        f"format={shown(spec)} is unknown; give one like Q8.24, UQ0.16, ap_fixed<32,8> or e6m9, "
-        f"or one of {', '.join(NAMED_FORMATS)}."
+        Option("format", spec),
+        f" is unknown; give one like Q8.24, UQ0.16, ap_fixed<32,8> or e6m9, or one of {', '.join(NAMED_FORMATS)}.",
     )
 
 
@@ -379,10 +379,12 @@ def _spelled_float(match: re.Match[str]) -> FloatFormat:
     width, exponent_bits, fraction_bits, bias, suffix = match.groups()
     name = match[0]
     if suffix == "fnu":
-        raise InputError(f"format='{name}' has no sign, as a block's scale has none; give a signed format.")
+        raise InputError(Option("format", name), " has no sign, as a block's scale has none; give a signed format.")
     ieee = FloatFormat(int(exponent_bits), int(fraction_bits))
     if width is not None and int(width) != ieee.width:
-        raise InputError(f"format='{name}' has {ieee.width} bits, not {width}; give one like e5m2 or float8_e5m2.")
+        raise InputError(
+            Option("format", name), f" has {ieee.width} bits, not {width}; give one like e5m2 or float8_e5m2."
+        )
 
     if bias is None:
         extra_bias = 1 if suffix == "fnuz" else 0
@@ -394,8 +396,9 @@ def _spelled_float(match: re.Match[str]) -> FloatFormat:
     # In ml_dtypes, a name with no suffix is IEEE-style.
     if suffix is None and width is None and (ieee.exponent_bits, ieee.fraction_bits) in _NEED_SUFFIX:
         raise InputError(
-            f"format='{name}' is ambiguous; give {name}fn for OCP's format, which ends at {_end(finite)}, "
-            f"or {name}ieee for the one with infinities, which ends at {_end(infinite)}."
+            Option("format", name),
+            f" is ambiguous; give {name}fn for OCP's format, which ends at {_end(finite)}, "
+            f"or {name}ieee for the one with infinities, which ends at {_end(infinite)}.",
         )
     return finite if suffix in ("fn", "fnuz") else infinite
 

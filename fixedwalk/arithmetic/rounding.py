@@ -10,7 +10,7 @@ from typing import Any
 from fixedwalk.arithmetic.formats import FixedFormat, FloatFormat, Format, HlsFormat, parse_format
 from fixedwalk.arithmetic.modes import OVERFLOW_MODES, ROUNDING_MODES, SUBNORMALS
 from fixedwalk.arithmetic.simd.records import rule_record
-from fixedwalk.support.checks import check_choice, check_count
+from fixedwalk.support.checks import Option, check_choice, check_count
 from fixedwalk.support.errors import FormatOverflowError, InputError
 
 __all__ = [
@@ -96,7 +96,9 @@ def _check_agreement(format: HlsFormat, mode: str, overflow: str) -> None:
     """Refuse a mode other than the one that a name spells. Any format may raise in place of overflowing."""
     for option, given, spelled in (("rounding", mode, format.rounding), ("overflow", overflow, format.overflow)):
         if spelled not in (None, given) and given != "raise":
-            raise InputError(f"{option}={given!r} contradicts {format}, which says {spelled}; give just one of them.")
+            raise InputError(
+                Option(option, given), f" contradicts {format}, which says {spelled}; give just one of them."
+            )
 
 
 def make_rounding(
@@ -113,7 +115,8 @@ def make_rounding(
     if not suits(overflow, format):
         kind, other = ("floating", "wrap") if overflow == "ieee" else ("fixed", "ieee")
         raise InputError(
-            f"overflow={overflow!r} needs {kind} point, and {format} is not; choose saturate, {other} or raise."
+            Option("overflow", overflow),
+            f" needs {kind} point, and {format} is not; choose saturate, {other} or raise.",
         )
     check_choice("rounding", mode, ROUNDING_MODES)
     random_bits = check_count("random_bits", random_bits, most=32)

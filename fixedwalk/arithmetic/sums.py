@@ -19,7 +19,7 @@ from fixedwalk.arithmetic.simd import kernels
 from fixedwalk.arithmetic.simd.correct_rounding import is_tame
 from fixedwalk.arithmetic.simd.lanes import WIDTH
 from fixedwalk.arithmetic.simd.partial_sums import PAIRWISE, Parts
-from fixedwalk.support.checks import check_count, shown
+from fixedwalk.support.checks import Option, check_count
 from fixedwalk.support.errors import InputError
 
 __all__ = ["MOST_PARTS", "Summation", "partial_sums_in", "summed"]
@@ -34,7 +34,7 @@ def partial_sums_in(order: Any) -> int:
     if isinstance(order, str) and (match := re.fullmatch(r"interleaved:([1-9][0-9]{0,8})", order)):
         return check_count("the count of partial sums", int(match[1]), most=MOST_PARTS)
     raise InputError(
-        f"summation={shown(order)} is unknown; choose from {', '.join(SUMMATIONS)}, where K is a count such as 8."
+        Option("summation", order), f" is unknown; choose from {', '.join(SUMMATIONS)}, where K is a count such as 8."
     )
 
 

@@ -18,7 +18,7 @@ from fixedwalk.audits.sources.functions import load_function, name_of
 from fixedwalk.audits.sources.opening import open_source
 from fixedwalk.audits.sources.samplers import built_in_sampler, draws_of
 from fixedwalk.files.output import whole_file
-from fixedwalk.support.checks import Progress, check_count, shown
+from fixedwalk.support.checks import Option, Progress, check_count
 from fixedwalk.support.errors import InputError
 
 if TYPE_CHECKING:
@@ -34,10 +34,10 @@ def _export_file(export: Any, source: Any) -> Iterator[IO[bytes] | None]:
         yield export
         return
     if not isinstance(export, str | os.PathLike):
-        raise InputError(f"export={shown(export)} is not allowed; give a path or a binary file.")
+        raise InputError(Option("export", export), " is not allowed; give a path or a binary file.")
     with contextlib.suppress(OSError):
         if isinstance(source, str | os.PathLike) and os.path.samefile(source, export):
-            raise InputError(f"export={shown(str(export))} would overwrite the source; choose another path.")
+            raise InputError(Option("export", str(export)), " would overwrite the source; choose another path.")
     with whole_file(export) as file:
         yield file
 

@@ -18,6 +18,7 @@ from fixedwalk.audits.settings import Settings
 from fixedwalk.audits.sources.arrays import as_numbers
 from fixedwalk.audits.sources.base import CHUNK, DEFAULT_SAMPLES, ValueSource
 from fixedwalk.audits.sources.functions import called
+from fixedwalk.support.checks import Option
 from fixedwalk.support.errors import InputError
 
 __all__ = ["MAX_INPUT_BITS", "audit_exactly"]
@@ -50,9 +51,13 @@ def _on_arrays(function: Callable[[Any], Any], name: str, bits: int) -> Callable
 def audit_exactly(function: Any, name: str, bits: int, settings: Settings) -> Audit:
     """Enumerate a function. The verdict is that of an ordinary audit of it, fed fair bits."""
     if not callable(function):
-        raise InputError(f"input_bits needs a function of that many bits, not {name}; give module:function.")
+        raise InputError(
+            Option("input_bits"), f" needs a function of that many bits, not {name}; give module:function."
+        )
     if settings.law and not settings.law.standard:
-        raise InputError(f"input_bits is for normal and uniform values, not {settings.law}; leave it out to sample.")
+        raise InputError(
+            Option("input_bits"), f" is for normal and uniform values, not {settings.law}; leave it out to sample."
+        )
 
     apply = _on_arrays(function, name, bits)
     rng = np.random.default_rng(settings.seed)

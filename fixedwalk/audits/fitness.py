@@ -19,7 +19,7 @@ from fixedwalk.runs.machine import Machine
 from fixedwalk.samplers.base import Sampler
 from fixedwalk.samplers.normal import Distorted
 from fixedwalk.samplers.uniform import Tilted
-from fixedwalk.support.checks import check_count, check_real
+from fixedwalk.support.checks import Option, check_count, check_real
 from fixedwalk.support.errors import InputError
 
 __all__ = ["IntendedRun", "checked_run", "judge_fitness"]
@@ -59,7 +59,13 @@ class IntendedRun:
 def checked_run(body: Any, steps: Any, epsilon: Any) -> IntendedRun:
     """Check the arguments of `audit` that describe a run."""
     if body is None or steps is None:
-        raise InputError("fitness for a run needs both body and steps; give one like body=cube:16 and steps=10000.")
+        raise InputError(
+            "fitness for a run needs both body and steps; give one like ",
+            Option("body", "cube:16"),
+            " and ",
+            Option("steps", 10000),
+            ".",
+        )
     steps = check_count("steps", steps, most=10**18)
     epsilon = check_real("epsilon", 0.01 if epsilon is None else epsilon, above=1e-12, below=1)
     if not isinstance(body, BallWalk):

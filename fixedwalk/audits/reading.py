@@ -22,6 +22,7 @@ from fixedwalk.audits.settings import Settings
 from fixedwalk.audits.sources.arrays import parse_dtype
 from fixedwalk.audits.sources.base import ValueSource
 from fixedwalk.audits.storage import BinaryFloats, EvenGrid, named_floats
+from fixedwalk.support.checks import Option
 from fixedwalk.support.errors import InputError
 
 __all__ = ["Reading", "choose_reading"]
@@ -77,14 +78,19 @@ def _check_raw_type(source: ValueSource, head: Any, name: str, law: Law, misfit:
     for order, other, guess in itertools.product(("", ">"), _TRIED_TYPES, (law, NORMAL, UNIFORM)):
         x = _floats(np.frombuffer(data, parse_dtype(order + other).stored), other)
         if order + other != given and _misfit(guess, x) < min(good, misfit / 2):
-            hint = f"dtype={order}{other}" + (f" and law={guess}" if guess != law else "")
+            also = (" and ", Option("law", str(guess))) if guess != law else ()
             raise InputError(
-                f"{source.name} makes no sense as {given}, but does as {guess} {order}{other}; give {hint}."
+                f"{source.name} makes no sense as {given}, but does as {guess} {order}{other}; give ",
+                Option("dtype", order + other),
+                *also,
+                ".",
             )
     if name in NAMED_FORMATS and misfit > 0.3 and _misfit(UNIFORM, np.frombuffer(data, np.uint8) / 256) < good:
         raise InputError(
             f"{source.name} makes no sense as {name}: its bytes are all random; "
-            "give an integer dtype such as uint32, and law=uniform."
+            "give an integer dtype such as uint32, and ",
+            Option("law", "uniform"),
+            ".",
         )
 
 
@@ -93,8 +99,9 @@ def _check_law(source: ValueSource, law: Law, x: Floats) -> None:
     other = UNIFORM if law is NORMAL else NORMAL
     if law.standard and x.size >= 30 and _misfit(other, x) < min(0.25, 0.1 + 2 / x.size**0.5) and _misfit(law, x) > 0.4:
         raise InputError(
-            f"{source.name} looks {other}, not {law}: it runs from {np.nanmin(x):.3g} to {np.nanmax(x):.3g}; "
-            f"give law={other}."
+            f"{source.name} looks {other}, not {law}: it runs from {np.nanmin(x):.3g} to {np.nanmax(x):.3g}; give ",
+            Option("law", str(other)),
+            ".",
         )
 
 
@@ -110,10 +117,18 @@ def _infer_range(source: ValueSource, head: Any, width: int | None) -> int:
     # With 20 values to each integer, both ends have almost surely come.
     ends_known = 20 * count <= head.size
     ends = f"{lowest}, {highest + 1}" if ends_known else "low, high"
-    remedy = f'give their law, such as law="randint({ends})" for equally likely ones, without the upper end'
+    remedy = [
+        "give their law, such as ",
+        Option("law", f"randint({ends})"),
+        " for equally likely ones, without the upper end.",
+    ]
     if filled and (count == 2**used or not ends_known):
-        remedy = f"if that is meant, give range_bits={used}; if they should have more, {width}; or else {remedy}"
-    raise InputError(f"{source.name} holds integers from {lowest:,} to {highest:,}, which is {used} bits; {remedy}.")
+        remedy[:0] = (
+            "if that is meant, give ",
+            Option("range_bits", used),
+            f"; if they should have more, {width}; or else ",
+        )
+    raise InputError(f"{source.name} holds integers from {lowest:,} to {highest:,}, which is {used} bits; ", *remedy)
 
 
 def _uniform_integers(source: ValueSource, head: Any, name: str, bits: int | None) -> Reading:
@@ -121,7 +136,7 @@ def _uniform_integers(source: ValueSource, head: Any, name: str, bits: int | Non
     width = None if name == "integers" else 8 * np.dtype(name).itemsize
     bits = bits or _infer_range(source, head, width)
     if bits > (width or 64):
-        raise InputError(f"range_bits={bits} is more than {name} can hold here; give at most {width or 64}.")
+        raise InputError(Option("range_bits", bits), f" is more than {name} can hold here; give at most {width or 64}.")
     # Signed integers that fill their type are centred on 0, as are narrower ones that are often negative.
     offset = 2 ** (bits - 1) if np.mean(head < 0) > 0.2 or (head.dtype.kind == "i" and bits == width) else 0
     dropped = max(bits - 53, 0)
@@ -137,8 +152,9 @@ def _uniform_integers(source: ValueSource, head: Any, name: str, bits: int | Non
     top_bit_unused = x.size >= 100 and not offset and 0 <= x.min() < x.max() < 0.5
     if UNIFORM.possible(x).mean() < 0.8 or (top_bit_unused and bits != width):
         raise InputError(
-            f"range_bits={bits} does not fit {source.name}, whose values run from {int(head.min()):,} to "
-            f"{int(head.max()):,}; check range_bits, and dtype with its byte order."
+            Option("range_bits", bits),
+            f" does not fit {source.name}, whose values run from {int(head.min()):,} to "
+            f"{int(head.max()):,}; check range_bits, and dtype with its byte order.",
         )
     own = sound_nulls(UNIFORM, EvenGrid(2 ** (bits - dropped)))[0]
     return Reading(f"{name} of {bits} bits", own, decode, bits, IntegerWords(0, 2**bits, head.dtype.kind == "f"))
@@ -170,7 +186,7 @@ def _float_reading(source: ValueSource, head: Any, law: Law, name: str, stated: 
 
     x = decode(head[:_GLANCE])
     if not is_text and not np.array_equal(x, _floats(head[:_GLANCE], name), equal_nan=True):
-        raise InputError(f"dtype={stated} cannot hold the {name} values of {source.name}; leave it out.")
+        raise InputError(Option("dtype", stated), f" cannot hold the {name} values of {source.name}; leave it out.")
     _check_law(source, law, x)
     _check_raw_type(source, head, name, law, _misfit(law, x))
     return Reading(label, sound_nulls(law, storage)[0], decode, rounded_in_print=not isinstance(storage, BinaryFloats))
@@ -181,7 +197,9 @@ def _type_name(source: ValueSource, head: Any, stated: str | None) -> str:
     if stated == "bfloat16" and head.dtype.itemsize == 2 and head.dtype.kind != "f":
         return stated
     if head.dtype.kind == "V" and head.dtype.name not in NAMED_FORMATS:
-        raise InputError(f"{source.name} holds 2-byte values of a type that NumPy lacks; give dtype=bfloat16.")
+        raise InputError(
+            f"{source.name} holds 2-byte values of a type that NumPy lacks; give ", Option("dtype", "bfloat16"), "."
+        )
     return "integers" if head.dtype == object else str(head.dtype.name)
 
 
@@ -215,7 +233,7 @@ def choose_reading(source: ValueSource, head: Any, settings: Settings) -> Readin
         return _float_reading(source, head, law or NORMAL, name, stated)
 
     if stated in NAMED_FORMATS:
-        raise InputError(f"dtype={stated} does not fit {source.name}, which holds integers; leave it out.")
+        raise InputError(Option("dtype", stated), f" does not fit {source.name}, which holds integers; leave it out.")
     if fraction_bits is not None:
         own = sound_nulls(law or NORMAL, EvenGrid(2**fraction_bits))[0]
         return Reading(f"{name} times 2^-{fraction_bits}", own, lambda stored: _floats(stored) / 2**fraction_bits)
@@ -223,7 +241,8 @@ def choose_reading(source: ValueSource, head: Any, settings: Settings) -> Readin
     _check_raw_type(source, head, name, law or UNIFORM, misfit=1.0)
     if law not in (None, UNIFORM):
         raise InputError(
-            f"{source.name} holds integers, which are not {law} as they stand; give law=uniform, a discrete law "
-            'such as "randint(1, 7)", or fraction_bits if they are fixed-point codes.'
+            f"{source.name} holds integers, which are not {law} as they stand; give ",
+            Option("law", "uniform"),
+            ', a discrete law such as "randint(1, 7)", or fraction_bits if they are fixed-point codes.',
         )
     return _uniform_integers(source, head, stated or name, settings.range_bits)

@@ -15,7 +15,7 @@ from fixedwalk.audits.laws.discrete import Discrete
 from fixedwalk.audits.laws.standard import UNIFORM, Law
 from fixedwalk.audits.reading import Reading
 from fixedwalk.files.numerals import float_number
-from fixedwalk.support.checks import shown
+from fixedwalk.support.checks import Option
 from fixedwalk.support.errors import InputError
 
 __all__ = ["ValueScreen"]
@@ -39,7 +39,7 @@ class _Interval:
 
 def _parsed(interval: Any, law: Law) -> _Interval:
     if isinstance(law, Discrete):
-        raise InputError(f"interval={shown(interval)} is for continuous laws, not {law}; leave it out.")
+        raise InputError(Option("interval", interval), f" is for continuous laws, not {law}; leave it out.")
     low, high = (-math.inf, math.inf) if law.gaussian else law.support
     if isinstance(interval, str) and (parts := _INTERVAL.fullmatch(interval)):
         ends = [float_number(end.strip(), finite=False) for end in parts.group(2, 3)]
@@ -47,8 +47,9 @@ def _parsed(interval: Any, law: Law) -> _Interval:
             excluded = (end for end, bracket in zip(ends, parts.group(1, 4), strict=True) if bracket in "()")
             return _Interval(ends[0], ends[1], frozenset(excluded))
     raise InputError(
-        f"interval={shown(interval)} does not fit the law {law}; give its ends in square brackets if they may "
-        f'come and in round ones if not, such as "{_Interval(low, high, frozenset([-math.inf, high]))}".'
+        Option("interval", interval),
+        f" does not fit the law {law}; give its ends in square brackets if they may "
+        f'come and in round ones if not, such as "{_Interval(low, high, frozenset([-math.inf, high]))}".',
     )
 
 
@@ -57,7 +58,10 @@ def _promised(interval: Any, reading: Reading) -> _Interval | None:
     law = reading.own.law
     if interval is not None and reading.range_bits:
         raise InputError(
-            f'interval={shown(interval)} is not for integers; give their range as law="randint(low, high)".'
+            Option("interval", interval),
+            " is not for integers; give their range as ",
+            Option("law", "randint(low, high)"),
+            ".",
         )
     if interval is None and law is not UNIFORM:
         return None

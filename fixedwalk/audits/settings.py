@@ -8,7 +8,7 @@ from typing import Any
 from fixedwalk.audits.laws.parsing import parse_law
 from fixedwalk.audits.laws.standard import Law
 from fixedwalk.audits.sources.arrays import parse_dtype
-from fixedwalk.support.checks import Progress, check_count, check_real, seed_from
+from fixedwalk.support.checks import Option, Progress, check_count, check_real, seed_from
 from fixedwalk.support.errors import InputError
 
 __all__ = ["MAX_SAMPLES", "Settings", "checked_settings"]
@@ -54,7 +54,9 @@ def checked_settings(
     if dtype is not None:
         parse_dtype(dtype)
     if range_bits is not None and fraction_bits is not None:
-        raise InputError("range_bits and fraction_bits both say how to scale integers; give one of them.")
+        raise InputError(
+            Option("range_bits"), " and ", Option("fraction_bits"), " both say how to scale integers; give one of them."
+        )
     return Settings(
         law=None if law is None else parse_law(law),
         interval=interval,

@@ -56,7 +56,7 @@ class BallEngine(Engine):
     trial_coupling = "mirror"
     standing_causes = ("void", "verdict")
     replay_bits = 8
-    replay_advice = "this is a fault in fixedwalk: please report it, and use reference='mpmath' meanwhile."
+    replay_advice = "this is a fault in fixedwalk: please report it, and use the reference mpmath meanwhile."
 
     def __init__(self, walk: BallWalk, machine: Machine) -> None:
         self.setup = setup = Setup(walk, machine)

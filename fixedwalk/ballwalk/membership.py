@@ -18,6 +18,7 @@ from fixedwalk.arithmetic.simd.partial_sums import PAIRWISE, Parts
 from fixedwalk.ballwalk.bodies.base import Body, Bounds, Halfspaces, Quadric
 from fixedwalk.ballwalk.bodies.contains.format_screen import BOX, DIAGONAL, HALFSPACES, QUADRIC, FormatScreen
 from fixedwalk.runs.machine import Machine
+from fixedwalk.support.checks import Option
 from fixedwalk.support.errors import FormatOverflowError, InputError
 
 __all__ = ["FormatOracle"]
@@ -35,7 +36,8 @@ def _coefficients(body: Body, machine: Machine) -> list[Array]:
         given = [shape.matrix, shape.level, body.center]
     else:
         raise InputError(
-            f"membership={machine.membership} needs inequalities, which {body.name} lacks; leave it exact."
+            Option("membership", str(machine.membership)),
+            f" needs inequalities, which {body.name} lacks; leave it exact.",
         )
 
     rules = machine.membership_rules()
@@ -45,7 +47,8 @@ def _coefficients(body: Body, machine: Machine) -> list[Array]:
         return [constants.quantize(np.asarray(x)) for x in given]
     except FormatOverflowError:
         raise FormatOverflowError(
-            f"membership={machine.membership} cannot hold the coefficients of {body.name}; give it more range."
+            Option("membership", str(machine.membership)),
+            f" cannot hold the coefficients of {body.name}; give it more range.",
         ) from None
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from fixedwalk.arithmetic.api import operand
 from fixedwalk.arithmetic.carriers.base import exact_array
 from fixedwalk.ballwalk.bodies.base import Body
-from fixedwalk.support.checks import check_real, shown
+from fixedwalk.support.checks import Option, check_real
 from fixedwalk.support.errors import InputError
 
 __all__ = ["BallWalk"]
@@ -49,7 +49,7 @@ class BallWalk:
     def __init__(self, body: Body, *, radius: float | None = None, start: Any = "spread") -> None:
         if not isinstance(body, Body):
             raise InputError(
-                f"body={shown(body)} is no body; give one like cube(16), Polytope(A, b) or read_body(path)."
+                Option("body", body), " is no body; give one like cube(16), Polytope(A, b) or read_body(path)."
             )
         radius = body.default_radius if radius is None else radius
         if isinstance(start, str) and start in ("spread", "center"):
@@ -91,18 +91,18 @@ class BallWalk:
 
 def _checked_start(body: Body, start: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
     """Return a start exactly, in the user's coordinates and in the walk's. One number stands for all coordinates."""
-    remedy = 'give a point inside, or start="spread".'
+    remedy = "give a point inside, or spread."
     if isinstance(start, str):
-        raise InputError(f"start={shown(start)} is unknown; give spread, center or a point.")
+        raise InputError(Option("start", start), " is unknown; give spread, center or a point.")
     given = exact_array(operand("start", start))
     if given.ndim > 1 or given.size not in (1, body.ambient_dimension):
         raise InputError(f"start has {given.size} coordinates and the body has {body.ambient_dimension}; {remedy}")
     if not all(map(gmpy2.is_finite, given.flat)):
-        raise InputError(f"start={shown(start)} is not finite; {remedy}")
+        raise InputError(Option("start", start), f" is not finite; {remedy}")
     exact = tuple(map(gmpy2.mpq, np.broadcast_to(given, body.ambient_dimension)))
     point = tuple(body.from_user(exact))
     if not body.contains(point):
         beyond = [i for i, x in enumerate(point) if abs(x - body.center[i]) > body.reach[i]]
         place = f" in x[{beyond[0]}]" if beyond and point == exact else ""
-        raise InputError(f"start={shown([float(x) for x in given.flat])} lies outside the body{place}; {remedy}")
+        raise InputError(Option("start", [float(x) for x in given.flat]), f" lies outside the body{place}; {remedy}")
     return exact, point

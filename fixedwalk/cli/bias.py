@@ -30,7 +30,13 @@ estimate_options = options(
         metavar="FILE.py:NAME",
         help="A function of the draws to average too. It may be given several times.",
     ),
-    question_option("--no-coordinates", is_flag=True, help="Judge only the functions of --quantity."),
+    question_option(
+        "--no-coordinates",
+        "coordinates",
+        flag_value=False,
+        default=None,
+        help="Judge only the functions of --quantity.",
+    ),
 )
 
 question_options = options(
@@ -61,7 +67,7 @@ def estimates_from(settings: Mapping[str, Any]) -> dict[str, Any]:
         "warmup": settings["warmup"],
         "tolerance": settings["tolerance"],
         "quantities": quantities or None,
-        "coordinates": False if settings["no_coordinates"] else None,
+        "coordinates": settings["coordinates"],
     }
     return {name: value for name, value in given.items() if value is not None}
 

@@ -5,13 +5,15 @@ from __future__ import annotations
 import functools
 import gc
 import importlib
+import shlex
 import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
 import click
 
-from fixedwalk.support.checks import shown
+from fixedwalk.support.checks import Option, shown
+from fixedwalk.support.errors import FixedwalkError
 
 __all__ = ["chain_option", "command", "machine_option", "options", "output_option", "question_option", "section"]
 
@@ -39,10 +41,30 @@ class _Command(click.Command):
 
     def invoke(self, ctx: click.Context) -> Any:
         _import_for_good(self._module)
-        return super().invoke(ctx)
+        try:
+            return super().invoke(ctx)
+        except FixedwalkError as error:
+            parts = (self._spell(part, at_fault=part is error.args[0]) for part in error.args)
+            raise FixedwalkError(*parts) from None
+
+    def _spell(self, part: Any, at_fault: bool) -> Any:
+        """Spell a part of an error's message as this command's user would type it, if it is one of its options."""
+        options = {option.name: option for option in self.params if isinstance(option, click.Option)}
+        if not isinstance(part, Option) or part.name not in options:
+            return part
+        name = options[part.name].opts[0]
+        if part.value is ... or options[part.name].is_flag:
+            return name
+        if part.key is not None:
+            return f"{name} {part.key}={part.value}"
+        if not at_fault:
+            return f"{name} {shlex.quote(str(part.value))}"
+        # A value that was not typed for this option came by another way.
+        return f"{name} {shlex.quote(typed)}" if isinstance(typed := self._typed.get(part.name), str) else part
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Refuse a stray argument, and suggest the option for it if it looks like a user's chain."""
+        self._typed = self.make_parser(ctx).parse_args(list(args))[0]
         ctx.allow_extra_args = True
         stray = super().parse_args(ctx, args)
         if stray:

@@ -6,7 +6,6 @@ import contextlib
 import gc
 import importlib
 import io
-import itertools
 import logging
 import os
 import sys
@@ -15,7 +14,6 @@ from collections.abc import Sequence
 
 import click
 
-from fixedwalk.cli.keywords import in_options
 from fixedwalk.cli.output_files import output_files
 from fixedwalk.report.wording import printable
 from fixedwalk.support.errors import FixedwalkError
@@ -107,8 +105,7 @@ def _invoke_or_explain(arguments: list[str]) -> int:
     except click.ClickException as error:
         return _refuse(_usage_message(error))
     except FixedwalkError as error:
-        name, *rest = itertools.dropwhile(lambda word: word not in _COMMANDS, arguments)
-        return _refuse(in_options(str(error), _command(name), rest))
+        return _refuse(str(error))
     except MemoryError:
         return _refuse("out of memory; ask for a smaller run.")
     except OSError as error:

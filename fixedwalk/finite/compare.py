@@ -17,7 +17,7 @@ from fixedwalk.finite.longrun import check_mixes, closed_classes_of, multiply, t
 from fixedwalk.finite.matrices import CheckedChains, as_chain, as_chains, as_floats
 from fixedwalk.finite.round_chain import round_chain
 from fixedwalk.finite.theorem import bounds_by_rounds, settling_time, theorem
-from fixedwalk.support.checks import Progress, check_real
+from fixedwalk.support.checks import Option, Progress, check_real
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.results import BULK, Result
 
@@ -202,11 +202,21 @@ def compare_chains(
     if (perturbed is None) == (bits is None):
         raise InputError("give either a perturbed chain or the bits to round the ideal one to, but not both.")
     if bits is None and method is not None:
-        raise InputError("method says how bits rounds, and a perturbed chain is not rounded; leave it out.")
+        raise InputError(
+            Option("method"),
+            " says how ",
+            Option("bits"),
+            " rounds, and a perturbed chain is not rounded; leave it out.",
+        )
     if bits is None:
         chains = as_chains(ideal, perturbed, distances, states)
     elif states is not None:
-        raise InputError("states has no meaning with bits, since rounding keeps every state; leave it out.")
+        raise InputError(
+            Option("states"),
+            " has no meaning with ",
+            Option("bits"),
+            ", since rounding keeps every state; leave it out.",
+        )
     else:
         chains = _with_rounded_copy(as_chains(ideal, ideal, distances), bits, "nearest" if method is None else method)
     advance = progress or (lambda done, total: None)

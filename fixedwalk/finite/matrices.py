@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fixedwalk.distances.arrays import Array, as_array, as_distances, as_laws, is_exact
 from fixedwalk.files.cells import counts_up
 from fixedwalk.files.tables import NumberTable, read_table
-from fixedwalk.support.checks import check_count, shown
+from fixedwalk.support.checks import Option, check_count, shown
 from fixedwalk.support.errors import InputError
 
 __all__ = ["CheckedChains", "as_chain", "as_chains", "as_floats"]
@@ -117,16 +117,19 @@ def _states(states: Any, perturbed: _Named, ideal: _Named) -> NDArray[np.intp]:
         states = _by_name(perturbed, ideal)
     if states is None and count < total:
         raise InputError(
-            f"{perturbed.source} has {count:,} of the {total:,} states of {ideal.source}; "
-            "say which with states=, or name the states in both tables."
+            f"{perturbed.source} has {count:,} of the {total:,} states of {ideal.source}; say which with ",
+            Option("states"),
+            ", or name the states in both tables.",
         )
     if states is None:
         return np.arange(total)
     if isinstance(states, str) or not isinstance(states, Sequence | np.ndarray) or not np.iterable(states):
-        raise InputError(f"states={shown(states)} is not allowed; give a list of indices, counting from 0.")
+        raise InputError(Option("states", states), " is not allowed; give a list of indices, counting from 0.")
     chosen = [check_count("states", state, least=0, most=total - 1) for state in states]
     if len(chosen) != count or len(set(chosen)) != count:
-        raise InputError(f"states={shown(chosen)} does not fit {perturbed.source}; give {count:,} different indices.")
+        raise InputError(
+            Option("states", chosen), f" does not fit {perturbed.source}; give {count:,} different indices."
+        )
     return np.array(chosen)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from fixedwalk.ballwalk.bodies.base import Bounds, Halfspaces
 from fixedwalk.ballwalk.walk import BallWalk
-from fixedwalk.support.checks import shown
+from fixedwalk.support.checks import Option
 from fixedwalk.support.errors import InputError
 
 __all__ = ["Chords"]
@@ -64,5 +64,5 @@ class Chords:
         """Return ``center``, or a point in the user's coordinates, in the walk's."""
         point = BallWalk(self._body, start=start).point
         if point is None or self.room(_floats([point])).min() <= 0:
-            raise InputError(f"start={shown(start)} is no point of the interior; give one, or center.")
+            raise InputError(Option("start", start), " is no point of the interior; give one, or center.")
         return _floats(point)

@@ -30,7 +30,7 @@ from fixedwalk.questions.steered import SteeredPairs
 from fixedwalk.runs.machine import Machine, check_machine
 from fixedwalk.runs.paths import Paths, run_paths
 from fixedwalk.samplers.streams import MAX_CHAINS, MAX_STEPS
-from fixedwalk.support.checks import Progress, check_count, check_memory, check_real
+from fixedwalk.support.checks import Option, Progress, check_count, check_memory, check_real
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.results import BULK
 
@@ -175,7 +175,7 @@ def couple(
     kind = kind_of(walk)
     scale = kind.lam if lam is None else check_real("lam", lam, above=0)
     if coupling == STEERING and STEERING not in kind.engine(given).steered_couplings:
-        raise InputError(f"coupling={STEERING!r} needs a ball walk in two or more dimensions; leave it out.")
+        raise InputError(Option("coupling", STEERING), " needs a ball walk in two or more dimensions; leave it out.")
 
     def measure(machine: Machine, control: bool) -> Coupling:
         cost = kind.engine(machine).cost(reference)
@@ -183,7 +183,7 @@ def couple(
         length = check_count("steps", length, most=MAX_STEPS)
         count = affordable(1000, length * cost, 10) if chains is None else chains
         count = check_count("chains", count, most=MAX_CHAINS)
-        check_memory(96.0 * count, f"chains={count:,}", "run fewer")
+        check_memory(96.0 * count, f"{count:,} chains", "run fewer")
 
         work = side_work(cost, count, length)
         own_coupling = coupling in (None, "own") and not control

@@ -7,7 +7,7 @@ import re
 from fractions import Fraction
 from typing import Any
 
-from fixedwalk.support.checks import check_count, shown
+from fixedwalk.support.checks import Option, check_count
 from fixedwalk.support.errors import InputError
 
 __all__ = ["MAX_LENGTH", "run_length"]
@@ -28,8 +28,8 @@ def _factors(name: str, formula: str) -> list[re.Match[str]]:
     factors = [_FACTOR.fullmatch(part) for part in re.sub(r"(?<=[0-9])\s*(?=[nl])", "*", text).split("*")]
     if len(text) > _MAX_CHARACTERS or not all(factors):
         raise InputError(
-            f"{name}={shown(formula)} is no run length; give a product of numbers, n and log(n), "
-            "like 1e6, n^2 or 10*n^2*log(n)."
+            Option(name, formula),
+            " is no run length; give a product of numbers, n and log(n), like 1e6, n^2 or 10*n^2*log(n).",
         )
     return [factor for factor in factors if factor]
 
@@ -52,5 +52,5 @@ def run_length(name: str, value: Any, dimension: int) -> int:
         whole = math.floor(power)
         product *= base**whole * Fraction(float(base) ** float(power - whole))
     if not 0 < product <= MAX_LENGTH:
-        raise InputError(f"{name}={shown(value)} at n = {dimension:,} is not from 1 to 10^30; change the formula.")
+        raise InputError(Option(name, value), f" at n = {dimension:,} is not from 1 to 10^30; change the formula.")
     return math.ceil(product)

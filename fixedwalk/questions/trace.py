@@ -201,7 +201,7 @@ def trace(
         cost = 2 * engine.cost(reference) + (warmup or 0) * engine.cost(None)
         count = affordable(100_000, cost, 10) if trials is None else trials
         count = check_count("trials", count, most=MAX_CHAINS)
-        check_memory(64.0 * count, f"trials={count:,}", "run fewer")
+        check_memory(64.0 * count, f"{count:,} trials", "run fewer")
         index = None if show is None or control else check_count("show", show, least=0, most=count - 1)
 
         steps = (warmup or 0) + 1

@@ -24,7 +24,7 @@ from fixedwalk.arithmetic.rounding import (
 from fixedwalk.arithmetic.sums import Summation, partial_sums_in
 from fixedwalk.samplers.base import Sampler
 from fixedwalk.samplers.catalog import USUAL_SAMPLERS, parse_sampler
-from fixedwalk.support.checks import check_choice, check_count, check_flag, shown
+from fixedwalk.support.checks import Option, check_choice, check_count, check_flag, shown
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.results import frozen
 
@@ -42,18 +42,21 @@ _ROWS_NAMED = 2
 _FORMAT_SETTINGS = ("format", "accumulator", "matmul", "membership")
 
 
-def _check_bits(name: str, bits: Any) -> int:
-    return check_count(name, bits, least=-256, most=MAX_BITS)
+def _check_bits(name: str, bits: Any, row: Any = None) -> int:
+    return check_count(name, bits, least=-256, most=MAX_BITS, key=row)
 
 
-def _format(name: str, spec: Any) -> Any:
+def _format(name: str, spec: Any, row: Any = None) -> Any:
     """Parse the setting of this name, which may be None or ``exact``."""
     if spec is None or spec == "exact":
         return spec
     try:
         return parse_format(spec)
     except InputError as error:
-        raise InputError(str(error).replace("format=", f"{name}=", 1)) from None
+        subject, *rest = error.args
+        if isinstance(subject, Option) and subject.name == "format":
+            subject = Option(name, spec, row)
+        raise InputError(subject, *rest) from None
 
 
 def _row_formats(rows: Any) -> Any:
@@ -63,14 +66,14 @@ def _row_formats(rows: Any) -> Any:
     parsed = {}
     for row, spec in rows.items():
         parse = _check_bits if isinstance(spec, numbers.Number | None) else _format
-        parsed[row] = parse(f"rows[{shown(row)}]", spec)
+        parsed[row] = parse("rows", spec, row)
     return frozen(parsed)
 
 
 def _row_modes(name: str, given: Any, choices: Collection[str]) -> Any:
     if not isinstance(given, Mapping):
         raise InputError(f"{name}={shown(given)} is no mapping; give one like {{'Y': {next(iter(choices))!r}}}.")
-    return frozen({row: check_choice(f"{name}[{shown(row)}]", mode, choices) for row, mode in given.items()})
+    return frozen({row: check_choice(name, mode, choices, key=row) for row, mode in given.items()})
 
 
 def _sampler(spec: Any, law: str) -> Sampler:
@@ -207,7 +210,9 @@ class Machine:
         format = _format("format", self.format)
         needs_bits = format in (None, "exact")
         if self.bits is not None and not needs_bits:
-            raise InputError(f"bits={shown(self.bits)} and format={shown(self.format)} both set the width; give one.")
+            raise InputError(
+                Option("bits", self.bits), " and ", Option("format", self.format), " both set the width; give one."
+            )
         bits = _DEFAULT_BITS if self.bits is None else self.bits
         rows = _row_formats(self.rows)
 
@@ -308,8 +313,8 @@ class Machine:
             # This raises, and says which modes the format has.
             make_rounding(spec, overflow=overflow)
         raise InputError(
-            f"overflow={shown(overflow)} needs floating point, and {spec} fraction bits are fixed point; "
-            "choose saturate, wrap or raise."
+            Option("overflow", overflow),
+            f" needs floating point, and {spec} fraction bits are fixed point; choose saturate, wrap or raise.",
         )
 
     @property

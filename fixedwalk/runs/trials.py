@@ -64,7 +64,7 @@ class Trials:
         for row, found in errors.items():
             with self._lock:
                 if row not in kept:
-                    check_memory(24.0 * self._count * len(errors), f"trials={self._count:,}", "run fewer")
+                    check_memory(24.0 * self._count * len(errors), f"{self._count:,} trials", "run fewer")
                     kept[row] = np.full(self._count, np.nan, self._type)
             kept[row][block.rows] = found
 

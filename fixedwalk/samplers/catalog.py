@@ -14,7 +14,7 @@ from fixedwalk.samplers.live import BlackBox
 from fixedwalk.samplers.normal import BoxMuller, Distorted, InverseCDF, JaxNormal, SumOfUniforms
 from fixedwalk.samplers.tables import Table, normal_table
 from fixedwalk.samplers.uniform import Grid, Midpoints, ModuloBias, Tilted
-from fixedwalk.support.checks import check_choice, shown
+from fixedwalk.support.checks import Option, check_choice
 from fixedwalk.support.errors import InputError
 
 __all__ = ["SAMPLER_NAMES", "USUAL_SAMPLERS", "parse_sampler"]
@@ -97,12 +97,12 @@ def parse_sampler(spec: Any, law: str) -> Sampler:
     if word == "file":
         return _from_file(rest, law)
     if word not in makers:
-        raise InputError(f"{law}={shown(spec)} is unknown; choose from {', '.join(makers)}, or file:PATH.")
+        raise InputError(Option(law, spec), f" is unknown; choose from {', '.join(makers)}, or file:PATH.")
     try:
         return makers[word](*(int(x) if x.strip().isdigit() else float(x) for x in rest.split(",") if rest))
     except InputError as error:
-        raise InputError(f"in {law}={shown(spec)}, {error}") from None
+        raise InputError("in ", Option(law, spec), f", {error}") from None
     except (TypeError, ValueError):
         raise InputError(
-            f"{law}={shown(spec)} has the wrong parameters; write it like {makers[word]().name}."
+            Option(law, spec), f" has the wrong parameters; write it like {makers[word]().name}."
         ) from None

@@ -7,11 +7,22 @@ import numbers
 import os
 import reprlib
 from collections.abc import Callable, Collection, Hashable
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from fixedwalk.support.errors import InputError
 
-__all__ = ["Progress", "check_choice", "check_count", "check_flag", "check_memory", "check_real", "seed_from", "shown"]
+__all__ = [
+    "Option",
+    "Progress",
+    "check_choice",
+    "check_count",
+    "check_flag",
+    "check_memory",
+    "check_real",
+    "seed_from",
+    "shown",
+]
 
 #: Called with (work done, total work) as a run goes on. A total of 0 means unknown.
 Progress: TypeAlias = Callable[[int, int], None]
@@ -25,12 +36,28 @@ def shown(value: object) -> str:
     return " ".join(_BRIEF.repr(value).split())
 
 
-def check_count(name: str, value: Any, *, least: int = 1, most: int | None = None) -> int:
+@dataclass(frozen=True)
+class Option:
+    """An option as a part of an error's message. It reads ``steps=0`` in Python, and ``--steps 0`` in a command.
+
+    Without a value it reads ``steps=``, and with the `key` of one entry of a mapping, ``rows['R']=0``.
+    """
+
+    name: str
+    value: Any = ...
+    key: Any = None
+
+    def __str__(self) -> str:
+        entry = "" if self.key is None else f"[{shown(self.key)}]"
+        return f"{self.name}{entry}={'' if self.value is ... else shown(self.value)}"
+
+
+def check_count(name: str, value: Any, *, least: int = 1, most: int | None = None, key: Any = None) -> int:
     """Return `value` as an int within the limits. Whole floats such as ``1e6`` count."""
     whole = isinstance(value, numbers.Integral) or (isinstance(value, float) and value.is_integer())
     if isinstance(value, bool) or not whole or value < least or (most is not None and value > most):
         span = f"of at least {least:,}" if most is None else f"from {least:,} to {most:,}"
-        raise InputError(f"{name}={shown(value)} is not allowed; give a whole number {span}.")
+        raise InputError(Option(name, value, key), f" is not allowed; give a whole number {span}.")
     return int(value)
 
 
@@ -49,21 +76,21 @@ def check_real(
             limits.append(f" {'at least' if closed else 'above'} {above:g}")
         if math.isfinite(below):
             limits.append(f" {'at most' if closed else 'below'} {below:g}")
-        raise InputError(f"{name}={shown(value)} is not allowed; give a finite number{' and'.join(limits)}.")
+        raise InputError(Option(name, value), f" is not allowed; give a finite number{' and'.join(limits)}.")
     return number
 
 
-def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
+def check_choice(name: str, value: Any, choices: Collection[str], *, key: Any = None) -> str:
     """Return `value` if it is one of `choices`."""
     if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{name}={shown(value)} is unknown; choose from {', '.join(choices)}.")
+        raise InputError(Option(name, value, key), f" is unknown; choose from {', '.join(choices)}.")
     return value
 
 
 def check_flag(name: str, value: Any) -> bool:
     """Return `value` as a bool if it is True or False."""
     if not isinstance(value, Hashable) or value not in (True, False):
-        raise InputError(f"{name}={shown(value)} is not allowed; give True or False.")
+        raise InputError(Option(name, value), " is not allowed; give True or False.")
     return bool(value)
 
 

@@ -4,7 +4,13 @@ __all__ = ["FixedwalkError", "FormatOverflowError", "InputError", "ReplayError",
 
 
 class FixedwalkError(Exception):
-    """Base class. The message is one line that names the cause and a way forward."""
+    """Base class. The message is one line that names the cause and a way forward.
+
+    The arguments are the parts of that line: text, and an `Option` wherever it names one.
+    """
+
+    def __str__(self) -> str:
+        return "".join(map(str, self.args))
 
 
 class InputError(FixedwalkError, ValueError):

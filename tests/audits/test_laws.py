@@ -207,7 +207,7 @@ def test_gaussian_is_the_normal_law():
         (np.arange(2000), {"law": "poisson(3)", "range_bits": 11}, "does not apply"),
         (np.ones(2000), {"law": "expon", "body": "cube:2", "steps": 5}, "draws no expon"),
         (np.sqrt, {"law": "expon", "input_bits": 4}, "leave it out to sample"),
-        (rng().exponential(size=2000).tobytes(), {"law": "expon", "dtype": "float32"}, "give dtype=float64."),
+        (rng().exponential(size=2000).tobytes(), {"law": "expon", "dtype": "float32"}, "give dtype='float64'."),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

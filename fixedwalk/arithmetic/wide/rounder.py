@@ -101,7 +101,7 @@ class WideRounder:
             if self.rounding.overflow != "wrap":
                 return self._overflow(value < 0)
             if size - self._format.least_exponent > MOST_BITS:
-                raise InputError(f"a result near 2**{size} is too large to wrap; choose overflow='saturate'.")
+                raise InputError(f"a result near 2**{size} is too large to wrap; let overflow saturate.")
             context = truncating_context(size - self._format.least_exponent + self._spare)
             value, inexact = truncated(name, operands, context)
 

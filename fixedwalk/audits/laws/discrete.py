@@ -12,6 +12,7 @@ from scipy import special
 from fixedwalk.audits.findings import Floats, percent
 from fixedwalk.audits.laws.family import ScipyLaw
 from fixedwalk.audits.laws.standard import Law
+from fixedwalk.support.checks import Option
 from fixedwalk.support.errors import InputError
 
 __all__ = ["Discrete", "Tabled", "discrete_law"]
@@ -65,7 +66,9 @@ class Tabled(Discrete):
 
     def __init__(self, name: str, values: Floats, masses: Floats, whole: Law | None = None) -> None:
         if values.size < 2:
-            raise InputError(f"law={name} has only one value, so there is nothing to test; check its parameters.")
+            raise InputError(
+                Option("law", name), " has only one value, so there is nothing to test; check its parameters."
+            )
         self.name = name
         self.values = values
         self.masses = masses / masses.sum()
@@ -196,7 +199,9 @@ def _equal_integers(scipy_law: ScipyLaw) -> Discrete:
     low, high = (int(shape) + int(scipy_law.loc) for shape in scipy_law.shapes)
     count = high - low
     if max(-low, high) > 2**53 * max(count >> 40, 1) or count > 2**64:
-        raise InputError(f"law={name} has values too large to tell apart; give at most 2^64 values, from 0 on.")
+        raise InputError(
+            Option("law", name), " has values too large to tell apart; give at most 2^64 values, from 0 on."
+        )
     law: Discrete = _EqualIntegers(name, low, count)
     if count <= _MOST_TABLED:
         law = Tabled(name, np.arange(low, high, dtype=np.float64), np.ones(count))

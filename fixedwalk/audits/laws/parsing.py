@@ -15,7 +15,7 @@ from fixedwalk.audits.laws.discrete import Tabled, discrete_law
 from fixedwalk.audits.laws.family import ScipyLaw, written
 from fixedwalk.audits.laws.standard import NORMAL, UNIFORM, Law
 from fixedwalk.files.numerals import float_number
-from fixedwalk.support.checks import shown
+from fixedwalk.support.checks import Option, shown
 from fixedwalk.support.errors import InputError
 
 __all__ = ["parse_law"]
@@ -46,7 +46,7 @@ def _number(text: str, law: str) -> float:
     try:
         return float_number(text, finite=False)
     except InputError:
-        raise InputError(f"law={shown(law)} has {shown(text)} for a parameter; give a plain number.") from None
+        raise InputError(Option("law", law), f" has {shown(text)} for a parameter; give a plain number.") from None
 
 
 def _arguments(text: str, law: str) -> tuple[list[float], dict[str, float]]:
@@ -55,7 +55,7 @@ def _arguments(text: str, law: str) -> tuple[list[float], dict[str, float]]:
     for argument in text.split(",") if text.strip() else []:
         name, _, value = (part.strip() for part in argument.rpartition("="))
         if name in named or (named and not name):
-            raise InputError(f"law={shown(law)} is not allowed; give each parameter once, with the named ones last.")
+            raise InputError(Option("law", law), " is not allowed; give each parameter once, with the named ones last.")
         if name:
             named[name] = _number(value, law)
         else:
@@ -77,7 +77,7 @@ def _family(name: str, law: str) -> Any:
         return family
     close = difflib.get_close_matches(name, [*families, *_ALIASES, "weights"], 1)
     guess = f" (did you mean {close[0]}?)" if close else ""
-    raise InputError(f"law={shown(law)} is unknown{guess}; give a law by its name in scipy.stats, {_EXAMPLES}.")
+    raise InputError(Option("law", law), f" is unknown{guess}; give a law by its name in scipy.stats, {_EXAMPLES}.")
 
 
 def _scipy_law(family: Any, positional: Sequence[Any], named: Mapping[str, Any]) -> ScipyLaw:
@@ -97,7 +97,7 @@ def _scipy_law(family: Any, positional: Sequence[Any], named: Mapping[str, Any])
 def _weighted(name: str, values: Any, weights: Any) -> Law:
     values, weights = np.asarray(values, np.float64), np.asarray(weights, np.float64)
     if not (np.isfinite(values).all() and np.isfinite(weights.sum()) and weights.min(initial=0) >= 0 and weights.any()):
-        raise InputError(f"law={shown(name)} is not allowed; give finite weights of at least 0, not all zero.")
+        raise InputError(Option("law", name), " is not allowed; give finite weights of at least 0, not all zero.")
     return Tabled(name, values[weights > 0], weights[weights > 0])
 
 
@@ -122,11 +122,14 @@ def _law_of(scipy_law: ScipyLaw) -> Law:
     if hasattr(family, "xk"):
         return _weighted(f"given weights of {family.xk.size:,} values", family.xk + scipy_law.loc, family.pk)
     if not _is_allowed(scipy_law):
-        raise InputError(f"law={scipy_law.name} has a parameter out of range; see scipy.stats.{family.name}.")
+        raise InputError(
+            Option("law", scipy_law.name), f" has a parameter out of range; see scipy.stats.{family.name}."
+        )
     if scipy_law.scale < _LEAST_SCALE:
         raise InputError(
-            f"law={scipy_law.name} lies too near the underflow of a float64; "
-            f"multiply the values and the scale by a power of two, until it is {_LEAST_SCALE:g} or more."
+            Option("law", scipy_law.name),
+            f" lies too near the underflow of a float64; "
+            f"multiply the values and the scale by a power of two, until it is {_LEAST_SCALE:g} or more.",
         )
     if hasattr(family, "pmf"):
         return discrete_law(scipy_law)
@@ -137,12 +140,14 @@ def _law_of(scipy_law: ScipyLaw) -> Law:
 
 def _from_text(text: str) -> Law:
     if not (call := _CALL.fullmatch(text.strip())):
-        raise InputError(f"law={shown(text)} is not a name with numbers in brackets; give one {_EXAMPLES}.")
+        raise InputError(Option("law", text), f" is not a name with numbers in brackets; give one {_EXAMPLES}.")
     name = call[1].lower()
     positional, named = _arguments(call[2] or "", text)
     if name == "weights":
         if set(named) - {"loc"}:
-            raise InputError(f"law={shown(text)} is not allowed; give weights(1, 2, 1), with loc= for the first value.")
+            raise InputError(
+                Option("law", text), " is not allowed; give weights(1, 2, 1), with loc= for the first value."
+            )
         arguments = [*map(written, positional), *(f"loc={written(loc)}" for loc in named.values())]
         return _weighted(
             f"weights({', '.join(arguments)})", named.get("loc", 0) + np.arange(len(positional)), positional
@@ -154,8 +159,9 @@ def _from_text(text: str) -> Law:
     agreed = family.name == "norm" or (family.name == "uniform" and not scipy_law.loc)
     if len(positional) > len(scipy_law.shapes) and not agreed:
         raise InputError(
-            f"law={shown(text)} is ambiguous, as libraries order parameters differently; name loc= and scale=. "
-            f"SciPy would read it as {scipy_law.name}."
+            Option("law", text),
+            f" is ambiguous, as libraries order parameters differently; name loc= and scale=. "
+            f"SciPy would read it as {scipy_law.name}.",
         )
     return _law_of(scipy_law)
 
@@ -169,5 +175,5 @@ def parse_law(law: Any) -> Law:
     if _is_family(getattr(law, "dist", None)):
         return _law_of(_scipy_law(law.dist, law.args, law.kwds))
     raise InputError(
-        f"law={shown(law)} is not a frozen law; give one like scipy.stats.gamma(2.5), or text {_EXAMPLES}."
+        Option("law", law), f" is not a frozen law; give one like scipy.stats.gamma(2.5), or text {_EXAMPLES}."
     )

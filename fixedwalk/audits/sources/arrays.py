@@ -9,7 +9,7 @@ import numpy as np
 
 from fixedwalk.arithmetic.formats import NAMED_FORMATS
 from fixedwalk.audits.sources.base import CHUNK, ValueSource
-from fixedwalk.support.checks import shown
+from fixedwalk.support.checks import Option, shown
 from fixedwalk.support.errors import InputError
 
 __all__ = ["ValueType", "array_source", "as_numbers", "column_of", "parse_dtype"]
@@ -40,8 +40,9 @@ def parse_dtype(dtype: Any) -> ValueType:
         return bfloat16
     if stored.kind not in "iuf":
         raise InputError(
-            f"dtype={shown(dtype)} is unknown; give a float or integer type such as float32, uint64 or "
-            "bfloat16, with > in front if it is big-endian."
+            Option("dtype", dtype),
+            " is unknown; give a float or integer type such as float32, uint64 or "
+            "bfloat16, with > in front if it is big-endian.",
         )
     return ValueType(stored.newbyteorder(">") if order == ">" else stored, stored.name)
 
@@ -80,8 +81,9 @@ def column_of(array: Any, column: str | int | None, name: str) -> Any:
         return array
     if array.ndim != 2 or not re.fullmatch(r"[0-9]{1,9}", str(column)) or not 1 <= int(column) <= array.shape[1]:
         raise InputError(
-            f"column={shown(column)} is not in {name}, which has shape {array.shape}; "
-            "give a matrix and a number counted from 1, or leave it out."
+            Option("column", column),
+            f" is not in {name}, which has shape {array.shape}; "
+            "give a matrix and a number counted from 1, or leave it out.",
         )
     return array[:, int(column) - 1]
 

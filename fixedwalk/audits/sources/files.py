@@ -17,7 +17,7 @@ from fixedwalk.audits.sources.arrays import array_source, column_of, parse_dtype
 from fixedwalk.audits.sources.base import CHUNK, DEFAULT_SAMPLES, ValueSource
 from fixedwalk.audits.sources.text import text_chunks
 from fixedwalk.files.npy import NpyHeader, read_npy_header
-from fixedwalk.support.checks import shown
+from fixedwalk.support.checks import Option
 from fixedwalk.support.errors import InputError
 
 __all__ = ["file_source", "npy_array"]
@@ -148,5 +148,5 @@ def file_source(file: Any, name: str, dtype: Any, column: str | int | None) -> V
     if len(start) >= 64 and _PRINTED_NUMBERS.fullmatch(start):
         raise InputError(f"{name} is text, not raw {stated.name} values; leave out dtype.")
     if column is not None:
-        raise InputError(f"column={shown(column)} does not apply to raw binary; leave it out.")
+        raise InputError(Option("column", column), " does not apply to raw binary; leave it out.")
     return _raw_source(file, name, stated.stored)

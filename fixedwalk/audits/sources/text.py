@@ -14,7 +14,7 @@ import numpy as np
 from fixedwalk.files.cells import is_numeric
 from fixedwalk.files.chunks import Chunk
 from fixedwalk.files.tables import as_text, stream_table
-from fixedwalk.support.checks import shown
+from fixedwalk.support.checks import Option, shown
 from fixedwalk.support.errors import InputError
 
 __all__ = ["table_values", "text_chunks"]
@@ -30,7 +30,9 @@ def _check_first_row(first: Chunk) -> None:
     if top not in rows:
         raise InputError(
             f"the first row of {layout.source} is ambiguous, as pandas also names columns 0, 1, 2, …; if it is a "
-            "header, give column=0 or delete it, and otherwise write its 0 as 0.0."
+            "header, give ",
+            Option("column", 0),
+            " or delete it, and otherwise write its 0 as 0.0.",
         )
 
 
@@ -50,8 +52,11 @@ def _text_column(first: Chunk, column: str | int | None) -> int | None:
         return numeric[0]
     named = f" ({shown(list(layout.names))})" if layout.names else ""
     raise InputError(
-        f"{layout.source} has {len(layout.columns)} columns{named}; pick one with column, by name or "
-        "by number from 1, or give column=all to read row by row."
+        f"{layout.source} has {len(layout.columns)} columns{named}; pick one with ",
+        Option("column"),
+        ", by name or by number from 1, or give ",
+        Option("column", "all"),
+        " to read row by row.",
     )
 
 

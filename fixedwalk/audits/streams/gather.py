@@ -22,7 +22,7 @@ from fixedwalk.audits.sources.opening import open_source
 from fixedwalk.audits.sources.text import table_values
 from fixedwalk.files.chunks import Chunk
 from fixedwalk.files.tables import as_text, numbered_error, open_binary, stream_table
-from fixedwalk.support.checks import check_choice, check_count, check_memory, shown
+from fixedwalk.support.checks import Option, check_choice, check_count, check_memory, shown
 from fixedwalk.support.errors import InputError
 
 __all__ = ["MAX_STREAMS", "Gathered", "gather"]
@@ -100,7 +100,9 @@ def _from_sources(
     if shortest < max(sizes) / 2 and settings.samples is None:
         raise InputError(
             f"{names[sizes.index(shortest)]} has only {shortest:,} values, and others have {max(sizes):,} or more; "
-            f"leave it out, or give samples={shortest} to cut them all so short."
+            f"leave it out, or give ",
+            Option("samples", shortest),
+            " to cut them all so short.",
         )
     stopped = shortest < max(sizes) or (shortest == length and opened.total != length)
     stored = np.stack([row[:shortest] for row in rows], dtype=rows[0].dtype)
@@ -169,7 +171,13 @@ def _from_file(path: str | os.PathLike[str], by: str | None, settings: Settings)
     source = str(path)
     with open_binary(path, whole=False) as file:
         if by is None:
-            raise InputError(f'the streams of {source} may lie either way; give by="columns" or by="rows".')
+            raise InputError(
+                f"the streams of {source} may lie either way; give ",
+                Option("by", "columns"),
+                " or ",
+                Option("by", "rows"),
+                ".",
+            )
         array = npy_array(file, source)
         if array is None:
             return _from_text(file, source, by, settings)
@@ -189,7 +197,7 @@ def gather(streams: Any, by: str | None, seeds: Any, column: str | int | None, s
         ("column", column, not is_table and not callable(streams), "a list of tables"),
     ):
         if value is not None and not applies:
-            raise InputError(f"{name}={shown(value)} is only for {use}; leave it out.")
+            raise InputError(Option(name, value), f" is only for {use}; leave it out.")
 
     if callable(streams):
         return _from_seeds(streams, source, seeds, settings)

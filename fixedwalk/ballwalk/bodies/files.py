@@ -20,7 +20,7 @@ from fixedwalk.ballwalk.bodies.shapes import ball, cube, simplex
 from fixedwalk.ballwalk.bodies.tables import read_inequalities, read_matrix_and_side
 from fixedwalk.files.npy import read_npy
 from fixedwalk.files.tables import MAX_FILE_BYTES, open_binary, open_text
-from fixedwalk.support.checks import shown
+from fixedwalk.support.checks import Option, shown
 from fixedwalk.support.errors import InputError
 
 __all__ = ["read_body"]
@@ -101,7 +101,7 @@ def read_body(spec: File, *, rhs: File | None = None) -> Body:
     choices = "give cube:N, ball:N, simplex:N or the path of a file"
     for name, value in (("body", spec), ("rhs", spec if rhs is None else rhs)):
         if not isinstance(value, str | os.PathLike) or not os.fspath(value):
-            raise InputError(f"{name}={shown(value)} names nothing; {choices if name == 'body' else 'give a path'}.")
+            raise InputError(Option(name, value), f" names nothing; {choices if name == 'body' else 'give a path'}.")
     path = Path(spec)
     family, _, size = os.fspath(spec).lower().partition(":")
     named = family.strip() in _FAMILIES and not os.path.isfile(path)
@@ -111,11 +111,11 @@ def read_body(spec: File, *, rhs: File | None = None) -> Body:
     is_cdd = _is_cdd(path, opening)
     is_archive = path.suffix.lower() == ".npz"
     if rhs is not None and (named or is_archive or is_cdd):
-        raise InputError(f"{spec} is complete without rhs={shown(os.fspath(rhs))}; leave out --rhs.")
+        raise InputError(f"{spec} is complete without ", Option("rhs", os.fspath(rhs)), "; leave it out.")
 
     if named:
         if not re.fullmatch(r"\s*[0-9]{1,30}\s*", size):
-            raise InputError(f"body={shown(spec)} has no whole dimension; write it like {family.strip()}:16.")
+            raise InputError(Option("body", spec), f" has no whole dimension; write it like {family.strip()}:16.")
         return _FAMILIES[family.strip()](int(size))
     if is_archive:
         return _from_archive(path)

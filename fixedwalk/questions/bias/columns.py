@@ -12,7 +12,7 @@ from fixedwalk.arithmetic.carriers.base import approximate
 from fixedwalk.frontends.names import Variables, coordinate_names, variables_of
 from fixedwalk.questions.bias.contrasts import Contrast
 from fixedwalk.questions.bias.intervals import Floats
-from fixedwalk.support.checks import shown
+from fixedwalk.support.checks import Option, shown
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.results import frozen
 from fixedwalk.support.tracing_lock import TRACING
@@ -33,9 +33,9 @@ def check_functions(quantities: Any, coordinates: Any) -> Functions:
         if not callable(function):
             raise InputError(f"quantities[{shown(name)}]={shown(function)} is no function; give one like {_EXAMPLE}.")
     if not isinstance(coordinates, bool):
-        raise InputError(f"coordinates={shown(coordinates)} is not allowed; give True or False.")
+        raise InputError(Option("coordinates", coordinates), " is not allowed; give True or False.")
     if not (coordinates or quantities):
-        raise InputError("coordinates=False leaves nothing to judge; give quantities= too.")
+        raise InputError(Option("coordinates", False), " leaves nothing to judge; give ", Option("quantities"), " too.")
     return dict(quantities)
 
 

@@ -11,7 +11,7 @@ from fixedwalk.questions.bits.path import RequiredBits, bits_for_path
 from fixedwalk.questions.bits.question import check_path_question
 from fixedwalk.questions.runs import kind_of, make_job
 from fixedwalk.runs.machine import Machine, check_machine
-from fixedwalk.support.checks import Progress, check_choice
+from fixedwalk.support.checks import Option, Progress, check_choice
 from fixedwalk.support.errors import InputError
 
 __all__ = ["required_bits"]
@@ -22,7 +22,10 @@ def _refuse_others(goal: str, other: str, **options: Any) -> None:
     for name, value in options.items():
         if value is not None:
             raise InputError(
-                f"{name} is for goal={other!r}, and the goal is {goal!r}; leave it out, or change the goal."
+                Option(name),
+                " is for ",
+                Option("goal", other),
+                f", and the goal is {goal!r}; leave it out, or change the goal.",
             )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from fixedwalk.finite.theorem import settling_time
 from fixedwalk.questions.formulas import run_length
-from fixedwalk.support.checks import check_real
+from fixedwalk.support.checks import Option, check_real
 from fixedwalk.support.errors import InputError
 
 __all__ = ["DEFAULT_EFFORT", "DEFAULT_EPSILON", "PathQuestion", "check_path_question"]
@@ -44,7 +44,7 @@ def check_path_question(
         tau = run_length("tau", tau, dimension)
         steps = settling_time(tau, epsilon)
     else:
-        raise InputError("steps and tau both set the run's length; give one.")
+        raise InputError(Option("steps"), " and ", Option("tau"), " both set the run's length; give one.")
     return PathQuestion(
         steps=steps,
         tau=tau,

@@ -22,7 +22,7 @@ from fixedwalk.runs.machine import Machine
 from fixedwalk.runs.operations import Operation
 from fixedwalk.runs.sides import Side
 from fixedwalk.samplers.ideal import ideal_twin
-from fixedwalk.support.checks import shown
+from fixedwalk.support.checks import Option
 from fixedwalk.support.errors import InputError
 
 __all__ = ["BallKind"]
@@ -45,7 +45,7 @@ class BallKind(Kind):
     def ideal_sides(self, machine: Machine | None, reference: str, data_seed: int | None = None) -> list[Side]:
         if reference != "auto":
             raise InputError(
-                f"reference={shown(reference)} is for a Chain; the ball walk's averages need none, so leave it out."
+                Option("reference", reference), " is for a Chain; the ball walk's averages need none, so leave it out."
             )
         machine = machine or Machine()
         normal, uniform = map(ideal_twin, machine.samplers)
@@ -71,7 +71,7 @@ class BallKind(Kind):
 
     def warmup(self, given: Any) -> int | None:
         if given is not None:
-            raise InputError(f"warmup={shown(given)} is for a Chain; the ball walk's trials begin at its start.")
+            raise InputError(Option("warmup", given), " is for a Chain; the ball walk's trials begin at its start.")
         return None
 
     def integer_bits(self, machine: Machine) -> tuple[dict[str, int], list[str]]:

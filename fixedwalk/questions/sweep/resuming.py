@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator
 
 from fixedwalk.questions.sweep.journal import Journal, JournalHeader
+from fixedwalk.support.checks import Option
 from fixedwalk.support.errors import InputError
 
 __all__ = ["check_resumable"]
@@ -38,7 +39,9 @@ def check_resumable(journal: Journal, given: JournalHeader, *, resume: bool, for
     if not (resume or force):
         raise InputError(
             f"{journal.path} already holds a sweep, and what your code reads may have changed since; "
-            "if it has not, pass resume=True to go on from there, and otherwise give another file."
+            "if it has not, give ",
+            Option("resume", True),
+            " to go on from there, and otherwise give another file.",
         )
     if difference := next(_differences(stored, given), None):
         raise InputError(
@@ -57,6 +60,8 @@ def check_resumable(journal: Journal, given: JournalHeader, *, resume: bool, for
     if not force:
         raise InputError(
             f"the records in {journal.path} may be stale: {objection}; give another file to start afresh or, "
-            "if you know that they still hold, pass force_resume=True to keep them."
+            "if you know that they still hold, give ",
+            Option("force_resume", True),
+            " to keep them.",
         )
     return True

@@ -15,7 +15,7 @@ import cloudpickle
 
 from fixedwalk.questions.sweep.measures import is_built_in, warm_up
 from fixedwalk.questions.sweep.points import failure
-from fixedwalk.support.checks import shown
+from fixedwalk.support.checks import Option, shown
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.processes import on_local_workers
 
@@ -50,8 +50,9 @@ def _packed(task: Task) -> Callable[[], Cells]:
             return functools.partial(_unpack_and_call, cloudpickle.dumps(task))
         except Exception as error:
             raise InputError(
-                f"the measure or its settings cannot be sent to another process ({error}); "
-                "pass workers=1, or a ThreadPoolExecutor."
+                f"the measure or its settings cannot be sent to another process ({error}); give ",
+                Option("workers", 1),
+                ", or a ThreadPoolExecutor.",
             ) from None
 
 

@@ -19,7 +19,7 @@ from fixedwalk.runs.precision import GUARD_BITS, Precision
 from fixedwalk.runs.simulation.pilot import Survey
 from fixedwalk.runs.simulation.stepper import Rules
 from fixedwalk.samplers.base import Sampler
-from fixedwalk.support.checks import shown
+from fixedwalk.support.checks import Option, shown
 from fixedwalk.support.errors import InputError
 
 __all__ = ["HEADROOM", "Binding"]
@@ -46,7 +46,8 @@ class Binding:
     def __init__(self, chain: Chain, survey: Survey, machine: Machine) -> None:
         if machine.membership != "exact":
             raise InputError(
-                f"membership={machine.membership} is for the ball walk; in a Chain, put the test in a row of its own."
+                Option("membership", str(machine.membership)),
+                " is for the ball walk; in a Chain, put the test in a row of its own.",
             )
         self.chain = chain
         self.machine = machine

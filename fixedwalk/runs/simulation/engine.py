@@ -52,7 +52,7 @@ class ChainEngine(Engine):
         self.portable_rows = () if UNROUNDED in self.precision.rules else None
         self.replay_advice = (
             f"the step may test an exact tie, or cancel over {self.precision.wide_reference_bits} bits. "
-            "Avoid that, or use reference='mpmath'."
+            "Avoid that, or use the reference mpmath."
         )
 
     @property

@@ -102,7 +102,7 @@ BAD_CALLS = [
     ("cube", None, "like cube:16"),
     ("sphere:3", None, "no such file"),
     (".", None, "cannot read"),
-    ("cube:2 --rhs b.csv", None, "leave out --rhs"),
+    ("cube:2 --rhs b.csv", None, "without --rhs"),
     ("cube:2 --plot body.bmp", None, ".png"),
     ("cube:2 --bits 3", None, "No such option"),
     ("a.ine", "", "no begin"),

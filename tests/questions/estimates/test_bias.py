@@ -271,7 +271,7 @@ def test_bad_options_are_refused(options, words):
 
 @pytest.mark.parametrize(
     ("options", "words"),
-    [({"goal": "estimates", "epsilon": 0.1}, "epsilon is for goal='path'"), ({"warmup": 5}, "warmup is for goal=")],
+    [({"goal": "estimates", "epsilon": 0.1}, "epsilon= is for goal='path'"), ({"warmup": 5}, "warmup= is for goal=")],
 )
 def test_an_option_of_the_other_goal_is_refused(options, words):
     with pytest.raises(fw.InputError, match=words):

@@ -61,7 +61,7 @@ def run(program, knob=1, **options):
 def test_a_users_code_resumes_only_when_asked_and_unchanged(name):
     first = run(PROGRAMS[name])
     stored = Path("a.jsonl").read_bytes()
-    with pytest.raises(fw.InputError, match="pass resume=True"):
+    with pytest.raises(fw.InputError, match="give resume=True"):
         run(PROGRAMS[name])
     with pytest.raises(fw.InputError, match=r"may be stale|different sweep"):
         run(PROGRAMS[name], 2, resume=True)
