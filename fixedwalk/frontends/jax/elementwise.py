@@ -26,10 +26,10 @@ from fixedwalk.frontends.jax.values import (
     is_known,
     selected,
 )
-from fixedwalk.frontends.numpy.elementwise import arithmetic, cast, compare, exactly, function, noted, root, where
-from fixedwalk.frontends.numpy.formulas import magnitude, stored_real
-from fixedwalk.frontends.numpy.protocol import IMPLEMENTATIONS
 from fixedwalk.frontends.tracing.arrays import BOOLEAN, INTEGER, REAL, Traced, real_cells
+from fixedwalk.frontends.tracing.elementwise import arithmetic, cast, compare, exactly, function, noted, root, where
+from fixedwalk.frontends.tracing.formulas import magnitude, stored_real
+from fixedwalk.frontends.tracing.protocol import IMPLEMENTATIONS
 from fixedwalk.ir.instructions import Op, Rounds
 from fixedwalk.ir.type_limits import named_limit
 

@@ -24,9 +24,9 @@ from fixedwalk.frontends.jax.values import (
     reshaped,
     selected,
 )
-from fixedwalk.frontends.numpy.formulas import stored, stored_real
-from fixedwalk.frontends.numpy.linalg import cholesky, substitute
 from fixedwalk.frontends.tracing.arrays import REAL, Traced, arranged, real_cells
+from fixedwalk.frontends.tracing.formulas import stored, stored_real
+from fixedwalk.frontends.tracing.linalg import cholesky, substitute
 from fixedwalk.ir.instructions import Cells, Op
 
 __all__: list[str] = []

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 from scipy.special import betaln, gammaln, log_ndtr, ndtr, xlog1py, xlogy
 
-from fixedwalk.frontends.numpy.dispatch import depends_on_run
-from fixedwalk.frontends.numpy.elementwise import exactly
-from fixedwalk.frontends.numpy.formulas import holds, negated, only_where
-from fixedwalk.frontends.numpy.linalg import substitute
 from fixedwalk.frontends.numpy.special import HALF_LOG_TWO_PI
 from fixedwalk.frontends.tracing.arrays import is_real
+from fixedwalk.frontends.tracing.dispatch import depends_on_run
+from fixedwalk.frontends.tracing.elementwise import exactly
+from fixedwalk.frontends.tracing.formulas import holds, negated, only_where
+from fixedwalk.frontends.tracing.linalg import substitute
 
 __all__ = ["METHODS"]
 

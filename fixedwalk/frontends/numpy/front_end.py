@@ -9,20 +9,12 @@ from typing import Any
 import numpy as np
 
 # These enter their functions in the tables that dispatch reads.
-import fixedwalk.frontends.numpy.composites
-import fixedwalk.frontends.numpy.grouping
 import fixedwalk.frontends.numpy.helpers
 import fixedwalk.frontends.numpy.laws
-import fixedwalk.frontends.numpy.linalg
 import fixedwalk.frontends.numpy.math_functions
-import fixedwalk.frontends.numpy.ordering
-import fixedwalk.frontends.numpy.products
-import fixedwalk.frontends.numpy.rearrangements
 import fixedwalk.frontends.numpy.scipy_linalg
 import fixedwalk.frontends.numpy.scipy_stats
 import fixedwalk.frontends.numpy.special  # noqa: F401
-from fixedwalk.frontends.numpy.dispatch import depends_on_run
-from fixedwalk.frontends.numpy.elementwise import cast
 from fixedwalk.frontends.numpy.generator import SimulatedGenerator
 from fixedwalk.frontends.numpy.mistakes import UsersFunction, as_state, result_words
 from fixedwalk.frontends.numpy.surroundings import Surroundings
@@ -35,6 +27,8 @@ from fixedwalk.frontends.tracing.arrays import (
     real_cells,
     shape_of,
 )
+from fixedwalk.frontends.tracing.dispatch import depends_on_run
+from fixedwalk.frontends.tracing.elementwise import cast
 from fixedwalk.frontends.tracing.tracer import TRACER, Abandoned, StateTypeError, Tracer, users_line
 from fixedwalk.ir.builder import Builder
 from fixedwalk.ir.instructions import STATE, Op, Rounds

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from fixedwalk.frontends.numpy.dispatch import as_array, depends_on_run
-from fixedwalk.frontends.numpy.elementwise import cast, compare, exactly, require
-from fixedwalk.frontends.numpy.protocol import Function
-from fixedwalk.frontends.numpy.python_numbers import as_python
 from fixedwalk.frontends.tracing.arrays import INTEGER, REAL, Traced, dtype_of, is_real, shape_of
+from fixedwalk.frontends.tracing.dispatch import as_array, depends_on_run
+from fixedwalk.frontends.tracing.elementwise import cast, compare, exactly, require
+from fixedwalk.frontends.tracing.protocol import Function
+from fixedwalk.frontends.tracing.python_numbers import as_python
 from fixedwalk.frontends.tracing.tracer import current_tracer, refusal, unsupported
 
 __all__ = ["LAWS", "OTHER_NAMES", "SimulatedGenerator", "affine", "draw_shape", "in_float64", "law"]

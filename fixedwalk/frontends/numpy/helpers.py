@@ -11,14 +11,14 @@ import numpy as np
 
 from fixedwalk.arithmetic.api import Arithmetic
 from fixedwalk.arithmetic.rounding import Rounding
-from fixedwalk.frontends.numpy import elementwise
-from fixedwalk.frontends.numpy.data import either_way
-from fixedwalk.frontends.numpy.dispatch import as_array, call, depends_on_run
-from fixedwalk.frontends.numpy.indexing import stored_cells
-from fixedwalk.frontends.numpy.promotion import in_common_type
-from fixedwalk.frontends.numpy.protocol import HOOKS, Simulated, implements
-from fixedwalk.frontends.numpy.selections import ELEMENTWISE, Selected
+from fixedwalk.frontends.tracing import elementwise
 from fixedwalk.frontends.tracing.arrays import REAL, Data, Link, Traced, is_real, real_cells
+from fixedwalk.frontends.tracing.data import either_way
+from fixedwalk.frontends.tracing.dispatch import as_array, call, depends_on_run
+from fixedwalk.frontends.tracing.indexing import stored_cells
+from fixedwalk.frontends.tracing.promotion import in_common_type
+from fixedwalk.frontends.tracing.protocol import HOOKS, Simulated, implements
+from fixedwalk.frontends.tracing.selections import ELEMENTWISE, Selected
 from fixedwalk.frontends.tracing.tracer import TRACER, current_tracer
 from fixedwalk.ir.instructions import ELSEWHERE, STATE, Op, Rounds
 from fixedwalk.support.checks import check_count, shown

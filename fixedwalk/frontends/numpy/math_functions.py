@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from fixedwalk.frontends.numpy.bytecode import errors_are_caught
-from fixedwalk.frontends.numpy.dispatch import as_array
-from fixedwalk.frontends.numpy.elementwise import function
-from fixedwalk.frontends.numpy.promotion import in_common_type
-from fixedwalk.frontends.numpy.protocol import Simulated
-from fixedwalk.frontends.numpy.python_numbers import as_python, counted
 from fixedwalk.frontends.numpy.stand_ins import BY_NAME
+from fixedwalk.frontends.tracing.bytecode import errors_are_caught
+from fixedwalk.frontends.tracing.dispatch import as_array
+from fixedwalk.frontends.tracing.elementwise import function
+from fixedwalk.frontends.tracing.promotion import in_common_type
+from fixedwalk.frontends.tracing.protocol import Simulated
+from fixedwalk.frontends.tracing.python_numbers import as_python, counted
 
 __all__: list[str] = []
 

@@ -18,11 +18,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fixedwalk.frontends.numpy.dispatch import as_array
 from fixedwalk.frontends.numpy.generator import OTHER_NAMES
 from fixedwalk.frontends.numpy.plain_runs import TooLongError, call_plainly, unlike_count
-from fixedwalk.frontends.numpy.protocol import Simulated
 from fixedwalk.frontends.tracing.arrays import REAL, shape_of
+from fixedwalk.frontends.tracing.dispatch import as_array
+from fixedwalk.frontends.tracing.protocol import Simulated
 from fixedwalk.frontends.tracing.source_lines import is_shipped, line_of, line_of_error
 from fixedwalk.ir.instructions import Line
 from fixedwalk.support.errors import FixedwalkError, InputError

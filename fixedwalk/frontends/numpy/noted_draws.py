@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fixedwalk.frontends.numpy.dispatch import as_array
 from fixedwalk.frontends.numpy.generator import SimulatedGenerator
-from fixedwalk.frontends.numpy.protocol import Simulated
 from fixedwalk.frontends.tracing.arrays import real_cells
+from fixedwalk.frontends.tracing.dispatch import as_array
+from fixedwalk.frontends.tracing.protocol import Simulated
 from fixedwalk.frontends.tracing.tracer import current_tracer
 from fixedwalk.ir.instructions import Rounds
 

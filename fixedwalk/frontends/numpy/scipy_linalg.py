@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from fixedwalk.frontends.numpy import linalg
-from fixedwalk.frontends.numpy.dispatch import as_array
 from fixedwalk.frontends.numpy.stand_ins import BY_NAME
+from fixedwalk.frontends.tracing import linalg
+from fixedwalk.frontends.tracing.dispatch import as_array
 from fixedwalk.frontends.tracing.tracer import unsupported
 
 __all__: list[str] = []

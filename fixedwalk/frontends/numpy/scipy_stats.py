@@ -6,12 +6,12 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from fixedwalk.frontends.numpy.data import either_way
 from fixedwalk.frontends.numpy.densities import METHODS
-from fixedwalk.frontends.numpy.dispatch import as_array, depends_on_run
 from fixedwalk.frontends.numpy.generator import SimulatedGenerator, affine, draw_shape, in_float64
-from fixedwalk.frontends.numpy.promotion import in_common_type
 from fixedwalk.frontends.numpy.stand_ins import BY_CLASS
+from fixedwalk.frontends.tracing.data import either_way
+from fixedwalk.frontends.tracing.dispatch import as_array, depends_on_run
+from fixedwalk.frontends.tracing.promotion import in_common_type
 from fixedwalk.frontends.tracing.tracer import TRACER, refusal
 
 __all__: list[str] = []

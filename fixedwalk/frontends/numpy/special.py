@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import scipy.special
 
-from fixedwalk.frontends.numpy.data import either_way
-from fixedwalk.frontends.numpy.dispatch import as_array, depends_on_run
-from fixedwalk.frontends.numpy.elementwise import arithmetic, compare, exact_function, exactly, function, where
-from fixedwalk.frontends.numpy.formulas import (
+from fixedwalk.frontends.numpy.stand_ins import BY_NAME
+from fixedwalk.frontends.tracing.data import either_way
+from fixedwalk.frontends.tracing.dispatch import as_array, depends_on_run
+from fixedwalk.frontends.tracing.elementwise import arithmetic, compare, exact_function, exactly, function, where
+from fixedwalk.frontends.tracing.formulas import (
     as_operand,
     holds,
     is_nan,
@@ -21,9 +22,8 @@ from fixedwalk.frontends.numpy.formulas import (
     only_where,
     stored_real,
 )
-from fixedwalk.frontends.numpy.promotion import in_common_type
-from fixedwalk.frontends.numpy.protocol import IMPLEMENTATIONS, implements
-from fixedwalk.frontends.numpy.stand_ins import BY_NAME
+from fixedwalk.frontends.tracing.promotion import in_common_type
+from fixedwalk.frontends.tracing.protocol import IMPLEMENTATIONS, implements
 from fixedwalk.frontends.tracing.tracer import unsupported
 from fixedwalk.ir.instructions import Op, Rounds
 

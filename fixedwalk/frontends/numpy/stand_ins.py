@@ -13,16 +13,16 @@ from typing import Any
 
 import numpy as np
 
-from fixedwalk.frontends.numpy.data import either_way
-from fixedwalk.frontends.numpy.dispatch import as_array, call, depends_on_run
-from fixedwalk.frontends.numpy.elementwise import cast
-from fixedwalk.frontends.numpy.formulas import limit
 from fixedwalk.frontends.numpy.generator import OTHER_NAMES, SimulatedGenerator
-from fixedwalk.frontends.numpy.promotion import in_result_type
-from fixedwalk.frontends.numpy.protocol import Simulated
-from fixedwalk.frontends.numpy.python_numbers import as_python
-from fixedwalk.frontends.numpy.rearrangements import joined
 from fixedwalk.frontends.tracing.arrays import Data, as_data, assignable, replaced
+from fixedwalk.frontends.tracing.data import either_way
+from fixedwalk.frontends.tracing.dispatch import as_array, call, depends_on_run
+from fixedwalk.frontends.tracing.elementwise import cast
+from fixedwalk.frontends.tracing.formulas import limit
+from fixedwalk.frontends.tracing.promotion import in_result_type
+from fixedwalk.frontends.tracing.protocol import Simulated
+from fixedwalk.frontends.tracing.python_numbers import as_python
+from fixedwalk.frontends.tracing.rearrangements import joined
 from fixedwalk.frontends.tracing.tracer import TRACER, refusal
 from fixedwalk.support.errors import InputError
 

@@ -20,9 +20,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fixedwalk.frontends.numpy.protocol import Simulated
 from fixedwalk.frontends.numpy.stand_ins import BUILTINS, CACHED, stand_in
 from fixedwalk.frontends.tracing.arrays import Traced
+from fixedwalk.frontends.tracing.protocol import Simulated
 
 __all__ = ["Changes", "Surroundings"]
 

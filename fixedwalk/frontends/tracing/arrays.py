@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.api import operand
 from fixedwalk.arithmetic.formats import NAMED_FORMATS
-from fixedwalk.frontends.numpy.protocol import HOOKS, METHODS, Simulated
+from fixedwalk.frontends.tracing.protocol import HOOKS, METHODS, Simulated
 from fixedwalk.frontends.tracing.tracer import REAL, TRACER, Tracer, current_tracer, refusal
 from fixedwalk.ir.instructions import Cells, Op, Rounds
 

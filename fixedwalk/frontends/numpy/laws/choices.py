@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from fixedwalk.frontends.numpy.dispatch import as_array, depends_on_run
-from fixedwalk.frontends.numpy.elementwise import cast, compare, exactly, noted, require, where
 from fixedwalk.frontends.numpy.generator import SimulatedGenerator, draw_shape, law
-from fixedwalk.frontends.numpy.indexing import get
 from fixedwalk.frontends.numpy.laws.continuous import gumbel
 from fixedwalk.frontends.numpy.laws.parameters import meets, real, unless_zero
 from fixedwalk.frontends.numpy.laws.uniforms import below_one
 from fixedwalk.frontends.numpy.laws.weights import splits
-from fixedwalk.frontends.numpy.protocol import Simulated
 from fixedwalk.frontends.tracing.arrays import INTEGER, Traced, dtype_of, is_real, shape_of
+from fixedwalk.frontends.tracing.dispatch import as_array, depends_on_run
+from fixedwalk.frontends.tracing.elementwise import cast, compare, exactly, noted, require, where
+from fixedwalk.frontends.tracing.indexing import get
+from fixedwalk.frontends.tracing.protocol import Simulated
 from fixedwalk.frontends.tracing.tracer import refusal
 
 __all__: list[str] = []

@@ -7,9 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from fixedwalk.frontends.numpy.dispatch import as_array, depends_on_run
-from fixedwalk.frontends.numpy.elementwise import cast, compare, floored, noted, require, where
-from fixedwalk.frontends.numpy.formulas import stored_real
 from fixedwalk.frontends.numpy.generator import SimulatedGenerator, draw_shape, law
 from fixedwalk.frontends.numpy.laws.gammas import gammas
 from fixedwalk.frontends.numpy.laws.parameters import meets, probability, real, unless_zero
@@ -18,6 +15,9 @@ from fixedwalk.frontends.numpy.laws.tables import Binomial, Poisson, from_tables
 from fixedwalk.frontends.numpy.laws.uniforms import below_one, exponentials
 from fixedwalk.frontends.numpy.laws.weights import splits
 from fixedwalk.frontends.tracing.arrays import INTEGER, is_real, shape_of
+from fixedwalk.frontends.tracing.dispatch import as_array, depends_on_run
+from fixedwalk.frontends.tracing.elementwise import cast, compare, floored, noted, require, where
+from fixedwalk.frontends.tracing.formulas import stored_real
 
 __all__: list[str] = []
 

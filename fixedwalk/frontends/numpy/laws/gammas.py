@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from fixedwalk.frontends.numpy.dispatch import depends_on_run
-from fixedwalk.frontends.numpy.elementwise import cast, compare, require, where
-from fixedwalk.frontends.numpy.formulas import stored_real
 from fixedwalk.frontends.numpy.generator import SimulatedGenerator, affine, draw_shape, law
 from fixedwalk.frontends.numpy.laws.parameters import meets, non_negative, positive, real, unless_zero
 from fixedwalk.frontends.numpy.laws.rejection import first_accepted
 from fixedwalk.frontends.numpy.laws.uniforms import exponentials
+from fixedwalk.frontends.tracing.dispatch import depends_on_run
+from fixedwalk.frontends.tracing.elementwise import cast, compare, require, where
+from fixedwalk.frontends.tracing.formulas import stored_real
 
 __all__ = ["gammas"]
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from fixedwalk.frontends.numpy.dispatch import as_array, depends_on_run
-from fixedwalk.frontends.numpy.elementwise import cast, exactly, require, where
-from fixedwalk.frontends.numpy.formulas import holds
 from fixedwalk.frontends.tracing.arrays import REAL, Traced
+from fixedwalk.frontends.tracing.dispatch import as_array, depends_on_run
+from fixedwalk.frontends.tracing.elementwise import cast, exactly, require, where
+from fixedwalk.frontends.tracing.formulas import holds
 
 __all__ = ["meets", "non_negative", "positive", "probability", "real", "unless_zero"]
 

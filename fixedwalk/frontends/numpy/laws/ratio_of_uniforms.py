@@ -15,12 +15,12 @@ import mpmath
 import numpy as np
 from numpy.typing import NDArray
 
-from fixedwalk.frontends.numpy.elementwise import compare, floored, noted, where
-from fixedwalk.frontends.numpy.formulas import stored_real
 from fixedwalk.frontends.numpy.generator import SimulatedGenerator
-from fixedwalk.frontends.numpy.indexing import get
 from fixedwalk.frontends.numpy.laws.parameters import meets, unless_zero
 from fixedwalk.frontends.numpy.laws.rejection import first_accepted
+from fixedwalk.frontends.tracing.elementwise import compare, floored, noted, where
+from fixedwalk.frontends.tracing.formulas import stored_real
+from fixedwalk.frontends.tracing.indexing import get
 
 __all__ = ["binomials", "poissons"]
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fixedwalk.frontends.numpy.elementwise import noted, where
+from fixedwalk.frontends.tracing.elementwise import noted, where
 
 __all__ = ["first_accepted"]
 

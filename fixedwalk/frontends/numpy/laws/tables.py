@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fixedwalk.frontends.numpy.elementwise import compare, noted, where
 from fixedwalk.frontends.numpy.generator import SimulatedGenerator
-from fixedwalk.frontends.numpy.indexing import get
 from fixedwalk.frontends.numpy.laws.uniforms import below_one
+from fixedwalk.frontends.tracing.elementwise import compare, noted, where
+from fixedwalk.frontends.tracing.indexing import get
 
 __all__ = ["Binomial", "Poisson", "from_tables"]
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from fixedwalk.frontends.numpy.elementwise import where
 from fixedwalk.frontends.numpy.generator import SimulatedGenerator
+from fixedwalk.frontends.tracing.elementwise import where
 
 __all__ = ["below_one", "exponentials", "inside_unit"]
 

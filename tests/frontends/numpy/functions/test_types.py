@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from program_runs import draws
 
 import fixedwalk as fw
-from fixedwalk.frontends.numpy.protocol import IMPLEMENTATIONS, name_of
 from fixedwalk.frontends.numpy.stand_ins import BY_NAME
+from fixedwalk.frontends.tracing.protocol import IMPLEMENTATIONS, name_of
 
 TYPES = [np.dtype(code) for code in "? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8".split()]  # noqa: SIM905
 UFUNCS = {x.__name__: x for module in (scipy.special, np) for x in vars(module).values() if isinstance(x, np.ufunc)}

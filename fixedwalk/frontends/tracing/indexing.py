@@ -8,10 +8,6 @@ from typing import Any
 import numpy as np
 
 from fixedwalk.arithmetic.api import operand
-from fixedwalk.frontends.numpy.dispatch import as_array, depends_on_run
-from fixedwalk.frontends.numpy.elementwise import cast, where
-from fixedwalk.frontends.numpy.protocol import HOOKS
-from fixedwalk.frontends.numpy.selections import Selected, true_places
 from fixedwalk.frontends.tracing.arrays import (
     BOOLEAN,
     INTEGER,
@@ -24,6 +20,10 @@ from fixedwalk.frontends.tracing.arrays import (
     real_cells,
     shape_of,
 )
+from fixedwalk.frontends.tracing.dispatch import as_array, depends_on_run
+from fixedwalk.frontends.tracing.elementwise import cast, where
+from fixedwalk.frontends.tracing.protocol import HOOKS
+from fixedwalk.frontends.tracing.selections import Selected, true_places
 from fixedwalk.frontends.tracing.tracer import StateTypeError, current_tracer, refusal
 from fixedwalk.ir.instructions import Cells, Op, Rounds
 

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from fixedwalk.frontends.numpy.dispatch import KEEP_LISTS, as_array
-from fixedwalk.frontends.numpy.elementwise import arithmetic, cast, compare, exactly, noted, where
-from fixedwalk.frontends.numpy.formulas import (
+from fixedwalk.frontends.tracing.arrays import BOOLEAN, common_type, dtype_of, is_real, leaves, replaced, shape_of
+from fixedwalk.frontends.tracing.dispatch import KEEP_LISTS, as_array
+from fixedwalk.frontends.tracing.elementwise import arithmetic, cast, compare, exactly, noted, where
+from fixedwalk.frontends.tracing.formulas import (
     as_operand,
     is_nan,
     limit,
@@ -20,10 +21,9 @@ from fixedwalk.frontends.numpy.formulas import (
     only_where,
     stored_real,
 )
-from fixedwalk.frontends.numpy.protocol import IMPLEMENTATIONS, implements
-from fixedwalk.frontends.numpy.rearrangements import joined
-from fixedwalk.frontends.numpy.reductions import inner
-from fixedwalk.frontends.tracing.arrays import BOOLEAN, common_type, dtype_of, is_real, leaves, replaced, shape_of
+from fixedwalk.frontends.tracing.protocol import IMPLEMENTATIONS, implements
+from fixedwalk.frontends.tracing.rearrangements import joined
+from fixedwalk.frontends.tracing.reductions import inner
 from fixedwalk.ir.instructions import Op, Rounds
 
 __all__: list[str] = []

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from fixedwalk.frontends.numpy.protocol import implements
-from fixedwalk.frontends.numpy.reductions import inner, total
 from fixedwalk.frontends.tracing.arrays import Traced, arranged, dtype_of, real_cells, shape_of
+from fixedwalk.frontends.tracing.protocol import implements
+from fixedwalk.frontends.tracing.reductions import inner, total
 from fixedwalk.frontends.tracing.tracer import current_tracer, unsupported
 
 __all__ = ["product"]

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fixedwalk.frontends.numpy.bytecode import errors_are_caught
-from fixedwalk.frontends.numpy.elementwise import compare, exactly, where
-from fixedwalk.frontends.numpy.formulas import magnitude, only_where, stored, stored_real
-from fixedwalk.frontends.numpy.products import product
-from fixedwalk.frontends.numpy.protocol import implements
 from fixedwalk.frontends.tracing.arrays import shape_of
+from fixedwalk.frontends.tracing.bytecode import errors_are_caught
+from fixedwalk.frontends.tracing.elementwise import compare, exactly, where
+from fixedwalk.frontends.tracing.formulas import magnitude, only_where, stored, stored_real
+from fixedwalk.frontends.tracing.products import product
+from fixedwalk.frontends.tracing.protocol import implements
 
 __all__ = ["cholesky", "order_of", "solve", "substitute"]
 

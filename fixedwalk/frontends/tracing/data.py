@@ -12,9 +12,6 @@ from typing import Any
 import numpy as np
 
 from fixedwalk.arithmetic.api import quantize
-from fixedwalk.frontends.numpy.dispatch import MOVES
-from fixedwalk.frontends.numpy.formulas import stored
-from fixedwalk.frontends.numpy.protocol import HOOKS, name_of
 from fixedwalk.frontends.tracing.arrays import (
     Data,
     Traced,
@@ -25,6 +22,9 @@ from fixedwalk.frontends.tracing.arrays import (
     leaves,
     replaced,
 )
+from fixedwalk.frontends.tracing.dispatch import MOVES
+from fixedwalk.frontends.tracing.formulas import stored
+from fixedwalk.frontends.tracing.protocol import HOOKS, name_of
 from fixedwalk.frontends.tracing.tracer import TRACER, unsupported
 
 __all__ = ["either_way"]

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from fixedwalk.frontends.numpy.dispatch import ON_CELLS, as_array, depends_on_run
-from fixedwalk.frontends.numpy.elementwise import cast, require
-from fixedwalk.frontends.numpy.indexing import get
-from fixedwalk.frontends.numpy.protocol import IMPLEMENTATIONS, implements
 from fixedwalk.frontends.tracing.arrays import Traced, dtype_of, is_real, shape_of
+from fixedwalk.frontends.tracing.dispatch import ON_CELLS, as_array, depends_on_run
+from fixedwalk.frontends.tracing.elementwise import cast, require
+from fixedwalk.frontends.tracing.indexing import get
+from fixedwalk.frontends.tracing.protocol import IMPLEMENTATIONS, implements
 from fixedwalk.frontends.tracing.tracer import refusal
 
 __all__: list[str] = []

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from fixedwalk.frontends.numpy.dispatch import MOVES, ON_CELLS
-from fixedwalk.frontends.numpy.elementwise import cast
-from fixedwalk.frontends.numpy.indexing import get, stored_cells
-from fixedwalk.frontends.numpy.protocol import IMPLEMENTATIONS, implements
-from fixedwalk.frontends.numpy.selections import true_places
 from fixedwalk.frontends.tracing.arrays import BOOLEAN, Traced, dtype_of, held_type, shape_of, specimen
+from fixedwalk.frontends.tracing.dispatch import MOVES, ON_CELLS
+from fixedwalk.frontends.tracing.elementwise import cast
+from fixedwalk.frontends.tracing.indexing import get, stored_cells
+from fixedwalk.frontends.tracing.protocol import IMPLEMENTATIONS, implements
+from fixedwalk.frontends.tracing.selections import true_places
 from fixedwalk.frontends.tracing.tracer import unsupported
 
 __all__ = ["joined"]

@@ -11,8 +11,6 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from fixedwalk.frontends.numpy.elementwise import arithmetic, cast, compare, exactly, noted, root, where
-from fixedwalk.frontends.numpy.protocol import IMPLEMENTATIONS, implements
 from fixedwalk.frontends.tracing.arrays import (
     BOOLEAN,
     REAL,
@@ -23,6 +21,8 @@ from fixedwalk.frontends.tracing.arrays import (
     real_cells,
     shape_of,
 )
+from fixedwalk.frontends.tracing.elementwise import arithmetic, cast, compare, exactly, noted, root, where
+from fixedwalk.frontends.tracing.protocol import IMPLEMENTATIONS, implements
 from fixedwalk.frontends.tracing.tracer import current_tracer, unsupported
 from fixedwalk.ir.instructions import Op, Rounds
 

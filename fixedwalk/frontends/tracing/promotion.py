@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from fixedwalk.frontends.numpy.protocol import IMPLEMENTATIONS, Simulated
 from fixedwalk.frontends.tracing.arrays import (
     REAL,
     Data,
@@ -23,6 +22,7 @@ from fixedwalk.frontends.tracing.arrays import (
     replaced,
     specimen,
 )
+from fixedwalk.frontends.tracing.protocol import IMPLEMENTATIONS, Simulated
 from fixedwalk.frontends.tracing.tracer import TRACER, current_tracer
 
 __all__ = ["ON_INTEGERS", "apply_ufunc", "in_common_type", "in_result_type", "result_type"]

@@ -10,9 +10,6 @@ from typing import Any
 import numpy as np
 
 from fixedwalk.arithmetic.simd.functions import FUNCTIONS
-from fixedwalk.frontends.numpy.dispatch import depends_on_run
-from fixedwalk.frontends.numpy.promotion import ON_INTEGERS, result_type
-from fixedwalk.frontends.numpy.protocol import IMPLEMENTATIONS, implements
 from fixedwalk.frontends.tracing.arrays import (
     BOOLEAN,
     INTEGER,
@@ -25,6 +22,9 @@ from fixedwalk.frontends.tracing.arrays import (
     real_cells,
     shape_of,
 )
+from fixedwalk.frontends.tracing.dispatch import depends_on_run
+from fixedwalk.frontends.tracing.promotion import ON_INTEGERS, result_type
+from fixedwalk.frontends.tracing.protocol import IMPLEMENTATIONS, implements
 from fixedwalk.frontends.tracing.tracer import current_tracer, unsupported
 from fixedwalk.ir.instructions import Op, Rounds
 from fixedwalk.support.errors import InputError

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fixedwalk.frontends.numpy.dispatch import as_array, depends_on_run
-from fixedwalk.frontends.numpy.elementwise import cast, exactly, noted, require, where
-from fixedwalk.frontends.numpy.formulas import holds, is_nan, only_where, stored, stored_real
-from fixedwalk.frontends.numpy.indexing import get
-from fixedwalk.frontends.numpy.protocol import implements
-from fixedwalk.frontends.numpy.reductions import lined_up
 from fixedwalk.frontends.tracing.arrays import INTEGER, Traced, integer_cells, is_real, real_type, shape_of
+from fixedwalk.frontends.tracing.dispatch import as_array, depends_on_run
+from fixedwalk.frontends.tracing.elementwise import cast, exactly, noted, require, where
+from fixedwalk.frontends.tracing.formulas import holds, is_nan, only_where, stored, stored_real
+from fixedwalk.frontends.tracing.indexing import get
+from fixedwalk.frontends.tracing.protocol import implements
+from fixedwalk.frontends.tracing.reductions import lined_up
 from fixedwalk.frontends.tracing.tracer import current_tracer, unsupported
 
 __all__: list[str] = []

@@ -8,10 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from fixedwalk.frontends.numpy.bytecode import errors_are_caught
-from fixedwalk.frontends.numpy.promotion import apply_ufunc, in_result_type
-from fixedwalk.frontends.numpy.protocol import HOOKS, IMPLEMENTATIONS, Simulated, name_of
-from fixedwalk.frontends.numpy.selections import Selected, call_with_selections
 from fixedwalk.frontends.tracing.arrays import (
     REAL,
     Data,
@@ -22,6 +18,10 @@ from fixedwalk.frontends.tracing.arrays import (
     leaves,
     replaced,
 )
+from fixedwalk.frontends.tracing.bytecode import errors_are_caught
+from fixedwalk.frontends.tracing.promotion import apply_ufunc, in_result_type
+from fixedwalk.frontends.tracing.protocol import HOOKS, IMPLEMENTATIONS, Simulated, name_of
+from fixedwalk.frontends.tracing.selections import Selected, call_with_selections
 from fixedwalk.frontends.tracing.tracer import TRACER, StateTypeError, refusal, unsupported
 
 __all__ = [

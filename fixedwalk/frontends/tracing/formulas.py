@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from fixedwalk.arithmetic.formats import NAMED_FORMATS
-from fixedwalk.frontends.numpy.dispatch import as_array, depends_on_run
-from fixedwalk.frontends.numpy.elementwise import arithmetic, compare, exact_function, exactly, where
-from fixedwalk.frontends.numpy.indexing import stored_cells
 from fixedwalk.frontends.tracing.arrays import Traced, dtype_of, is_real, real_cells
+from fixedwalk.frontends.tracing.dispatch import as_array, depends_on_run
+from fixedwalk.frontends.tracing.elementwise import arithmetic, compare, exact_function, exactly, where
+from fixedwalk.frontends.tracing.indexing import stored_cells
 from fixedwalk.frontends.tracing.tracer import current_tracer
 from fixedwalk.ir.instructions import Op, Rounds
 from fixedwalk.ir.type_limits import limit_of

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from fixedwalk.frontends.numpy.protocol import HOOKS, Simulated
 from fixedwalk.frontends.tracing.arrays import (
     Traced,
     assignable,
@@ -22,6 +21,7 @@ from fixedwalk.frontends.tracing.arrays import (
     replaced,
     shape_of,
 )
+from fixedwalk.frontends.tracing.protocol import HOOKS, Simulated
 from fixedwalk.frontends.tracing.tracer import current_tracer
 from fixedwalk.ir.instructions import Rounds
 

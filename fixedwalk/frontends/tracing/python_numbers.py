@@ -11,10 +11,10 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from fixedwalk.frontends.numpy.bytecode import booleans_are_identified, errors_are_caught
-from fixedwalk.frontends.numpy.elementwise import cast
-from fixedwalk.frontends.numpy.protocol import HOOKS
 from fixedwalk.frontends.tracing.arrays import BOOLEAN, INTEGER, REAL, Traced, dtype_of, is_real
+from fixedwalk.frontends.tracing.bytecode import booleans_are_identified, errors_are_caught
+from fixedwalk.frontends.tracing.elementwise import cast
+from fixedwalk.frontends.tracing.protocol import HOOKS
 from fixedwalk.frontends.tracing.tracer import is_internal
 
 __all__ = ["as_python", "counted"]
