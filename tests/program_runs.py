@@ -6,9 +6,9 @@ import fixedwalk as fw
 from fixedwalk.arithmetic.carriers.base import approximate
 from fixedwalk.arithmetic.carriers.compiled import SINGLE
 from fixedwalk.arithmetic.formats import parse_format
-from fixedwalk.backends.course import Course
-from fixedwalk.backends.ledger import Wishes
-from fixedwalk.backends.runner import Runner
+from fixedwalk.backends.records import RecordOptions
+from fixedwalk.backends.runner import ProgramRunner
+from fixedwalk.backends.step_range import StepRange
 from fixedwalk.backends.target import NamedType, Target
 from fixedwalk.frontends.numpy.front_end import NumpyFrontEnd
 from fixedwalk.frontends.numpy.mistakes import UsersFunction
@@ -37,7 +37,9 @@ def stretch(step, start, machine=None, *, steps=1, chains=1, seed=0, batched=Fal
     program = Program(NumpyFrontEnd(UsersFunction(step, start, batched)))
     target = target_of(machine or fw.Machine(format="float64"), carrier, ideal)
     states = np.tile(target.constant(start.ravel(), "Y", Rounds.TO_NEAREST)[0], (chains, 1))
-    return Runner(program, target, Wishes(events=True)).advance(Course(seed, np.arange(chains), 0, steps), states)
+    return ProgramRunner(program, target, RecordOptions(events=True)).advance(
+        StepRange(seed, np.arange(chains), 0, steps), states
+    )
 
 
 def draws(step, start, machine=None, **options):

@@ -26,12 +26,13 @@ from fixedwalk.backends.interpreter.exact import NO_INTEGER, narrowed
 from fixedwalk.backends.linker import Linker
 from fixedwalk.backends.long_integers import any_long, stand_ins
 from fixedwalk.backends.tape import DRAWS, WORDS, Tape
-from fixedwalk.ir.instructions import COMPARISONS, ELSEWHERE, INTEGER_OPERATIONS, Instruction, Op, Rounds
+from fixedwalk.ir.instructions import ELSEWHERE, Instruction, Op, Rounds
 from fixedwalk.ir.keys import child_keys
+from fixedwalk.ir.opcodes import COMPARISONS, INTEGER_OPERATIONS
 from fixedwalk.ir.program import Program
 from fixedwalk.support.errors import FormatOverflowError, StepError
 
-__all__ = ["ByArrays", "compared", "integer_operation"]
+__all__ = ["ArrayRunner", "compared", "integer_operation"]
 
 _NAMES = {Op.CONVERT: "convert", Op.ADD: "add", Op.SUB: "sub", Op.MUL: "mul", Op.DIV: "div", Op.FMA: "fma"}
 #: The fields of a `Code` that an operation reads, if those are more than `a`.
@@ -92,7 +93,7 @@ def _in_mpmath(carrier: MpmathCarrier, factors: Sequence[Array]) -> Array:
     return totals
 
 
-class ByArrays:
+class ArrayRunner:
     """Runs instructions of one linked program. Arrays here are (entry, chain), without the spare lanes."""
 
     def __init__(self, program: Program, linker: Linker) -> None:
@@ -330,9 +331,14 @@ class ByArrays:
 
     def _record(self, code: Code) -> None:
         outputs, step, chains = self._outputs, self._step, self._chains
-        turns = outputs.turns[code.b, step, chains]
-        digests = outputs.digests[code.b, step, chains]
-        turns[turns == 0] = code.c
+        turns = outputs.turns[code.b : code.b + code.terms, step, chains]
+        occurred = int(np.count_nonzero(turns[:, 0]))
+        if occurred < code.terms:
+            self._cursor["turn"] += 1
+            turns[occurred] = self._cursor["turn"]
+        elif code.op == Op.RECORD:
+            return
+        digests = outputs.digests[code.b + min(occurred, code.terms - 1), step, chains]
         if code.op == Op.RECORD:
             outputs.records[code.out : code.out + code.size // self._lanes, step, chains] = self._operand(code, "a")
             return
@@ -369,18 +375,18 @@ class ByArrays:
 
 
 # Bound methods on the instance would form a cycle, which keeps a large program's memory until the next collection.
-_HANDLERS: dict[int, Callable[[ByArrays, Code], None]] = {
-    **dict.fromkeys(range(Op.SUM), ByArrays._arithmetic),
-    Op.SUM: ByArrays._sum,
-    **dict.fromkeys(range(Op.GATHER, Op.COMPARE), ByArrays._move),
-    **dict.fromkeys(range(Op.COMPARE, Op.INTEGER), ByArrays._compare),
-    Op.INTEGER: ByArrays._integer,
-    **dict.fromkeys((Op.TO_REAL, Op.TO_INTEGER), ByArrays._convert_kind),
-    Op.LOAD: ByArrays._load,
-    **dict.fromkeys((Op.DRAW, Op.LIVE_DRAW, Op.FAIR_BITS), ByArrays._random),
-    **dict.fromkeys((Op.RECORD, Op.NOTE), ByArrays._record),
-    Op.CHECK: ByArrays._check,
+_HANDLERS: dict[int, Callable[[ArrayRunner, Code], None]] = {
+    **dict.fromkeys(range(Op.SUM), ArrayRunner._arithmetic),
+    Op.SUM: ArrayRunner._sum,
+    **dict.fromkeys(range(Op.GATHER, Op.COMPARE), ArrayRunner._move),
+    **dict.fromkeys(range(Op.COMPARE, Op.INTEGER), ArrayRunner._compare),
+    Op.INTEGER: ArrayRunner._integer,
+    **dict.fromkeys((Op.TO_REAL, Op.TO_INTEGER), ArrayRunner._convert_kind),
+    Op.LOAD: ArrayRunner._load,
+    **dict.fromkeys((Op.DRAW, Op.LIVE_DRAW, Op.FAIR_BITS), ArrayRunner._random),
+    **dict.fromkeys((Op.RECORD, Op.NOTE), ArrayRunner._record),
+    Op.CHECK: ArrayRunner._check,
     Op.COUNT: lambda runner, code: runner._count(code.rule, runner._left),
-    Op.WATCH: ByArrays._watch,
-    Op.FINISH: ByArrays._finish,
+    Op.WATCH: ArrayRunner._watch,
+    Op.FINISH: ArrayRunner._finish,
 }

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from fixedwalk.backends.by_arrays import ByArrays
+from fixedwalk.backends.by_arrays import ArrayRunner
 from fixedwalk.backends.code import CURSOR, Outputs
-from fixedwalk.backends.ledger import Ledger
 from fixedwalk.backends.linker import Linker
+from fixedwalk.backends.records import RecordLayout
 from fixedwalk.backends.target import Target
-from fixedwalk.ir.instructions import Instruction, Op, Segment
+from fixedwalk.ir.instructions import Instruction, Op, Segment, values_read
 from fixedwalk.ir.program import Program
-from fixedwalk.ir.storage import values_read
 
 __all__ = ["FoldingLinker"]
 
@@ -22,10 +21,10 @@ _FEW_ENTRIES = 256
 class FoldingLinker(Linker):
     """Runs the codes of `fixed` instructions at once, and keeps as constants the results that a step reads."""
 
-    def __init__(self, program: Program, target: Target, lanes: int, ledger: Ledger) -> None:
-        super().__init__(target, lanes, ledger)
+    def __init__(self, program: Program, target: Target, lanes: int, layout: RecordLayout) -> None:
+        super().__init__(target, lanes, layout)
         self._program = program
-        self._may_fold = not (target.stochastic or ledger.wishes.origins or ledger.wishes.values)
+        self._may_fold = not (target.stochastic or layout.options.origins or layout.options.values)
 
     def link(self, segment: Segment) -> int:
         """Do as `Linker.link`."""
@@ -44,9 +43,9 @@ class FoldingLinker(Linker):
             return
         codes = list(zip(self.codes[first:], self.instructions[first:], strict=True))
         del self.codes[first:], self.instructions[first:]
-        one_chain = Outputs._make([np.empty(1)] * len(Outputs._fields))._replace(watch=self._ledger.watch)
+        one_chain = Outputs._make([np.empty(1)] * len(Outputs._fields))._replace(watch=self._layout.watch)
         for code, source in codes:
-            runner = ByArrays(self._program, self)
+            runner = ArrayRunner(self._program, self)
             runner.run(code, source, one_chain, np.zeros((), CURSOR))
             if runner.overflows:
                 self._emit(source, Op.COUNT, 1, rule=code.rule)

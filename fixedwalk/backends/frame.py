@@ -13,14 +13,14 @@ from fixedwalk.arithmetic.carriers.compiled import CompiledCarrier
 from fixedwalk.arithmetic.rounding import UNROUNDED
 from fixedwalk.arithmetic.simd.correct_rounding import rule_records
 from fixedwalk.arithmetic.simd.lanes import WIDTH
-from fixedwalk.backends.by_arrays import ByArrays
+from fixedwalk.backends.by_arrays import ArrayRunner
 from fixedwalk.backends.code import CURSOR, Memory, Outputs
-from fixedwalk.backends.course import Course, Tile
 from fixedwalk.backends.flow.by_arrays import FlowByArrays
 from fixedwalk.backends.flow.linker import FlowLinker
 from fixedwalk.backends.folding import FoldingLinker
 from fixedwalk.backends.interpreter.loop import interpret, next_step
-from fixedwalk.backends.ledger import Ledger
+from fixedwalk.backends.records import RecordLayout
+from fixedwalk.backends.step_range import StepRange, Tile
 from fixedwalk.backends.target import Target
 from fixedwalk.ir.flow_program import FlowTree
 from fixedwalk.ir.instructions import Op, Segment
@@ -55,16 +55,16 @@ class Frame:
         How large the next tile should be at most, if the tables of an earlier one did not fit.
     """
 
-    def __init__(self, tree: Tree, target: Target, lanes: int, ledger: Ledger) -> None:
+    def __init__(self, tree: Tree, target: Target, lanes: int, layout: RecordLayout) -> None:
         self.tree = tree
-        self._ledger = ledger
+        self._layout = layout
         flowing = isinstance(tree, FlowTree)
         self.linker = (
-            FlowLinker(target, lanes, ledger) if flowing else FoldingLinker(tree.program, target, lanes, ledger)
+            FlowLinker(target, lanes, layout) if flowing else FoldingLinker(tree.program, target, lanes, layout)
         )
         self.linker.link(tree.root)
         self._first_places = self.linker.storage.places
-        self._by_arrays = (FlowByArrays if flowing else ByArrays)(tree.program, self.linker)
+        self._by_arrays = (FlowByArrays if flowing else ArrayRunner)(tree.program, self.linker)
         self._carrier = target.carrier
         self._cursors = np.zeros(1, CURSOR)
         self._cursor = self._cursors[0]
@@ -75,7 +75,7 @@ class Frame:
 
         # The run that is under way. The kernel stops at the group `_stop`.
         self.outputs: Outputs
-        self._course: Course
+        self._step_range: StepRange
         self._tile: Tile
         self._stop = 0
 
@@ -84,15 +84,15 @@ class Frame:
         """Whether later segments have taken so much memory that it is better to link again."""
         return self.linker.storage.places - self._first_places > _MOST_PLACES
 
-    def run_tile(self, course: Course, tile: Tile, outputs: Outputs, overflows: Counter[str]) -> Tile:
+    def run_tile(self, step_range: StepRange, tile: Tile, outputs: Outputs, overflows: Counter[str]) -> Tile:
         """Take a tile's steps, and add their overflows to a count. The `outputs` may have had to grow.
 
         A tile that needs too much memory ends early. The tile that is returned ends where the run stands.
         """
         self.outputs = outputs
-        self._course = course
-        self._cursor["origin"] = course.first
-        self._cursor["thin"] = course.thin
+        self._step_range = step_range
+        self._cursor["origin"] = step_range.first
+        self._cursor["thin"] = step_range.thin
         self._cursor["place"] = self._cursor["turn"] = 0
         self._cursor["serial"] += 1
         self._begin(tile)
@@ -103,7 +103,7 @@ class Frame:
             linker.tables.read_ahead(needs, tile.slots)
 
         # The overflows of a last group's spare lanes must not count.
-        whole_groups, left = divmod(len(course.chains), linker.lanes)
+        whole_groups, left = divmod(len(step_range.chains), linker.lanes)
         self._run_groups(min(whole_groups, tile.groups.stop), linker.lanes, overflows)
         self._run_groups(self._tile.groups.stop, left, overflows)
         overflows.update(self._by_arrays.overflows)
@@ -113,7 +113,7 @@ class Frame:
     def _begin(self, tile: Tile) -> None:
         """Go to a tile's first step, with empty tables."""
         self._tile = tile
-        self.linker.tables.begin_tile(self._course.addresses(tile, self.linker.lanes))
+        self.linker.tables.begin_tile(self._step_range.addresses(tile, self.linker.lanes))
         cursor = self._cursor
         cursor["first_group"] = cursor["group"] = tile.groups.start
         cursor["first_step"] = cursor["step"] = tile.steps.start
@@ -153,12 +153,12 @@ class Frame:
 
     def _make_room(self) -> None:
         """Let the outputs and the tally hold what new segments have brought."""
-        linker, ledger, outputs = self.linker, self._ledger, self.outputs
-        if len(outputs.turns) < len(ledger.events) or len(outputs.records) < ledger.record_width:
+        linker, layout, outputs = self.linker, self._layout, self.outputs
+        if len(outputs.turns) < len(layout.events) or len(outputs.records) < layout.record_width:
             self.outputs = outputs._replace(
-                records=_with_rows(outputs.records, ledger.record_width, self._carrier.array(0.0)),
-                digests=_with_rows(outputs.digests, len(ledger.events), 0),
-                turns=_with_rows(outputs.turns, len(ledger.events), 0),
+                records=_with_rows(outputs.records, layout.record_width, self._carrier.array(0.0)),
+                digests=_with_rows(outputs.digests, len(layout.events), 0),
+                turns=_with_rows(outputs.turns, len(layout.events), 0),
             )
         carrier = self._carrier
         if isinstance(carrier, CompiledCarrier) and len(self._rules) < len(linker.rules.entries):

@@ -12,21 +12,14 @@ from fixedwalk.arithmetic.rounding import UNROUNDED, Rounding
 from fixedwalk.arithmetic.simd.functions import FUNCTIONS
 from fixedwalk.arithmetic.simd.lanes import WIDTH
 from fixedwalk.backends.code import CODE, JUMP, SHORT, Arena, Code, padded
-from fixedwalk.backends.ledger import Event, Ledger, Turns
 from fixedwalk.backends.randomness import DrawTable, FairBits, LiveQueue, Tables
+from fixedwalk.backends.records import Event, RecordLayout, Turns
 from fixedwalk.backends.rounding_words import RoundingWords
-from fixedwalk.backends.rule_book import RuleBook
+from fixedwalk.backends.rule_table import RuleTable
+from fixedwalk.backends.storage import Storage
 from fixedwalk.backends.target import Target
-from fixedwalk.ir.instructions import (
-    COMPARISONS,
-    INTEGER_OPERATIONS,
-    Instruction,
-    Op,
-    Operand,
-    Rounds,
-    Segment,
-)
-from fixedwalk.ir.storage import Storage
+from fixedwalk.ir.instructions import Instruction, Op, Operand, Rounds, Segment
+from fixedwalk.ir.opcodes import COMPARISONS, INTEGER_OPERATIONS
 from fixedwalk.ir.type_limits import TypeLimit
 from fixedwalk.samplers.live import BlackBox
 
@@ -53,11 +46,11 @@ class Linker:
         At each place the linked instruction, and the one that it came from.
     """
 
-    def __init__(self, target: Target, lanes: int, ledger: Ledger) -> None:
+    def __init__(self, target: Target, lanes: int, layout: RecordLayout) -> None:
         self.target = target
         self.lanes = lanes
-        self._ledger = ledger
-        self._wishes = ledger.wishes
+        self._layout = layout
+        self._options = layout.options
         self.storage = Storage(target.carrier, lanes)
         self.tables = Tables(target, lanes)
         self.codes: list[Code] = []
@@ -65,7 +58,7 @@ class Linker:
         self.code_array = Arena(CODE)
         self.shorts = Arena(SHORT)
         self.jumps = Arena(JUMP)
-        self.rules = RuleBook(target)
+        self.rules = RuleTable(target)
         self._constants: dict[Any, tuple[int, int]] = {}
         #: The place at which each segment starts, and the segment that ends at each place of a branch.
         self.starts: dict[Segment, int] = {}
@@ -126,18 +119,18 @@ class Linker:
             self._effect(instruction)
 
     def _inspect(self, instruction: Instruction) -> None:
-        """Watch the size of a new real value, and test whether it is finite, if the run wishes to know."""
+        """Watch the size of a new real value, and test whether it is finite, if the run records that."""
         op = instruction.op
         if not (instruction.real and (op <= Op.SUM or op in (Op.LOAD, Op.DRAW, Op.CONSTANT))):
             return
         address = self.storage.address(instruction.result)
         any_size = op == Op.CONSTANT and (instruction.rounds is Rounds.NEVER or type(instruction.detail) is TypeLimit)
-        if self._wishes.sizes and not any_size:
+        if self._options.sizes and not any_size:
             self._emit(instruction, Op.WATCH, instruction.size, a=address)
-        if self._wishes.origins and op <= Op.SUM:
+        if self._options.origins and op <= Op.SUM:
             for kind, test in (("NaN", "not_equal"), ("infinity", "isinf")):
                 self._test(instruction, address, test, kind, str(instruction.line))
-        if self._wishes.values and op in (Op.ADD, Op.SUB, Op.SUM, Op.CONSTANT, Op.DRAW):
+        if self._options.values and op in (Op.ADD, Op.SUB, Op.SUM, Op.CONSTANT, Op.DRAW):
             self._show(instruction, address)
 
     def _show(self, instruction: Instruction, address: int) -> None:
@@ -146,10 +139,10 @@ class Linker:
         events: list[Event] = []
         for start, size in [*arrays, (address, instruction.size)]:
             event = Event("values", str(id(instruction)), len(events), min(size, _SHOWN_ENTRIES))
-            out, number = self._ledger.record_start(event), self._ledger.number(event)
-            self._emit(instruction, Op.RECORD, event.size, out=out, a=start, b=number, c=1)
+            out, number = self._layout.record_start(event), self._layout.number(event)
+            self._emit(instruction, Op.RECORD, event.size, out=out, a=start, b=number, terms=1)
             events.append(event)
-        self._ledger.shown[id(instruction)] = instruction, events
+        self._layout.shown[id(instruction)] = instruction, events
 
     # Operands and words
 
@@ -193,11 +186,11 @@ class Linker:
 
     def _arithmetic(self, instruction: Instruction) -> None:
         op, size, detail = instruction.op, instruction.size, instruction.detail
-        ruling = self.rules.of(instruction)
-        fields = {**ruling.fields, "quick": ruling.quick(op)}
-        if ruling.rule.stochastic and isinstance(instruction.rounds, Rounding):
+        linked = self.rules.of(instruction)
+        fields = {**linked.fields, "quick": linked.quick(op)}
+        if linked.rule.stochastic and isinstance(instruction.rounds, Rounding):
             fields["table"] = self.tables.number(FairBits(detail, size))
-        elif ruling.rule.stochastic:
+        elif linked.rule.stochastic:
             fields |= self._word_fields(size)
 
         if op == Op.FUNCTION:
@@ -209,7 +202,7 @@ class Linker:
 
     def _sum(self, instruction: Instruction) -> None:
         factors = [self._factor(instruction, operand) for operand in instruction.operands]
-        if self._wishes.sizes:
+        if self._options.sizes:
             # No partial sum exceeds the sum of the terms' sizes.
             sizes = [self._sizes(instruction, operand) for operand in instruction.operands]
             bound = self.storage.scratch(instruction.size * self.lanes + WIDTH)
@@ -304,7 +297,7 @@ class Linker:
                 given = shared.entries_in(format) if format and type(shared) is TypeLimit else shared.entries
                 values, overflows = self.target.constant(given, row, rounds)
                 if values.size == 1 and given[0] and not approximate(values)[0]:
-                    self._ledger.vanished[float(given[0])] = row
+                    self._layout.vanished[float(given[0])] = row
             self._constants[key] = self.storage.keep(values, real=instruction.real), overflows
         address, overflows = self._constants[key]
         self.storage.define_constant(instruction, address)
@@ -344,7 +337,7 @@ class Linker:
         state = self.storage.address_of(instruction.operands[0])
         rule, fields = self.rules.of(instruction)
         # With one format throughout, every value is in the state's already.
-        if rule.format is not None and (self.target.named or instruction.loose):
+        if rule.format is not None and (self.target.named or instruction.off_grid):
             rounded = self.storage.scratch(instruction.size * self.lanes)
             self._convert(instruction, state, rounded)
             state = rounded
@@ -357,7 +350,7 @@ class Linker:
         address = self.storage.address_of(instruction.operands[0])
         if op in (Op.CHECK, Op.BRANCH):
             self._emit(instruction, op, size, a=address, b=-1)
-        elif op == Op.NOTE and self._wishes.events:
+        elif op == Op.NOTE and self._options.events:
             kind, name = label
             self._note(instruction, address, kind, name)
         elif op == Op.RECORD:
@@ -365,12 +358,12 @@ class Linker:
 
     def _record(self, instruction: Instruction, address: int) -> None:
         size, label = instruction.size, instruction.detail
-        if self._wishes.events:
+        if self._options.events:
             self._test(instruction, address, "not_finite", "row", label)
-        if self._wishes.rows:
-            event, turn = self._turns.take("entries", label, size)
-            start = self._ledger.record_start(event)
-            self._emit(instruction, Op.RECORD, size, out=start, a=address, b=self._ledger.number(event), c=turn)
+        if self._options.rows:
+            event = self._turns.take("entries", label, size)
+            start = self._layout.record_start(event)
+            self._emit(instruction, Op.RECORD, size, out=start, a=address, b=self._layout.number(event), terms=1)
 
     def _test(self, instruction: Instruction, address: int, test: str, kind: str, label: str) -> None:
         """Keep a digest of which entries of a value pass a test."""
@@ -381,6 +374,6 @@ class Linker:
 
     def _note(self, instruction: Instruction, address: int, kind: str, label: str) -> None:
         """Keep a digest of whole numbers. In that of a comparison even zeros leave a mark."""
-        event, turn = self._turns.take(kind, label)
-        number = self._ledger.number(event)
-        self._emit(instruction, Op.NOTE, instruction.size, a=address, b=number, c=turn, variant=kind == "comparison")
+        event = self._turns.take(kind, label)
+        number = self._layout.number(event)
+        self._emit(instruction, Op.NOTE, instruction.size, a=address, b=number, terms=1, variant=kind == "comparison")

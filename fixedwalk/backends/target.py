@@ -90,7 +90,7 @@ class Target:
             places = [name for place in places for name in (CONSTANTS_OF + place, place)]
         row = next((place for place in places if place in self.named), instruction.row)
         left_its_type = instruction.named_type not in (None, row)
-        return instruction._replace(row=row, loose=instruction.loose or left_its_type)
+        return instruction._replace(row=row, off_grid=instruction.off_grid or left_its_type)
 
     def summation(self, row: str) -> Summation:
         """Return a row's rules."""
@@ -112,7 +112,7 @@ class Target:
         return own.get(law, self.samplers[law])
 
     def _sources(self, row: str | None) -> list[Summation]:
-        """Return the rules that may have rounded a row's operands, unless those are `loose`."""
+        """Return the rules that may have rounded a row's operands, unless those are `off_grid`."""
         own = self.types[row].rules if row and row in self.types else self.usual
         return [own or _IDEAL, *self.named.values()]
 

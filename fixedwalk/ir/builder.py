@@ -125,7 +125,7 @@ class Builder:
         self._real: list[bool] = []
         self._integers: dict[int, int] = {}
         #: The real values that may lie on no row's grid.
-        self._loose: set[int] = set()
+        self._off_grid: set[int] = set()
         #: The row that rounded each value, unless that is `ELSEWHERE`.
         self._rounded_by: dict[int, str] = {}
         #: The type of each real value, unless that is the state's.
@@ -184,10 +184,10 @@ class Builder:
         if named_type is not None:
             self._types[value] = named_type
 
-        reads_loose = self._any_loose(sources, named_type)
+        reads_off_grid = self._any_off_grid(sources, named_type)
         may_pass_on = op in _MOVES or rounds is Rounds.IF_NAMED
-        if real and (reads_loose if may_pass_on else _unrounded(op, rounds, detail)):
-            self._loose.add(value)
+        if real and (reads_off_grid if may_pass_on else _unrounded(op, rounds, detail)):
+            self._off_grid.add(value)
         elif self.row != ELSEWHERE and op not in _MOVES and named_type is None:
             self._rounded_by[value] = self.row
 
@@ -196,7 +196,7 @@ class Builder:
         repeatable = op <= Op.TO_INTEGER and not getattr(rounds, "stochastic", False)
         if fixed := op == Op.CONSTANT or (repeatable and self._fixed.issuperset(read)):
             self._fixed.add(value)
-        facts = reads_loose, named_type, fixed
+        facts = reads_off_grid, named_type, fixed
         self._instructions.append(
             Instruction(op, tuple(operands), value, size, real, self.row, line, rounds, detail, *facts)
         )
@@ -204,14 +204,14 @@ class Builder:
 
     def _real_sources(self, operands: Sequence[Operand], gathered: SharedArray | None = None) -> list[int]:
         """Return the real values that an instruction reads, or none while all are alike."""
-        if not (self._loose or self._types or self.named_type):
+        if not (self._off_grid or self._types or self.named_type):
             return []
         values = (operand.value for operand in operands) if gathered is None else values_of(gathered.entries)
         return [value for value in values if self._real[value]]
 
-    def _any_loose(self, values: Iterable[int], named_type: str | None) -> bool:
+    def _any_off_grid(self, values: Iterable[int], named_type: str | None) -> bool:
         """Tell whether any of some real values may lie off the grid of a type."""
-        return any(value in self._loose or self._types.get(value) != named_type for value in values)
+        return any(value in self._off_grid or self._types.get(value) != named_type for value in values)
 
     def _effect(self, op: Op, cells: Cells, detail: Any = None, rounds: Rounds = Rounds.BY_MODE) -> None:
         """Emit an instruction that makes no value."""
@@ -219,10 +219,10 @@ class Builder:
             return
         operands = (self._operand(cells),)
         real = self._is_real(cells)
-        loose = self._any_loose(self._real_sources(operands), None)
+        off_grid = self._any_off_grid(self._real_sources(operands), None)
         line = self.locate()
         self._instructions.append(
-            Instruction(op, operands, -1, cells.size, real, self.row, line, rounds, detail, loose)
+            Instruction(op, operands, -1, cells.size, real, self.row, line, rounds, detail, off_grid)
         )
 
     def _is_real(self, cells: Cells) -> bool:

@@ -15,8 +15,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.ir.builder import numbered
-from fixedwalk.ir.instructions import ENTRY_BITS, ENTRY_MASK, Cells, Instruction, Op, SharedArray, values_of
-from fixedwalk.ir.storage import values_read
+from fixedwalk.ir.instructions import (
+    ENTRY_BITS,
+    ENTRY_MASK,
+    Cells,
+    Instruction,
+    Op,
+    SharedArray,
+    values_of,
+    values_read,
+)
 
 __all__ = ["Cache", "CacheFinder"]
 

@@ -153,7 +153,7 @@ class FlowBuilder(Builder):
         targets = {variable.item(0) >> ENTRY_BITS for variable, _ in pairs}
         copies = []
         for variable, cells in pairs:
-            if self._is_real(cells) and self._any_loose(values_of(cells), self.type_of(variable)):
+            if self._is_real(cells) and self._any_off_grid(values_of(cells), self.type_of(variable)):
                 with self.computing_in(self.type_of(variable)):
                     cells = self.arithmetic(Op.CONVERT, cells.ravel())
             target, source = variable.item(0) >> ENTRY_BITS, self._operand(cells.ravel())

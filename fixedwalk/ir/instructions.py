@@ -15,13 +15,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.rounding import Rounding
+from fixedwalk.ir.opcodes import Op
 
 __all__ = [
-    "COMPARISONS",
     "ELSEWHERE",
     "ENTRY_BITS",
     "ENTRY_MASK",
-    "INTEGER_OPERATIONS",
     "STATE",
     "Cells",
     "Instruction",
@@ -33,6 +32,7 @@ __all__ = [
     "SharedArray",
     "SumShape",
     "values_of",
+    "values_read",
 ]
 
 #: The row of the new state, and the row of all operations outside any ``with rows(...)``.
@@ -43,17 +43,6 @@ ENTRY_BITS = 32
 ENTRY_MASK = (1 << ENTRY_BITS) - 1
 Cells: TypeAlias = NDArray[np.int64]
 
-#: The variants of `Op.COMPARE`. The last three look at one operand.
-COMPARISONS = ("less", "less_equal", "equal", "not_equal", "isfinite", "isinf", "not_finite")
-#: The variants of `Op.INTEGER`. ``index`` counts a negative index from the end, and refuses one that is out of range.
-#: ``from_end`` does the same and refuses none, and ``clamp`` keeps its first operand between 0 and its second.
-INTEGER_OPERATIONS = (
-    *("add", "subtract", "multiply", "bitwise_and", "bitwise_or", "bitwise_xor", "minimum", "maximum"),
-    *("less", "less_equal", "equal", "not_equal", "floor_divide", "remainder", "power", "index"),
-    *("left_shift", "right_shift", "unsigned_right_shift", "unsigned_floor_divide", "unsigned_remainder"),
-    *("fmod", "bit_count", "child_key", "from_end", "clamp"),
-)
-
 
 def values_of(cells: Cells) -> set[int]:
     """Return the numbers of the values in which some cells lie."""
@@ -62,50 +51,6 @@ def values_of(cells: Cells) -> set[int]:
         # Neighbours mostly share their value.
         numbers = np.append(numbers[:1], numbers[1:][numbers[1:] != numbers[:-1]])
     return set(numbers.tolist())
-
-
-class Op(enum.IntEnum):
-    """What an instruction does. Unless a comment says otherwise, it works entry by entry."""
-
-    # Arithmetic on real numbers, rounded once.
-    CONVERT, ADD, SUB, MUL, DIV, FMA, ROOT, FUNCTION = range(8)
-    #: Add up terms, or products of terms. See `SumShape`.
-    SUM = 8
-
-    # Moving entries of either kind.
-    GATHER, SELECT, LOOKUP, SCATTER = range(9, 13)
-
-    # Exact operations.
-    COMPARE, MINIMUM, MAXIMUM, INTEGER, TO_REAL, TO_INTEGER = range(13, 19)
-
-    # What comes from outside the step.
-    LOAD, DRAW, LIVE_DRAW, FAIR_BITS, CONSTANT = range(19, 24)
-
-    #: Put a value into a row of the error table.
-    RECORD = 24
-    #: Keep a digest of a discrete outcome, by which the two sides are compared.
-    NOTE = 25
-    #: Stop with an error unless all entries are true.
-    CHECK = 26
-    #: Count an overflow that is known in advance.
-    COUNT = 27
-    #: Keep the greatest size of any entry.
-    WATCH = 28
-
-    # The ends of a segment.
-    BRANCH, FINISH = 29, 30
-
-    # The rest occur only in programs with jumps; see `fixedwalk.backends.flow`.
-    LABEL, JUMP = 40, 41
-    #: Give a variable a new value. Unlike any other value, a variable is the result of several instructions.
-    COPY = 42
-    #: Read, or replace, runs of consecutive entries that begin at computed places.
-    WINDOW, OVERWRITE = 43, 44
-    #: Stands for a value that cannot be computed, and stops the run with an error if it is reached.
-    REFUSE = 45
-    #: Only the linker emits these: a draw whose key is computed, new words for stochastic rounding, a `NOTE` that
-    #: counts its own occurrences, and a jump that is taken from its second visit in a step on.
-    KEYED_DRAW, NOISE, COUNTED_NOTE, JUMP_IF_SEEN = range(46, 50)
 
 
 class Rounds(enum.Enum):
@@ -181,7 +126,7 @@ class Instruction(NamedTuple):
     #: What else the operation needs, such as a function's name or a `SumShape`.
     detail: Any = None
     #: Whether an operand may be a value that no row has rounded, or one of another type.
-    loose: bool = False
+    off_grid: bool = False
     #: The floating type in which the code computes it, unless that is the state's. Each such type is a row.
     named_type: str | None = None
     #: Whether it depends on constants alone.
@@ -196,6 +141,13 @@ class Instruction(NamedTuple):
             simple = self.op == Op.FUNCTION and self.detail in ("power", "absolute")
             return self.size * (1 if simple else 4)
         return self.size if self.op in (Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.FMA) else 0
+
+
+def values_read(instruction: Instruction) -> set[int]:
+    """Return the numbers of the values that an instruction reads."""
+    if instruction.op == Op.GATHER:
+        return values_of(instruction.detail.entries)
+    return {operand.value for operand in instruction.operands}
 
 
 @dataclass(eq=False)

@@ -14,14 +14,14 @@ from numpy.typing import NDArray
 from fixedwalk.samplers.streams import Addresses, Purpose
 from fixedwalk.support.jit import inlined
 
-__all__ = ["NOISE_KEY", "STEP_KEY", "child_keys", "child_words", "key_addresses", "step_keys"]
+__all__ = ["NOISE_KEY", "STEP_KEY", "child_keys", "key_addresses", "splitmix64", "step_keys"]
 
 #: The groups of fair bits that give a step's own key, and the key of its first stochastic rounding.
 STEP_KEY, NOISE_KEY = 0, 1
 
 
 @inlined
-def child_words(key: Any, index: Any) -> Any:
+def splitmix64(key: Any, index: Any) -> Any:
     """Return output `index` of SplitMix64 (Steele, Lea and Flood, 2014) seeded with `key`. All are unsigned."""
     word = key + (index + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -32,7 +32,7 @@ def child_words(key: Any, index: Any) -> Any:
 def child_keys(keys: Any, indices: Any) -> NDArray[np.int64]:
     """Return children of keys. Splitting a key gives its first children, and folding in a number gives that child."""
     with np.errstate(over="ignore"):
-        children = child_words(np.asarray(keys).astype(np.uint64), np.asarray(indices).astype(np.uint64))
+        children = splitmix64(np.asarray(keys).astype(np.uint64), np.asarray(indices).astype(np.uint64))
     return np.asarray(children).astype(np.int64)
 
 

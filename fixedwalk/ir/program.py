@@ -11,7 +11,7 @@ from fixedwalk.arithmetic.simd.lanes import WIDTH
 from fixedwalk.ir.builder import ArrayPool, Builder
 from fixedwalk.ir.instructions import Instruction, Line, Op, Segment
 from fixedwalk.ir.rounded_data import RoundedData
-from fixedwalk.ir.storage import footprint
+from fixedwalk.ir.slots import footprint
 from fixedwalk.support.errors import InputError, StepError
 from fixedwalk.support.tracing_lock import TRACING
 

@@ -14,12 +14,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fixedwalk.arithmetic.simd.lanes import WIDTH
-from fixedwalk.backends.code import padded
-from fixedwalk.ir.instructions import Instruction, Op
-from fixedwalk.ir.storage import values_read
+from fixedwalk.ir.instructions import Instruction, Op, Segment, values_read
 from fixedwalk.ir.tidying import loop_depths
 
-__all__ = ["Slot", "slots_of"]
+__all__ = ["Slot", "deaths_of", "footprint", "slots_of"]
 
 
 class Slot(NamedTuple):
@@ -52,7 +50,7 @@ def _places(instruction: Instruction) -> int:
     # These write whole vectors from the start of each column, or of each key's draws.
     repeated = instruction.op == Op.SUM and instruction.detail.repeats > 1
     keyed = instruction.op in (Op.DRAW, Op.FAIR_BITS) and any(keys.size > 1 for keys in instruction.operands)
-    return padded(instruction.size + WIDTH * (repeated or keyed))
+    return WIDTH * (-(-instruction.size // WIDTH) + (repeated or keyed))
 
 
 def _live_after(instructions: Sequence[Instruction], reads: Sequence[int], writes: Sequence[int]) -> list[int]:
@@ -118,3 +116,34 @@ def _packed(groups: Iterable[_Group]) -> list[Slot]:
         if not any(other.absorb(group) for other in earlier):
             earlier.append(group)
     return [group.slot for group in itertools.chain(*by_kind.values())]
+
+
+def deaths_of(segment: Segment) -> dict[int, list[int]]:
+    """Return, under the identity of each instruction, the values of the segment that no later one reads."""
+    if segment.survivors is None:
+        return {}
+    last_reader: dict[int, Instruction] = {}
+    for instruction in segment.instructions:
+        last_reader.update((value, instruction) for value in values_read(instruction) if value in last_reader)
+        if instruction.result >= 0 and instruction.op != Op.CONSTANT:
+            last_reader[instruction.result] = instruction
+    deaths = defaultdict(list)
+    for value, reader in last_reader.items():
+        if value not in segment.survivors:
+            deaths[id(reader)].append(value)
+    return deaths
+
+
+def footprint(segment: Segment) -> int:
+    """Estimate the most entries that one chain holds at a time."""
+    deaths = deaths_of(segment)
+    constants = {item.detail: item.size for item in segment.instructions if item.op == Op.CONSTANT}
+    sizes: dict[int, int] = {}
+    held = most = 0
+    for instruction in segment.instructions:
+        if instruction.result >= 0 and instruction.op != Op.CONSTANT:
+            sizes[instruction.result] = instruction.size
+            held += instruction.size
+        most = max(most, held)
+        held -= sum(sizes[value] for value in deaths.get(id(instruction), ()))
+    return most + sum(constants.values())

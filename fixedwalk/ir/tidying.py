@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from fixedwalk.ir.instructions import Instruction, Op
-from fixedwalk.ir.storage import values_read
+from fixedwalk.ir.instructions import Instruction, Op, values_read
 
 __all__ = ["Needs", "constant_values", "loop_depths", "tidied"]
 

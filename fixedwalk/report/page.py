@@ -12,7 +12,7 @@ from rich.cells import cell_len
 from fixedwalk.report.layout import Column, padded, table_lines, wrapped, wrapped_code
 from fixedwalk.report.wording import printable
 
-__all__ = ["WIDTH", "Code", "Fact", "Line", "Page", "PageTable"]
+__all__ = ["WIDTH", "Fact", "Page", "PageTable", "PrintedLine", "Snippet"]
 
 #: No printed line is wider.
 WIDTH = 100
@@ -21,7 +21,7 @@ _WIDEST_LABEL = 24
 
 
 @dataclass(frozen=True)
-class Code:
+class Snippet:
     """Text to be copied and run. It is broken only between its `words`, and a broken line ends with `line_end`.
 
     A word may hold line breaks of its own, after which nothing is indented.
@@ -32,10 +32,10 @@ class Code:
 
 
 #: A label, and what is said under it.
-Fact: TypeAlias = tuple[str, str | Code]
+Fact: TypeAlias = tuple[str, str | Snippet]
 
 
-class Line(NamedTuple):
+class PrintedLine(NamedTuple):
     """One printed line, and whether a terminal shows it in bold."""
 
     text: str
@@ -68,15 +68,15 @@ class Page:
     def __post_init__(self) -> None:
         assert self.answer.endswith("."), "a report leads with a sentence, not a title"
 
-    def lines(self, width: int = WIDTH) -> list[Line]:
+    def lines(self, width: int = WIDTH) -> list[PrintedLine]:
         """Lay the report out, with an empty line between its parts."""
         parts = [
             _paragraph(self.answer, width, bold=True),
-            [Line(text.rstrip()) for text in _fact_lines(self.facts, width)],
+            [PrintedLine(text.rstrip()) for text in _fact_lines(self.facts, width)],
             *(_table_lines(table, width) for table in self.tables),
             [line for note in self.notes for line in _paragraph(note, width)],
         ]
-        spaced = [line for part in parts if part for line in (Line(""), *part)]
+        spaced = [line for part in parts if part for line in (PrintedLine(""), *part)]
         return spaced[1:]
 
     def text(self, width: int = WIDTH) -> str:
@@ -94,8 +94,8 @@ class Page:
         return "".join(parts)
 
 
-def _paragraph(text: str, width: int, *, bold: bool = False) -> list[Line]:
-    return [Line(line, bold) for line in wrapped(printable(text), width)]
+def _paragraph(text: str, width: int, *, bold: bool = False) -> list[PrintedLine]:
+    return [PrintedLine(line, bold) for line in wrapped(printable(text), width)]
 
 
 def _fact_lines(facts: Sequence[Fact], width: int) -> Iterator[str]:
@@ -108,7 +108,7 @@ def _fact_lines(facts: Sequence[Fact], width: int) -> Iterator[str]:
             margin = ""
         else:
             margin = label
-        if isinstance(value, Code):
+        if isinstance(value, Snippet):
             lines = wrapped_code(value.words, value.line_end, width - indent)
         else:
             lines = wrapped(printable(value), width - indent)
@@ -117,7 +117,7 @@ def _fact_lines(facts: Sequence[Fact], width: int) -> Iterator[str]:
             margin = ""
 
 
-def _table_lines(table: PageTable, width: int) -> list[Line]:
+def _table_lines(table: PageTable, width: int) -> list[PrintedLine]:
     if not table.columns:
         return []
     columns = [
@@ -125,12 +125,12 @@ def _table_lines(table: PageTable, width: int) -> list[Line]:
         for place, heading in enumerate(table.columns)
     ]
     title = _paragraph(table.title, width, bold=True) if table.title else []
-    return [*title, *map(Line, table_lines(columns, width))]
+    return [*title, *map(PrintedLine, table_lines(columns, width))]
 
 
-def _html_cell(cell: str | Code) -> str:
-    return f"<pre>{html.escape(' '.join(cell.words))}</pre>" if isinstance(cell, Code) else html.escape(cell)
+def _html_cell(cell: str | Snippet) -> str:
+    return f"<pre>{html.escape(' '.join(cell.words))}</pre>" if isinstance(cell, Snippet) else html.escape(cell)
 
 
-def _html_row(tag: str, cells: Sequence[str | Code]) -> str:
+def _html_row(tag: str, cells: Sequence[str | Snippet]) -> str:
     return "<tr>" + "".join(f"<{tag}>{_html_cell(cell)}</{tag}>" for cell in cells) + "</tr>"

@@ -8,7 +8,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from fixedwalk.report.page import Code
+from fixedwalk.report.page import Snippet
 from fixedwalk.report.wording import printable
 
 __all__ = ["as_call", "as_options"]
@@ -40,15 +40,15 @@ def _argument_words(name: str, value: Any) -> list[str]:
     return words
 
 
-def as_call(settings: Mapping[str, Any]) -> Code:
+def as_call(settings: Mapping[str, Any]) -> Snippet:
     """Return the call of `Machine` with these arguments."""
     words = [word for name, value in settings.items() for word in _argument_words(name, value)]
     words[0] = f"Machine({words[0]}"
     words[-1] = words[-1].removesuffix(",") + ")"
-    return Code(words)
+    return Snippet(words)
 
 
-def as_options(settings: Mapping[str, Any]) -> Code:
+def as_options(settings: Mapping[str, Any]) -> Snippet:
     """Return the options that make the same machine. Each stays on one line with its value."""
     words = []
     for name, value in settings.items():
@@ -58,4 +58,4 @@ def as_options(settings: Mapping[str, Any]) -> Code:
             continue
         values = [f"{row}={spec}" for row, spec in value.items()] if isinstance(value, Mapping) else [str(value)]
         words += [f"{option} {_quoted(printable(text), shlex.quote)}" for text in values]
-    return Code(words, line_end=" \\")
+    return Snippet(words, line_end=" \\")

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from fixedwalk.arithmetic.simd.lanes import WIDTH
-from fixedwalk.backends.by_arrays import ByArrays
+from fixedwalk.backends.by_arrays import ArrayRunner
 from fixedwalk.backends.code import Code
 from fixedwalk.backends.flow.linker import keyed_table
-from fixedwalk.backends.interpreter.flow import IF_ZERO, ON_FUEL, visit
+from fixedwalk.backends.interpreter.flow import IF_ZERO, ON_FUEL
 from fixedwalk.backends.interpreter.keyed import KEYED_LAWS
 from fixedwalk.backends.linker import Linker
 from fixedwalk.backends.randomness import drawn
@@ -27,8 +27,8 @@ __all__ = ["MOST_TURNS", "FlowByArrays"]
 MOST_TURNS = 2**22
 
 
-class FlowByArrays(ByArrays):
-    """Does as `ByArrays`. A jump that is taken sets the cursor's place."""
+class FlowByArrays(ArrayRunner):
+    """Does as `ArrayRunner`. A jump that is taken sets the cursor's place."""
 
     def __init__(self, program: Program, linker: Linker) -> None:
         super().__init__(program, linker)
@@ -58,13 +58,6 @@ class FlowByArrays(ByArrays):
                 f"{self._instruction.line}: this loop has turned over {MOST_TURNS:,} times in one step, so it is taken "
                 "never to end; bound the loop, or give the machine more bits if it ends in exact arithmetic."
             )
-
-    def _visit(self, address: int) -> int:
-        return visit(self._linker.storage.integers.array, address, int(self._cursor["serial"]))
-
-    def _jump_if_seen(self, code: Code) -> None:
-        if self._visit(code.a):
-            self._cursor["place"] = code.b
 
     def _move_runs(self, code: Code) -> None:
         memory = self._memory(code.variant)
@@ -99,19 +92,11 @@ class FlowByArrays(ByArrays):
         by_vectors = words.reshape(-1, WIDTH, 4).swapaxes(1, 2)
         self._linker.tables.words.array[0, code.out : code.out + code.size] = by_vectors.ravel()
 
-    def _counted_note(self, code: Code) -> None:
-        event = code.b + min(self._visit(code.c), code.terms - 1)
-        if not self._outputs.turns[event, self._step, self._chains.start]:
-            self._cursor["turn"] += 1
-        self._record(code._replace(op=Op.NOTE, b=event, c=int(self._cursor["turn"])))
-
 
 _HANDLERS: dict[int, Callable[[FlowByArrays, Code], None]] = {
     Op.JUMP: FlowByArrays._jump,
-    Op.JUMP_IF_SEEN: FlowByArrays._jump_if_seen,
     **dict.fromkeys((Op.COPY, Op.WINDOW, Op.OVERWRITE), FlowByArrays._move_runs),
     Op.REFUSE: FlowByArrays._refuse,
     Op.KEYED_DRAW: FlowByArrays._draw_by_key,
     Op.NOISE: FlowByArrays._make_noise,
-    Op.COUNTED_NOTE: FlowByArrays._counted_note,
 }

@@ -16,16 +16,16 @@ from fixedwalk.backends.flow.keyed_draws import holds_grid, kernel_fields, latti
 from fixedwalk.backends.flow.shortening import is_quick_rule, shortened
 from fixedwalk.backends.interpreter.flow import IF_ZERO, ON_FUEL
 from fixedwalk.backends.interpreter.keyed import KEYED_LAWS, NOISE_WORDS
-from fixedwalk.backends.ledger import MOST_OCCURRENCES, Event, Ledger
 from fixedwalk.backends.linker import Linker
 from fixedwalk.backends.randomness import DrawTable, FairBits, FreshWords
-from fixedwalk.backends.rule_book import RuleBook, SumRuling
+from fixedwalk.backends.records import MOST_OCCURRENCES, Event, RecordLayout
+from fixedwalk.backends.rule_table import LinkedSum, RuleTable
+from fixedwalk.backends.storage import Storage
 from fixedwalk.backends.target import Target
 from fixedwalk.ir.flow_builder import Narrow
 from fixedwalk.ir.flow_program import FlowSegment, cost_of
 from fixedwalk.ir.instructions import Instruction, Op, Segment
 from fixedwalk.ir.keys import NOISE_KEY
-from fixedwalk.ir.storage import Storage
 from fixedwalk.ir.tidying import loop_depths
 from fixedwalk.samplers.live import BlackBox
 from fixedwalk.samplers.streams import Purpose
@@ -62,24 +62,24 @@ class _FlowStorage(Storage):
         return self.address(instruction.result)
 
 
-class _FlowRules(RuleBook):
+class _FlowRules(RuleTable):
     """Leaves a pairwise total that has a short form in its accumulator, as any quick one is left."""
 
-    def of_sum(self, instruction: Instruction) -> SumRuling:
-        ruling = super().of_sum(instruction)
-        rule, accumulator, fields = ruling.rule, ruling.accumulator, ruling.fields
+    def of_sum(self, instruction: Instruction) -> LinkedSum:
+        linked = super().of_sum(instruction)
+        rule, accumulator, fields = linked.rule, linked.accumulator, linked.fields
         has_short_form = fields["pairwise"] and is_quick_rule(accumulator) and instruction.detail.terms > 1
         if rule.stochastic or not has_short_form:
-            return ruling
+            return linked
         converts = (rule.format, rule.overflow) != (accumulator.format, accumulator.overflow)
-        return ruling._replace(fields=fields | {"rule": fields["accumulator"]}, converts=converts)
+        return linked._replace(fields=fields | {"rule": fields["accumulator"]}, converts=converts)
 
 
 class FlowLinker(Linker):
     """Links the one segment of a `FlowProgram`."""
 
-    def __init__(self, target: Target, lanes: int, ledger: Ledger) -> None:
-        super().__init__(target, lanes, ledger)
+    def __init__(self, target: Target, lanes: int, layout: RecordLayout) -> None:
+        super().__init__(target, lanes, layout)
         self.storage = _FlowStorage(target.carrier, lanes)
         self.rules = _FlowRules(target)
         #: The place of each label, and the label of the jump at each place.
@@ -88,8 +88,6 @@ class FlowLinker(Linker):
         #: The instructions linked so far, and how many there were at each label.
         self._linked: list[Instruction] = []
         self._label_counts: dict[int, int] = {}
-        #: For each kind and label of event: where its count of visits lies, and the number of its first occurrence.
-        self._events: dict[tuple[str, str], tuple[int, int]] = {}
         self._occurrences: Counter[str] = Counter()
         self._noise_key = self._cell()
         self._noise_words = self._most_noise_words = 0
@@ -118,7 +116,7 @@ class FlowLinker(Linker):
         return end
 
     def spent(self) -> tuple[int, int]:
-        """Return the elementary operations and the instructions carried out so far, if the run wishes for sizes."""
+        """Return the elementary operations and the instructions carried out so far, if the run records sizes."""
         integers = self.storage.integers.array[0]
         visited = [(int(integers[address]), work, count) for address, work, count in self._stretches]
         return sum(visits * work for visits, work, _ in visited), sum(visits * count for visits, _, count in visited)
@@ -130,7 +128,7 @@ class FlowLinker(Linker):
             self._emit(instruction, Op.FAIR_BITS, 1, out=self._noise_key, table=table)
         self._linked.append(instruction)
         self._noise_words = 0
-        if self._wishes.sizes and op in (Op.LABEL, Op.JUMP, Op.FINISH):
+        if self._options.sizes and op in (Op.LABEL, Op.JUMP, Op.FINISH):
             self._count_stretch(instruction)
 
         if op == Op.LABEL:
@@ -222,18 +220,13 @@ class FlowLinker(Linker):
 
     def _record(self, instruction: Instruction, address: int) -> None:
         """Keep a row's first value in the step, which no later parting of the two sides can have touched."""
-        if self._wishes.rows:
-            event, turn = self._turns.take("entries", instruction.detail, instruction.size)
-            start, number = self._ledger.record_start(event), self._ledger.number(event)
-            self._emit(instruction, Op.JUMP_IF_SEEN, 1, a=self._cell(), b=len(self.codes) + 2)
-            self._emit(instruction, Op.RECORD, instruction.size, out=start, a=address, b=number, c=turn)
+        if self._options.rows:
+            event = self._turns.take("entries", instruction.detail, instruction.size)
+            start, number = self._layout.record_start(event), self._layout.number(event)
+            self._emit(instruction, Op.RECORD, instruction.size, out=start, a=address, b=number, terms=1)
 
     def _note(self, instruction: Instruction, address: int, kind: str, label: str) -> None:
         comparison = kind == "comparison"
         count = min(self._occurrences[label], MOST_OCCURRENCES + 1) if comparison else MOST_OCCURRENCES + 1
-        if (kind, label) not in self._events:
-            numbers = [self._ledger.number(Event(kind, label, occurrence)) for occurrence in range(count)]
-            self._events[kind, label] = self._cell(), numbers[0]
-        visits, first = self._events[kind, label]
-        fields = {"a": address, "b": first, "c": visits, "terms": count, "variant": comparison}
-        self._emit(instruction, Op.COUNTED_NOTE, instruction.size, **fields)
+        numbers = [self._layout.number(Event(kind, label, occurrence)) for occurrence in range(count)]
+        self._emit(instruction, Op.NOTE, instruction.size, a=address, b=numbers[0], terms=count, variant=comparison)

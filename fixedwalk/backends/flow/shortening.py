@@ -10,7 +10,7 @@ from fixedwalk.arithmetic.simd.functions import FUNCTIONS
 from fixedwalk.backends.code import Code, Short
 from fixedwalk.backends.interpreter.shorts import Form
 from fixedwalk.backends.linker import Linker
-from fixedwalk.ir.instructions import COMPARISONS, INTEGER_OPERATIONS, Op
+from fixedwalk.ir.opcodes import COMPARISONS, INTEGER_OPERATIONS, Op
 
 __all__ = ["is_quick_rule", "shortened"]
 

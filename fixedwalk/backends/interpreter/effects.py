@@ -14,7 +14,7 @@ from fixedwalk.arithmetic.simd.lanes import WIDTH, where
 from fixedwalk.arithmetic.simd.memory import constant, load, load_whole, store_whole
 from fixedwalk.backends.code import Memory, Outputs
 from fixedwalk.backends.interpreter.vectors import lanes_below, lower_word, upper_word
-from fixedwalk.ir.instructions import Op
+from fixedwalk.ir.opcodes import Op
 from fixedwalk.support.jit import inlined
 
 __all__ = ["DIGEST_FACTOR", "finish", "load_state", "observe", "take_random"]
@@ -101,9 +101,18 @@ def observe(code: Any, memory: Memory, outputs: Outputs, cursor: Any) -> bool:
         outputs.watch[0] = largest
         return True
 
-    turns, digests = outputs.turns[code.b, step], outputs.digests[code.b, step]
-    for lane in range(left):
-        turns[chain + lane] = turns[chain + lane] or code.c
+    # Of its `terms` events it takes the first that has not occurred. After that, only a note goes on, in the last.
+    event = code.b + code.terms - 1
+    if not outputs.turns[event, step, chain]:
+        event = code.b
+        while outputs.turns[event, step, chain]:
+            event += 1
+        cursor.turn += 1
+        for lane in range(left):
+            outputs.turns[event, step, chain + lane] = cursor.turn
+    elif code.op == Op.RECORD:
+        return True
+    digests = outputs.digests[event, step]
     for entry in range(code.size >> cursor.lane_bits):
         first = code.a + entry * lanes
         for lane in range(left):

@@ -12,8 +12,8 @@ from fixedwalk.arithmetic.simd.lanes import WIDTH, Vector, any_of, as_float, as_
 from fixedwalk.arithmetic.simd.memory import load_whole, store_whole
 from fixedwalk.backends.code import Memory
 from fixedwalk.backends.interpreter.vectors import lanes_below, operand_at
-from fixedwalk.ir.instructions import COMPARISONS, INTEGER_OPERATIONS, Op
-from fixedwalk.ir.keys import child_words
+from fixedwalk.ir.keys import splitmix64
+from fixedwalk.ir.opcodes import COMPARISONS, INTEGER_OPERATIONS, Op
 from fixedwalk.support.jit import inlined
 
 __all__ = [
@@ -152,7 +152,7 @@ def on_scalars(operation: int, a: int, b: int) -> Any:
     if operation == _CLAMP:
         return min(max(a, 0), b)
     if operation == _CHILD_KEY:
-        return np.int64(child_words(np.uint64(a), np.uint64(b)))
+        return np.int64(splitmix64(np.uint64(a), np.uint64(b)))
     if operation == _BIT_COUNT:
         count = 0
         while a:

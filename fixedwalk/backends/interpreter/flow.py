@@ -6,28 +6,16 @@ from typing import Any
 
 from fixedwalk.arithmetic.simd.lanes import WIDTH
 from fixedwalk.arithmetic.simd.memory import load_whole, store_whole
-from fixedwalk.backends.code import Memory, Outputs
-from fixedwalk.backends.interpreter.effects import DIGEST_FACTOR
+from fixedwalk.backends.code import Memory
 from fixedwalk.backends.interpreter.keyed import draw_by_key, make_noise
-from fixedwalk.ir.instructions import Op
+from fixedwalk.ir.opcodes import Op
 from fixedwalk.support.jit import inlined
 
-__all__ = ["IF_ZERO", "ON_FUEL", "copy_entries", "run_flow", "visit"]
+__all__ = ["IF_ZERO", "ON_FUEL", "copy_entries", "run_flow"]
 
 #: The variants of `Op.JUMP` that test the integer at `a`. A loop's jump uses up a unit of it, and is left to Python
 #: when none is left. So Ctrl-C is answered, and a loop that never ends is found.
 IF_ZERO, ON_FUEL = 1, 2
-
-#: A count of visits holds the step's serial number times this, so that no step has to clear it.
-_VISITS = 32
-
-
-@inlined
-def visit(integers: Any, address: int, serial: int) -> int:
-    """Count a visit, and return how many this step has made before, up to 30."""
-    earlier = min(max(integers[0, address] - _VISITS * serial, 0), _VISITS - 2)
-    integers[0, address] = _VISITS * serial + earlier + 1
-    return int(earlier)
 
 
 @inlined
@@ -54,21 +42,7 @@ def _move(code: Any, values: Any, integers: Any) -> None:
 
 
 @inlined
-def _note(code: Any, integers: Any, outputs: Outputs, cursor: Any) -> None:
-    """Keep a digest under the next of `code.terms` events. The last of them takes all later occurrences."""
-    event = code.b + min(visit(integers, code.c, cursor.serial), code.terms - 1)
-    step, chain = cursor.step - cursor.origin, cursor.group
-    if not outputs.turns[event, step, chain]:
-        cursor.turn += 1
-        outputs.turns[event, step, chain] = cursor.turn
-    digest = outputs.digests[event, step, chain]
-    for i in range(code.size):
-        digest = (digest + integers[0, code.a + i] + code.variant) * DIGEST_FACTOR
-    outputs.digests[event, step, chain] = digest
-
-
-@inlined
-def run_flow(code: Any, place: int, memory: Memory, outputs: Outputs, cursor: Any) -> int:
+def run_flow(code: Any, place: int, memory: Memory) -> int:
     """Carry out an instruction, and return the next place, or −1 if it is left to Python."""
     op, integers = code.op, memory.integers
     if op == Op.JUMP:
@@ -77,15 +51,11 @@ def run_flow(code: Any, place: int, memory: Memory, outputs: Outputs, cursor: An
                 return -1
             integers[0, code.a] -= 1
         return place + 1 if code.variant == IF_ZERO and integers[0, code.a] else int(code.b)
-    if op == Op.JUMP_IF_SEEN:
-        return int(code.b) if visit(integers, code.a, cursor.serial) else place + 1
     if op <= Op.OVERWRITE:
         if code.variant:
             _move(code, memory.reals, integers)
         else:
             _move(code, integers, integers)
-    elif op == Op.COUNTED_NOTE:
-        _note(code, integers, outputs, cursor)
     elif op == Op.NOISE:
         make_noise(code, integers, memory.words)
     elif op == Op.REFUSE or not draw_by_key(code, memory.reals, integers, memory.rules):

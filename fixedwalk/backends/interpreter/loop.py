@@ -14,7 +14,7 @@ from fixedwalk.backends.interpreter.flow import run_flow
 from fixedwalk.backends.interpreter.quick import run_quickly
 from fixedwalk.backends.interpreter.rounded import run_rounded
 from fixedwalk.backends.interpreter.shorts import run_shorts
-from fixedwalk.ir.instructions import Op
+from fixedwalk.ir.opcodes import Op
 from fixedwalk.support.jit import inlined, lean_kernel
 
 __all__ = ["interpret", "next_step"]
@@ -107,7 +107,7 @@ def interpret(
             if done:
                 next_step(cursor)
         else:
-            then = run_flow(code, place, memory, outputs, cursor)
+            then = run_flow(code, place, memory)
             done = then >= 0
         if not done:
             break

@@ -23,7 +23,7 @@ from fixedwalk.arithmetic.simd.quick import (
 )
 from fixedwalk.backends.code import Memory
 from fixedwalk.backends.interpreter.vectors import lanes_below, operand_at, second_factor
-from fixedwalk.ir.instructions import Op
+from fixedwalk.ir.opcodes import Op
 from fixedwalk.support.jit import compiled_form, inlined
 
 __all__ = ["run_quickly"]

@@ -12,7 +12,7 @@ from fixedwalk.arithmetic.simd.operations import add, convert, divide, multiply,
 from fixedwalk.arithmetic.simd.partial_sums import first_merge, next_merge, partial_sum_of
 from fixedwalk.backends.code import Memory
 from fixedwalk.backends.interpreter.vectors import operand_at, second_factor
-from fixedwalk.ir.instructions import Op
+from fixedwalk.ir.opcodes import Op
 from fixedwalk.support.jit import inlined, jitable
 
 __all__ = ["run_rounded"]

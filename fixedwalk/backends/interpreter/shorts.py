@@ -24,7 +24,7 @@ from fixedwalk.backends.interpreter.exact import on_scalars
 from fixedwalk.backends.interpreter.flow import copy_entries
 from fixedwalk.backends.interpreter.pairwise import added, beyond, multiplied, sum_along, sum_of_columns
 from fixedwalk.backends.interpreter.vectors import lanes_below, signed
-from fixedwalk.ir.instructions import INTEGER_OPERATIONS
+from fixedwalk.ir.opcodes import INTEGER_OPERATIONS
 from fixedwalk.support.jit import compiled_form, inlined, jitable
 
 __all__ = ["Form", "run_shorts"]

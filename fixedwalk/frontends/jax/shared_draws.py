@@ -9,8 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from fixedwalk.ir.instructions import Instruction, Line, Op
-from fixedwalk.ir.storage import values_read
+from fixedwalk.ir.instructions import Instruction, Line, Op, values_read
 from fixedwalk.ir.tidying import Needs
 
 __all__ = ["shared_draws"]

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.carriers.base import Array, approximate
 from fixedwalk.arithmetic.carriers.compiled import SINGLE
-from fixedwalk.backends.course import Course
-from fixedwalk.backends.ledger import Wishes
-from fixedwalk.backends.runner import Runner
+from fixedwalk.backends.records import RecordOptions
+from fixedwalk.backends.runner import ProgramRunner
+from fixedwalk.backends.step_range import StepRange
 from fixedwalk.backends.target import Target
 from fixedwalk.ir.flow_program import FlowProgram
 from fixedwalk.ir.instructions import Instruction, Line
@@ -59,8 +59,8 @@ class LoweredStep:
 
     def __call__(self, x: Any, rng: Any) -> NDArray[np.float64]:
         """Take one ideal step in float64 from each of some states, (chain, coordinate)."""
-        runner = Runner(self.program(), Target(SINGLE, EXACT_SAMPLERS), Wishes())
-        return runner.advance(Course(seed_from(rng), np.arange(len(x)), 0, 1), np.asarray(x, float)).last
+        runner = ProgramRunner(self.program(), Target(SINGLE, EXACT_SAMPLERS), RecordOptions())
+        return runner.advance(StepRange(seed_from(rng), np.arange(len(x)), 0, 1), np.asarray(x, float)).last
 
     def __repr__(self) -> str:
         return f"<the JAX step at {self.line}>"

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from fixedwalk.arithmetic.carriers.base import approximate
-from fixedwalk.backends.course import Course
-from fixedwalk.backends.ledger import Wishes
-from fixedwalk.backends.runner import Outcome, Runner
+from fixedwalk.backends.records import RecordOptions
+from fixedwalk.backends.runner import Outcome, ProgramRunner
+from fixedwalk.backends.step_range import StepRange
 from fixedwalk.ir.instructions import Instruction, Op
 from fixedwalk.runs.operations import Operation
 from fixedwalk.runs.simulation.engine import ChainEngine
@@ -21,8 +21,10 @@ _KINDS = {Op.ADD: "addition", Op.SUB: "addition", Op.SUM: "sum", Op.CONSTANT: "c
 def _step(engine: ChainEngine, seed: int, states: Floats) -> Outcome:
     binding = engine.binding
     carrier = engine.precision.carrier
-    runner = Runner(binding.survey.program, binding.rules.target(carrier, binding.samplers), Wishes(values=True))
-    return runner.advance(Course(seed, np.arange(len(states)), 0, 1), carrier.array(states))
+    runner = ProgramRunner(
+        binding.survey.program, binding.rules.target(carrier, binding.samplers), RecordOptions(values=True)
+    )
+    return runner.advance(StepRange(seed, np.arange(len(states)), 0, 1), carrier.array(states))
 
 
 def _kind(instruction: Instruction) -> str:

@@ -16,11 +16,11 @@ import numpy as np
 
 from fixedwalk.arithmetic.carriers.base import Array
 from fixedwalk.arithmetic.carriers.compiled import SINGLE
-from fixedwalk.backends.course import Course
 from fixedwalk.backends.flow.linker import FlowLinker
-from fixedwalk.backends.ledger import Wishes
 from fixedwalk.backends.long_integers import any_long
-from fixedwalk.backends.runner import Outcome, Runner
+from fixedwalk.backends.records import RecordOptions
+from fixedwalk.backends.runner import Outcome, ProgramRunner
+from fixedwalk.backends.step_range import StepRange
 from fixedwalk.backends.target import Target
 from fixedwalk.frontends.chain import Chain
 from fixedwalk.frontends.jax.step import LoweredStep
@@ -102,8 +102,8 @@ class Survey:
 
 def undefined_line(chain: Chain, survey: Survey, state: Array, number: int, steps: range) -> str:
     """Say which line of the user's code first gives NaN, or else infinity, in some steps of one chain of the pilot."""
-    runner = Runner(survey.program, _IDEAL, Wishes(origins=True))
-    outcome = runner.advance(Course(PILOT_SEED, np.array([number]), steps.start, len(steps)), state[None])
+    runner = ProgramRunner(survey.program, _IDEAL, RecordOptions(origins=True))
+    outcome = runner.advance(StepRange(PILOT_SEED, np.array([number]), steps.start, len(steps)), state[None])
     found = []
     for event, digests in outcome.digests.items():
         if digests.any():
@@ -141,7 +141,7 @@ class _PilotRun:
     def __init__(self, chain: Chain, survey: Survey, *, chains: int, steps: int, cap: float = math.inf) -> None:
         self._chain = chain
         self._survey = survey
-        self._runner = Runner(survey.program, _IDEAL, Wishes(events=True, rows=True, sizes=True), cap)
+        self._runner = ProgramRunner(survey.program, _IDEAL, RecordOptions(events=True, rows=True, sizes=True), cap)
         self._sizes: defaultdict[str, list[Array]] = defaultdict(list)
         self._moves: list[Array] = []
         self._hash = hashlib.sha256()
@@ -172,7 +172,7 @@ class _PilotRun:
         survey = self._survey
         chains = len(self.states)
         traced = survey.program.traced
-        outcome = self._runner.advance(Course(PILOT_SEED, np.arange(chains), first, count), self.states)
+        outcome = self._runner.advance(StepRange(PILOT_SEED, np.arange(chains), first, count), self.states)
         survey.traced = (survey.program.traced - traced) / (chains * count)
         survey.largest = max(survey.largest, outcome.largest)
         self._note_rows(outcome)
@@ -200,8 +200,8 @@ class _PilotRun:
 def _measure_cost(chain: Chain, program: Program, *, chains: int, steps: int) -> None:
     """Let a program with jumps know what its steps cost, which only a run can show."""
     if isinstance(program.tree, FlowTree) and steps:
-        runner = Runner(program, _IDEAL, Wishes(sizes=True))
-        runner.advance(Course(PILOT_SEED, np.arange(chains), 0, steps), _starts(chain, chains))
+        runner = ProgramRunner(program, _IDEAL, RecordOptions(sizes=True))
+        runner.advance(StepRange(PILOT_SEED, np.arange(chains), 0, steps), _starts(chain, chains))
         (linker,) = runner.linkers
         assert isinstance(linker, FlowLinker)
         work, instructions = linker.spent()

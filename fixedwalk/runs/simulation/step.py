@@ -14,9 +14,9 @@ from fixedwalk.arithmetic.api import as_values, as_whole
 from fixedwalk.arithmetic.carriers.base import Array, Carrier, approximate
 from fixedwalk.arithmetic.carriers.compiled import DOUBLE, SINGLE
 from fixedwalk.arithmetic.formats import Format
-from fixedwalk.backends.course import Course
-from fixedwalk.backends.ledger import Wishes
-from fixedwalk.backends.runner import Runner
+from fixedwalk.backends.records import RecordOptions
+from fixedwalk.backends.runner import ProgramRunner
+from fixedwalk.backends.step_range import StepRange
 from fixedwalk.backends.tape import DRAWS, WORDS, Tape
 from fixedwalk.backends.target import Target
 from fixedwalk.frontends.chain import Chain
@@ -103,9 +103,9 @@ class SingleSteps:
     def _target(self, tape: Tape | None = None) -> Target:
         return self.binding.rules.target(self._carrier, self._samplers, tape)
 
-    def _take(self, course: Course, states: Array, tape: Tape) -> Stretch:
-        runner = Runner(self._program, self._target(tape), Wishes(rows=True))
-        return Stretch(runner.advance(course, states), self._carrier)
+    def _take(self, step_range: StepRange, states: Array, tape: Tape) -> Stretch:
+        runner = ProgramRunner(self._program, self._target(tape), RecordOptions(rows=True))
+        return Stretch(runner.advance(step_range, states), self._carrier)
 
     def _draws(self, tape: Tape, kind: str) -> Array:
         return tape.table(kind, self._carrier.array(np.nan))
@@ -130,7 +130,7 @@ class SingleSteps:
         if not self._ordered:
             return {}
         tape = Tape(len(states))
-        self._take(Course(seed, block.numbers, block.first, 1), states, tape)
+        self._take(StepRange(seed, block.numbers, block.first, 1), states, tape)
         entries: dict[str, Array | Drawn] = {}
         for kind in DRAWS.values():
             entries[f"{kind}_hat"] = Drawn(self._draws(tape, kind), tape.formats(kind, self.formats), self.formats)
@@ -144,7 +144,7 @@ class SingleSteps:
         if not (self._ordered and self._program.straight):
             return []
         tape = Tape(1)
-        self._take(Course(0, np.arange(1), 0, 1), self._stored(self.binding.chain.point[None])[0], tape)
+        self._take(StepRange(0, np.arange(1), 0, 1), self._stored(self.binding.chain.point[None])[0], tape)
         return tape.uses()
 
     # Steps from given inputs
@@ -192,7 +192,7 @@ class SingleSteps:
         states, overflows = self._stored(inputs.pop("x"))
 
         tape = Tape(len(states), inputs, complete=complete)
-        stretch = self._take(Course(seed, np.arange(len(states)), 0, 1), states, tape)
+        stretch = self._take(StepRange(seed, np.arange(len(states)), 0, 1), states, tape)
         for kind, given in inputs.items():
             if complete and self._program.straight and (taken := tape.counts[kind][0]) != given.shape[1]:
                 raise InputError(f"the step takes {taken:,} {kind}, and {given.shape[1]:,} were given; give that many.")

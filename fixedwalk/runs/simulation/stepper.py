@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from fixedwalk.arithmetic.carriers.base import Array, Carrier, approximate
 from fixedwalk.arithmetic.rounding import Rounding
 from fixedwalk.arithmetic.sums import Summation
-from fixedwalk.backends.course import Course
-from fixedwalk.backends.ledger import Event, Wishes
-from fixedwalk.backends.runner import Outcome, Runner
+from fixedwalk.backends.records import Event, RecordOptions
+from fixedwalk.backends.runner import Outcome, ProgramRunner
+from fixedwalk.backends.step_range import StepRange
 from fixedwalk.backends.tape import Tape
 from fixedwalk.backends.target import NamedType, Target
 from fixedwalk.frontends.numpy.front_end import BY_COUPLING
@@ -153,7 +153,7 @@ class Stepper:
         self._rules = rules
         ideal = Target(carrier, samplers, moved_data=moved_data)
         self._target = ideal if rules is None else rules.target(carrier, samplers)
-        self._runners: dict[Wishes, Runner] = {}
+        self._runners: dict[RecordOptions, ProgramRunner] = {}
 
     def starts(self, point: Array, count: int, overflows: Counter[str]) -> Array:
         """Return `count` states at a point, which the implemented side rounds to nearest-even."""
@@ -166,15 +166,15 @@ class Stepper:
             overflows[STATE] += count
             self._target.rule(STATE, rounds).report(overflowed, "the start")
         if self._opener is not None:
-            opened = self._opener.advance(Course(0, np.zeros(1, np.int64), 0, 1), start[None])
+            opened = self._opener.advance(StepRange(0, np.zeros(1, np.int64), 0, 1), start[None])
             overflows.update({row: count * found for row, found in opened.overflows.items()})
             start = opened.last[0]
         return np.tile(start, (count, 1))
 
     @cached_property
-    def _opener(self) -> Runner | None:
+    def _opener(self) -> ProgramRunner | None:
         opening = self._program.opening
-        return None if opening is None else Runner(opening, self._target, Wishes())
+        return None if opening is None else ProgramRunner(opening, self._target, RecordOptions())
 
     def advance(
         self,
@@ -190,11 +190,11 @@ class Stepper:
         rows: bool = False,
     ) -> Stretch:
         """Take `count` steps from step `first` on. A coupling needs a `guide`: x̂ before each (chain, step)."""
-        wishes = Wishes(events=events, rows=rows)
-        if wishes not in self._runners:
-            self._runners[wishes] = Runner(self._program, self._target, wishes)
-        runner = self._runners[wishes]
-        outcome = runner.advance(Course(seed, chains, first, count, thin), states, guide)
+        options = RecordOptions(events=events, rows=rows)
+        if options not in self._runners:
+            self._runners[options] = ProgramRunner(self._program, self._target, options)
+        runner = self._runners[options]
+        outcome = runner.advance(StepRange(seed, chains, first, count, thin), states, guide)
         if self._rules is not None:
             self._rules.vanished.update(runner.vanished)
         return Stretch(outcome, self.carrier)
@@ -203,9 +203,9 @@ class Stepper:
         self, seed: int, chains: NDArray[np.int64], steps: NDArray[np.int64], states: Array, guide: Array | None = None
     ) -> list[SideRecord]:
         """Take one step of each of a few chains, each with a number of its own, and return their records."""
-        course = Course(seed, chains, 0, 1, offsets=steps)
-        runner = Runner(self._program, self._target, Wishes(events=True, rows=True))
-        stretch = Stretch(runner.advance(course, states, None if guide is None else guide[:, None]), self.carrier)
+        step_range = StepRange(seed, chains, 0, 1, offsets=steps)
+        runner = ProgramRunner(self._program, self._target, RecordOptions(events=True, rows=True))
+        stretch = Stretch(runner.advance(step_range, states, None if guide is None else guide[:, None]), self.carrier)
         return [stretch.record(chain, 0) for chain in range(len(chains))]
 
 

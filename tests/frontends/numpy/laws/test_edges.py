@@ -11,9 +11,9 @@ from program_runs import stretch, target_of
 import fixedwalk as fw
 from fixedwalk.arithmetic.carriers.compiled import DOUBLE, SINGLE
 from fixedwalk.arithmetic.carriers.gmp import WideCarrier
-from fixedwalk.backends.course import Course
-from fixedwalk.backends.ledger import Wishes
-from fixedwalk.backends.runner import Runner
+from fixedwalk.backends.records import RecordOptions
+from fixedwalk.backends.runner import ProgramRunner
+from fixedwalk.backends.step_range import StepRange
 from fixedwalk.frontends.numpy.front_end import NumpyFrontEnd
 from fixedwalk.frontends.numpy.mistakes import UsersFunction
 from fixedwalk.ir.program import Program
@@ -182,10 +182,10 @@ def test_a_hundred_draws_by_rejection_take_one_path():
         return sum(rng.gamma(0.01 + 0 * x) + rng.poisson(0.25 + 0 * x) for _ in range(50))
 
     program = Program(NumpyFrontEnd(UsersFunction(step, np.zeros(()), batched=False)))
-    runner = Runner(program, target_of(fw.Machine(format="float16"), SINGLE, ideal=False), Wishes())
-    runner.advance(Course(0, np.arange(1), 0, 1), np.zeros((1, 1)))
+    runner = ProgramRunner(program, target_of(fw.Machine(format="float16"), SINGLE, ideal=False), RecordOptions())
+    runner.advance(StepRange(0, np.arange(1), 0, 1), np.zeros((1, 1)))
     one_step = program.traced
-    runner.advance(Course(0, np.arange(1), 0, 200), np.zeros((1, 1)))
+    runner.advance(StepRange(0, np.arange(1), 0, 200), np.zeros((1, 1)))
     assert program.traced == one_step
 
 

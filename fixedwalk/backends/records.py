@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 
 from fixedwalk.ir.instructions import Instruction
 
-__all__ = ["MOST_OCCURRENCES", "Event", "Ledger", "Turns", "Wishes"]
+__all__ = ["MOST_OCCURRENCES", "Event", "RecordLayout", "RecordOptions", "Turns"]
 
 #: Later occurrences of a comparison in one step share the digest of this one.
 MOST_OCCURRENCES = 16
 
 
-class Wishes(NamedTuple):
-    """What a run wants to know."""
+class RecordOptions(NamedTuple):
+    """What a run records beside the states."""
 
     #: A digest of every comparison, and of which entries of each row are not finite.
     events: bool = False
@@ -46,10 +46,10 @@ class Event(NamedTuple):
 
 
 @dataclass
-class Ledger:
+class RecordLayout:
     """Gives each event its place in a run's outputs."""
 
-    wishes: Wishes
+    options: RecordOptions
     #: As in `Outputs`, for all runs so far.
     watch: NDArray[np.float64]
     events: dict[Event, int] = field(default_factory=dict)
@@ -57,7 +57,7 @@ class Ledger:
     record_width: int = 0
     #: Constants that are not zero, yet round to it, with their rows.
     vanished: dict[float, str] = field(default_factory=dict)
-    #: For the wish of values: by its identity, each instruction with the events of its operands and its result.
+    #: For `RecordOptions.values`: by its identity, each instruction with the events of its operands and its result.
     shown: dict[int, tuple[Instruction, list[Event]]] = field(default_factory=dict)
 
     def number(self, event: Event) -> int:
@@ -76,12 +76,10 @@ class Turns:
     """Counts the events of one segment, on from those of the segment `before` it."""
 
     def __init__(self, before: Turns | None) -> None:
-        self._turn: int = 0 if before is None else before._turn
         self._occurrences: Counter[tuple[str, str]] = Counter() if before is None else before._occurrences.copy()
 
-    def take(self, kind: str, label: str, size: int = 0) -> tuple[Event, int]:
-        """Return the next occurrence of something, and its turn in the step, counted from 1."""
+    def take(self, kind: str, label: str, size: int = 0) -> Event:
+        """Return the next occurrence of something."""
         occurrence = self._occurrences[kind, label]
         self._occurrences[kind, label] += 1
-        self._turn += 1
-        return Event(kind, label, occurrence if size else min(occurrence, MOST_OCCURRENCES), size), self._turn
+        return Event(kind, label, occurrence if size else min(occurrence, MOST_OCCURRENCES), size)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fixedwalk.samplers.streams import Addresses
 
-__all__ = ["Course", "Tile"]
+__all__ = ["StepRange", "Tile"]
 
 
 class Tile(NamedTuple):
@@ -26,7 +26,7 @@ class Tile(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Course:
+class StepRange:
     """The same `count` steps, from `first` on, of some chains."""
 
     seed: int

@@ -1,7 +1,7 @@
 """The rounding rules of a linked program, and which shortcuts the kernel may take with each.
 
 The shortcuts rest on two promises about operands. A rule is `aligned` if all of them lie on its grid, and an
-instruction is `careful` unless none of them can be of extreme size. An operand that is `loose` keeps neither.
+instruction is `careful` unless none of them can be of extreme size. An operand that is `off_grid` keeps neither.
 """
 
 from __future__ import annotations
@@ -15,13 +15,13 @@ from fixedwalk.arithmetic.simd.partial_sums import PAIRWISE
 from fixedwalk.backends.target import Target
 from fixedwalk.ir.instructions import Instruction, Op, Rounds
 
-__all__ = ["RuleBook", "Ruling", "SumRuling"]
+__all__ = ["LinkedRule", "LinkedSum", "RuleTable"]
 
 #: On the ideal side, sums of more terms than this go pairwise, which keeps their error small.
 _LONG_SUM = 256
 
 
-class Ruling(NamedTuple):
+class LinkedRule(NamedTuple):
     """A rule, and the fields of a `Code` that rounds by it."""
 
     rule: Rounding
@@ -35,7 +35,7 @@ class Ruling(NamedTuple):
         return Op.ADD <= op <= last and not self.fields["careful"]
 
 
-class SumRuling(NamedTuple):
+class LinkedSum(NamedTuple):
     """How a sum rounds its result and its partial sums, and the fields of its `Code`."""
 
     rule: Rounding
@@ -47,7 +47,7 @@ class SumRuling(NamedTuple):
     waiting: int
 
 
-class RuleBook:
+class RuleTable:
     """Numbers the rules that a target's instructions need.
 
     Attributes
@@ -59,7 +59,7 @@ class RuleBook:
     def __init__(self, target: Target) -> None:
         self._target = target
         self.entries: list[tuple[Rounding, str | None]] = [(UNROUNDED, None)]
-        self._settled: dict[tuple[str, Rounds | Rounding, bool], Ruling] = {}
+        self._settled: dict[tuple[str, Rounds | Rounding, bool], LinkedRule] = {}
 
     def fields(self, rule: Rounding, row: str | None, *, any_operand: bool = False) -> dict[str, int]:
         """Return the fields that say how to round by a rule."""
@@ -75,10 +75,10 @@ class RuleBook:
             "referred": not self._target.holds(rule),
         }
 
-    def of(self, instruction: Instruction) -> Ruling:
+    def of(self, instruction: Instruction) -> LinkedRule:
         """Return how an instruction rounds its result."""
         row, rounds = instruction.row, instruction.rounds
-        any_operand = instruction.op == Op.CONVERT or instruction.loose
+        any_operand = instruction.op == Op.CONVERT or instruction.off_grid
         key = (row, rounds, any_operand)
         if key not in self._settled:
             if isinstance(rounds, Rounding):
@@ -86,7 +86,7 @@ class RuleBook:
             else:
                 rule, owner = self._target.rule(row, rounds), row
             rule = dataclasses.replace(rule, aligned=not any_operand and self._target.on_grid(rule, row))
-            self._settled[key] = Ruling(rule, self.fields(rule, owner, any_operand=any_operand))
+            self._settled[key] = LinkedRule(rule, self.fields(rule, owner, any_operand=any_operand))
         return self._settled[key]
 
     def _accumulator(self, instruction: Instruction) -> Rounding:
@@ -95,15 +95,15 @@ class RuleBook:
             return accumulator
         # Products have just been rounded into the accumulator.
         products = len(instruction.operands) == 2
-        aligned = products or (self._target.on_grid(accumulator, instruction.row) and not instruction.loose)
+        aligned = products or (self._target.on_grid(accumulator, instruction.row) and not instruction.off_grid)
         return dataclasses.replace(accumulator, lenient=True, aligned=aligned)
 
-    def of_sum(self, instruction: Instruction) -> SumRuling:
+    def of_sum(self, instruction: Instruction) -> LinkedSum:
         """Return how an `Op.SUM` rounds."""
         target, terms = self._target, instruction.detail.terms
         rule, outer = self.of(instruction)
         accumulator = self._accumulator(instruction)
-        inner = self.fields(accumulator, instruction.row, any_operand=instruction.loose)
+        inner = self.fields(accumulator, instruction.row, any_operand=instruction.off_grid)
         summation = target.summation_of(instruction)
         pairwise = terms > _LONG_SUM if target.ideal else summation.pairwise
         how = summation.in_parts(products=len(instruction.operands) == 2)
@@ -122,4 +122,4 @@ class RuleBook:
             waiting = terms if how.parts == PAIRWISE else min(how.parts, terms)
 
         same_values = (rule.format, rule.overflow) == (accumulator.format, accumulator.overflow)
-        return SumRuling(rule, accumulator, fields, converts=quick and not same_values, waiting=waiting)
+        return LinkedSum(rule, accumulator, fields, converts=quick and not same_values, waiting=waiting)

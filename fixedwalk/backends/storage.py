@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -12,52 +11,15 @@ from numpy.typing import NDArray
 from fixedwalk.arithmetic.carriers.base import Carrier
 from fixedwalk.arithmetic.simd.lanes import WIDTH
 from fixedwalk.backends.code import Arena, padded
-from fixedwalk.ir.instructions import ENTRY_BITS, ENTRY_MASK, Cells, Instruction, Op, Operand, Segment, values_of
+from fixedwalk.ir.instructions import ENTRY_BITS, ENTRY_MASK, Cells, Instruction, Op, Operand, Segment
+from fixedwalk.ir.slots import deaths_of
 
-__all__ = ["Storage", "footprint", "values_read"]
+__all__ = ["Storage"]
 
 #: Whether places hold real numbers, and how many they are.
 _Kind: TypeAlias = tuple[bool, int]
 
 _VALUE = np.dtype([("address", np.int64), ("real", bool), ("fills_vector", bool), ("constant", bool)])
-
-
-def values_read(instruction: Instruction) -> set[int]:
-    """Return the numbers of the values that an instruction reads."""
-    if instruction.op == Op.GATHER:
-        return values_of(instruction.detail.entries)
-    return {operand.value for operand in instruction.operands}
-
-
-def _deaths(segment: Segment) -> dict[int, list[int]]:
-    """Return, under the identity of each instruction, the values of the segment that no later one reads."""
-    if segment.survivors is None:
-        return {}
-    last_reader: dict[int, Instruction] = {}
-    for instruction in segment.instructions:
-        last_reader.update((value, instruction) for value in values_read(instruction) if value in last_reader)
-        if instruction.result >= 0 and instruction.op != Op.CONSTANT:
-            last_reader[instruction.result] = instruction
-    deaths = defaultdict(list)
-    for value, reader in last_reader.items():
-        if value not in segment.survivors:
-            deaths[id(reader)].append(value)
-    return deaths
-
-
-def footprint(segment: Segment) -> int:
-    """Estimate the most entries that one chain holds at a time."""
-    deaths = _deaths(segment)
-    constants = {item.detail: item.size for item in segment.instructions if item.op == Op.CONSTANT}
-    sizes: dict[int, int] = {}
-    held = most = 0
-    for instruction in segment.instructions:
-        if instruction.result >= 0 and instruction.op != Op.CONSTANT:
-            sizes[instruction.result] = instruction.size
-            held += instruction.size
-        most = max(most, held)
-        held -= sum(sizes[value] for value in deaths.get(id(instruction), ()))
-    return most + sum(constants.values())
 
 
 @dataclass
@@ -102,7 +64,7 @@ class Storage:
         self._free = {kind: list(addresses) for kind, addresses in free.items() if addresses}
         self._segment = segment
         self._first_value = self._values.top
-        self._deaths = _deaths(segment)
+        self._deaths = deaths_of(segment)
         self._held = {}
 
     def end(self) -> None:
