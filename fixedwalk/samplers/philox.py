@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-import fixedwalk.arithmetic.simd.double_word  # noqa: F401  (gives pairs their operators)
+from fixedwalk.arithmetic.simd import double_word  # noqa: F401  (gives pairs their operators)
 from fixedwalk.arithmetic.simd.lanes import PAIRS, Vector, any_of, as_float, high, like, minimum, where
 from fixedwalk.arithmetic.simd.memory import constant, load, span, store
 from fixedwalk.support.jit import compiled_form, inlined, lean_kernel

@@ -1,34 +1,45 @@
-"""The one place where compiler options and the compiled-code cache are set."""
+"""The decorators through which all code is compiled, and the cache of machine code.
+
+Python calls a `kernel`. A kernel calls functions that are `inlined`, `jitable` or `deferred`, or that have a
+`compiled_form`. They take their arguments by position, and none may allocate.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import hashlib
+import importlib
+import inspect
 import logging
-import pickle
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event, serialize
-from numba.core.caching import FunctionCache
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import CPUDispatcher
-from numba.extending import overload
 
-__all__ = ["cache_name", "compiled_form", "inlined", "jitable", "kernel", "lean_kernel"]
+from fixedwalk.support import numba_internals as internals
+from fixedwalk.support.numba_internals import Call, Types, by_reference
+
+__all__ = ["by_reference", "compiled_form", "deferred", "inlined", "jitable", "kernel", "lean_kernel"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# fastmath and forceinline are stated because Numba would otherwise inherit them from a caller.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": False, "forceinline": False, "no_cfunc_wrapper": True}
-# Without the runtime, code cannot allocate, and passing an array costs no reference count.
-_BARE = {"_nrt": False}
-_ROOT = Path(__file__).parents[2]
+_LOG = logging.getLogger("fixedwalk.compiling")
 _IMPORT = re.compile(r"^from (fixedwalk[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+
+
+@functools.cache
+def _source(module: str) -> tuple[str, list[str]]:
+    """Return a module's text, which is empty if there is no such module, and the names that it imports from ours."""
+    path = Path(getattr(sys.modules.get(module), "__file__", ""))
+    text = path.read_text(encoding="utf-8") if path.is_file() else ""
+    imported = []
+    for parent, names in _IMPORT.findall(text):
+        imported += [parent, *(f"{parent}.{child}" for child in re.findall(r"\w+", names))]
+    return text, imported
 
 
 @functools.cache
@@ -37,107 +48,109 @@ def _source_digest(module: str) -> str:
     sources: dict[str, str] = {}
     waiting = [module]
     while waiting:
-        name = waiting.pop()
-        path = _ROOT.joinpath(*name.split(".")).with_suffix(".py")
-        if name not in sources and path.is_file():
-            sources[name] = path.read_text(encoding="utf-8")
-            for parent, names in _IMPORT.findall(sources[name]):
-                waiting += [parent, *(f"{parent}.{child}" for child in re.findall(r"\w+", names))]
-    return hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()
+        if (name := waiting.pop()) not in sources:
+            sources[name], imported = _source(name)
+            waiting += imported
+    return _checksum(repr(sorted(sources.items())).encode()).decode()
 
 
-def cache_name(function: Callable[..., Any], signature: Any) -> str:
-    """Name one specialisation's cache files. The name says all that the code depends on."""
-    identity = f"{_source_digest(function.__module__)} {signature} {numba.__version__}"
-    target = CPUDispatcher.targetdescr.target_context.codegen().magic_tuple()
-    return f"{function.__name__}_{hashlib.sha256(f'{identity} {target}'.encode()).hexdigest()[:20]}"
+def _checksum(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest().encode()
 
 
-class _CompileAnnouncer(event.Listener):  # type: ignore[misc]
-    """Logs that a kernel was missing from the cache."""
-
-    def on_start(self, _: Any) -> None:
-        logging.getLogger("fixedwalk.compiling").info("compiling for this machine; later runs skip this")
-
-    def on_end(self, _: Any) -> None:
-        """Nothing to say at the end."""
+@functools.cache
+def _warn_of_no_cache() -> None:
+    _LOG.warning("compiling, and every run will: no cache can be written; set NUMBA_CACHE_DIR to a folder that can be")
 
 
-class _CacheFile:
-    """One specialisation's compiled code, behind a checksum: LLVM crashes on damaged machine code.
+@functools.cache
+def _compiled(function: Callable[..., Any], arguments: Types, result: Any) -> Any:
+    """Load one specialisation's machine code, or compile and store it. Its name says all that it depends on."""
+    tools = numba.__version__, sys.implementation.cache_tag, internals.processor()
+    identity = f"{_source_digest(function.__module__)} {arguments} {tools}"
+    name = f"{function.__name__}_{_checksum(identity.encode())[:20].decode()}"
+    folder = internals.cache_folder(function)
+    if folder is None:
+        _warn_of_no_cache()
+        return internals.machine_code(function, name, arguments, result)
 
-    It stands in for Numba's index and data files. A file that is being written just fails the check.
-    """
+    # LLVM crashes on damaged machine code. A file that another process is still writing fails the check too.
+    path = Path(folder, f"{name}.kernel")
+    with contextlib.suppress(OSError):
+        checksum, _, content = path.read_bytes().partition(b"\n")
+        if checksum == _checksum(content):
+            return internals.restored(content)
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-
-    def load(self, key: Any) -> Any:
-        checksum, _, content = self._path.read_bytes().partition(b"\n")
-        if checksum != hashlib.sha256(content).hexdigest().encode():
-            return None
-        stored_key, code = pickle.loads(content)
-        return code if stored_key == key else None
-
-    def save(self, key: Any, code: Any) -> None:
-        content = serialize.dumps((key, code))
-        self._path.write_bytes(hashlib.sha256(content).hexdigest().encode() + b"\n" + content)
-
-    def flush(self) -> None:
-        self._path.unlink(missing_ok=True)
-
-
-class _OptionalCache(FunctionCache):  # type: ignore[misc]
-    """A cache that only saves time: what cannot be loaded is compiled again, and what cannot be saved is not."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        path = Path(self.cache_path, f"{self._impl.filename_base}.kernel")
-        self._cache_file = _CacheFile(path)
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        try:
-            return super().load_overload(sig, target_context)
-        except Exception:
-            return None
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with contextlib.suppress(OSError):
-            super().save_overload(sig, data)
+    _LOG.info("compiling for this machine; later runs skip this")
+    compiled = internals.machine_code(function, name, arguments, result)
+    content = internals.serialised(compiled)
+    try:
+        path.write_bytes(_checksum(content) + b"\n" + content)
+    except OSError:
+        _warn_of_no_cache()
+    return compiled
 
 
-class _Kernel(CPUDispatcher):  # type: ignore[misc]
-    def compile(self, sig: Any) -> Any:
-        with global_compiler_lock, event.install_listener("numba:compile", _CompileAnnouncer()):
-            self.py_func.__qualname__ = cache_name(self.py_func, sig)
-            with contextlib.suppress(RuntimeError, OSError):  # No directory is writable: run uncached.
-                self._cache = _OptionalCache(self.py_func)
-            return super().compile(sig)
+def _address(module: str, name: str, arguments: Types, result: Any) -> int:
+    function = inspect.unwrap(getattr(importlib.import_module(module), name))
+    with internals.global_compiler_lock:
+        return internals.address_of(_compiled(function, arguments, result))
+
+
+def _separate_call(function: Callable[..., Any], arguments: Types, result: Any) -> Call:
+    """Call a function's own machine code. Only compiling it can tell an unknown type of `result`."""
+    signature = _compiled(function, arguments, None).signature if result is None else result(*arguments)
+    find_address = functools.partial(_address, function.__module__, function.__name__, arguments, result)
+    return internals.indirect_call(signature, find_address)
 
 
 def kernel(function: Function) -> Function:
     """Compile an entry point on first use, with a cache. ``py_func`` is the plain function."""
-    return cast("Function", _Kernel(function, targetoptions={"nopython": True, **_OPTIONS}))
+    internals.overload(function, lambda *arguments: _separate_call(function, arguments, None))
+    return cast("Function", internals.Dispatcher(function, _compiled))
 
 
-def lean_kernel(function: Function) -> Function:
-    """Do as `kernel` for a function that allocates nothing, which spares it all reference counting."""
-    return cast("Function", _Kernel(function, targetoptions={"nopython": True, **_OPTIONS, **_BARE}))
+lean_kernel = kernel
 
 
-def compiled_form(function: Callable[..., Any]) -> Callable[[Function], Function]:
-    """Register a chooser that maps argument types to the compiled, inlined form of `function`."""
-    register = overload(function, jit_options={**_OPTIONS, **_BARE, "forceinline": True}, strict=False)
-    return cast("Callable[[Function], Function]", register)
+def deferred(returns: Any) -> Callable[[Function], Function]:
+    """Let kernels call a function that is compiled when it is first reached, once for them all, and cached like them.
+
+    It `returns` a value of this Numba type, or of the type of the argument with this name.
+    """
+
+    def register(function: Function) -> Function:
+        def resolve(*arguments: Any) -> Call:
+            result = arguments[function.__code__.co_varnames.index(returns)] if isinstance(returns, str) else returns
+            return _separate_call(function, arguments, result)
+
+        internals.overload(function, resolve)
+        return function
+
+    return register
+
+
+def compiled_form(function: Callable[..., Any], *, inline: bool = True) -> Callable[[Function], Function]:
+    """Register a chooser that maps argument types to the compiled form of `function`, or to None."""
+
+    def register(choose: Function) -> Function:
+        def resolve(*arguments: Any) -> Call | None:
+            body = choose(*arguments)
+            return None if body is None else internals.linked_call(body, arguments, inline=inline)
+
+        internals.overload(function, resolve)
+        return choose
+
+    return register
 
 
 def inlined(function: Function) -> Function:
-    """Let kernels call a plain function that allocates nothing, and always inline it."""
-    compiled_form(function)(lambda *args, **kwargs: function)
+    """Let kernels call a plain function, and always inline it. Python can still call it too."""
+    compiled_form(function)(lambda *_: function)
     return function
 
 
 def jitable(function: Function) -> Function:
-    """Let kernels call a plain function that allocates nothing. Python can still call it too."""
-    overload(function, jit_options={**_OPTIONS, **_BARE}, strict=False)(lambda *args, **kwargs: function)
+    """Do as `inlined`, but leave inlining to the compiler."""
+    compiled_form(function, inline=False)(lambda *_: function)
     return function

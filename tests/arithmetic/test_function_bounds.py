@@ -5,7 +5,6 @@
 
 import math
 
-import numba
 import numpy as np
 import pytest
 from arithmetic.agreement import exacts
@@ -19,11 +18,12 @@ from fixedwalk.arithmetic.simd.lanes import WIDTH
 from fixedwalk.arithmetic.simd.memory import load, store
 from fixedwalk.arithmetic.simd.one_word import error_bound, estimate
 from fixedwalk.arithmetic.simd.two_words import LOG_REACH, enclosure
+from fixedwalk.support.jit import kernel
 
 INEXACT = FUNCTIONS[: FUNCTIONS.index("fmod")]
 
 
-@numba.njit
+@kernel
 def in_one_word(code, operands, values, bounds):
     for start in range(0, values.shape[1], WIDTH):
         a, b = load(operands, 0, start), load(operands, 1, start)
@@ -32,7 +32,7 @@ def in_one_word(code, operands, values, bounds):
         store(bounds, 0, start, error_bound(code, x))
 
 
-@numba.njit
+@kernel
 def in_two_words(code, operands, values, bounds):
     for start in range(0, values.shape[1], WIDTH):
         x, bound = enclosure(code, load(operands, 0, start), load(operands, 1, start))

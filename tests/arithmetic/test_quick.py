@@ -5,7 +5,6 @@ import itertools
 import math
 import random
 
-import numba
 import numpy as np
 import oracle
 import pytest
@@ -25,9 +24,10 @@ from fixedwalk.arithmetic.simd.quick import (
     quick_rule,
     quick_sum,
 )
+from fixedwalk.support.jit import kernel
 
 
-@numba.njit
+@kernel
 def one_at_a_time(ar, product, operands, results, failures):
     quick = quick_rule(ar, 0)
     for k in range(len(results)):

@@ -65,14 +65,19 @@ def test_two_first_runs_at_once_share_a_cache_that_notices_edits_elsewhere(copy)
     assert "compiling" in start("f8").communicate()[1]
 
 
-def test_an_install_with_nowhere_to_write_runs_uncached(copy):
+def test_a_read_only_install_uses_the_users_cache_folder_or_says_that_it_has_none(copy):
     package, start = copy
     # Permissions do not stop root, but a file in the way does.
     for folder in [path.parent for path in package.rglob("__init__.py")]:
         (blocked := folder / "__pycache__").touch()
     process = start("f8", HOME=str(blocked), XDG_CACHE_HOME=str(blocked))
-    assert (process.communicate()[0], process.returncode) == ("35.0\n", 0)
+    out, err = process.communicate()
+    assert (out, err.count("no cache can be written"), process.returncode) == ("35.0\n", 1, 0)
     assert not list(package.parent.rglob("*.kernel"))
+
+    home = package.parent / "home"
+    assert "no cache" not in start("f8", HOME=str(home), XDG_CACHE_HOME=str(home)).communicate()[1]
+    assert len(list(home.rglob("*.kernel"))) == 1
 
 
 @pytest.mark.slow

@@ -6,10 +6,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
 from fixedwalk.arithmetic.simd.function_codes import ABSOLUTE, BINARY_FUNCTIONS, DIGAMMA, FUNCTIONS
 from fixedwalk.arithmetic.simd.lanes import LANES, MASK, WIDTH, Vector, define
+from fixedwalk.support.numba_internals import cgutils
 
 __all__ = ["c_library"]
 

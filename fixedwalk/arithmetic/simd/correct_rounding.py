@@ -22,6 +22,7 @@ from fixedwalk.arithmetic.rounding import Rounding
 from fixedwalk.arithmetic.simd.double_word import two_sum
 from fixedwalk.arithmetic.simd.lanes import (
     EXPONENT_FIELD,
+    PAIRS,
     WIDTH,
     Vector,
     any_of,
@@ -43,7 +44,7 @@ from fixedwalk.arithmetic.simd.lanes import (
 )
 from fixedwalk.arithmetic.simd.memory import load, load_row, store
 from fixedwalk.arithmetic.simd.records import MODES
-from fixedwalk.support.jit import inlined, jitable
+from fixedwalk.support.jit import deferred, inlined, jitable
 
 __all__ = [
     "DOUBT",
@@ -259,7 +260,7 @@ def confined(ar: Registers, row: int, result: Vector, finite: Vector, doubts: Ve
     return doubted(ar, doubts, result) if any_of(doubts) else result
 
 
-@jitable
+@deferred(PAIRS)
 def settle(ar: Registers, row: int, value: Vector, error: Vector, noise: Vector) -> Vector:
     """Round a pair that is within `error` of the exact result, with every overflow mode and special value."""
     rule = ar.rules[row]

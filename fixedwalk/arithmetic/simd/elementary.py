@@ -10,7 +10,6 @@ import gmpy2
 import numpy as np
 from numpy.typing import NDArray
 
-import fixedwalk.arithmetic.simd.double_word  # noqa: F401  (gives pairs their operators)
 from fixedwalk.arithmetic.simd.double_word import two_product, two_sum
 from fixedwalk.arithmetic.simd.lanes import (
     PAIRS,

@@ -35,7 +35,7 @@ from fixedwalk.arithmetic.simd.lanes import (
 from fixedwalk.arithmetic.simd.one_word import error_bound, estimate
 from fixedwalk.arithmetic.simd.operations import Unit
 from fixedwalk.arithmetic.simd.two_words import LOG_REACH, enclosure
-from fixedwalk.support.jit import compiled_form, inlined, jitable
+from fixedwalk.support.jit import compiled_form, deferred, inlined, jitable
 
 __all__ = ["BINARY_FUNCTIONS", "FUNCTIONS", "evaluate"]
 
@@ -81,6 +81,11 @@ def _evaluate_single(ar: Unit, row: int, code: int, a: Vector, b: Vector, noise:
         result, sure = try_enclosed(rule, x, error_bound(code, x), noise)
         if not rarely(counted(ar) & ~sure):
             return result
+        # NaN is exact, and so is the infinity at a pole or at infinity. Any other has only overflowed float64.
+        size = abs(a)
+        special = (x != x) | ((abs(x) == math.inf) & ((size == 0.0) | (size == 1.0) | (size == math.inf)))
+        if rule.keeps_specials and not any_of(counted(ar) & ~sure & ~special):
+            return where(special, x, result)
     elif code != codes.DIGAMMA:
         return x
     return high(_carefully(ar, row, code, pair(a, 0.0), pair(b, 0.0), x, noise, True))
@@ -95,7 +100,7 @@ def _compile_evaluate(*kinds: Any) -> Callable[..., Any]:
     return _evaluate_pair if kinds[3] == PAIRS else _evaluate_single
 
 
-@jitable
+@deferred(PAIRS)
 def _carefully(ar: Unit, row: int, code: int, a: Vector, b: Vector, x: Vector, noise: Vector, single: bool) -> Vector:
     """Do as `evaluate` on pairs, given the `estimate` x from their upper words. `single` asks for one word.
 

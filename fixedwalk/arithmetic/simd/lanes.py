@@ -22,9 +22,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.typing import templates
-from numba.extending import lower_builtin, lower_cast, models, register_model
+from numba.extending import lower_cast, models, register_model
+
+from fixedwalk.support.numba_internals import Call, cgutils, overload
 
 __all__ = [
     "EXPONENT_FIELD",
@@ -129,28 +129,25 @@ def _accepts(wanted: Any, given: Any) -> bool:
     return bool(wanted == given or promoted)
 
 
-_RULES: dict[Any, list[tuple[Any, tuple[Any, ...]]]] = {}
+_RULES: dict[Any, list[Call]] = {}
 
 
 def define(function: Any, result: Any, arguments: tuple[Any, ...], emit: Callable[..., Any]) -> None:
     """Compile ``function(*arguments)`` as ``emit(builder, *values)``. The first rule that fits applies."""
-    if function not in _RULES:
+
+    def resolve(*given: Any) -> Call | None:
         # Python's own operators keep their meaning on scalars.
-        scalars_too = function.__module__.startswith("fixedwalk")
+        if function.__module__.startswith("fixedwalk") or any(isinstance(item, _VectorType) for item in given):
+            for rule in _RULES[function]:
+                wanted = rule.signature.args
+                if len(wanted) == len(given) and all(map(_accepts, wanted, given)):
+                    return rule
+        return None
 
-        class Template(templates.AbstractTemplate):  # type: ignore[misc]
-            key = function
-
-            def generic(self, given: tuple[Any, ...], _keywords: Any) -> Any:
-                if scalars_too or any(isinstance(item, _VectorType) for item in given):
-                    for returned, wanted in _RULES[function]:
-                        if len(wanted) == len(given) and all(map(_accepts, wanted, given)):
-                            return returned(*wanted)
-                return None
-
-        templates.infer_global(function)(Template)
-    _RULES.setdefault(function, []).append((result, arguments))
-    lower_builtin(function, *arguments)(lambda _context, builder, _signature, values: emit(builder, *values))
+    if function not in _RULES:
+        overload(function, resolve)
+    rule = Call(result(*arguments), lambda _context, builder, _signature, values: emit(builder, *values))
+    _RULES.setdefault(function, []).append(rule)
 
 
 def _instruction(name: str, *leading: str) -> Callable[..., Any]:

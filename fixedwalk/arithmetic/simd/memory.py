@@ -14,11 +14,10 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.extending import lower_builtin, type_callable
 from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.simd.lanes import LANES, PAIRS, ROUGH, WIDTH, WORDS, Vector, call_intrinsic, define, splat
+from fixedwalk.support.numba_internals import Call, cgutils, overload
 
 __all__ = [
     "PAIR",
@@ -290,21 +289,18 @@ def _emit_transpose_tile(context: Any, builder: Any, signature: Any, values: Any
     return context.get_dummy_value()
 
 
-def _register(function: Any, typer: Any, emit: Any, *arguments: Any) -> None:
-    """Compile a function of an array and more `arguments`. `typer` maps the types given to a signature, or to None."""
-    type_callable(function)(lambda _context: typer)
-    lower_builtin(function, types.Array, *arguments)(emit)
+def _register(function: Any, typer: Any, emit: Any) -> None:
+    """Compile a function of an array. `typer` maps the types given to a signature, or to None."""
+    overload(function, lambda *given: (signature := typer(*given)) and Call(signature, emit))
 
 
 _INDEX = types.intp
-_register(load, _reading, _emit_load, _INDEX, _INDEX)
-_register(constant, _reading, _emit_constant, _INDEX, _INDEX)
-_register(load_row, lambda array, row: _vector_type(array)(array, _INDEX), _emit_load_row, _INDEX)
-_register(load_whole, lambda array, start: _vector_type(array)(array, _INDEX), _emit_load_whole, _INDEX)
-_register(gather, lambda array, row, columns: _vector_type(array)(array, _INDEX, LANES), _emit_gather, _INDEX, LANES)
-_register(store, _writing, _emit_store, _INDEX, _INDEX, types.Any)
-_register(
-    store_whole, lambda array, start, value: types.none(array, _INDEX, value), _emit_store_whole, _INDEX, types.Any
-)
-_register(prefetch, lambda array, row, start: types.none(array, _INDEX, _INDEX), _emit_prefetch, _INDEX, _INDEX)
-_register(transpose_tile, _transposing, _emit_transpose_tile, _INDEX, _INDEX, types.Array, _INDEX)
+_register(load, _reading, _emit_load)
+_register(constant, _reading, _emit_constant)
+_register(load_row, lambda array, row: _vector_type(array)(array, _INDEX), _emit_load_row)
+_register(load_whole, lambda array, start: _vector_type(array)(array, _INDEX), _emit_load_whole)
+_register(gather, lambda array, row, columns: _vector_type(array)(array, _INDEX, LANES), _emit_gather)
+_register(store, _writing, _emit_store)
+_register(store_whole, lambda array, start, value: types.none(array, _INDEX, value), _emit_store_whole)
+_register(prefetch, lambda array, row, start: types.none(array, _INDEX, _INDEX), _emit_prefetch)
+_register(transpose_tile, _transposing, _emit_transpose_tile)

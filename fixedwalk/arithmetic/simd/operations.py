@@ -38,7 +38,7 @@ from fixedwalk.arithmetic.simd.elementary import exp, log
 from fixedwalk.arithmetic.simd.lanes import PAIRS, Vector, as_words, fma, high, like, low, rarely, sqrt, where
 from fixedwalk.arithmetic.simd.memory import load, prefetch, span, store
 from fixedwalk.arithmetic.simd.quick import out_of_range, quick_product, quick_rule, quick_sum
-from fixedwalk.support.jit import compiled_form, inlined, jitable
+from fixedwalk.support.jit import compiled_form, deferred, inlined
 
 __all__ = [
     "Interpreter",
@@ -258,7 +258,7 @@ def _square_root_pair(ar: Unit, row: int, a: Vector, noise: Vector) -> Vector:
     return _round_pair(ar, row, x, error, noise, sqrt(high(a)), _not_finite(a) | (high(a) < 0.0))
 
 
-@jitable
+@deferred("a")
 def _root(ar: Unit, row: int, a: Vector, degree: int, noise: Vector, accuracy: float) -> Vector:
     if degree == 1:
         return convert(ar, row, a, noise)

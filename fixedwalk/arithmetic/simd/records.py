@@ -26,7 +26,10 @@ _MOST_BITS_ROUNDED_TWICE = 26
 #: The modes to nearest that move a tie by half a step: how far they move it away from zero, and how far up.
 _TIES = {"nearest-away": (0.5, 0), "nearest-toward-zero": (-0.5, 0), "nearest-up": (0, 0.5), "nearest-down": (0, -0.5)}
 
-_FLAGS = ("rounds", "floating", "has_nan", "lenient", "exact_sums", "quick_products", "quick", "clipped", "moves_ties")
+_FLAGS = (
+    *("rounds", "floating", "has_nan", "keeps_specials", "lenient"),
+    *("exact_sums", "quick_products", "quick", "clipped", "moves_ties"),
+)
 _RULE = np.dtype(
     [(name, np.int64) for name in (*_FLAGS, "mode", "overflow", "shift", "noise_mask", "size_mask")]
     + [(name, np.float64) for name in ("step", "inverse", "top", "top_low", "bottom", "bottom_low", "beyond")]
@@ -99,6 +102,8 @@ def rule_record(
     rule["top"], rule["top_low"] = _words(min(format.largest, _LARGEST))
     rule["bottom"], rule["bottom_low"] = _words(max(format.lowest if lowest is None else lowest, -_LARGEST))
     rule["beyond"] = math.inf if isinstance(format, FloatFormat) and format.infinities else math.nan
+    # Infinities and NaN are then their own roundings, and no overflow.
+    rule["keeps_specials"] = overflow == "ieee" and rule["beyond"] == math.inf and format.has_nan
     rule["middle"] = 0.0 if format.lowest else rule["top"] / 2
     rule["steepness"] = -(2.0**60) * (1 + 2.0**-40) / (rule["top"] - rule["middle"])
     return records

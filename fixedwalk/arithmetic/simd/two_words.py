@@ -2,8 +2,6 @@
 
 Operands are finite and results lie within e**±`LOG_REACH`, unless a function says otherwise. Where no formula
 applies, the value or the bound is NaN or infinite. No lane's result depends on another lane.
-
-Nothing here is forced inline: Numba would compile each shared helper a second time for such callers.
 """
 
 from __future__ import annotations
@@ -12,6 +10,7 @@ import math
 
 import gmpy2
 import numpy as np
+from numba import types
 
 from fixedwalk.arithmetic.simd import function_codes as codes
 from fixedwalk.arithmetic.simd.c_library import c_library
@@ -27,6 +26,8 @@ from fixedwalk.arithmetic.simd.elementary import (
 )
 from fixedwalk.arithmetic.simd.gamma_and_erf import ERF_SERIES_END, digamma, erf_near_zero, erfc, gammaln
 from fixedwalk.arithmetic.simd.lanes import (
+    LANES,
+    PAIRS,
     Vector,
     any_of,
     copysign,
@@ -41,7 +42,7 @@ from fixedwalk.arithmetic.simd.lanes import (
     where,
 )
 from fixedwalk.arithmetic.simd.memory import gather
-from fixedwalk.support.jit import jitable
+from fixedwalk.support.jit import deferred, jitable
 
 __all__ = ["LOG_REACH", "enclosure"]
 
@@ -61,9 +62,10 @@ _POWERS_OF_TEN = np.array([[float(10**k) for k in range(23)]])
 
 #: A pair, and a bound on its error.
 Enclosure = tuple[Vector, Vector]
+_on_demand = deferred(types.Tuple((PAIRS, LANES)))
 
 
-@jitable
+@_on_demand
 def enclosure(code: int, a: Vector, b: Vector) -> Enclosure:
     """Return ``FUNCTIONS[code]`` of pairs, and a bound on its error. A zero may have either sign."""
     if code == codes.EXP or code == codes.EXP2:
@@ -84,8 +86,7 @@ def enclosure(code: int, a: Vector, b: Vector) -> Enclosure:
     if code == codes.ERF or code == codes.ERFC:
         return _error_function(code, a)
     if code == codes.GAMMALN or code == codes.DIGAMMA:
-        value, size = gammaln(a) if code == codes.GAMMALN else digamma(a)
-        return value, 0.5 * _ERROR * size
+        return _from_gamma(code, a)
     if code == codes.FMOD:
         return _remainder(a, b)
     return _size(a) if code == codes.ABSOLUTE else _whole(code, a), like(0.0, high(a))
@@ -114,7 +115,7 @@ def _beside(lead: Vector, rest: Vector) -> Enclosure:
     return value, fma(abs(high(rest)), _ERROR, dropped)
 
 
-@jitable
+@_on_demand
 def _exponential(x: Vector, whole: Vector, slack: Vector) -> Enclosure:
     """Return 2**whole·e**x, where x may err by `slack`."""
     k, m = exp_parts(x)
@@ -123,7 +124,7 @@ def _exponential(x: Vector, whole: Vector, slack: Vector) -> Enclosure:
     return scaled(value, scale), scaled_error(error + fma(abs(k), _REDUCTION_ERROR, high(value) * slack), scale)
 
 
-@jitable
+@_on_demand
 def _from_expm1(code: int, a: Vector) -> Enclosure:
     if code == codes.EXPM1:
         x = where(high(a) < -_FAR, -_FAR, a)
@@ -151,7 +152,7 @@ def _from_expm1(code: int, a: Vector) -> Enclosure:
     return _beside(like(1.0, a), grown * share)
 
 
-@jitable
+@_on_demand
 def _from_log(code: int, a: Vector) -> Enclosure:
     x = _size(a)
     if code == codes.LOG1P:
@@ -182,7 +183,7 @@ def _from_log(code: int, a: Vector) -> Enclosure:
     return _relative(value)
 
 
-@jitable
+@_on_demand
 def _power(a: Vector, b: Vector) -> Enclosure:
     """Find a**b as 2**(b·k)·e**(b·m). The whole part of b·k is taken out exactly, so a large base costs no accuracy."""
     x = _size(a)
@@ -234,7 +235,7 @@ def _exact_power(x: Vector, b: Vector) -> tuple[Vector, Vector]:
     return power, exact
 
 
-@jitable
+@_on_demand
 def _circular(code: int, a: Vector) -> Enclosure:
     sine, cosine = sine_and_cosine(where(abs(high(a)) < 2.0**44, a, math.nan))
     slack = _REDUCTION_ERROR * abs(high(a))
@@ -245,7 +246,7 @@ def _circular(code: int, a: Vector) -> Enclosure:
     return value, error + slack
 
 
-@jitable
+@_on_demand
 def _angle(code: int, a: Vector, b: Vector) -> Enclosure:
     """Find the angle of a point by turning it back through the one-word angle. Operands may be infinite."""
     if code == codes.ARCTAN2:
@@ -270,7 +271,7 @@ def _angle(code: int, a: Vector, b: Vector) -> Enclosure:
     return pair(upper, lower), fma(abs(upper), _ERROR, where(high(y) == 0.0, 0.0, 2.0**-600))
 
 
-@jitable
+@_on_demand
 def _hypot(a: Vector, b: Vector) -> Enclosure:
     left, left_error = pair_product(a, a)
     right, right_error = pair_product(b, b)
@@ -281,7 +282,7 @@ def _hypot(a: Vector, b: Vector) -> Enclosure:
     return value, root_error + scaled_error(left_error + right_error + error, 1.0 / high(value))
 
 
-@jitable
+@_on_demand
 def _error_function(code: int, a: Vector) -> Enclosure:
     """Find erf or erfc as a whole number beside whichever of the two is small."""
     sign = copysign(1.0, high(a))
@@ -298,7 +299,13 @@ def _error_function(code: int, a: Vector) -> Enclosure:
     return value, fma(0.25 * _ERROR * high(x) * high(x), abs(high(rest)), error)
 
 
-@jitable
+@_on_demand
+def _from_gamma(code: int, a: Vector) -> Enclosure:
+    value, size = gammaln(a) if code == codes.GAMMALN else digamma(a)
+    return value, 0.5 * _ERROR * size
+
+
+@_on_demand
 def _remainder(a: Vector, b: Vector) -> Enclosure:
     """Subtract a whole multiple of b, and show that it was the right one."""
     x, y = _size(a), _size(b)

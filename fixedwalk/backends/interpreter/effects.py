@@ -9,13 +9,14 @@ import math
 from typing import Any
 
 import numpy as np
+from numba import types
 
 from fixedwalk.arithmetic.simd.lanes import WIDTH, where
 from fixedwalk.arithmetic.simd.memory import constant, load, load_whole, store_whole
 from fixedwalk.backends.code import Memory, Outputs
 from fixedwalk.backends.interpreter.vectors import lanes_below, lower_word, upper_word
 from fixedwalk.ir.opcodes import Op
-from fixedwalk.support.jit import inlined
+from fixedwalk.support.jit import deferred, inlined
 
 __all__ = ["DIGEST_FACTOR", "finish", "load_state", "observe", "take_random"]
 
@@ -74,7 +75,7 @@ def take_random(code: Any, memory: Memory, start: int, slot: int, lanes: int) ->
     return True
 
 
-@inlined
+@deferred(types.boolean)
 def observe(code: Any, memory: Memory, outputs: Outputs, cursor: Any) -> bool:
     """Record, note, check, count or watch, and tell whether that worked."""
     lanes = cursor.lanes

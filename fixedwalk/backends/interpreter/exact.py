@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numba import types
 from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.simd.lanes import WIDTH, Vector, any_of, as_float, as_words, high, low, where
@@ -14,7 +15,7 @@ from fixedwalk.backends.code import Memory
 from fixedwalk.backends.interpreter.vectors import lanes_below, operand_at
 from fixedwalk.ir.keys import splitmix64
 from fixedwalk.ir.opcodes import COMPARISONS, INTEGER_OPERATIONS, Op
-from fixedwalk.support.jit import inlined
+from fixedwalk.support.jit import deferred, inlined
 
 __all__ = [
     "NO_INTEGER",
@@ -99,7 +100,7 @@ def compare(code: Any, memory: Memory) -> None:
         store_whole(memory.integers, code.out + i, _truths(mask))
 
 
-@inlined
+@deferred(types.none)
 def take_extremes(code: Any, memory: Memory) -> None:
     """Take the lesser or the greater of two real numbers. NaN wins, and of equal ones the second."""
     for i in range(0, code.size, WIDTH):
@@ -109,7 +110,7 @@ def take_extremes(code: Any, memory: Memory) -> None:
         store_whole(memory.reals, code.out + i, where(first_wins | (high(a) != high(a)), a, b))
 
 
-@inlined
+@deferred(types.boolean)
 def convert_kind(code: Any, memory: Memory) -> bool:
     """Turn integers into real numbers, or whole real numbers into integers, unless they are very large."""
     for i in range(0, code.size, WIDTH):
@@ -191,10 +192,10 @@ def narrowed(code: Any, whole: Any) -> Any:
     return ((whole & ~code.dropped) ^ code.sign) - code.sign
 
 
-@inlined
-def integer_arithmetic(code: Any, integers: NDArray[np.int64]) -> bool:
+@deferred(types.boolean)
+def integer_arithmetic(code: Any, memory: Memory) -> bool:
     """Compute modulo 2**64. Only an index out of range fails."""
-    operation = code.variant
+    integers, operation = memory.integers, code.variant
     if operation <= _DIFFERENT:
         for i in range(0, code.size, WIDTH):
             a = operand_at(integers, code.a, code.a_mask, i)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+from numba import types
+
 from fixedwalk.arithmetic.simd.lanes import WIDTH
 from fixedwalk.arithmetic.simd.memory import load_whole, store_whole
 from fixedwalk.backends.code import Memory
 from fixedwalk.backends.interpreter.keyed import draw_by_key, make_noise
 from fixedwalk.ir.opcodes import Op
-from fixedwalk.support.jit import inlined
+from fixedwalk.support.jit import deferred, inlined
 
 __all__ = ["IF_ZERO", "ON_FUEL", "copy_entries", "run_flow"]
 
@@ -41,7 +43,7 @@ def _move(code: Any, values: Any, integers: Any) -> None:
                 values[0, code.out + start + i] = values[0, code.c + run * width + i]
 
 
-@inlined
+@deferred(types.int64)
 def run_flow(code: Any, place: int, memory: Memory) -> int:
     """Carry out an instruction, and return the next place, or −1 if it is left to Python."""
     op, integers = code.op, memory.integers

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from numba import types
+
 from fixedwalk.arithmetic.simd.correct_rounding import try_enclosed
 from fixedwalk.arithmetic.simd.lanes import WIDTH, Vector, any_of, as_float, high, like, where
 from fixedwalk.arithmetic.simd.memory import constant, store_whole
@@ -12,7 +14,7 @@ from fixedwalk.arithmetic.simd.quantile import quantile, remoteness
 from fixedwalk.backends.interpreter.vectors import lane_numbers, lanes_below
 from fixedwalk.samplers.philox import philox
 from fixedwalk.samplers.streams import Purpose
-from fixedwalk.support.jit import inlined, jitable
+from fixedwalk.support.jit import deferred, inlined
 
 __all__ = ["KEYED_LAWS", "NOISE_WORDS", "draw_by_key", "make_noise"]
 
@@ -20,7 +22,7 @@ __all__ = ["KEYED_LAWS", "NOISE_WORDS", "draw_by_key", "make_noise"]
 KEYED_LAWS = ("bits", "uniform", "normal")
 _BITS, _UNIFORM, _NORMAL = range(3)
 #: `Op.NOISE` makes this many words at a time: the first word of 16 blocks, then their second, and so on.
-NOISE_WORDS = 4 * WIDTH
+NOISE_WORDS = 64
 
 _WORD = 0xFFFFFFFF
 _DRAW_TAG, _ROUNDING_TAG = Purpose.UNIFORM << 10, Purpose.ROUNDING << 10
@@ -61,7 +63,7 @@ def _uniform(code: Any, key: int, first: int, model: Vector) -> Vector:
     return where(flips == 0, -total, total) if code.variant == _NORMAL else total
 
 
-@jitable
+@deferred(types.boolean)
 def draw_by_key(code: Any, reals: Any, integers: Any, rules: Any) -> bool:
     """Draw `code.terms` values for each of `code.repeats` keys, and tell whether all are sure."""
     for number in range(code.repeats):
@@ -91,7 +93,7 @@ def draw_by_key(code: Any, reals: Any, integers: Any, rules: Any) -> bool:
     return True
 
 
-@jitable
+@deferred(types.none)
 def make_noise(code: Any, integers: Any, words: Any) -> None:
     """Write new words of stochastic rounding, and move the key at `code.a` on."""
     key = integers[0, code.a]

@@ -15,7 +15,7 @@ from fixedwalk.backends.interpreter.quick import run_quickly
 from fixedwalk.backends.interpreter.rounded import run_rounded
 from fixedwalk.backends.interpreter.shorts import run_shorts
 from fixedwalk.ir.opcodes import Op
-from fixedwalk.support.jit import inlined, lean_kernel
+from fixedwalk.support.jit import by_reference, inlined, kernel
 
 __all__ = ["interpret", "next_step"]
 
@@ -39,7 +39,7 @@ def next_step(cursor: Any) -> None:
         cursor["group"] += 1
 
 
-@lean_kernel
+@kernel
 def interpret(
     codes: NDArray[Any],
     shorts: NDArray[Any],
@@ -53,6 +53,7 @@ def interpret(
 
     That is one whose table is not filled, whose result is in doubt, whose outcome is open, or which raises an error.
     """
+    memory, outputs = by_reference(memory), by_reference(outputs)
     cursor = cursors[0]
     place, lanes = cursor.place, cursor.lanes
     while cursor.group < stop:
@@ -89,7 +90,7 @@ def interpret(
         elif op <= Op.MAXIMUM:
             take_extremes(code, memory)
         elif op == Op.INTEGER:
-            done = integer_arithmetic(code, memory.integers)
+            done = integer_arithmetic(code, memory)
         elif op <= Op.TO_INTEGER:
             done = convert_kind(code, memory)
         elif op == Op.LOAD:

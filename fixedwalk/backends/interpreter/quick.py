@@ -24,7 +24,7 @@ from fixedwalk.arithmetic.simd.quick import (
 from fixedwalk.backends.code import Memory
 from fixedwalk.backends.interpreter.vectors import lanes_below, operand_at, second_factor
 from fixedwalk.ir.opcodes import Op
-from fixedwalk.support.jit import compiled_form, inlined
+from fixedwalk.support.jit import compiled_form, deferred, inlined
 
 __all__ = ["run_quickly"]
 
@@ -76,7 +76,7 @@ def _to_nearest(code: Any, memory: Memory) -> bool:
     return not quick_failed(quick, peak)
 
 
-@inlined
+@deferred(types.boolean)
 def _sum(code: Any, memory: Memory, lanes: int) -> bool:
     reals, quick = memory.reals, quick_rule(memory, code.accumulator)
     terms, columns, products = code.terms, code.columns, code.variant
@@ -125,4 +125,4 @@ def _on_one_word(code: Any, memory: Memory, lanes: int) -> bool:
 
 @compiled_form(run_quickly)
 def _compile_run_quickly(code: Any, memory: Any, lanes: Any) -> Callable[..., bool]:
-    return _on_one_word if memory[0].dtype == types.float64 else lambda code, memory, lanes: False
+    return _on_one_word if memory.fields["reals"].dtype == types.float64 else lambda code, memory, lanes: False

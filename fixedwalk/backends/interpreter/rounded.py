@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from numba import types
+
 from fixedwalk.arithmetic.simd.correct_rounding import Registers, doubted, is_extreme, registers_for
 from fixedwalk.arithmetic.simd.functions import evaluate
 from fixedwalk.arithmetic.simd.lanes import WIDTH, Vector, any_of, rarely
@@ -13,7 +15,7 @@ from fixedwalk.arithmetic.simd.partial_sums import first_merge, next_merge, part
 from fixedwalk.backends.code import Memory
 from fixedwalk.backends.interpreter.vectors import operand_at, second_factor
 from fixedwalk.ir.opcodes import Op
-from fixedwalk.support.jit import inlined, jitable
+from fixedwalk.support.jit import deferred, inlined, jitable
 
 __all__ = ["run_rounded"]
 
@@ -32,7 +34,7 @@ def _checked(ar: Registers, code: Any, x: Vector) -> Vector:
     return x
 
 
-@jitable
+@deferred("a")
 def _fused(ar: Registers, rule: int, a: Vector, b: Vector, c: Vector, words: Vector) -> Vector:
     """Do as `multiply_add`, out of line."""
     return multiply_add(ar, rule, a, b, c, words)
@@ -69,7 +71,7 @@ def _elementwise(code: Any, memory: Memory, noise: int) -> None:
         store_whole(reals, code.out + i, result)
 
 
-@jitable
+@deferred(types.none)
 def _sum(code: Any, memory: Memory, noise: int, lanes: int, repeat: int, start: int) -> None:
     """Add up the terms of one vector of columns. Earlier partial sums wait on a stack at `code.c`."""
     reals, rule, pairwise = memory.reals, code.accumulator, code.pairwise
@@ -103,7 +105,7 @@ def _sum(code: Any, memory: Memory, noise: int, lanes: int, repeat: int, start: 
     store_whole(reals, code.out + column, convert(ar, code.rule, total, words))
 
 
-@jitable
+@deferred(types.none)
 def _sum_in_parts(code: Any, memory: Memory, noise: int, lanes: int, repeat: int, start: int) -> None:
     """Do as `_sum` in the way of `total_in_parts`. The partial sums wait at `code.c`."""
     reals, rule = memory.reals, code.accumulator
@@ -139,7 +141,7 @@ def _sum_in_parts(code: Any, memory: Memory, noise: int, lanes: int, repeat: int
     store_whole(reals, code.out + column, convert(ar, code.rule, load_whole(reals, code.c), words))
 
 
-@inlined
+@deferred(types.boolean)
 def run_rounded(code: Any, memory: Memory, noise: int, lanes: int) -> bool:
     """Carry out an instruction and tell whether that worked. If not, it has counted nothing."""
     tally = memory.tally

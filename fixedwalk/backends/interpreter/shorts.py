@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +24,7 @@ from fixedwalk.backends.interpreter.flow import copy_entries
 from fixedwalk.backends.interpreter.pairwise import added, beyond, multiplied, sum_along, sum_of_columns
 from fixedwalk.backends.interpreter.vectors import lanes_below, signed
 from fixedwalk.ir.opcodes import INTEGER_OPERATIONS
-from fixedwalk.support.jit import compiled_form, inlined, jitable
+from fixedwalk.support.jit import deferred, inlined
 
 __all__ = ["Form", "run_shorts"]
 
@@ -129,13 +128,14 @@ def _overwrite(short: Any, values: Any, start: int) -> None:
         store_whole(values, out + i, entries)
 
 
-@jitable
-def _run(shorts: NDArray[Any], number: int, memory: _ShortMemory) -> int:
-    """Do as `run_shorts`.
+@deferred(types.int64)
+def run_shorts(shorts: NDArray[Any], number: int, whole_memory: Memory) -> int:
+    """Run shorts from the given one on, and return the place of the code at which the main loop must go on.
 
     The compiler makes one table of jumps of these tests, so long as they are all of one kind and none is nested.
     """
-    reals, integers = memory.reals, memory.integers
+    reals, integers = whole_memory.reals, whole_memory.integers
+    memory = _ShortMemory(reals, integers, whole_memory.sources, whole_memory.rules)
     while True:
         short = shorts[np.uint64(number)]
         form, out, a, b = signed(short.form), short.out, short.a, short.b
@@ -281,16 +281,3 @@ def _run(shorts: NDArray[Any], number: int, memory: _ShortMemory) -> int:
             done = False
         if not done:
             return int(short.place)
-
-
-def run_shorts(shorts: NDArray[Any], number: int, memory: Memory) -> int:
-    """Run shorts from the given one on, and return the place of the code at which the main loop must go on."""
-    return int(shorts[number]["place"])
-
-
-@compiled_form(run_shorts)
-def _compile_run_shorts(shorts: Any, number: Any, memory: Any) -> Callable[..., int]:
-    def on_one_word(shorts: Any, number: int, memory: Memory) -> int:
-        return _run(shorts, number, _ShortMemory(memory.reals, memory.integers, memory.sources, memory.rules))
-
-    return on_one_word if memory[0].dtype == types.float64 else run_shorts
