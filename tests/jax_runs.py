@@ -13,9 +13,9 @@ from numpyro.infer import MCMC, NUTS
 import fixedwalk as fw
 from fixedwalk.arithmetic.carriers.base import approximate
 from fixedwalk.arithmetic.carriers.compiled import SINGLE
+from fixedwalk.backends.stepper import EXACT_SAMPLERS, Stepper
 from fixedwalk.runs.simulation.binding import Binding
-from fixedwalk.runs.simulation.pilot import Survey
-from fixedwalk.runs.simulation.stepper import EXACT_SAMPLERS, Stepper
+from fixedwalk.runs.simulation.pilot import Pilot
 
 #: The target of the BlackJAX samplers: a normal law with these moments.
 MEAN = np.array([1.0, -0.5, 0.25])
@@ -27,8 +27,10 @@ def stretch(chain, machine=None, carrier=SINGLE, *, chains=1, steps=1, **options
     """Take steps in one carrier, with no pilot run. Without a machine it is the ideal side."""
     program, samplers, rules = chain.step.program(), EXACT_SAMPLERS, None
     if machine is not None:
-        survey = Survey(program, chain.start.dtype, conventions=chain.step.conventions, largest=40, needed=40)
-        binding = Binding(chain, survey, machine)
+        pilot = Pilot(
+            program, chain.start.dtype, chain.point, chain.step.line, chain.step.conventions, largest=40, needed=40
+        )
+        binding = Binding(chain, pilot, machine)
         samplers, rules = binding.samplers, binding.rules
     stepper = Stepper(program, carrier, samplers, rules)
     return stepper.advance(0, np.arange(chains), 0, steps, stepper.starts(chain.point, chains, Counter()), **options)

@@ -74,7 +74,7 @@ class BallEngine(Engine):
     def describe(self) -> dict[str, Any]:
         return self.setup.describe()
 
-    def cost(self, reference: str | None) -> float:
+    def cost(self, reference: str | None = None) -> float:
         carrier = self.precision.carrier if reference is None else self.precision.references("auto")[0]
         if reference == "mpmath" or not carrier.compiled:
             slowness = (8000 if reference == "mpmath" else 2000) * max(carrier.bits / 256, 1) ** 1.6
@@ -82,7 +82,7 @@ class BallEngine(Engine):
             slowness = 16 if carrier is DOUBLE else 1
         return float(slowness * (self.dimension + 4) + (0 if self.setup.plain_membership else 4000))
 
-    def block_shape(self, chains: int, steps: int, reference: Carrier | None) -> BlockShape:
+    def block_shape(self, chains: int, steps: int, reference: Carrier | None = None) -> BlockShape:
         coordinates = _coordinates_per_block(self.setup, reference or self.precision.carrier)
         items = max(coordinates // (2 if reference else 1) // (self.dimension + 4), 1)
         if steps > items:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 import re
 from typing import Any
@@ -11,7 +10,6 @@ import numpy as np
 
 from fixedwalk.frontends.chain import Chain
 from fixedwalk.frontends.jax.api import from_numpyro
-from fixedwalk.frontends.jax.step import LoweredStep
 from fixedwalk.library import chains as library
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
@@ -70,12 +68,4 @@ def chain_from(spec: str, start: Any) -> Chain:
         raise InputError(f"--chain {shown(spec)} is unknown; write FILE.py:NAME, or choose from {shipped}.")
     else:
         chain = _loaded(spec)
-    return chain if start is None else _started_at(chain, start)
-
-
-def _started_at(chain: Chain, start: Any) -> Chain:
-    if isinstance(chain.step, LoweredStep):
-        raise InputError(f"--start does not suit {chain.name}, whose state is JAX's; give it another state in Python.")
-    if isinstance(start, str) or len(start) not in (1, chain.dimension):
-        raise InputError(f"--start does not suit {chain.name}; give one number, or {chain.dimension:,} with commas.")
-    return dataclasses.replace(chain, start=np.reshape(start * (chain.dimension // len(start)), chain.start.shape))
+    return chain if start is None else chain.started_at(start)

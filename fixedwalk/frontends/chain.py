@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fixedwalk.arithmetic.api import operand
 from fixedwalk.arithmetic.carriers.base import Array, approximate
-from fixedwalk.frontends.jax.step import LoweredStep
+from fixedwalk.frontends.base import FrontEnd
 from fixedwalk.frontends.names import check_coverage, check_names, coordinate_names, variables_of
 from fixedwalk.frontends.numpy.mistakes import sentence_of
+from fixedwalk.frontends.numpy.step import NumpyStep
 from fixedwalk.frontends.tracing.source_lines import line_of, line_of_error
-from fixedwalk.support.checks import check_real, shown
+from fixedwalk.support.checks import Option, check_real, shown
 from fixedwalk.support.errors import FixedwalkError, InputError
 from fixedwalk.support.results import frozen
 
@@ -126,19 +129,24 @@ class Chain:
                 "can begin."
             )
 
-    def follow_code(self) -> None:
-        """Lower a JAX step anew if it has changed, as it does with the globals that it reads."""
-        if isinstance(self.step, LoweredStep) and (newer := self.step.retrace()) is not None:
-            vars(self).update(step=newer.step, start=newer.start, output=newer.output, names=newer.names)
+    @cached_property
+    def _numpy_step(self) -> NumpyStep:
+        return NumpyStep(self)
 
-    def __getstate__(self) -> dict[str, Any]:
-        self.follow_code()
-        return vars(self)
+    def front_end(self) -> FrontEnd:
+        """Return what traces the step for a simulation."""
+        return self._numpy_step
+
+    def started_at(self, start: Any) -> Chain:
+        """Return the chain with another start: one number for all coordinates, or a list of one for each."""
+        if isinstance(start, str) or len(start) not in (1, self.dimension):
+            raise InputError(
+                Option("start"), f" does not suit {self.name}; give one number, or {self.dimension:,} with commas."
+            )
+        return dataclasses.replace(self, start=np.reshape(start * (self.dimension // len(start)), self.start.shape))
 
     def coordinate_name(self, index: int) -> str:
         """Return what messages call an entry of the flattened state: its own name, or one such as ``x[0]``."""
-        if isinstance(self.step, LoweredStep):
-            return self.step.coordinate_names[index]
         if self.output is None:
             return coordinate_names(variables_of(self.names, self.start.shape or (1,)))[index]
         # The names, given or not, are those of the outputs.

@@ -70,14 +70,14 @@ class Block:
 
 
 def run_blocks(
-    work: Callable[[Iterator[Block]], Outcome], chains: int, steps: int, shape: BlockShape, job: Job
+    work: Callable[[Iterator[Block]], Outcome], chains: range, steps: int, shape: BlockShape, job: Job
 ) -> list[Outcome]:
     """Call `work` once in each thread, with its blocks. A group of chains gets all its blocks in turn."""
     # Freeing a large array raises glibc's thresholds, so that it stops returning each block's memory to the system.
     np.empty(31 << 20, np.uint8)
     lock = threading.Lock()
     stop = threading.Event()
-    groups = iter(range(0, chains, shape.chains))
+    groups = iter(chains[:: shape.chains])
     done = 0
 
     def blocks() -> Iterator[Block]:
@@ -87,7 +87,7 @@ def run_blocks(
                 chain = next(groups, None)
             if chain is None:
                 return
-            group = range(chain, min(chain + shape.chains, chains))
+            group = range(chain, min(chain + shape.chains, chains.stop))
             for first in range(0, steps, shape.steps):
                 if stop.is_set():
                     return
@@ -96,9 +96,9 @@ def run_blocks(
                 if job.progress is not None:
                     with lock:
                         done += len(group) * block.count
-                        job.progress(done, chains * steps)
+                        job.progress(done, len(chains) * steps)
 
-    workers = min(job.workers, -(-chains // shape.chains))
+    workers = min(job.workers, -(-len(chains) // shape.chains))
     if workers == 1:
         return [work(blocks())]
     pool = ThreadPoolExecutor(workers)

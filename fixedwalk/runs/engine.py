@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -15,7 +13,9 @@ from fixedwalk.arithmetic.formats import Format
 from fixedwalk.runs.blocks import Block, BlockShape
 from fixedwalk.runs.machine import Machine
 from fixedwalk.runs.precision import Precision
+from fixedwalk.runs.sides import LOST, Activity, Implementation, Runner
 from fixedwalk.samplers.base import Sampler
+from fixedwalk.samplers.live import BlackBox
 from fixedwalk.support.results import frozen
 
 __all__ = [
@@ -35,26 +35,8 @@ __all__ = [
     "Stored",
 ]
 
-#: The tallies of chains that ended in a state that is not finite, and of steps that only mpmath could decide.
-LOST, REFERRED = "lost", "referred"
-
-
-@dataclass
-class Activity:
-    """What the implemented side did in a run."""
-
-    steps: int = 0
-    accepted: int = 0
-    #: Steps that changed the state.
-    moves: int = 0
-    #: Steps that changed each coordinate, if the engine counts them.
-    coordinate_moves: NDArray[np.int64] | int = 0
-    overflows: Counter[str] = field(default_factory=Counter)
-    #: Counts of whatever else an engine reports on.
-    tallies: Counter[str] = field(default_factory=Counter)
-
-    def __add__(self, other: Activity) -> Activity:
-        return Activity(**{name: value + getattr(other, name) for name, value in vars(self).items()})
+#: The tally of steps that only mpmath could decide.
+REFERRED = "referred"
 
 
 class PairStates(NamedTuple):
@@ -111,16 +93,6 @@ class Drawn(NamedTuple):
     formats: list[Format | None]
 
 
-class Runner(Protocol):
-    """One side, for one thread."""
-
-    def starts(self, chains: NDArray[np.int64], activity: Activity) -> Array:
-        """Return the chains' first states, as (chain, coordinate)."""
-
-    def advance(self, block: Block, states: Array, activity: Activity, thin: int, draws: Array) -> Array:
-        """Take a block's steps and return the last states. `draws` gets those after every `thin`-th step of the run."""
-
-
 class CoupledSteps(Protocol):
     """A block that both sides have taken. Only a block of one step has errors, rows and entries for a dump."""
 
@@ -172,13 +144,10 @@ class Coupler(Protocol):
         """Take the ideal side of some steps again, in this coupler's reference."""
 
 
-class Engine(Protocol):
+class Engine(Implementation, Protocol):
     """A chain bound to a machine."""
 
     machine: Machine
-    dimension: int
-    #: How many numbers `sample` holds at once for each draw, which it may map to other coordinates.
-    drawn_size: int
     precision: Precision
     #: The format of each row, or None where it rounds nothing.
     formats: Mapping[str, Format | None]
@@ -206,17 +175,23 @@ class Engine(Protocol):
         """The coarsest normal and uniform samplers that a step draws from."""
         return self.machine.samplers
 
-    def describe(self) -> dict[str, Any]:
-        """Return ``walk`` and ``machine``: the settings as plain values, with every format settled."""
+    @property
+    def carrier(self) -> Carrier:  # type: ignore[override]
+        return self.precision.carrier
 
-    def cost(self, reference: str | None) -> float:
-        """Estimate one step's work: coordinates, weighted by how slow their carrier is. None means uncoupled."""
+    @property
+    def live(self) -> bool:
+        return any(isinstance(sampler, BlackBox) for sampler in self.machine.samplers)
 
-    def block_shape(self, chains: int, steps: int, reference: Carrier | None) -> BlockShape:
-        """Say how to cut up a run. None means uncoupled."""
+    @property
+    def state_format(self) -> Format | None:
+        return self.formats["Y"]
 
-    def runner(self, seed: int) -> Runner:
-        """Return the implemented side alone."""
+    def cost(self, reference: str | None = None) -> float:
+        """Do as `Side.cost`, or with a `reference` for a coupled step."""
+
+    def block_shape(self, chains: int, steps: int, reference: Carrier | None = None) -> BlockShape:
+        """Do as `Side.block_shape`, or with a `reference` for a coupled run."""
 
     def coupler(self, seed: int, carrier: Carrier, reference: Carrier, coupling: str) -> Coupler:
         """Return the implemented side in `carrier` and the ideal side in `reference`."""
@@ -230,23 +205,9 @@ class Engine(Protocol):
     def row_lam(self, row: str) -> float:
         """Return the λ of a row's Ky Fan distance."""
 
-    def to_user(self, draws: Array) -> Array:
-        """Map states, along the last axis, to what users see."""
-
-    @property
-    def whole_format(self) -> Format | None:
-        """A format that holds the state if that is integers, which nothing rounds."""
-        return None
-
     def dump_constants(self) -> dict[str, Any]:
         """Return the entries of a dump that belong to no trial."""
 
     def word_uses(self) -> list[tuple[str, int]]:
         """Return the operations that take a dump's ``words``, each with how many, if all trials agree in that."""
         return []
-
-    def frozen_cause(self, activity: Activity) -> str | None:
-        """Say why the chain cannot move and what to change, or return None if it can."""
-
-    def notes(self, activity: Activity) -> list[str]:
-        """Return what the formats alone imply for the chain, as sentences."""

@@ -15,30 +15,30 @@ from fixedwalk.runs.blocks import Block, Job, run_blocks
 from fixedwalk.runs.engine import Activity, CoupledSteps, Engine, Partings
 from fixedwalk.runs.precision import distance_type, for_this_thread
 from fixedwalk.runs.replay import Check, Shortlist, checked_run
-from fixedwalk.runs.sides import Side, count_lost
+from fixedwalk.runs.sides import Implementation, count_lost
 from fixedwalk.support.checks import check_choice, check_memory
 
 __all__ = ["CauseCounts", "Paths", "run_draws", "run_paths"]
 
 
-def _check_room(engine: Engine, count: int) -> None:
-    carrier, format = engine.precision.carrier, engine.formats["Y"]
+def _check_room(engine: Implementation, count: int) -> None:
+    carrier, format = engine.carrier, engine.state_format
     size = float(carrier.dtype.itemsize if carrier.compiled else 120)
     if format is not None and not format.fits_float64:
         size = 120 + format.width / 4
     check_memory(size * count * engine.drawn_size, f"{count:,} draws", "raise thin, or run fewer steps or chains")
 
 
-def run_draws(engine: Engine, job: Job, chains: int, steps: int, thin: int) -> tuple[Array, Activity]:
+def run_draws(engine: Implementation, job: Job, chains: int, steps: int, thin: int) -> tuple[Array, Activity]:
     """Run the implemented side alone, and return its states after every `thin`-th step as (chain, draw, coordinate)."""
     _check_room(engine, chains * (steps // thin))
-    draws = np.empty((chains, steps // thin, engine.dimension), engine.precision.carrier.dtype)
+    draws = np.empty((chains, steps // thin, engine.dimension), engine.carrier.dtype)
 
     def room(block: Block) -> Array:
         return draws[block.rows, block.first // thin : block.end // thin]
 
-    activity = Side.of(engine).run(job, chains, steps, thin=thin, room=room)
-    return draws if engine.whole_format else as_values(draws, engine.formats["Y"]), activity
+    activity = engine.run(job, range(chains), steps, thin=thin, room=room)
+    return draws if engine.whole_format else as_values(draws, engine.state_format), activity
 
 
 class CauseCounts:
@@ -159,7 +159,7 @@ def run_paths(
                     count_lost(activity, states.implemented)
             return activity
 
-        activities = run_blocks(work, count, length, engine.block_shape(count, length, reference), job)
+        activities = run_blocks(work, range(count), length, engine.block_shape(count, length, reference), job)
         return paths, sum(activities, Activity()), shortlist
 
     return checked_run(engine, job, chosen, run)

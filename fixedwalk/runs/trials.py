@@ -126,7 +126,7 @@ def run_trials(engine: Engine, job: Job, plan: TrialPlan) -> tuple[Trials, Activ
                     trials.add(last, coupler.advance(last, before, activity), shortlist)
             return activity
 
-        activities = run_blocks(work, count, warmup + 1, engine.block_shape(count, warmup + 1, reference), job)
+        activities = run_blocks(work, range(count), warmup + 1, engine.block_shape(count, warmup + 1, reference), job)
         return trials, sum(activities, Activity()), shortlist
 
     return checked_run(engine, job, coupling, run)

@@ -96,7 +96,7 @@ class ChainStepCases:
         usual = self._step(states[0].reshape(shape), None, None, 0, complete=False)
         normal_count, uniform_count = (0, 0) if usual is None else (usual.normals.size, usual.uniforms.size)
         format = self._binding.format_of(STATE)
-        varied = format is not None and self._binding.survey.program.straight
+        varied = format is not None and self._binding.pilot.program.straight
 
         def built(state: int, coordinates: Any, normals: Any, uniforms: Any, seed: int) -> Case:
             x = _with_chosen(states[state], coordinates).reshape(shape)
@@ -134,8 +134,8 @@ class ChainStepCases:
             theirs = _rows_of(self._implementation(*inputs, **options))
         except Exception as error:
             return f"{call} raised {error!r}."
-        known = [*self._binding.survey.program.homes, STATE]
-        if STATE not in theirs or (self._binding.survey.program.straight and set(theirs) - set(known)):
+        known = [*self._binding.pilot.program.homes, STATE]
+        if STATE not in theirs or (self._binding.pilot.program.straight and set(theirs) - set(known)):
             raise InputError(
                 f"{self._name} returned the rows {shown(list(theirs))}; return Y, and any others of {shown(known)}."
             )

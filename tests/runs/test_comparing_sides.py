@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 
 import fixedwalk as fw
+from fixedwalk.arithmetic.carriers.compiled import SINGLE
 from fixedwalk.questions.kinds.base import Horizon
 from fixedwalk.questions.kinds.custom import CustomKind
 from fixedwalk.runs.simulation.ideal_run import IdealRun
-from fixedwalk.runs.simulation.pilot import survey_of
+from fixedwalk.runs.simulation.pilot import pilot_of
+from fixedwalk.runs.simulation.runner import IdealSide
 
 HALF = fw.Machine(format="float16")
 
@@ -64,10 +66,10 @@ def test_the_ideal_run_keeps_the_rows_of_one_step_only():
         return 0.5 * x + 0.1 * fw.row("terms", x * data)[:, :1] + rng.standard_normal(x.shape)
 
     chain = fw.Chain(step, [0.0])
-    survey = survey_of(chain)
+    pilot = pilot_of(chain)
     tracemalloc.start()
     try:
-        units = IdealRun(chain, survey, 1600, rows=True).units
+        units = IdealRun([IdealSide(pilot, SINGLE)], chain.coordinate_name, 1600, rows=True).units
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

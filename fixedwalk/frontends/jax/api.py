@@ -42,7 +42,8 @@ def from_jax(
 
     A machine's format takes the place of the state's floating type, and any other type that the code names is kept.
     Samplers, sums, subnormals and products of matrices are JAX's own, unless the machine gives others. Integers are
-    exact. What cannot be simulated raises `InputError` with its line, or `StepError` when a branch reaches it.
+    exact. A simulation of what cannot be simulated raises `InputError` with its line, or `StepError` when a branch
+    reaches it.
 
     Parameters
     ----------

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from fixedwalk.arithmetic.formats import FloatFormat, parse_format
-from fixedwalk.runs.simulation.conventions import Conventions
+from fixedwalk.frontends.base import Conventions
 
 __all__ = ["device_conventions", "format_of", "is_floating", "main_type"]
 
@@ -51,4 +51,4 @@ def device_conventions() -> Conventions:
         matmul = "tf32"
     formats = tuple(dict.fromkeys([matmul, "exact", "tf32", "bfloat16"]))
     # XLA adds in blocks and in trees, which err as a pairwise sum does.
-    return Conventions("pairwise", jax_samplers=True, flushes=device.platform != "gpu", matmul_formats=formats)
+    return Conventions("pairwise", keyed=True, flushes=device.platform != "gpu", matmul_formats=formats)

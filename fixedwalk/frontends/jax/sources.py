@@ -12,24 +12,24 @@ import jax
 import numpy as np
 
 from fixedwalk.frontends.chain import Chain
+from fixedwalk.frontends.jax.chain import JaxChain
 from fixedwalk.frontends.jax.constants import Constants, digest_of, traced_again
 from fixedwalk.frontends.jax.float_types import device_conventions, is_floating, main_type
 from fixedwalk.frontends.jax.internals import arrays_read_afresh
 from fixedwalk.frontends.jax.mistakes import explained, traced_step
 from fixedwalk.frontends.jax.pytrees import next_state, start_of, with_typed_keys
 from fixedwalk.frontends.jax.states import Jaxprs, RawKeys, Traces, lowered_chain
-from fixedwalk.frontends.jax.step import LoweredStep
 from fixedwalk.frontends.tracing.source_lines import line_of
 from fixedwalk.ir.instructions import Line
 
-__all__ = ["chain_of"]
+__all__ = ["JaxSource", "chain_of"]
 
 #: The types of a state have this many steps in which to settle.
 _MOST_PROMOTIONS = 4
 
 
 @dataclass(frozen=True)
-class _Source:
+class JaxSource:
     """A user's functions, and the settings of JAX under which they were handed over."""
 
     step: Callable[[Any, Any], Any]
@@ -70,6 +70,12 @@ class _Source:
             state = structure.unflatten(promoted)
         return state, jaxprs
 
+    def check(self) -> None:
+        """Refuse a state or a function that JAX itself cannot run."""
+        for path, leaf in jax.tree.leaves_with_path(self.state):
+            start_of(path, leaf)
+        self._jaxprs(self.state)
+
     def traces(self) -> Traces:
         """Trace the functions as they are written, and again in another type."""
         with jax.enable_x64(self.x64), jax.default_matmul_precision(self.matmul_precision):
@@ -86,22 +92,15 @@ class _Source:
         digest = digest_of([*written.all, *(again.all if again else ())])
         return Traces(written, [path for path, _ in with_paths], starts, given, state_type, constants, digest)
 
-    def chain(self, traces: Traces) -> Chain:
-        """Lower the traces into a chain that follows the code."""
+    def lowered(self, traces: Traces) -> Chain:
+        """Return a chain of the lowered step, on a flat vector."""
         with jax.enable_x64(self.x64):
             chain = lowered_chain(traces, self.name, self.line, device_conventions())
-        if isinstance(chain, RawKeys):
-            step, state = with_typed_keys(self.step, self.state, chain.leaves, self.line)
-            typed = dataclasses.replace(self, step=step, state=state)
-            return typed.chain(typed.traces())
-        digest = traces.digest
-
-        def retrace() -> Chain | None:
-            newer = self.traces()
-            return None if newer.digest == digest else self.chain(newer)
-
-        assert isinstance(chain.step, LoweredStep)
-        return dataclasses.replace(chain, step=dataclasses.replace(chain.step, retrace=retrace))
+        if not isinstance(chain, RawKeys):
+            return chain
+        step, state = with_typed_keys(self.step, self.state, chain.leaves, self.line)
+        typed = dataclasses.replace(self, step=step, state=state)
+        return typed.lowered(typed.traces())
 
 
 def _state_type(given: list[Any], written: Jaxprs) -> Any:
@@ -123,9 +122,10 @@ def chain_of(
     name: str,
     line: Line,
 ) -> Chain:
-    """Trace and lower the functions that `from_jax` takes."""
+    """Make a chain of the functions that `from_jax` takes, if JAX can trace them."""
     # The user's own run may change or donate the state's arrays.
     state = jax.tree.map(copy.copy, state)
     settings = jax.config.jax_enable_x64, jax.config.jax_default_matmul_precision
-    source = _Source(step, state, position, refresh, name, line, *settings)
-    return source.chain(source.traces())
+    source = JaxSource(step, state, position, refresh, name, line, *settings)
+    source.check()
+    return JaxChain(source)

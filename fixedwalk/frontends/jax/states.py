@@ -19,6 +19,7 @@ import fixedwalk.frontends.jax.randomness
 import fixedwalk.frontends.jax.reductions
 import fixedwalk.frontends.jax.shapes  # noqa: F401  (these register their rules)
 from fixedwalk.backends.target import UPCAST
+from fixedwalk.frontends.base import Conventions
 from fixedwalk.frontends.chain import Chain
 from fixedwalk.frontends.jax.constants import Constants
 from fixedwalk.frontends.jax.control import variables_for
@@ -34,7 +35,6 @@ from fixedwalk.frontends.tracing.arrays import INTEGER, REAL, Traced
 from fixedwalk.ir.caches import CacheFinder
 from fixedwalk.ir.instructions import ENTRY_BITS, STATE, Cells, Instruction, Line, Op, Rounds, values_of
 from fixedwalk.ir.tidying import Needs, tidied
-from fixedwalk.runs.simulation.conventions import Conventions
 from fixedwalk.support.errors import InputError
 
 __all__ = ["Jaxprs", "RawKeys", "Traces", "lowered_chain"]
@@ -331,6 +331,7 @@ def lowered_chain(traces: Traces, name: str, line: Line, conventions: Convention
         state_type=format_of(traces.state_type).name,
         rounded_data=traces.constants.rounded,
         conventions=conventions,
+        dtype=start.dtype,
         opening=opening,
         coordinate_names=_state_names(layout, output, names),
     )

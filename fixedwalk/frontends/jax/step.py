@@ -14,23 +14,20 @@ from fixedwalk.arithmetic.carriers.compiled import SINGLE
 from fixedwalk.backends.records import RecordOptions
 from fixedwalk.backends.runner import ProgramRunner
 from fixedwalk.backends.step_range import StepRange
+from fixedwalk.backends.stepper import EXACT_SAMPLERS
 from fixedwalk.backends.target import Target
+from fixedwalk.frontends.base import Conventions, Found, FrontEnd, TracedStep
+from fixedwalk.frontends.tracing.arrays import REAL
 from fixedwalk.ir.flow_program import FlowProgram
 from fixedwalk.ir.instructions import Instruction, Line
 from fixedwalk.ir.rounded_data import RoundedData
-from fixedwalk.runs.simulation.conventions import Conventions
-from fixedwalk.runs.simulation.stepper import EXACT_SAMPLERS
 from fixedwalk.support.checks import seed_from
 
 __all__ = ["ComputedDraws", "LoweredStep", "SelectedDraws"]
 
 
-def _unchanged() -> None:
-    """A copy in another process has no code to trace."""
-
-
 @dataclass(frozen=True, eq=False)
-class LoweredStep:
+class LoweredStep(FrontEnd):
     """One step of a chain whose state is a flat vector. `Program` describes the fields that it shares."""
 
     instructions: tuple[Instruction, ...]
@@ -39,14 +36,10 @@ class LoweredStep:
     state_type: str = "float64"
     rounded_data: RoundedData = field(default_factory=RoundedData)
     conventions: Conventions = field(default_factory=Conventions)
+    dtype: np.dtype[Any] = REAL
     opening: LoweredStep | None = None
     #: What messages call each coordinate.
     coordinate_names: tuple[str, ...] = ()
-    #: Traces the code again, and returns a new chain if it has changed.
-    retrace: Callable[[], Any] = field(default=_unchanged)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "retrace": _unchanged}
 
     def program(self) -> FlowProgram:
         """Return it as a new program."""
@@ -56,6 +49,9 @@ class LoweredStep:
         program.opening = None if self.opening is None else self.opening.program()
         program.types.update(program.opening.types if program.opening else {})
         return program
+
+    def trace(self, pilot: Callable[[TracedStep], Found]) -> Found:
+        return pilot(TracedStep(self.program(), self.dtype))
 
     def __call__(self, x: Any, rng: Any) -> NDArray[np.float64]:
         """Take one ideal step in float64 from each of some states, (chain, coordinate)."""

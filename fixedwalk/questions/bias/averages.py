@@ -108,5 +108,5 @@ def take_runs(
             due = slice(*np.searchsorted(kept_steps, [block.first, block.end]))
             kept[rows, due] = values[: len(kept[rows]), kept_steps[due] - block.first - skipped]
 
-    activity = side.run(job, count, length.total, look=look)
+    activity = side.run(job, range(count), length.total, look=look)
     return Runs(sums / length.steps, ~moved, lost, kept, activity)

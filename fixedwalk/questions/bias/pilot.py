@@ -21,7 +21,7 @@ from fixedwalk.runs.blocks import Job
 from fixedwalk.runs.engine import Engine
 from fixedwalk.runs.sides import Side
 
-__all__ = ["Pilot", "run_pilot"]
+__all__ = ["Baseline", "run_pilot"]
 
 #: A pilot run has about this much work, and between so many runs.
 _WORK, _FEWEST_RUNS, _MOST_RUNS = 3e7, 32, 512
@@ -38,7 +38,7 @@ _GATHERED, _UNDERFLOW = 2.0**12, 2.0**-1022
 
 
 @dataclass(frozen=True, kw_only=True)
-class Pilot:
+class Baseline:
     """What the pilot found.
 
     Attributes
@@ -71,7 +71,7 @@ class _NothingToCompare(Exception):
 def _ideal_states(side: Side, job: Job, length: Length) -> Floats:
     most_kept = int(np.clip(_KEPT_NUMBERS // side.dimension, _FEWEST_KEPT, _MOST_KEPT))
     most_runs = min(_MOST_RUNS, most_kept // min(_FEWEST_EACH, length.steps))
-    count = int(np.clip(_WORK / (length.total * side.cost), _FEWEST_RUNS, most_runs))
+    count = int(np.clip(_WORK / (length.total * side.cost()), _FEWEST_RUNS, most_runs))
     runs = take_runs(side, job, count, length, None, most_kept)
     if runs.lost.any():
         raise _NothingToCompare("some runs of the ideal chain itself are not finite")
@@ -80,7 +80,7 @@ def _ideal_states(side: Side, job: Job, length: Length) -> Floats:
 
 def _step_errors(side: Side, wider: Side, states: Floats, seed: int) -> Floats:
     """Return each coordinate's greatest error in some steps from the states. A step may cancel any digits."""
-    count = int(np.clip(_CHECK_WORK / wider.cost, _FEWEST_CHECKED, _MOST_CHECKED))
+    count = int(np.clip(_CHECK_WORK / wider.cost(), _FEWEST_CHECKED, _MOST_CHECKED))
     flat = states.reshape(-1, side.dimension)
     chosen = flat[np.random.default_rng(seed).integers(len(flat), size=count)]
     found, right = side.step(seed, chosen)[0], wider.step(seed, chosen)[0]
@@ -92,7 +92,7 @@ def _step_errors(side: Side, wider: Side, states: Floats, seed: int) -> Floats:
 
 def _agrees(side: Side, wider: Sequence[Side], states: Floats, spreads: Floats, seed: int) -> bool:
     """Tell whether steps come out the same in the widest affordable arithmetic."""
-    affordable = [other for other in wider if other.cost * _FEWEST_CHECKED <= 8 * _CHECK_WORK]
+    affordable = [other for other in wider if other.cost() * _FEWEST_CHECKED <= 8 * _CHECK_WORK]
     checker = affordable[-1] if affordable else wider[0]
     return bool((_step_errors(side, checker, states, seed) <= _AGREEMENT * spreads).all())
 
@@ -154,7 +154,7 @@ def _quantities(kind: Kind, engine: Engine, question: Question, states: Floats, 
     return quantities
 
 
-def _pilot_over(kind: Kind, engine: Engine, job: Job, length: Length, question: Question) -> Pilot:
+def _pilot_over(kind: Kind, engine: Engine, job: Job, length: Length, question: Question) -> Baseline:
     """Run the pilot on ever wider references, until one is confirmed or none is left."""
     if fault := kind.ideal_fault():
         raise _NothingToCompare(fault)
@@ -178,7 +178,7 @@ def _pilot_over(kind: Kind, engine: Engine, job: Job, length: Length, question: 
     unmixed = unmixed_words(quantities, kept)
     if unmixed and not question.describes_run:
         doubt = "the ideal chain has not mixed; raise the effort, or give your run's warmup and steps"
-    return Pilot(
+    return Baseline(
         kind=kind,
         length=length,
         mixed=not (unmixed or question.describes_run),
@@ -191,14 +191,14 @@ def _pilot_over(kind: Kind, engine: Engine, job: Job, length: Length, question: 
     )
 
 
-def run_pilot(kind: Kind, engine: Engine, job: Job, question: Question) -> Pilot:
+def run_pilot(kind: Kind, engine: Engine, job: Job, question: Question) -> Baseline:
     """Run the ideal chain alone, for longer until it has mixed. `engine` only maps states to draws."""
-    for length in question.lengths(2 * kind.ideal_sides(None, job.reference)[0].cost):
+    for length in question.lengths(2 * kind.ideal_sides(None, job.reference)[0].cost()):
         judged = kind.over(Horizon(steps=length.total, work=_UNITS_WORK, scaled=False))
         try:
             pilot = _pilot_over(judged, engine, job, length, question)
         except _NothingToCompare as fault:
-            return Pilot(kind=judged, length=length, doubt=str(fault))
+            return Baseline(kind=judged, length=length, doubt=str(fault))
         if pilot.mixed:
             break
     return pilot

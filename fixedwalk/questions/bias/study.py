@@ -152,7 +152,7 @@ class Study:
         return next((side for side in sides if side.carrier.bits >= self.pilot.least_bits), sides[-1])
 
     def _pair_cost(self, machine: Machine) -> float:
-        return self.length.total * (self.kind.engine(machine).cost(None) + self.ideal_side(machine).cost)
+        return self.length.total * (self.kind.engine(machine).cost(None) + self.ideal_side(machine).cost())
 
     def _is_slow(self, machine: Machine) -> bool:
         return self._pair_cost(machine) > _SLOW * self._pair_cost(self._template)
@@ -186,13 +186,13 @@ class Study:
             yield _Batch(given)
             return
         # The first look's size does not depend on the machine, so that the ideal runs can be shared.
-        usual_cost = self.length.total * 2 * (ideal.cost + columns)
+        usual_cost = self.length.total * 2 * (ideal.cost() + columns)
         room = max(_MOST_AVERAGES // (STATISTICS * columns), 2 * _FEWEST_FIRST)
         afforded = share * min(min(_FIRST_WORK, effort / 4) / usual_cost, _MOST_FIRST)
         pairs = 2 ** int(math.log2(np.clip(afforded, _FEWEST_FIRST, room // 2)))
         yield _Batch(pairs)
 
-        pair_cost = self.length.total * (side.cost + ideal.cost + 2 * columns)
+        pair_cost = self.length.total * (side.cost() + ideal.cost() + 2 * columns)
         most_work = min(_PERSISTENCE * effort, MOST_EFFORT) if self.persistent else effort
         while 2 * pairs <= min(most_work / pair_cost, room):
             beyond_share = 2 * pairs * pair_cost > share * effort
@@ -202,7 +202,7 @@ class Study:
     def _runs(self, side: Side, batch: int, count: int) -> Runs:
         most_kept = 0 if batch else max(_KEPT_NUMBERS // side.dimension, 64)
         runs = take_runs(side, self.job_for("pairs", batch), count, self.length, self.pilot.quantities, most_kept)
-        self._spent.append(count * self.length.total * side.cost)
+        self._spent.append(count * self.length.total * side.cost())
         return runs
 
     def _ideal_runs(self, side: Side, batch: int, count: int) -> Runs:
@@ -218,7 +218,7 @@ class Study:
         coarser, factor = found
         count = min(max(len(ideal) // 4, _FEWEST_FIRST), len(ideal))
         try:
-            averages = self._runs(Side.of(self.kind.engine(coarser)), 0, count).averages
+            averages = self._runs(self.kind.engine(coarser), 0, count).averages
         except RUN_FAILURES:
             averages = np.full_like(ideal.averages[:count], np.nan)
         with np.errstate(all="ignore"):
@@ -267,7 +267,7 @@ class Study:
         engine, quantities = self.kind.engine(machine), self.pilot.quantities
         if quantities is None:
             return Judgement(engine, doubt=self.pilot.doubt)
-        question, side, ideal = self.question, Side.of(engine), self.ideal_side(machine)
+        question, side, ideal = self.question, engine, self.ideal_side(machine)
         error_rate = (1 - question.confidence) * error_share
         ours: list[Runs] = []
         theirs: list[Runs] = []

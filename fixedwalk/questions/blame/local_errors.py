@@ -12,7 +12,6 @@ from fixedwalk.questions.bias.study import RUN_FAILURES, Judgement, Study
 from fixedwalk.questions.blame.parts import ACCUMULATOR, Part, Parts
 from fixedwalk.runs.machine import Machine
 from fixedwalk.runs.operations import Operation
-from fixedwalk.runs.sides import Side
 
 __all__ = ["LocalError", "LocalErrors"]
 
@@ -49,8 +48,8 @@ class LocalErrors:
         self.width = parts.widths[min(1, len(parts.widths) - 1)]
         self.wide = parts.all_wide(self.width)
 
-        side = Side.of(study.kind.engine(self.wide))
-        count = int(np.clip(min(_WORK / side.cost, _MOST_NUMBERS / side.dimension), _FEWEST_STEPS, _MOST_STEPS))
+        side = study.kind.engine(self.wide)
+        count = int(np.clip(min(_WORK / side.cost(), _MOST_NUMBERS / side.dimension), _FEWEST_STEPS, _MOST_STEPS))
         self.states = self._choose_states(study, given, count)
         self.right = side.step(self._seed, self.states)[0]
 
@@ -75,7 +74,7 @@ class LocalErrors:
     def of(self, machine: Machine) -> LocalError:
         """Measure a machine whose formats are the wide one's or narrower."""
         try:
-            found, activity = Side.of(self._kind.engine(machine)).step(self._seed, self.states)
+            found, activity = self._kind.engine(machine).step(self._seed, self.states)
         except RUN_FAILURES:
             return LocalError(math.inf, 0)
         with np.errstate(all="ignore"):

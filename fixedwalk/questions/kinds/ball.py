@@ -51,7 +51,7 @@ class BallKind(Kind):
         normal, uniform = map(ideal_twin, machine.samplers)
         # The walk cancels nothing, so a machine that rounds nothing is as good as the ideal chain.
         exact = Machine(format="exact", bits=max(machine.width, 16), normal=normal, uniform=uniform)
-        return [Side.of(self.engine(exact))]
+        return [self.engine(exact)]
 
     def state_units(self) -> Units:
         n = self.walk.dimension

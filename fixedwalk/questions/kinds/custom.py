@@ -24,9 +24,10 @@ from fixedwalk.runs.sides import Side
 from fixedwalk.runs.simulation.binding import HEADROOM
 from fixedwalk.runs.simulation.coupling_check import check_coupling
 from fixedwalk.runs.simulation.engine import ChainEngine
-from fixedwalk.runs.simulation.ideal_run import IdealRun, affordable_steps
+from fixedwalk.runs.simulation.ideal_run import CARRIERS, IdealRun, affordable_steps
 from fixedwalk.runs.simulation.inspection import compare_operations
-from fixedwalk.runs.simulation.pilot import survey_of
+from fixedwalk.runs.simulation.pilot import pilot_of
+from fixedwalk.runs.simulation.runner import IdealSide
 from fixedwalk.runs.simulation.stuck import stuck_in_run, stuck_in_trial, stuck_words, trial_steps
 from fixedwalk.samplers.streams import MAX_STEPS
 from fixedwalk.support.checks import check_count
@@ -46,18 +47,18 @@ class CustomKind(Kind):
     rate_halves = False
 
     def __init__(self, chain: Chain) -> None:
-        self._survey = survey = survey_of(chain)
+        self._pilot = pilot = pilot_of(chain)
         self.walk = chain
         self.lam = chain.lam or 1.0
         self.names = chain.names
-        self.rounded_types = tuple(survey.program.rounded_data.types)
-        self.matmul_formats = survey.conventions.matmul_formats if survey.program.has_matmul else ()
+        self.rounded_types = tuple(pilot.program.rounded_data.types)
+        self.matmul_formats = pilot.conventions.matmul_formats if pilot.program.has_matmul else ()
         self._horizon = Horizon(steps=1, work=0, scaled=False)
         self._runs: dict[tuple[int, bool], IdealRun] = {}
 
     def over(self, horizon: Horizon) -> CustomKind:
         if horizon.own_coupling:
-            check_coupling(self.walk, self._survey)
+            check_coupling(self.walk, self._pilot)
         judged = copy.copy(self)
         judged._horizon = horizon
         return judged
@@ -68,10 +69,11 @@ class CustomKind(Kind):
 
     @property
     def _ideal(self) -> IdealRun:
-        steps = affordable_steps(self._survey, self._horizon.steps, self._horizon.work)
+        sides = [IdealSide(self._pilot, carrier) for carrier in CARRIERS]
+        steps = affordable_steps(sides[0], self._horizon.steps, self._horizon.work)
         rows = self._horizon.rows and self._scaled
         if (steps, rows) not in self._runs:
-            self._runs[steps, rows] = IdealRun(self.walk, self._survey, steps, rows=rows)
+            self._runs[steps, rows] = IdealRun(sides, self.coordinate_name, steps, rows=rows)
         return self._runs[steps, rows]
 
     @property
@@ -82,14 +84,14 @@ class CustomKind(Kind):
         return self.walk.coordinate_name(index)
 
     def engine(self, machine: Machine) -> ChainEngine:
-        return ChainEngine(self.walk, self._survey, machine, self._ideal if self._scaled else None)
+        return ChainEngine(self.walk, self._pilot, machine, self._ideal if self._scaled else None)
 
     def ideal_sides(self, machine: Machine | None, reference: str, data_seed: int | None = None) -> list[Side]:
         engine = self.engine(machine or Machine(format="float16"))
         return [engine.ideal_side(carrier, data_seed) for carrier in engine.precision.references(reference)]
 
     def state_units(self) -> Units:
-        whole = self._survey.dtype.kind != "f"
+        whole = self._pilot.dtype.kind != "f"
         ideal = self._ideal
         # What is left of a converging coordinate's spread is no unit.
         spreads = np.where(ideal.converges(), ideal.mean_move, ideal.units[STATE])
@@ -100,7 +102,7 @@ class CustomKind(Kind):
 
     def source_lines(self) -> dict[Line, list[str]]:
         # The shipped chains have rows for this, whose names outlast their line numbers.
-        lines = self._survey.program.lines
+        lines = self._pilot.program.lines
         return {line: list(rows) for line, rows in list(lines.items()) if rows and line.file != library.__file__}
 
     def warmup(self, given: Any) -> int:
@@ -111,8 +113,8 @@ class CustomKind(Kind):
             return None, []
         if not self._seen_whole and (unsettled := self._ideal.unsettled()):
             return None, [f"No integer bits are given, because {unsettled}."]
-        bits = math.frexp(HEADROOM * self._ideal.needed_size(self._survey))[1] + 1
-        steps = max(self._ideal.steps, self._survey.steps)
+        bits = math.frexp(HEADROOM * self._ideal.needed_size(self._pilot))[1] + 1
+        steps = max(self._ideal.steps, self._pilot.steps)
         note = f"The integer bits hold {HEADROOM} times the values of the first {steps:,} ideal steps."
         return dict.fromkeys(self.engine(machine).formats, max(bits, 3 - machine.width)), [note]
 
@@ -149,10 +151,10 @@ class CustomKind(Kind):
             return unsettled
         formats = self.engine(machine).formats
         # Nothing tells which row holds the largest values of a step, so only the roomiest is held to them.
-        whole_state = self._survey.dtype.kind != "f"
+        whole_state = self._pilot.dtype.kind != "f"
         of_reals = [format for row, format in formats.items() if not (whole_state and row == STATE)]
         roomiest = max(of_reals, key=lambda format: math.inf if format is None else format.top_exponent)
-        needs = (formats[STATE], self._ideal.first.largest), (roomiest, self._ideal.needed_size(self._survey))
+        needs = (formats[STATE], self._ideal.first.largest), (roomiest, self._ideal.needed_size(self._pilot))
         for format, size in needs:
             if format is not None and format.largest < _LEAST_HEADROOM * size:
                 return (

@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import os
 from typing import Any
 
+from fixedwalk.arithmetic.carriers.base import Carrier
 from fixedwalk.arithmetic.carriers.compiled import DOUBLE, SINGLE
-from fixedwalk.arithmetic.formats import FixedFormat, Format, parse_format
-from fixedwalk.arithmetic.rounding import EXACT, UNROUNDED, Rounding
+from fixedwalk.arithmetic.formats import NAMED_FORMATS, FixedFormat, FloatFormat, Format, parse_format
+from fixedwalk.arithmetic.rounding import EXACT, UNROUNDED, Rounding, make_rounding
 from fixedwalk.arithmetic.sums import Summation
+from fixedwalk.backends.stepper import Rules, Stepper
 from fixedwalk.backends.target import CONSTANTS_OF, UPCAST, NamedType, at_least_float32
 from fixedwalk.frontends.chain import Chain
 from fixedwalk.frontends.tracing.source_lines import lacks_code
 from fixedwalk.ir.instructions import ELSEWHERE, STATE, Line
 from fixedwalk.runs.machine import Machine
 from fixedwalk.runs.precision import GUARD_BITS, Precision
-from fixedwalk.runs.simulation.pilot import Survey
-from fixedwalk.runs.simulation.stepper import Rules
-from fixedwalk.samplers.base import Sampler
+from fixedwalk.runs.simulation.pilot import Pilot
+from fixedwalk.runs.simulation.runner import ChainRunner
+from fixedwalk.samplers.base import LAWS, Sampler
+from fixedwalk.samplers.catalog import USUAL_SAMPLERS
+from fixedwalk.samplers.normal import JaxNormal
+from fixedwalk.samplers.uniform import Grid
 from fixedwalk.support.checks import Option, shown
 from fixedwalk.support.errors import InputError
 
@@ -30,6 +36,7 @@ HEADROOM = 256
 _HEAVY = 2**18
 #: A NumPy step may name any of these on a path that has not been traced yet.
 _NUMPY_TYPES = ("float16", "float32", "float64")
+_FLOAT32 = NAMED_FORMATS["float32"]
 
 
 class Binding:
@@ -43,7 +50,7 @@ class Binding:
         Whether the pilot run chose any integer bits, and the size that it found them to need.
     """
 
-    def __init__(self, chain: Chain, survey: Survey, machine: Machine) -> None:
+    def __init__(self, chain: Chain, pilot: Pilot, machine: Machine) -> None:
         if machine.membership != "exact":
             raise InputError(
                 Option("membership", str(machine.membership)),
@@ -51,26 +58,26 @@ class Binding:
             )
         self.chain = chain
         self.machine = machine
-        self.survey = survey
+        self.pilot = pilot
         for name in self.unmet_names():
             self._check_untraced(name)
-        program, conventions = survey.program, survey.conventions
+        program = pilot.program
         usual = machine.format or machine.bits
         specs = [machine.rows.get(name, name if name in program.types else usual) for name in self.row_names]
         self.sized = any(isinstance(spec, int) for spec in specs)
         saturating = {machine.overflow, *machine.row_overflow.values()} <= {None, "saturate", "saturate-symmetric"}
-        self.magnitude = self.survey.needed if saturating else self.survey.largest
+        self.magnitude = self.pilot.needed if saturating else self.pilot.largest
         self._format = machine.format if isinstance(machine.format, Format) else None
-        self.samplers = conventions.samplers(machine, self._format)
+        self.samplers = self._samplers_in(self._format)
         self._types = [*program.types, *(_NUMPY_TYPES if program.growing else ())]
         self.rules = Rules(
             usual=self._summation(None),
             named={name: self._summation(name) for name in machine.named_rows if name not in self._types},
             types={name: self._named_type(name) for name in self._types},
-            matmul=conventions.matmul_rule(machine) if program.has_matmul or program.growing else None,
+            matmul=self._matmul_rule() if program.has_matmul or program.growing else None,
             own_accumulator=machine.accumulator is not None,
             own_order=machine.summation is not None,
-            whole_state=survey.dtype.kind != "f",
+            whole_state=pilot.dtype.kind != "f",
         )
 
     def unmet_names(self) -> list[str]:
@@ -78,12 +85,12 @@ class Binding:
         names = dict.fromkeys(str(name).removeprefix(CONSTANTS_OF) for name in self.machine.named_rows)
         if not names:
             return []
-        met = {*self._traced_rows, *map(str, list(self.survey.program.lines))}
+        met = {*self._traced_rows, *map(str, list(self.pilot.program.lines))}
         return [name for name in names if name not in met]
 
     def _check_untraced(self, name: str) -> None:
         """Raise unless a name is that of a line which a run may yet reach."""
-        program = self.survey.program
+        program = self.pilot.program
         file, _, number = name.rpartition(":")
         traced = [line for line in list(program.lines) if os.path.basename(line.file) == file]
         if not (traced and number.isdecimal()):
@@ -100,17 +107,48 @@ class Binding:
 
     def check_runnable(self) -> None:
         """Raise if integer bits were left to us, and the ideal chain outgrows any."""
-        if self.sized and self.survey.diverged:
+        if self.sized and self.pilot.diverged:
             raise InputError(
-                f"{self.chain.name} is {self.survey.diverged}, so no integer bits would hold it; "
+                f"{self.chain.name} is {self.pilot.diverged}, so no integer bits would hold it; "
                 "check its start and its step size, or give a format."
             )
+
+    def runner(self, carrier: Carrier, seed: int) -> ChainRunner:
+        """Return the side that rounds as the machine does."""
+        self.check_runnable()
+        return ChainRunner(Stepper(self.pilot.program, carrier, self.samplers, self.rules), self.pilot.start, seed)
+
+    def _samplers_in(self, format: Format | None) -> dict[str, Sampler]:
+        """Return the samplers that draw in a format, or at the machine's own width for None."""
+        machine, floating = self.machine, isinstance(format, FloatFormat)
+        width = machine.width if format is None else format.precision if floating else format.fraction_bits
+        samplers = {law: getattr(machine, law).at_width(width) for law in LAWS}
+        if self.pilot.conventions.keyed:
+            for own in (JaxNormal(), Grid()):
+                if getattr(machine, own.law) == USUAL_SAMPLERS[own.law]:
+                    samplers[own.law] = own.at_width(width - floating)
+        return samplers
+
+    def _as_applied(self, rule: Rounding) -> Rounding:
+        """Return one of the machine's rules as the step's library applies it."""
+        like_float32 = isinstance(rule.format, FloatFormat) and rule.format.exponent_bits == _FLOAT32.exponent_bits
+        flush = self.pilot.conventions.flushes and like_float32 and self.machine.subnormals is None
+        return dataclasses.replace(rule, flush=True) if flush else rule
+
+    def _matmul_rule(self) -> Rounding | None:
+        """Return the rule of the operands of matrix products, if they are rounded."""
+        machine, format = self.machine, self.machine.matmul
+        if format is None and isinstance(machine.format, FloatFormat) and machine.width <= _FLOAT32.precision:
+            format = next(iter(self.pilot.conventions.matmul_formats), None)
+        if format in (None, "exact"):
+            return None
+        return self._as_applied(dataclasses.replace(make_rounding(format), lenient=True))
 
     def _row_around(self, name: str) -> str | None:
         """Return the row that a line follows when it is given only a mode, or None for any other name."""
         if name in self._traced_rows or name.startswith(CONSTANTS_OF):
             return None
-        program = self.survey.program
+        program = self.pilot.program
         known = [row for line, rows in list(program.lines.items()) if str(line) == name for row in rows]
         # A line that has not been traced may lie in any row.
         around = list(dict.fromkeys(known or program.regions))
@@ -123,22 +161,22 @@ class Binding:
         return around[0]
 
     def _summation(self, row: str | None) -> Summation:
-        machine, conventions = self.machine, self.survey.conventions
+        machine, conventions = self.machine, self.pilot.conventions
         around = None if row is None or row in machine.rows or row in self._types else self._row_around(row)
         usual = None
         if (name := around or row or "") in self._types:
             usual = at_least_float32(self._format) if name == UPCAST else parse_format(name)
         rule = machine.rounding_of(row, min(HEADROOM * self.magnitude, 1e308), follows=around, usual=usual)
-        return machine.summation_of(conventions.rule(machine, rule), row, conventions.summation)
+        return machine.summation_of(self._as_applied(rule), row, conventions.summation)
 
     def _named_type(self, name: str) -> NamedType:
         rules = self._summation(name)
-        samplers = self.survey.conventions.samplers(self.machine, rules.result.format)
+        samplers = self._samplers_in(rules.result.format)
         return NamedType(rules, {law: x for law, x in samplers.items() if x != self.samplers[law]})
 
     @property
     def _traced_rows(self) -> list[str]:
-        program = self.survey.program
+        program = self.pilot.program
         return list(dict.fromkeys([*program.regions, *program.types, STATE, *program.homes]))
 
     @property
@@ -154,11 +192,11 @@ class Binding:
     def _summations(self) -> list[Summation]:
         """The machine's rules that a run can meet. A step that branches may yet enter a row not traced so far."""
         known = [self._rules_of(row) for row in self.row_names if row not in self.rules.types]
-        return known if self.survey.program.straight else [*known, self.rules.usual]
+        return known if self.pilot.program.straight else [*known, self.rules.usual]
 
     def format_of(self, row: str) -> Format | None:
         """Return a row's format. One that is only recorded has that of the place where it is."""
-        program = self.survey.program
+        program = self.pilot.program
         if row == STATE and self.rules.whole_state:
             return None
         own = row in self.rules.named or row in program.regions or row in program.types
@@ -166,7 +204,7 @@ class Binding:
 
     def coarsest_sampler(self, law: str) -> Sampler:
         """Return the sampler with the fewest bits among those that the step draws a law from, in any of its types."""
-        types = [self.rules.types.get(name or "") for own, name in list(self.survey.program.draws) if own == law]
+        types = [self.rules.types.get(name or "") for own, name in list(self.pilot.program.draws) if own == law]
         usual = self.samplers[law]
         drawn = [usual if named is None else named.samplers.get(law, usual) for named in types]
         return min(drawn, key=lambda sampler: getattr(sampler, "bits", None) or 0, default=usual)
@@ -174,7 +212,7 @@ class Binding:
     @property
     def replaced_type(self) -> str | None:
         """The state's own floating type, if the machine has another format and that type is the narrow one."""
-        own = parse_format(self.survey.program.state_type)
+        own = parse_format(self.pilot.program.state_type)
         narrow = own.precision < max(self.machine.width, 24) and own.precision < 53
         return own.name if narrow and own != self._format and not self.rules.whole_state else None
 
@@ -183,7 +221,7 @@ class Binding:
 
         A row that rounds nothing gets the step by which the samplers' own widths would show in it.
         """
-        typical = self.survey.typical
+        typical = self.pilot.typical
         width = self._sampler_bits
         # A row whose exact value is zero holds only rounding errors, which are about this large.
         least = math.ldexp(typical[STATE], -min(width, 900))
@@ -198,7 +236,7 @@ class Binding:
     @property
     def reference_bits(self) -> int:
         """The accuracy at which one operation's error is `GUARD_BITS` below every grid step at the pilot's sizes."""
-        top = math.frexp(self.survey.needed)[1]
+        top = math.frexp(self.pilot.needed)[1]
 
         def needed(format: Format | None) -> int:
             if isinstance(format, FixedFormat):
@@ -217,12 +255,12 @@ class Binding:
         if UNROUNDED in rules:
             # Unrounded float64 would be the system's own functions, whose last bits differ between computers.
             bits = max(bits, self.reference_bits, SINGLE.bits + 1)
-        return max(bits, 64) if self.survey.program.long_integers else bits
+        return max(bits, 64) if self.pilot.program.long_integers else bits
 
     def precision(self, least_reference_bits: int) -> Precision:
         """Return what the chain asks of carriers."""
         reference_bits = max(self.reference_bits, least_reference_bits)
-        summations = [*self._summations, *map(self._rules_of, list(self.survey.program.types))]
+        summations = [*self._summations, *map(self._rules_of, list(self.pilot.program.types))]
         rules = [rule for summation in summations for rule in (summation.result, summation.accumulator)]
         rules += [self.rules.matmul] if self.rules.matmul else []
         formats = [rule.format for rule in rules if rule.format]
@@ -237,7 +275,7 @@ class Binding:
             wide_bits=wide_bits,
             wide_reference_bits=wide_reference_bits,
             authority_bits=wide_reference_bits,
-            heavy=max(self.survey.work, self.survey.program.tree.sure_work) > _HEAVY,
+            heavy=max(self.pilot.work, self.pilot.program.tree.sure_work) > _HEAVY,
         )
 
     def describe(self) -> dict[str, Any]:
@@ -247,11 +285,11 @@ class Binding:
         own_formats = {format for row, format in formats.items() if row not in self._types}
         varied = self.machine.accumulator is None and len(own_formats) > 1
         accumulator = "as each row" if varied else str(self._rules_of(ELSEWHERE).accumulator.format or "exact")
-        widens, widened = self.survey.program.widens_sums, at_least_float32(self._format)
+        widens, widened = self.pilot.program.widens_sums, at_least_float32(self._format)
         if widens and self.machine.accumulator is None and not varied and widened:
             accumulator = str(widened)
         settled = {"accumulator": accumulator, "formats": formats, **self.machine.describe_rules(rules)}
-        settled["summation"] = self.machine.summation or ("pairwise" if widens else self.survey.conventions.summation)
+        settled["summation"] = self.machine.summation or ("pairwise" if widens else self.pilot.conventions.summation)
         settled |= {law: str(self.coarsest_sampler(law)) for law in self.samplers}
         if any(rule.flush for rule in rules.values()):
             settled["subnormals"] = "flush"

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from fixedwalk.arithmetic.carriers.base import Array, Carrier, approximate
 from fixedwalk.arithmetic.carriers.compiled import SINGLE
 from fixedwalk.arithmetic.formats import FixedFormat
+from fixedwalk.backends.stepper import Floats, Stepper, Stretch, padded_to
 from fixedwalk.ir.instructions import STATE
 from fixedwalk.runs.blocks import Block
 from fixedwalk.runs.engine import (
@@ -23,16 +24,16 @@ from fixedwalk.runs.engine import (
     Drawn,
     PairStates,
     Retakes,
-    Runner,
     SideRecord,
     StepRecord,
 )
 from fixedwalk.runs.precision import square_roots
 from fixedwalk.runs.simulation.binding import Binding
+from fixedwalk.runs.simulation.partings import known_causes, partings, side_record
+from fixedwalk.runs.simulation.runner import ChainRunner
 from fixedwalk.runs.simulation.step import SingleSteps
-from fixedwalk.runs.simulation.stepper import Floats, Stepper, Stretch, known_causes, padded_to, partings
 
-__all__ = ["ChainCoupler", "ChainRunner", "ChainSteps"]
+__all__ = ["ChainCoupler", "ChainSteps"]
 
 #: A sum of squares below this may have lost terms to underflow.
 _LEAST_SQUARE = 2.0**-900
@@ -82,39 +83,6 @@ def _distances(carrier: Carrier, ideal: Array, implemented: Array, units: Floats
         return np.where(apart, np.inf, _lengths(gaps))
 
 
-class ChainRunner(Runner):
-    """A user's chain as a `Runner`. A step counts as accepted if it changed the state."""
-
-    def __init__(self, stepper: Stepper, start: Array, seed: int) -> None:
-        self.stepper = stepper
-        self._start = start
-        self._seed = seed
-
-    @classmethod
-    def implemented(cls, binding: Binding, carrier: Carrier, seed: int) -> ChainRunner:
-        """Return the side that rounds as the machine does."""
-        binding.check_runnable()
-        return cls(Stepper(binding.survey.program, carrier, binding.samplers, binding.rules), binding.chain.point, seed)
-
-    def starts(self, chains: NDArray[np.int64], activity: Activity) -> Array:
-        return self.stepper.starts(self._start, len(chains), activity.overflows)
-
-    def advance(self, block: Block, states: Array, activity: Activity, thin: int, draws: Array) -> Array:
-        stretch = self.take(block, states, activity, thin=thin)
-        draws[...] = stretch.kept
-        return stretch.last
-
-    def take(self, block: Block, states: Array, activity: Activity, **options: Any) -> Stretch:
-        """Take a block's steps with the options of `Stepper.advance`."""
-        stretch = self.stepper.advance(self._seed, block.numbers, block.first, block.count, states, **options)
-        activity.steps += len(states) * block.count
-        activity.moves += stretch.moves
-        activity.coordinate_moves = activity.coordinate_moves + stretch.coordinate_moves
-        activity.accepted += stretch.moves
-        activity.overflows.update(stretch.overflows)
-        return stretch
-
-
 class ChainCoupler(Coupler):
     """A user's chain as a `Coupler`. With `own`, the ideal side runs the chain's own coupling."""
 
@@ -127,17 +95,15 @@ class ChainCoupler(Coupler):
         self.binding = binding
         self.reference = reference
         self.own = own
-        self.causes = known_causes(binding.survey.program, own)
+        self.causes = known_causes(binding.pilot.program, own)
         self.seed = seed
-        self.runner = ChainRunner.implemented(binding, carrier, seed)
-        survey = binding.survey
-        self._ideal = Stepper(
-            survey.coupling if own and survey.coupling else survey.program, reference, binding.samplers
-        )
+        self.runner = binding.runner(carrier, seed)
+        pilot = binding.pilot
+        self._ideal = Stepper(pilot.coupling if own and pilot.coupling else pilot.program, reference, binding.samplers)
 
     def starts(self, chains: NDArray[np.int64], activity: Activity) -> PairStates:
         # The ideal side begins where the user said, so the error of rounding the start counts.
-        ideal = self._ideal.starts(self.binding.chain.point, len(chains), Counter())
+        ideal = self._ideal.starts(self.binding.pilot.start, len(chains), Counter())
         return PairStates(self.runner.starts(chains, activity), ideal)
 
     def beside(self, states: Array) -> PairStates:
@@ -153,13 +119,19 @@ class ChainCoupler(Coupler):
         ideal = self._ideal.advance(*timing, before.ideal, guide=guide, events=True, rows=rows)
         return ChainSteps(self, block, before, implemented, ideal)
 
+    def _retake(self, stepper: Stepper, steps: Retakes, before: Array, guide: Array | None = None) -> list[SideRecord]:
+        states = stepper.carrier.array(before)
+        stretch = stepper.advance(
+            self.seed, steps.chains, 0, 1, states, guide=guide, events=True, rows=True, offsets=steps.steps
+        )
+        return [side_record(stretch, chain, 0) for chain in range(len(states))]
+
     def retake_implemented(self, steps: Retakes) -> list[SideRecord]:
-        stepper = self.runner.stepper
-        return stepper.retake(self.seed, steps.chains, steps.steps, stepper.carrier.array(steps.before.implemented))
+        return self._retake(self.runner.stepper, steps, steps.before.implemented)
 
     def retake_ideal(self, steps: Retakes) -> list[SideRecord]:
-        guide = self.reference.array(steps.before.implemented) if self.own else None
-        return self._ideal.retake(self.seed, steps.chains, steps.steps, self.reference.array(steps.before.ideal), guide)
+        guide = self.reference.array(steps.before.implemented)[:, None] if self.own else None
+        return self._retake(self._ideal, steps, steps.before.ideal, guide)
 
 
 class ChainSteps(CoupledSteps):
@@ -208,7 +180,7 @@ class ChainSteps(CoupledSteps):
             outer = approximate(implemented) * np.sign(rough) >= math.ldexp(0.5, min(format.top_exponent, 1023))
             ideal = np.where(np.isinf(rough) & outer, self._reference.array(implemented), ideal)
         errors = _distances(self._reference, ideal, implemented, units)
-        if row != STATE and not self._binding.survey.program.straight:
+        if row != STATE and not self._binding.pilot.program.straight:
             errors[~(self._ideal.reached(row) | self._implemented.reached(row))] = np.nan
         return errors
 
@@ -231,5 +203,5 @@ class ChainSteps(CoupledSteps):
         if step:
             before = PairStates(self._implemented.kept[:, step - 1], self._ideal.kept[:, step - 1])
         own = PairStates(before.implemented[[chain]], before.ideal[[chain]])
-        implemented, ideal = self._implemented.record(chain, step), self._ideal.record(chain, step)
+        implemented, ideal = side_record(self._implemented, chain, step), side_record(self._ideal, chain, step)
         return StepRecord(own, implemented, ideal)

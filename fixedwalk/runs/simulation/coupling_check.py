@@ -9,14 +9,15 @@ import numpy as np
 
 from fixedwalk.arithmetic.carriers.base import Array, Carrier, approximate
 from fixedwalk.arithmetic.carriers.compiled import DOUBLE, SINGLE
+from fixedwalk.backends.stepper import EXACT_SAMPLERS, Floats, Stepper
 from fixedwalk.distances.confidence import two_sample_margin
 from fixedwalk.frontends.chain import Chain
 from fixedwalk.ir.instructions import STATE
 from fixedwalk.ir.program import Program
-from fixedwalk.runs.simulation.ideal_run import IdealRun
+from fixedwalk.runs.simulation.ideal_run import CARRIERS, IdealRun
 from fixedwalk.runs.simulation.observation import differences
-from fixedwalk.runs.simulation.pilot import PILOT_SEED, Survey
-from fixedwalk.runs.simulation.stepper import EXACT_SAMPLERS, Floats, Stepper
+from fixedwalk.runs.simulation.pilot import PILOT_SEED, Pilot
+from fixedwalk.runs.simulation.runner import IdealSide
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError, StepError
 
@@ -76,15 +77,15 @@ def _reached_near(ideal: IdealRun, x: Array, offset: float) -> Floats:
 class _CouplingTest:
     """Compares the moves of a step and of its coupling from chosen states."""
 
-    def __init__(self, chain: Chain, survey: Survey, coupling: Program) -> None:
+    def __init__(self, chain: Chain, pilot: Pilot, coupling: Program) -> None:
         self._chain = chain
-        self._whole_state = survey.dtype.kind != "f"
-        self._ideal = IdealRun(chain, survey, _STEPS)
+        self._whole_state = pilot.dtype.kind != "f"
+        self._ideal = IdealRun([IdealSide(pilot, carrier) for carrier in CARRIERS], chain.coordinate_name, _STEPS)
         self._units = self._ideal.units[STATE]
         self._carrier: Carrier = SINGLE if self._ideal.reference_bits <= SINGLE.bits else DOUBLE
-        self._step = Stepper(survey.program, self._carrier, EXACT_SAMPLERS)
+        self._step = Stepper(pilot.program, self._carrier, EXACT_SAMPLERS)
         self._coupling = Stepper(coupling, self._carrier, EXACT_SAMPLERS)
-        self._count = int(min(max(2**20 // (survey.work + 1), _FEWEST_DRAWS), _MOST_DRAWS))
+        self._count = int(min(max(2**20 // (pilot.work + 1), _FEWEST_DRAWS), _MOST_DRAWS))
         self._runs = itertools.count()
         watched = np.unique(np.linspace(0, chain.dimension - 1, _COORDINATES).astype(int)).tolist()
         self._coordinates = {chain.coordinate_name(i): i for i in watched}
@@ -134,11 +135,11 @@ class _CouplingTest:
         return shown(approximate(state).reshape(self._chain.start.shape).tolist())
 
 
-def check_coupling(chain: Chain, survey: Survey) -> None:
+def check_coupling(chain: Chain, pilot: Pilot) -> None:
     """Raise `InputError` if the chain's own coupling, if it has one, is shown to differ in law from its step."""
-    if survey.coupling is None:
+    if pilot.coupling is None:
         return
-    test = _CouplingTest(chain, survey, survey.coupling)
+    test = _CouplingTest(chain, pilot, pilot.coupling)
     signs = np.random.default_rng(PILOT_SEED).choice([-1.0, 1.0], chain.dimension)
     for k, x in enumerate(test.states()):
         test.check_from(x, (-1) ** k * signs / math.sqrt(chain.dimension))

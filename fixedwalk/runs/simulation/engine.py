@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import Any
 
@@ -15,18 +14,16 @@ from fixedwalk.ir.instructions import ELSEWHERE, STATE
 from fixedwalk.runs.blocks import BlockShape
 from fixedwalk.runs.engine import LOST, Activity, Engine
 from fixedwalk.runs.machine import Machine
-from fixedwalk.runs.precision import GUARD_BITS, for_this_thread
-from fixedwalk.runs.sides import Side
+from fixedwalk.runs.precision import GUARD_BITS
 from fixedwalk.runs.simulation.binding import HEADROOM, Binding
 from fixedwalk.runs.simulation.cost import block_shape, step_cost
-from fixedwalk.runs.simulation.coupling import ChainCoupler, ChainRunner
+from fixedwalk.runs.simulation.coupling import ChainCoupler
 from fixedwalk.runs.simulation.ideal_run import IdealRun
-from fixedwalk.runs.simulation.pilot import Survey, undefined_line
+from fixedwalk.runs.simulation.pilot import Pilot, undefined_line
+from fixedwalk.runs.simulation.runner import ChainRunner, IdealSide
 from fixedwalk.runs.simulation.step import SingleSteps
-from fixedwalk.runs.simulation.stepper import Stepper
 from fixedwalk.samplers.base import Sampler
 from fixedwalk.samplers.ideal import ideal_twin
-from fixedwalk.samplers.live import BlackBox
 
 __all__ = ["ChainEngine"]
 
@@ -38,16 +35,16 @@ class ChainEngine(Engine):
     standing_causes = ()
     replay_bits = GUARD_BITS
 
-    def __init__(self, chain: Chain, survey: Survey, machine: Machine, ideal: IdealRun | None) -> None:
-        self.binding = binding = Binding(chain, survey, machine)
+    def __init__(self, chain: Chain, pilot: Pilot, machine: Machine, ideal: IdealRun | None) -> None:
+        self.binding = binding = Binding(chain, pilot, machine)
         self.machine = machine
-        self.named_types = {name: binding.format_of(name) for name in list(survey.program.types)}
-        self.matmul = binding.rules.matmul.format if binding.rules.matmul and survey.program.has_matmul else None
+        self.named_types = {name: binding.format_of(name) for name in list(pilot.program.types)}
+        self.matmul = binding.rules.matmul.format if binding.rules.matmul and pilot.program.has_matmul else None
         self.dimension = self.drawn_size = chain.dimension
         self.precision = binding.precision(ideal.reference_bits if ideal else 0)
         self._units = ideal.units if ideal else {}
         self.couplings = ("own", "synchronous") if chain.coupling else ("synchronous",)
-        self.operations = survey.work + 1
+        self.operations = pilot.work + 1
         # Nothing tells which rows depend on one that rounds nothing.
         self.portable_rows = () if UNROUNDED in self.precision.rules else None
         self.replay_advice = (
@@ -66,38 +63,20 @@ class ChainEngine(Engine):
     def describe(self) -> dict[str, Any]:
         return self.binding.describe()
 
-    def cost(self, reference: str | None) -> float:
+    def cost(self, reference: str | None = None) -> float:
         carriers = [self.precision.carrier, *([] if reference is None else self.precision.references(reference)[:1])]
-        return sum(step_cost(self.binding.survey, carrier) for carrier in carriers)
+        return sum(step_cost(self.binding.pilot, carrier) for carrier in carriers)
 
-    def block_shape(self, chains: int, steps: int, reference: Carrier | None) -> BlockShape:
-        live = any(isinstance(sampler, BlackBox) for sampler in self.machine.samplers)
-        return block_shape(self.binding.survey, self.dimension, steps, reference or self.precision.carrier, live=live)
+    def block_shape(self, chains: int, steps: int, reference: Carrier | None = None) -> BlockShape:
+        return block_shape(self.binding.pilot, steps, reference or self.carrier, live=self.live)
 
     def runner(self, seed: int) -> ChainRunner:
-        return ChainRunner.implemented(self.binding, self.precision.carrier, seed)
+        return self.binding.runner(self.carrier, seed)
 
-    def ideal_side(self, reference: Carrier, data_seed: int | None = None) -> Side:
-        """Return the ideal chain alone. It takes the twins of the machine's draws, but none from a live generator.
-
-        With a `data_seed`, its data are one guess at what they were before they were rounded.
-        """
-        binding, program = self.binding, self.binding.survey.program
-        moved = None if data_seed is None else functools.partial(program.rounded_data.moved, seed=data_seed)
-        samplers = {law: ideal_twin(sampler) for law, sampler in binding.samplers.items()}
-
-        def runner(seed: int) -> ChainRunner:
-            stepper = Stepper(program, for_this_thread(reference), samplers, moved_data=moved)
-            return ChainRunner(stepper, binding.chain.point, seed)
-
-        return Side(
-            carrier=reference,
-            dimension=self.dimension,
-            cost=step_cost(binding.survey, reference),
-            live=False,
-            runner=runner,
-            block_shape=lambda _, steps: block_shape(binding.survey, self.dimension, steps, reference, live=False),
-        )
+    def ideal_side(self, reference: Carrier, data_seed: int | None = None) -> IdealSide:
+        """Return the ideal chain alone. It takes the twins of the machine's draws, but none from a live generator."""
+        samplers = {law: ideal_twin(sampler) for law, sampler in self.binding.samplers.items()}
+        return IdealSide(self.binding.pilot, reference, samplers, data_seed)
 
     def coupler(self, seed: int, carrier: Carrier, reference: Carrier, coupling: str) -> ChainCoupler:
         return ChainCoupler(self.binding, self._units, seed, carrier, reference, own=coupling == "own")
@@ -112,13 +91,13 @@ class ChainEngine(Engine):
         return self.binding.chain.lam or 1.0
 
     def to_user(self, draws: Array) -> Array:
-        chain, dtype = self.binding.chain, self.binding.survey.dtype
+        chain, dtype = self.binding.chain, self.binding.pilot.dtype
         states = draws.reshape(*draws.shape[:-1], *(chain.start.shape or (1,)))
         return chain.reported(states if dtype.kind == "f" else as_whole(states, dtype))
 
     @property
     def whole_format(self) -> Format | None:
-        bits = 65 if self.binding.survey.program.long_integers else 54
+        bits = 65 if self.binding.pilot.program.long_integers else 54
         return FixedFormat(bits, 0) if self.binding.rules.whole_state else None
 
     def dump_constants(self) -> dict[str, Any]:
@@ -131,12 +110,12 @@ class ChainEngine(Engine):
         binding = self.binding
         if activity.moves:
             return None
-        if not binding.survey.stride:
-            line = undefined_line(binding.chain, binding.survey, approximate(binding.chain.point), 0, range(8))
+        if not binding.pilot.stride:
+            line = undefined_line(binding.pilot, approximate(binding.pilot.start), 0, range(8))
             return f"its step never changes the state, even in float64: {line}; check its start and its step size"
         signs = " and ".join(self._signs_of_freezing(activity)[-3:]) or "this one does not"
         return (
-            f"no step changes the state: the ideal chain moves by about {binding.survey.stride:.3g}, but {signs}; "
+            f"no step changes the state: the ideal chain moves by about {binding.pilot.stride:.3g}, but {signs}; "
             "give more bits, a wider format or better samplers"
         )
 
@@ -169,10 +148,10 @@ class ChainEngine(Engine):
                 "such as 0/0 or the root of a negative number."
             )
         if binding.sized:
-            capped = binding.magnitude < binding.survey.largest
+            capped = binding.magnitude < binding.pilot.largest
             spared = " Larger values, which changed nothing there, saturate." if capped else ""
             notes.append(
                 f"The integer bits hold {HEADROOM} times the {binding.magnitude:.3g} that an ideal pilot run of "
-                f"{binding.survey.steps} steps needed (estimated).{spared}"
+                f"{binding.pilot.steps} steps needed (estimated).{spared}"
             )
         return notes

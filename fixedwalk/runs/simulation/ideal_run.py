@@ -7,7 +7,7 @@ So a far start does not inflate it, and a chain that shrinks or explodes is held
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,41 +16,40 @@ from numpy.typing import NDArray
 from fixedwalk.arithmetic.carriers.base import Array, Carrier, approximate
 from fixedwalk.arithmetic.carriers.compiled import DOUBLE, SINGLE
 from fixedwalk.arithmetic.carriers.gmp import WideCarrier
+from fixedwalk.backends.stepper import Floats
 from fixedwalk.distances.confidence import clopper_pearson_lower
-from fixedwalk.frontends.chain import Chain
 from fixedwalk.ir.instructions import STATE
 from fixedwalk.runs.precision import GUARD_BITS
-from fixedwalk.runs.simulation.cost import step_cost
+from fixedwalk.runs.sides import Reference, Side
 from fixedwalk.runs.simulation.observation import Observation, Spread, spread_of
-from fixedwalk.runs.simulation.pilot import Survey, undefined_line
-from fixedwalk.runs.simulation.stepper import Floats
+from fixedwalk.runs.simulation.pilot import Pilot
 
-__all__ = ["IdealRun", "affordable_steps"]
+__all__ = ["CARRIERS", "IdealRun", "affordable_steps"]
 
 _MOST_CHAINS, _FEWEST_CHAINS = 256, 32
 #: So many steps are taken whatever they cost.
 _FEWEST_STEPS = 32
-#: The last carrier, which is slow, takes only a few steps of a few chains.
-_WIDEST, _WIDEST_CHAINS, _WIDEST_STEPS = WideCarrier(192), 16, 4
+#: Those of a simulated run. The last, which is slow, takes only a few steps of a few chains.
+CARRIERS, _WIDEST_CHAINS, _WIDEST_STEPS = (SINGLE, DOUBLE, WideCarrier(192)), 16, 4
 #: Over a run 8 times as long, a range this much wider is still growing. Diffusion would give 2.8.
 _GROWING = 1.5
 
 
-def _thrift(survey: Survey) -> int:
+def _thrift(side: Side) -> int:
     """Return by how much the fewest chains and steps shrink for a step that takes milliseconds."""
-    return 2 if step_cost(survey) > 2**18 else 1
+    return 2 if side.cost() > 2**18 else 1
 
 
-def _chains(survey: Survey) -> int:
-    return int(min(max(2**17 // step_cost(survey), _FEWEST_CHAINS // _thrift(survey)), _MOST_CHAINS))
+def _chains(side: Side) -> int:
+    return int(min(max(2**17 // side.cost(), _FEWEST_CHAINS // _thrift(side)), _MOST_CHAINS))
 
 
-def affordable_steps(survey: Survey, horizon: int, work: float) -> int:
+def affordable_steps(side: Side, horizon: int, work: float) -> int:
     """Return the whole horizon if so much work pays for it, and otherwise what a quarter of the work buys."""
-    steps = work / (_chains(survey) * step_cost(survey))
+    steps = work / (_chains(side) * side.cost())
     if horizon <= steps:
         return horizon
-    fewest = _FEWEST_STEPS // _thrift(survey) ** 2
+    fewest = _FEWEST_STEPS // _thrift(side) ** 2
     return min(max(int(steps / 4), fewest), horizon)
 
 
@@ -93,7 +92,7 @@ def _extents(carrier: Carrier, window: Sequence[Array]) -> _Extents:
 
 
 class IdealRun:
-    """The findings of `steps` ideal steps.
+    """The findings of `steps` ideal steps, on some ever wider `sides`. `name` gives what a coordinate is called.
 
     Attributes
     ----------
@@ -105,13 +104,15 @@ class IdealRun:
         The run in float64.
     """
 
-    def __init__(self, chain: Chain, survey: Survey, steps: int, *, rows: bool = False) -> None:
-        self.chain = chain
-        self._survey = survey
+    def __init__(
+        self, sides: Sequence[Reference], name: Callable[[int], str], steps: int, *, rows: bool = False
+    ) -> None:
+        self.name = name
+        self._side = sides[0]
         self.steps = steps
         self._runs: list[Observation] = []
         with np.errstate(all="ignore"):
-            self._observe(rows=rows)
+            self._observe(sides, rows=rows)
         self.first = self._runs[0]
 
         # A coordinate's move is taken from the first run that saw it leave the start.
@@ -130,19 +131,17 @@ class IdealRun:
         bits_above_units = np.frexp(sizes)[1] - np.frexp(state_units)[1]
         self.reference_bits = int(bits_above_units[sizes > 0].max(initial=0)) + 2 * GUARD_BITS
 
-    def _observe(self, *, rows: bool) -> None:
-        """Run in float64, and again in wider carriers for as long as some spread is lost in their noise."""
-
-        def run(carrier: Carrier, chains: int, steps: int) -> Observation:
-            self._runs.append(Observation(self.chain, self._survey, carrier, chains, steps, rows=rows))
-            return self._runs[-1]
-
-        first = run(SINGLE, _chains(self._survey), self.steps)
+    def _observe(self, sides: Sequence[Reference], *, rows: bool) -> None:
+        """Run in float64, and again on the wider sides for as long as some spread is lost in their noise."""
+        first = Observation(self._side, _chains(self._side), self.steps, rows=rows)
+        self._runs.append(first)
         if all(look.width.all() for look in [*first.later, *first.rows.values()]):
             return
-        run(DOUBLE, _FEWEST_CHAINS // _thrift(self._survey), self.steps)
-        if not all(widths.all() for widths in self._spreads().values()):
-            run(_WIDEST, _WIDEST_CHAINS, min(self.steps, _WIDEST_STEPS))
+        sizes = (_FEWEST_CHAINS // _thrift(self._side), self.steps), (_WIDEST_CHAINS, min(self.steps, _WIDEST_STEPS))
+        for side, (chains, steps) in zip(sides[1:], sizes, strict=False):
+            self._runs.append(Observation(side, chains, steps, rows=rows))
+            if all(widths.all() for widths in self._spreads().values()):
+                return
 
     def _spreads(self) -> dict[str, Floats]:
         spreads = {}
@@ -174,31 +173,31 @@ class IdealRun:
     def fault(self) -> str | None:
         """Say how the ideal chain itself is broken, if it is."""
         if (loss := self.first.loss) is not None:
-            line = undefined_line(self.chain, self._survey, loss.state, loss.chain, range(loss.step, loss.step + 1))
+            line = self._side.undefined_line(loss.state, loss.chain, range(loss.step, loss.step + 1))
             return f"the ideal chain itself is not finite after step {loss.step + 1:,}: {line}"
         if not self.moved().any():
-            line = undefined_line(self.chain, self._survey, approximate(self.chain.point), 0, range(min(self.steps, 8)))
+            line = self._side.undefined_line(approximate(self.first.start), 0, range(min(self.steps, 8)))
             chains = len(self.first.first_moves)
             return f"the ideal chain itself is stuck: none of {chains} runs of {self.steps:,} steps moved, and {line}"
         return None
 
     def unsettled(self) -> str | None:
         """Name a coordinate whose range still grows, or whose spread still shrinks, at the end of the run."""
-        unseen = np.ones(self.chain.dimension, bool)
+        unseen = np.ones(self._side.dimension, bool)
         for run in self._runs[:2]:
             early, late = _extents(run.carrier, run.early), _extents(run.carrier, run.late)
             growing = unseen & (late.range > _GROWING * early.range)
             shrinking = unseen & (early.spread > _GROWING * late.spread)
             when = f"after {self.steps:,} ideal steps"
             if growing.any():
-                return f"the range of {self.chain.coordinate_name(int(growing.argmax()))} is still growing {when}"
+                return f"the range of {self.name(int(growing.argmax()))} is still growing {when}"
             if shrinking.any():
-                return f"the spread of {self.chain.coordinate_name(int(shrinking.argmax()))} is still shrinking {when}"
+                return f"the spread of {self.name(int(shrinking.argmax()))} is still shrinking {when}"
             # The double-word run has few chains, so it is asked only about what float64 could not see.
             unseen = late.spread == 0
         return None
 
-    def needed_size(self, survey: Survey) -> float:
+    def needed_size(self, pilot: Pilot) -> float:
         """Estimate the largest value that matters in any row: the pilot's, grown as the state has grown since."""
         growth = self.first.largest / self.first.pilot_largest if self.first.pilot_largest else 1.0
-        return float(min(max(survey.needed * growth, self.first.largest), math.ldexp(1, 1000)))
+        return float(min(max(pilot.needed * growth, self.first.largest), math.ldexp(1, 1000)))

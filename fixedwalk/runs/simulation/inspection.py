@@ -8,10 +8,10 @@ from fixedwalk.arithmetic.carriers.base import approximate
 from fixedwalk.backends.records import RecordOptions
 from fixedwalk.backends.runner import Outcome, ProgramRunner
 from fixedwalk.backends.step_range import StepRange
+from fixedwalk.backends.stepper import Floats
 from fixedwalk.ir.instructions import Instruction, Op
 from fixedwalk.runs.operations import Operation
 from fixedwalk.runs.simulation.engine import ChainEngine
-from fixedwalk.runs.simulation.stepper import Floats
 
 __all__ = ["compare_operations"]
 
@@ -22,7 +22,7 @@ def _step(engine: ChainEngine, seed: int, states: Floats) -> Outcome:
     binding = engine.binding
     carrier = engine.precision.carrier
     runner = ProgramRunner(
-        binding.survey.program, binding.rules.target(carrier, binding.samplers), RecordOptions(values=True)
+        binding.pilot.program, binding.rules.target(carrier, binding.samplers), RecordOptions(values=True)
     )
     return runner.advance(StepRange(seed, np.arange(len(states)), 0, 1), carrier.array(states))
 

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.carriers.base import Array, Carrier, approximate
 from fixedwalk.arithmetic.carriers.compiled import SINGLE
-from fixedwalk.frontends.chain import Chain
+from fixedwalk.backends.stepper import Floats
+from fixedwalk.runs.blocks import Block
 from fixedwalk.runs.precision import GUARD_BITS
-from fixedwalk.runs.simulation.pilot import PILOT_SEED, PILOT_STEPS, Survey
-from fixedwalk.runs.simulation.stepper import EXACT_SAMPLERS, Floats, Stepper
+from fixedwalk.runs.sides import Activity, Reference
+from fixedwalk.runs.simulation.pilot import PILOT_SEED, PILOT_STEPS
 
 __all__ = ["Loss", "Observation", "Spread", "differences", "spread_of"]
 
@@ -123,40 +124,36 @@ class Observation:
         Each coordinate's mean change in a step.
     largest, pilot_largest
         The largest finite coordinate in the whole run, and in as many steps as the pilot takes.
-    loss
-        The first step to a state that is not finite, or None.
+    start, loss
+        The state at which the chains start; and the first step to a state that is not finite, or None.
     """
 
-    def __init__(self, chain: Chain, survey: Survey, carrier: Carrier, chains: int, steps: int, *, rows: bool) -> None:
-        self.carrier = carrier
+    def __init__(self, side: Reference, chains: int, steps: int, *, rows: bool) -> None:
+        self.carrier = carrier = side.carrier
         self.steps = steps
         self.later: list[Spread] = []
         self.early: list[Array] = []
         self.late: list[Array] = []
-        self.first_moves = np.full((chains, chain.dimension), steps + 1)
-        self.mean_move = np.zeros(chain.dimension)
-        self.largest = self.pilot_largest = float(np.abs(approximate(chain.point)).max())
+        self.first_moves = np.full((chains, side.dimension), steps + 1)
+        self.mean_move = np.zeros(side.dimension)
         self.loss: Loss | None = None
-        self._start = carrier.array(chain.point)
 
-        stepper = Stepper(survey.program, carrier, EXACT_SAMPLERS)
-        states = np.tile(self._start, (chains, 1))
+        runner, activity = side.runner(PILOT_SEED), Activity()
+        states = runner.starts(np.arange(chains), activity)
+        self.start = states[0]
+        self.largest = self.pilot_largest = float(np.abs(approximate(self.start)).max())
         early, middle, late = _window(steps, 8), _window(steps, 2), _window(steps, 1)
-        ends = {*early, *middle, *late}
-        if rows:
-            # Rows may be far larger than states, so the step that records them is a stretch of its own.
-            ends.add(steps - 1)
-        for span in _stretches(sorted(ends), max(_ENTRIES // states.size, 1)):
-            with_rows = rows and span.stop == steps
-            stretch = stepper.advance(PILOT_SEED, np.arange(chains), span.start, len(span), states, rows=with_rows)
-            self._note(span, states, stretch.kept)
-            states = stretch.last
+        for span in _stretches(sorted({*early, *middle, *late}), max(_ENTRIES // states.size, 1)):
+            before, path = states, np.empty((chains, len(span), side.dimension), carrier.dtype)
+            states = runner.advance(Block(range(chains), span.start, len(span)), before, activity, 1, path)
+            self._note(span, before, path)
             if span.stop in (*middle, *late):
                 self.later.append(spread_of(carrier, states))
             for window, kept in ((early, self.early), (late, self.late)):
                 if span.stop in window:
                     kept.append(states)
-        self.rows = {row: spread_of(carrier, values) for row, values in stretch.rows.items()}
+        recorded = side.rows(path[:, -2] if len(span) > 1 else before, steps - 1) if rows else {}
+        self.rows = {row: spread_of(carrier, values) for row, values in recorded.items()}
 
     def _note(self, span: range, before: Array, path: Array) -> None:
         """Take note of a stretch of (chain, step, coordinate)."""
@@ -181,7 +178,7 @@ class Observation:
         waiting = np.flatnonzero((self.first_moves > self.steps).any(axis=1))
         if not len(waiting):
             return
-        noise = np.ldexp(np.abs(approximate(self._start)), GUARD_BITS - self.carrier.bits)
-        away = np.abs(differences(self.carrier, path[waiting], self._start)) > noise
+        noise = np.ldexp(np.abs(approximate(self.start)), GUARD_BITS - self.carrier.bits)
+        away = np.abs(differences(self.carrier, path[waiting], self.start)) > noise
         leaving = np.where(away.any(axis=1), span.start + away.argmax(axis=1) + 1, self.steps + 1)
         self.first_moves[waiting] = np.minimum(self.first_moves[waiting], leaving)

@@ -17,17 +17,16 @@ from fixedwalk.arithmetic.formats import Format
 from fixedwalk.backends.records import RecordOptions
 from fixedwalk.backends.runner import ProgramRunner
 from fixedwalk.backends.step_range import StepRange
+from fixedwalk.backends.stepper import EXACT_SAMPLERS, Stepper, Stretch
 from fixedwalk.backends.tape import DRAWS, WORDS, Tape
 from fixedwalk.backends.target import Target
 from fixedwalk.frontends.chain import Chain
-from fixedwalk.frontends.jax.step import LoweredStep
 from fixedwalk.ir.instructions import STATE, Rounds
 from fixedwalk.runs.blocks import Block
 from fixedwalk.runs.engine import Drawn
 from fixedwalk.runs.machine import Machine
 from fixedwalk.runs.simulation.binding import Binding
-from fixedwalk.runs.simulation.pilot import survey_of
-from fixedwalk.runs.simulation.stepper import EXACT_SAMPLERS, Stepper, Stretch
+from fixedwalk.runs.simulation.pilot import pilot_of
 from fixedwalk.runs.step_inputs import given_values, given_words, one_line_each
 from fixedwalk.samplers.live import BlackBox
 from fixedwalk.support.errors import InputError
@@ -78,9 +77,8 @@ class SingleSteps:
     def __init__(self, binding: Binding, carrier: Carrier) -> None:
         self.binding = binding
         self._carrier = carrier
-        self._program = binding.survey.program
-        #: Only a NumPy step takes its draws in an order.
-        self._ordered = not isinstance(binding.chain.step, LoweredStep)
+        self._program = binding.pilot.program
+        self._ordered = not binding.pilot.conventions.keyed
         #: A live generator must lose no values.
         self._samplers = {
             law: EXACT_SAMPLERS[law] if isinstance(sampler, BlackBox) else sampler
@@ -93,7 +91,7 @@ class SingleSteps:
     @classmethod
     def of(cls, chain: Chain, machine: Machine) -> SingleSteps:
         """Check a chain, and settle its formats as a run does."""
-        binding = Binding(chain, survey_of(chain), machine)
+        binding = Binding(chain, pilot_of(chain), machine)
         binding.check_runnable()
         steps = cls(binding, binding.precision(0).carrier)
         if not steps._ordered:
@@ -120,7 +118,7 @@ class SingleSteps:
 
     def _as_state(self, values: Array) -> Array:
         if self.binding.rules.whole_state:
-            return as_whole(values, self.binding.survey.dtype)
+            return as_whole(values, self.binding.pilot.dtype)
         return as_values(values, self.binding.format_of(STATE))
 
     # Dumps
@@ -156,7 +154,7 @@ class SingleSteps:
                 stored, overflows = self._target().constant(states, STATE, Rounds.TO_NEAREST)
             self._target().rule(STATE, Rounds.TO_NEAREST).report(overflows, "x")
             return stored, overflows
-        dtype = self.binding.survey.dtype
+        dtype = self.binding.pilot.dtype
         least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         if not all(least <= x <= most and x == int(x) for x in states.ravel().tolist()):
             raise InputError(f"the state of {self.binding.chain.name} is whole numbers of {dtype}; give x as such.")

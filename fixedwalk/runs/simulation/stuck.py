@@ -7,10 +7,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from fixedwalk.ir.instructions import STATE
 from fixedwalk.runs.blocks import Job
-from fixedwalk.runs.engine import Engine
 from fixedwalk.runs.paths import run_draws
+from fixedwalk.runs.sides import Implementation
 from fixedwalk.runs.simulation.ideal_run import IdealRun
 from fixedwalk.runs.simulation.pilot import PILOT_SEED
 
@@ -39,7 +38,7 @@ def trial_steps(ideal: IdealRun) -> list[int]:
     return sorted({min(steps, ideal.steps) for steps in (8, 256)})
 
 
-def stuck_in_trial(ideal: IdealRun, engine: Engine, still: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def stuck_in_trial(ideal: IdealRun, engine: Implementation, still: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """Do as `stuck_in_run` on a run of its own, which has a fixed seed."""
     still = still & ideal.moved()
     lengths = trial_steps(ideal)
@@ -50,12 +49,12 @@ def stuck_in_trial(ideal: IdealRun, engine: Engine, still: NDArray[np.bool_]) ->
     return stuck_in_run(ideal, still, _TRIAL_CHAINS, lengths[-1])
 
 
-def stuck_words(ideal: IdealRun, engine: Engine, stuck: list[int]) -> str:
+def stuck_words(ideal: IdealRun, engine: Implementation, stuck: list[int]) -> str:
     """Name the stuck coordinates, as a clause."""
     first, *others = stuck
-    name = ideal.chain.coordinate_name
+    name = ideal.name
     words = f"{name(first)} never moves, although the ideal one moves by about {ideal.mean_move[first]:.2g} a step"
-    if (format := engine.formats[STATE]) is not None:
+    if (format := engine.state_format) is not None:
         exponent = format.step_exponent(math.frexp(ideal.first.later[0].size[first])[1])
         words += f" (the grid step of {format} there is {math.ldexp(1.0, min(exponent, 1023)):.2g})"
     if others:

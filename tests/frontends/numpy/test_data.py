@@ -10,7 +10,7 @@ import scipy.special
 import scipy.stats
 
 import fixedwalk as fw
-from fixedwalk.runs.simulation.pilot import survey_of
+from fixedwalk.runs.simulation.pilot import pilot_of
 
 FLOAT32, FLOAT64 = fw.Machine(format="float32"), fw.Machine(format="float64")
 #: float32 puts these on a grid of a quarter.
@@ -110,7 +110,7 @@ def test_what_no_format_changes_is_numpys_and_decides_nothing():
 
     labels = np.array([0.0, 1, 1, 3])
     assert result(function, FLOAT32, labels) == function(labels)
-    assert survey_of(fw.Chain(lambda x, rng: x * function(labels), [0.0])).program.straight
+    assert pilot_of(fw.Chain(lambda x, rng: x * function(labels), [0.0])).program.straight
 
 
 def test_an_entry_of_data_serves_as_a_number():

@@ -11,22 +11,24 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from fixedwalk.arithmetic.carriers.compiled import SINGLE
 from fixedwalk.arithmetic.rounding import make_rounding
 from fixedwalk.arithmetic.sums import Summation
+from fixedwalk.backends.stepper import EXACT_SAMPLERS, Floats, Rules, Stepper, Stretch
 from fixedwalk.backends.target import NamedType
-from fixedwalk.frontends.chain import Chain
 from fixedwalk.frontends.numpy.front_end import NumpyFrontEnd
 from fixedwalk.frontends.numpy.mistakes import UsersFunction
 from fixedwalk.frontends.numpy.noted_draws import DRAWN, GIVEN, Note, NotingGenerator, RepeatingGenerator
 from fixedwalk.frontends.numpy.plain_runs import TooLongError, call_plainly
 from fixedwalk.ir.program import Program, Tree
-from fixedwalk.runs.simulation.stepper import EXACT_SAMPLERS, Floats, Rules, Stepper, Stretch
 from fixedwalk.support.errors import FixedwalkError, InputError
+
+if TYPE_CHECKING:
+    from fixedwalk.frontends.chain import Chain
 
 __all__ = ["check_agreement"]
 

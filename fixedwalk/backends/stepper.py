@@ -1,8 +1,8 @@
-"""One side of a user's chain taking a stretch of steps, and the first event at which two sides part."""
+"""One side of a user's chain taking a stretch of steps."""
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from fixedwalk.arithmetic.carriers.base import Array, Carrier, approximate
+from fixedwalk.arithmetic.carriers.base import Array, Carrier
 from fixedwalk.arithmetic.rounding import Rounding
 from fixedwalk.arithmetic.sums import Summation
 from fixedwalk.backends.records import Event, RecordOptions
@@ -18,20 +18,16 @@ from fixedwalk.backends.runner import Outcome, ProgramRunner
 from fixedwalk.backends.step_range import StepRange
 from fixedwalk.backends.tape import Tape
 from fixedwalk.backends.target import NamedType, Target
-from fixedwalk.frontends.numpy.front_end import BY_COUPLING
 from fixedwalk.ir.instructions import STATE, Rounds
 from fixedwalk.ir.program import Program
-from fixedwalk.runs.engine import Partings, SideRecord
 from fixedwalk.samplers.base import LAWS, Sampler
 from fixedwalk.samplers.ideal import Exact
 
-__all__ = ["EXACT_SAMPLERS", "Floats", "Rules", "Stepper", "Stretch", "known_causes", "padded_to", "partings"]
+__all__ = ["EXACT_SAMPLERS", "Floats", "Rules", "Stepper", "Stretch", "padded_to"]
 
 Floats = NDArray[np.float64]
 
 EXACT_SAMPLERS = {law: Exact(law) for law in LAWS}
-
-_NEVER = np.iinfo(np.int32).max
 
 
 @dataclass(frozen=True)
@@ -122,19 +118,6 @@ class Stretch:
                 reached |= self._recorded_last(event)
         return reached
 
-    def record(self, chain: int, step: int) -> SideRecord:
-        """Copy out one step of one chain, both counted within the stretch. Equal decisions compare equal."""
-        outcome = self.outcome
-        decisions: defaultdict[str, frozenset[tuple[int, int]]] = defaultdict(frozenset)
-        recorded = defaultdict(list)
-        for event, turns in sorted(outcome.turns.items(), key=lambda item: item[1][step, chain]):
-            if turns[step, chain] and event.kind == "comparison":
-                decisions[event.label] |= {(event.occurrence, int(outcome.digests[event][step, chain]))}
-            elif turns[step, chain] and event.kind == "entries":
-                recorded[event.label].append(outcome.records[event][:, step, chain])
-        rows = {label: np.concatenate(parts) for label, parts in recorded.items()}
-        return SideRecord({**rows, STATE: self.kept[chain, step].copy()}, decisions)
-
 
 class Stepper:
     """A step, or a user's coupling, in one carrier and for one thread. Without `rules` it is the ideal side."""
@@ -188,67 +171,14 @@ class Stepper:
         thin: int = 1,
         events: bool = False,
         rows: bool = False,
+        offsets: NDArray[np.int64] | None = None,
     ) -> Stretch:
         """Take `count` steps from step `first` on. A coupling needs a `guide`: x̂ before each (chain, step)."""
         options = RecordOptions(events=events, rows=rows)
         if options not in self._runners:
             self._runners[options] = ProgramRunner(self._program, self._target, options)
         runner = self._runners[options]
-        outcome = runner.advance(StepRange(seed, chains, first, count, thin), states, guide)
+        outcome = runner.advance(StepRange(seed, chains, first, count, thin, offsets), states, guide)
         if self._rules is not None:
             self._rules.vanished.update(runner.vanished)
         return Stretch(outcome, self.carrier)
-
-    def retake(
-        self, seed: int, chains: NDArray[np.int64], steps: NDArray[np.int64], states: Array, guide: Array | None = None
-    ) -> list[SideRecord]:
-        """Take one step of each of a few chains, each with a number of its own, and return their records."""
-        step_range = StepRange(seed, chains, 0, 1, offsets=steps)
-        runner = ProgramRunner(self._program, self._target, RecordOptions(events=True, rows=True))
-        stretch = Stretch(runner.advance(step_range, states, None if guide is None else guide[:, None]), self.carrier)
-        return [stretch.record(chain, 0) for chain in range(len(chains))]
-
-
-def _cause(label: str, is_row: bool) -> str:
-    return f"row {label}" if is_row else label
-
-
-def known_causes(program: Program, own_coupling: bool) -> list[str]:
-    """Return the causes of parting that have been traced, in the order in which a step meets them."""
-    causes = [_cause(label, label in program.homes) for label in list(program.labels)]
-    causes.append(_cause(STATE, is_row=True))
-    return [BY_COUPLING, *causes] if own_coupling else causes
-
-
-def partings(implemented: Stretch, ideal: Stretch) -> Partings:
-    """Find the first event at which each step would part its pair.
-
-    That is what a user's coupling declares, a comparison that comes out differently, a row that is not finite in other
-    entries than on the ideal side, or an implemented state that is not finite.
-    """
-    ours, theirs = implemented.outcome, ideal.outcome
-    causes: dict[str, int] = {}
-    which = np.full(implemented.kept.shape[1::-1], -1, np.int16)
-    earliest = np.full(which.shape, _NEVER, np.int32)
-
-    def note(cause: str, parted: NDArray[np.bool_], turns: NDArray[np.int32] | int) -> None:
-        if parted.any():
-            parted = parted & (turns < earliest)
-            which[parted] = causes.setdefault(cause, len(causes))
-            np.copyto(earliest, turns, where=parted)
-
-    if (declared := theirs.digests.get(Event("declaration", BY_COUPLING, 0))) is not None:
-        note(BY_COUPLING, declared != 0, 0)
-    for event in ours.digests.keys() & theirs.digests.keys():
-        differ = ours.digests[event] != theirs.digests[event]
-        if differ.any():
-            is_row = event.kind == "row"
-            differ &= (ours.turns[event] > 0) & (theirs.turns[event] > 0)
-            if is_row:
-                # A finite row may stand for an infinite one, as it must in fixed point.
-                differ &= ours.digests[event] != 0
-            note(_cause(event.label, is_row), differ, ours.turns[event])
-    states = approximate(implemented.kept)
-    if not np.isfinite(states.sum()):
-        note(_cause(STATE, is_row=True), np.asarray(~np.isfinite(states).all(axis=2)).T, _NEVER - 1)
-    return Partings(list(causes), np.ascontiguousarray(which.T))
