@@ -59,7 +59,7 @@ class JaxChain(Chain):
         return f"<the JAX chain {self.name}>"
 
     @property
-    def step(self) -> LoweredStep:  # type: ignore[override]
+    def step(self) -> LoweredStep:
         assert isinstance(self._lowered.step, LoweredStep)
         return self._lowered.step
 
@@ -68,7 +68,7 @@ class JaxChain(Chain):
         return self._lowered.start
 
     @property
-    def output(self) -> Any:  # type: ignore[override]
+    def output(self) -> Any:
         return self._lowered.output
 
     @property

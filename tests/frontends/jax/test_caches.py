@@ -87,9 +87,9 @@ class Named(NamedTuple):
 
 def test_a_cache_that_the_step_does_not_explain_is_refused():
     with pytest.raises(fw.InputError, match=r"^state\[1\] looks cached.*refresh="):
-        fw.from_jax(noisy, (0.0, 0.0), position=lambda state: state[0])
+        fw.from_jax(noisy, (0.0, 0.0), position=lambda state: state[0]).front_end()
     with pytest.raises(fw.InputError, match=r"^state\.logdensity looks cached"):
-        fw.from_jax(lambda key, state: Named(*noisy(key, tuple(state))), Named(0.0, 0.0))
+        fw.from_jax(lambda key, state: Named(*noisy(key, tuple(state))), Named(0.0, 0.0)).front_end()
 
 
 def test_a_function_of_the_position_that_starts_as_another_number_is_kept():

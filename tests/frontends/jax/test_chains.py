@@ -163,7 +163,7 @@ def folding_in_a_count(_, state):
 
 def test_draws_that_all_chains_would_share_are_refused():
     with pytest.raises(fw.InputError, match=rf"^{line(drift, 1)}: the key of this draw varies only with state\[0\]"):
-        fw.from_jax(folding_in_a_count, (0, 0.0))
+        fw.from_jax(folding_in_a_count, (0, 0.0)).front_end()
 
     def with_a_random_seed(key, state):
         return random.randint(key, (), 0, 2**30), folding_in_a_count(key, state)[1]
@@ -219,7 +219,7 @@ def untraceable(key, x):
 )
 def test_refusals_name_the_line(step, words):
     with pytest.raises(fw.InputError, match=f"^{line(step, 1)}: {words}"):
-        fw.from_jax(step, 0.5)
+        fw.from_jax(step, 0.5).front_end()
 
 
 @pytest.mark.parametrize(
@@ -239,7 +239,7 @@ def test_refusals_name_the_line(step, words):
 )
 def test_invalid_calls(call, words):
     with pytest.raises(fw.InputError, match=words):
-        call()
+        call().front_end()
 
 
 def late(key, count):

@@ -51,7 +51,7 @@ CALLS = {
 @pytest.mark.parametrize("words", CALLS)
 def test_a_mistake(words):
     with pytest.raises(fw.InputError, match=re.escape(words)) as caught:
-        CALLS[words]()
+        CALLS[words]().front_end()
     assert not re.search(r"\n|JaxprTracer|PyTreeDef|0x", str(caught.value))
 
 
