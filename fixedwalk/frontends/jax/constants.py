@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
+from jax.extend.core import Literal
 from numpy.typing import NDArray
 
 from fixedwalk.frontends.jax.float_types import format_of, is_floating
@@ -52,7 +52,7 @@ def traced_again(trace: Callable[[Any], Any], state: Any, state_type: Any) -> An
 
 def _inner_jaxprs(setting: Any) -> Iterator[Any]:
     """Yield the jaxprs among an equation's settings."""
-    if isinstance(setting, ClosedJaxpr | Jaxpr):
+    if hasattr(setting, "eqns"):
         yield setting
     elif isinstance(setting, tuple | list):
         for item in setting:

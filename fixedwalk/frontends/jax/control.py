@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fixedwalk.frontends.jax.integers import whole
+from fixedwalk.frontends.jax.internals import definition_of, jaxpr_of, scan_counts
 from fixedwalk.frontends.jax.lowering import Call, rule
 from fixedwalk.frontends.jax.values import Value, builder, cells_of, flat, held_as, is_known, reshaped, selected
 from fixedwalk.frontends.tracing.arrays import REAL, Traced
@@ -124,7 +125,7 @@ def _while(call: Call, *operands: Value) -> list[Traced]:
 def _scan(call: Call, *operands: Value) -> list[Value]:
     params = call.params
     length = params["length"]
-    constants, starts, inputs = _parted(operands, params["num_consts"], params["num_carry"])
+    constants, starts, inputs = _parted(operands, *scan_counts(params))
     constants = [_together(value) for value in constants]
     inputs = call.lowering.typed(inputs, call.equation.invars[len(operands) - len(inputs) :])
     inputs = [x if is_known(x) else Traced(builder().together(x.cells), x.dtype) for x in inputs]
@@ -173,11 +174,17 @@ def _platform(call: Call) -> Value:
     return np.array(next((k for k, names in enumerate(platforms) if "cpu" in names), 0))
 
 
-@rule("closed_call", "core_call", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint", "custom_vmap_call")
+@rule("closed_call", "eval_jaxpr", "custom_jvp_call", "custom_vjp_call", "remat2", "composite", "custom_vmap_call")
 def _called(call: Call, *operands: Value) -> list[Value]:
     """A custom derivative that the step uses is in its jaxpr already, so only the function itself is left."""
-    (jaxpr,) = (call.params[name] for name in ("call_jaxpr", "jaxpr", "call") if name in call.params)
+    (jaxpr,) = (setting for setting in call.params.values() if hasattr(setting, "eqns"))
     return call.lowering.run(jaxpr, operands)
+
+
+@rule("lu", "random_gamma", "random_poisson")
+def _defined_in_jax(call: Call, *operands: Value) -> list[Value]:
+    kinds = [variable.aval for variable in call.equation.invars]
+    return call.lowering.run(jaxpr_of(definition_of(call.equation), *kinds), operands)
 
 
 @rule("custom_linear_solve")

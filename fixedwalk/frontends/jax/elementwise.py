@@ -10,28 +10,30 @@ from typing import Any
 import jax
 import numpy as np
 
-from fixedwalk.arithmetic.formats import FloatFormat
-from fixedwalk.frontends.jax.float_types import format_of
 from fixedwalk.frontends.jax.integers import narrowed, on_integers, unsigned_bits, whole
-from fixedwalk.frontends.jax.lowering import RULES, Call, rule
+from fixedwalk.frontends.jax.lowering import Call, rule
 from fixedwalk.frontends.jax.values import (
-    UnsupportedError,
     Value,
-    builder,
-    cells_of,
     entrywise,
     held_as,
-    in_type,
     is_constant,
     is_known,
     selected,
 )
-from fixedwalk.frontends.tracing.arrays import BOOLEAN, INTEGER, REAL, Traced, real_cells
-from fixedwalk.frontends.tracing.elementwise import arithmetic, cast, compare, exactly, function, noted, root, where
+from fixedwalk.frontends.tracing.arrays import BOOLEAN, REAL
+from fixedwalk.frontends.tracing.elementwise import (
+    arithmetic,
+    compare,
+    exact_function,
+    exactly,
+    function,
+    noted,
+    root,
+    where,
+)
 from fixedwalk.frontends.tracing.formulas import magnitude, stored_real
 from fixedwalk.frontends.tracing.protocol import IMPLEMENTATIONS
 from fixedwalk.ir.instructions import Op, Rounds
-from fixedwalk.ir.type_limits import named_limit
 
 __all__ = ["binary"]
 
@@ -99,10 +101,6 @@ def _binary(call: Call, a: Value, b: Value) -> Value:
     return binary(call.name.removesuffix("_any").removesuffix("_to"), a, b, call.given_dtype)
 
 
-def _register(name: str, formula: Callable[..., Value]) -> None:
-    RULES[name] = lambda call, *operands: entrywise(formula, *operands)
-
-
 def _inverse_erf(x: Value) -> Value:
     """Solve for the size of the result: by erf near zero, and by erfc, whose argument 1 − |x| is exact, beyond."""
     size = function("absolute", x)
@@ -118,16 +116,43 @@ def _inverse_erf(x: Value) -> Value:
     return where(compare("less", x, exactly(0.0)), -guess, guess)
 
 
-for _name, _own in _FUNCTIONS.items():
-    _register(_name, functools.partial(function, _own))
-_register("sqrt", lambda x: root(x, 2))
-_register("cbrt", lambda x: root(x, 3))
-_register("rsqrt", lambda x: 1 / root(x, 2))
-_register("logistic", lambda x: 1 / (1 + function("exp", -x)))
-_register("erf_inv", _inverse_erf)
-_register("floor", np.floor)
-_register("ceil", np.ceil)
-_register("is_finite", lambda x: np.isfinite(x) if is_known(x) else compare("isfinite", x))
+def _sin_pi(x: Value) -> Value:
+    """Take off the nearest whole number first, which is exact."""
+    nearest = exact_function("rint", x)
+    sign = 1 - 2 * magnitude(exact_function("fmod", nearest, 2))
+    return sign * np.sin(math.pi * arithmetic(Op.SUB, x, nearest))
+
+
+def _cos_pi(x: Value) -> Value:
+    return _sin_pi(0.5 - magnitude(x))
+
+
+def _polynomial(x: Value, *coefficients: Value) -> Value:
+    return functools.reduce(lambda total, term: arithmetic(Op.FMA, total, x, term), reversed(coefficients))
+
+
+_FORMULAS: dict[str, Callable[..., Value]] = {
+    **{name: functools.partial(function, own) for name, own in _FUNCTIONS.items()},
+    **dict.fromkeys(("fma", "fmuladd"), functools.partial(arithmetic, Op.FMA)),
+    "sqrt": lambda x: root(x, 2),
+    "cbrt": lambda x: root(x, 3),
+    "rsqrt": lambda x: 1 / root(x, 2),
+    "logistic": lambda x: 1 / (1 + function("exp", -x)),
+    "erf_inv": _inverse_erf,
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "is_finite": lambda x: np.isfinite(x) if is_known(x) else compare("isfinite", x),
+    "one_minus_square": lambda x: arithmetic(Op.ADD, 1, x) * arithmetic(Op.SUB, 1, x),
+    "polynomial": _polynomial,
+    "sinpi": _sin_pi,
+    "cospi": _cos_pi,
+    "tanpi": lambda x: _sin_pi(x) / _cos_pi(x),
+}
+
+
+@rule(*_FORMULAS)
+def _by_formula(call: Call, *operands: Value) -> Value:
+    return entrywise(_FORMULAS[call.name], *operands)
 
 
 @rule("round")
@@ -202,101 +227,3 @@ def _select(call: Call, which: Value, *cases: Value) -> Value:
     for number, case in enumerate(cases[1:], 1):
         result = selected(which if len(cases) == 2 else whole("equal", which, number), case, result)
     return result
-
-
-def _clipped(x: Value, least: int, most: int) -> Value:
-    return np.minimum(np.maximum(x, exactly(float(least))), exactly(float(most)))
-
-
-def _truncated(x: Value, dtype: Any) -> Value:
-    """Turn real numbers into integers as XLA does: what lies beyond the type goes to its end, and NaN to zero."""
-    limits = jax.numpy.iinfo(dtype)
-    if is_known(x):
-        entries = [int(min(max(entry, limits.min), limits.max)) for entry in np.nan_to_num(x).ravel().tolist()]
-        return np.array(entries, dtype).astype(INTEGER).reshape(x.shape)
-    x = where(compare("equal", x, x), x, exactly(0.0))
-    if limits.bits < 64:
-        return cast(_clipped(x, limits.min, limits.max), INTEGER)
-
-    # The end of a type of 64 bits is no float64, and a cast reaches only to 2⁶². So it goes in parts of that size.
-    beyond = compare("less_equal", exactly(float(limits.max + 1)), x)
-    rest = _clipped(x, limits.min, limits.max + 1)
-    total = np.zeros((), INTEGER)
-    for _ in range((limits.max + 1) // 2**62):
-        part = _clipped(rest, -(2**62), 2**62)
-        total = whole("add", total, cast(part, INTEGER))
-        rest = arithmetic(Op.SUB, rest, part, rounds=Rounds.NEVER)
-    return selected(beyond, np.array(limits.max, dtype).astype(INTEGER), total)
-
-
-def _recast(call: Call, x: Value) -> Value:
-    """Cast real numbers. Known ones stay so if the new type is the narrower: it rounds them where they are used."""
-    kind = call.equation.invars[0].aval
-    given, wanted = format_of(kind.dtype), format_of(call.dtype)
-    narrows = wanted.precision <= given.precision and wanted.exponent_bits <= given.exponent_bits
-    if is_known(x):
-        if narrows or kind.weak_type:
-            return x
-        with builder().computing_in(call.lowering.named_type(kind)):
-            x = Traced(cells_of(x))
-    return in_type(x, builder().named_type)
-
-
-@rule("convert_element_type")
-def _convert(call: Call, x: Value) -> Value:
-    given, wanted = call.given_dtype, call.dtype
-    if held_as(wanted) == REAL:
-        if x.dtype == REAL:
-            return _recast(call, x)
-        signedness = np.dtype(np.uint64) if given == np.uint64 else INTEGER
-        if is_known(x):
-            return x.astype(signedness).astype(REAL)
-        return entrywise(lambda x: Traced(real_cells(Traced(x.cells, signedness), Rounds.TO_NEAREST)), x)
-    if wanted == BOOLEAN:
-        return x if given == BOOLEAN else binary("ne", x, np.zeros((), x.dtype), given)
-    if x.dtype == REAL:
-        return entrywise(lambda x: _truncated(x, wanted), x)
-    return x if np.can_cast(given, wanted) else narrowed(x, wanted)
-
-
-@rule("bitcast_convert_type")
-def _bitcast(call: Call, x: Value) -> Value:
-    if is_known(x):
-        return call.in_jax([x])
-    if held_as(call.dtype) == REAL:
-        raise UnsupportedError(
-            "a real number is made from raw bits, which only one format has; use jax.random.uniform or normal."
-        )
-    if x.dtype == REAL or x.shape != call.shape:
-        raise UnsupportedError("the raw bits of a number are read, but the machine decides its format; use its value.")
-    return narrowed(x, call.dtype)
-
-
-@rule("reduce_precision")
-def _reduce_precision(call: Call, x: Value) -> Value:
-    # A checkpoint rounds what it saves to its own type, which changes nothing.
-    own = format_of(call.dtype)
-    exponent_bits = min(call.params["exponent_bits"], own.exponent_bits)
-    fraction_bits = min(call.params["mantissa_bits"], own.fraction_bits)
-    if (exponent_bits, fraction_bits) == (own.exponent_bits, own.fraction_bits):
-        return x
-    format = FloatFormat(exponent_bits, fraction_bits)
-    rounded = in_type(in_type(x, format.name), builder().named_type)
-    # It has no subnormals, unless the range is the type's own.
-    least = 2.0**format.normal_exponent if exponent_bits < own.exponent_bits else 0.0
-    return entrywise(lambda x: where(compare("less", magnitude(x), least), x * 0.0, x), rounded) if least else rounded
-
-
-@rule("nextafter")
-def _next_after(call: Call, x: Value, towards: Value) -> Value:
-    """Move inward from an end of a truncated normal, by the formula of Rump, Zimmermann, Boldo and Melquiond (2009)."""
-    if "_truncated_normal" not in call.lowering.callers:
-        raise UnsupportedError("nextafter depends on a format, which the machine decides; add a small number instead.")
-    limits = (named_limit(name, format_of(call.dtype)) for name in ("epsneg", "1 + eps", "tiny"))
-    half_step, margin, tiny = (Traced(builder().limit(limit)) for limit in limits)
-
-    def inward(x: Value, towards: Value) -> Value:
-        step = where(compare("isfinite", x), half_step * margin * magnitude(x) + tiny, 0.0)
-        return where(compare("less", x, towards), x + step, x - step)
-
-    return entrywise(inward, stored_real(x), towards)

@@ -1,23 +1,48 @@
-"""All that is taken from JAX's private modules. A test pins it, and the shape of its draws."""
+"""All that is taken from JAX beyond its documented interface, for release 0.10 and later. A test pins each item."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import CodeType
 from typing import Any
 from unittest import mock
 
+import jax
 import numpy as np
 from jax._src import dtypes
 from jax._src.interpreters.partial_eval import const_fold_rules
-from jax._src.lax.linalg import _lu_python as lu_in_jax
-from jax._src.random.core import _gamma_impl as gamma_in_jax
-from jax.lax import convert_element_type_p
+from jax._src.lax import linalg
+from jax._src.random import core as laws
+from jax.extend.core import jaxprs_in_params
 
 from fixedwalk.support.tracing_lock import TRACING
 
-__all__ = ["arrays_read_afresh", "casts_unfolded", "frames_of", "gamma_in_jax", "line_number", "lu_in_jax", "scopes_of"]
+__all__ = [
+    "arrays_read_afresh",
+    "casts_unfolded",
+    "definition_of",
+    "frames_of",
+    "function_called",
+    "in_special_function",
+    "in_truncated_normal",
+    "jaxpr_of",
+    "line_number",
+    "scan_counts",
+    "scopes_of",
+    "unit_uniforms",
+]
+
+#: The public functions for which some private ones do the work.
+_FUNCTIONS = {"_normal_real": "random.normal", "_uniform": "random.uniform"}
+#: From release 0.12 on, these files compute ``betaln``, ``ndtr`` and the like, by formulas for float32 and float64.
+_SPECIAL_FILES = ("_src/lax/double_word.py", "_src/lax/erf.py", "_src/scipy/betaln.py", "_src/scipy/gamma.py")
+
+
+def jaxpr_of(function: Callable[..., Any], *args: Any) -> Any:
+    """Do as ``jax.make_jaxpr``, with functions such as ``einsum`` and ``searchsorted`` expanded into primitives."""
+    # JAX remembers the trace of a function that it has seen, so this is a new one.
+    return jax.jit(lambda *args: function(*args)).trace(*args).lojax.jaxpr
 
 
 @contextlib.contextmanager
@@ -44,7 +69,7 @@ def casts_unfolded() -> Iterator[None]:
 
     Such a jaxpr computes the same, so it does no harm in JAX's caches or in another thread.
     """
-    with TRACING, mock.patch.dict(const_fold_rules, {convert_element_type_p: lambda *_: None}):
+    with TRACING, mock.patch.dict(const_fold_rules, {jax.lax.convert_element_type_p: lambda *_: None}):
         yield
 
 
@@ -55,6 +80,16 @@ def frames_of(equation: Any) -> Iterator[tuple[CodeType, int]]:
         yield from zip(*traceback.raw_frames(), strict=True)
 
 
+def in_special_function(equation: Any) -> bool:
+    """Tell whether an equation is a part of one of the special functions that JAX computes from a number's bits."""
+    return any(code.co_filename.replace("\\", "/").endswith(_SPECIAL_FILES) for code, _ in frames_of(equation))
+
+
+def in_truncated_normal(equation: Any) -> bool:
+    """Tell whether an equation is a part of ``random.truncated_normal``."""
+    return any(code.co_name == "_truncated_normal" for code, _ in frames_of(equation))
+
+
 def line_number(equation: Any, code: CodeType, offset: int) -> int:
     """Return the line of one of an equation's frames."""
     return int(equation.source_info.traceback.code_addr2line(code, offset))
@@ -63,3 +98,38 @@ def line_number(equation: Any, code: CodeType, offset: int) -> int:
 def scopes_of(equation: Any) -> list[str]:
     """Return the names of the scopes and the transformations around an equation, such as ``transpose``."""
     return [scope.name for scope in equation.source_info.name_stack.stack]
+
+
+def scan_counts(params: dict[str, Any]) -> tuple[int, int]:
+    """Return how many operands of a ``scan`` are constants, and how many of those after them are carried."""
+    if "ft_in" not in params:
+        return params["num_consts"], params["num_carry"]
+    constants, carried, _ = params["ft_in"].unpack()
+    return len(constants), len(carried)
+
+
+def definition_of(equation: Any) -> Callable[..., Any]:
+    """Return the function of its operands by which JAX defines ``lu``, ``random_gamma`` or ``random_poisson``."""
+    name, params = equation.primitive.name, equation.params
+    if name == "lu":
+        return linalg._lu_python  # type: ignore[no-any-return]
+    if name == "random_poisson":
+        return lambda keys, rates: laws._poisson_impl_local(keys, rates, dtype=params["dtype"])
+    gamma = getattr(laws, "_gamma_impl", None) or laws._gamma_impl_local
+    return lambda keys, shapes: gamma(keys, shapes, log_space=params["log_space"])
+
+
+def function_called(equation: Any) -> str | None:
+    """Return the name of the function of JAX's own that a ``jit`` calls, such as ``random.normal``, or else None."""
+    if equation.primitive.name != "jit":
+        return None
+    (jaxpr,) = jaxprs_in_params(equation.params)
+    own = "/jax/_src/" in jaxpr.debug_info.func_src_info.replace("\\", "/")
+    return _FUNCTIONS.get(equation.params["name"], equation.params["name"]) if own else None
+
+
+def unit_uniforms(jaxpr: Any) -> Any:
+    """Return the variable of ``random.uniform`` that holds numbers in [0, 1), as raw bits less 1. Or else None."""
+    raw = [x.outvars[0] for x in jaxpr.eqns if x.primitive.name == "bitcast_convert_type"]
+    units = (x.outvars[0] for x in jaxpr.eqns if x.primitive.name == "sub" and any(x.invars[0] is y for y in raw))
+    return next(units, None)

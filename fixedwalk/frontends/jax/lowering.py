@@ -14,7 +14,7 @@ from jax.extend.core import Literal
 from fixedwalk.backends.target import UPCAST
 from fixedwalk.frontends.jax.constants import Constants
 from fixedwalk.frontends.jax.float_types import format_of, is_floating
-from fixedwalk.frontends.jax.internals import frames_of
+from fixedwalk.frontends.jax.internals import frames_of, in_special_function
 from fixedwalk.frontends.jax.lines import Place, place_of
 from fixedwalk.frontends.jax.values import (
     UnsupportedError,
@@ -41,7 +41,7 @@ _CALLBACKS = ("callback", "debug_print")
 #: These leave the types to the equations inside them.
 _CONTROL = ("while", "scan", "cond")
 #: XLA computes these in float32 if their type is narrower.
-_UPCAST_PRIMITIVES = ("erf_inv", "rsqrt")
+_UPCAST_PRIMITIVES = ("erf_inv", "rsqrt", "sinpi", "cospi", "tanpi")
 
 
 def rule(*primitives: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -90,11 +90,6 @@ class Call(NamedTuple):
         codes = [function.__code__ for function in functions]
         return any(code in codes for code, _ in frames_of(self.equation))
 
-    def through(self, function: Callable[..., Any], operands: Sequence[Value]) -> list[Value]:
-        """Lower it as a function of its operands that is written in JAX."""
-        kinds = [jax.ShapeDtypeStruct(variable.aval.shape, variable.aval.dtype) for variable in self.equation.invars]
-        return self.lowering.run(jax.make_jaxpr(function)(*kinds), operands)
-
     def in_jax(self, operands: Sequence[Value]) -> list[Value]:
         """Let JAX itself compute it from known operands."""
         equation = self.equation
@@ -134,8 +129,6 @@ class Lowering:
         self.builder.locate = lambda: self._place.line
         self.places: dict[int, Place] = {}
         self.certain_refusals: set[int] = set()
-        #: The names of the jitted functions around the current equation.
-        self.callers: list[str] = []
         self._place = Place(line)
         self._tracer = Tracer(self.builder)
         self._tracer.caller = Lowering._lower.__code__
@@ -192,7 +185,8 @@ class Lowering:
         """Lower an equation in the floating type of its result, or else of its operands."""
         equation, around = call.equation, self._upcast
         kinds = [x.aval for x in (*equation.outvars, *equation.invars) if is_floating(getattr(x.aval, "dtype", bool))]
-        self._upcast = around or call.name in _UPCAST_PRIMITIVES or call.comes_from(jax.numpy.mean, jax.numpy.var)
+        upcast = call.name in _UPCAST_PRIMITIVES or call.comes_from(jax.numpy.mean, jax.numpy.var)
+        self._upcast = around or upcast or in_special_function(equation)
         for_state = UPCAST if self._upcast else None
         named_type = None
         if kinds and call.name not in _CONTROL:

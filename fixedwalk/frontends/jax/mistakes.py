@@ -12,6 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from fixedwalk.frontends.jax.internals import jaxpr_of
 from fixedwalk.frontends.jax.pytrees import next_state
 from fixedwalk.frontends.tracing.source_lines import line_of_error
 from fixedwalk.ir.instructions import Line
@@ -63,7 +64,7 @@ def traced_step(step: Callable[[Any, Any], Any], state: Any, line: Line) -> Any:
         before = _global_generators()
         with explained(line, advice):
             key = jax.random.key(0, impl="threefry2x32")
-            jaxpr = jax.make_jaxpr(lambda key, state: next_state(step(key, state), state, line))(key, state)
+            jaxpr = jaxpr_of(lambda key, state: next_state(step(key, state), state, line), key, state)
         return jaxpr, _global_generators() != before
 
     jaxpr, drew = traced()

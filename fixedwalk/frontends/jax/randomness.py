@@ -5,15 +5,14 @@ A key that is known before the run is data: JAX itself gives its children, and i
 
 from __future__ import annotations
 
-import functools
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from fixedwalk.backends.target import UPCAST
 from fixedwalk.frontends.jax.integers import unsigned_bits, whole
-from fixedwalk.frontends.jax.internals import gamma_in_jax
+from fixedwalk.frontends.jax.internals import function_called, unit_uniforms
 from fixedwalk.frontends.jax.lowering import Call, rule
 from fixedwalk.frontends.jax.values import (
     UnsupportedError,
@@ -22,6 +21,7 @@ from fixedwalk.frontends.jax.values import (
     cells_of,
     combined,
     entrywise,
+    in_type,
     is_constant,
     is_key,
     is_known,
@@ -99,44 +99,42 @@ def _bits(call: Call, keys: Value) -> Value:
     return whole("unsigned_right_shift", _draw("bits", keys, call.shape), 64 - call.params["bit_width"])
 
 
-@rule("random_gamma")
-def _gamma(call: Call, keys: Value, shapes: Value) -> list[Value]:
-    return call.through(functools.partial(gamma_in_jax, log_space=call.params["log_space"]), [keys, shapes])
+def _units(jaxpr: Any) -> Any:
+    if (variable := unit_uniforms(jaxpr)) is None:
+        raise UnsupportedError("these uniforms of JAX are not simulated; leave jax_legacy_random_uniform on.")
+    return variable
 
 
-def _unit_uniforms(jaxpr: Any) -> Any:
-    """Return the variable of ``_uniform`` that holds numbers in [0, 1): its raw bits as a real number, less 1."""
-    raw = [x.outvars[0] for x in jaxpr.eqns if x.primitive.name == "bitcast_convert_type"]
-    return next(
-        (x.outvars[0] for x in jaxpr.eqns if x.primitive.name == "sub" and any(x.invars[0] is y for y in raw)), None
-    )
-
-
-def _uniform(call: Call, keys: Value, operands: Sequence[Value]) -> list[Value]:
+def _uniform(call: Call, keys: Value, *limits: Value) -> list[Value]:
     jaxpr = call.params["jaxpr"]
-    variable = _unit_uniforms(jaxpr)
+    variable = _units(jaxpr)
     units = _draw("uniform", keys, variable.aval.shape)
-    limits = operands[1:]
     if len(limits) == 2 and is_constant(limits[0], 0) and is_constant(limits[1], 1) and units.shape == call.shape:
         return [units]
-    return call.lowering.run(jaxpr, operands, given={variable: units})
+    return call.lowering.run(jaxpr, [keys, *limits], given={variable: units})
+
+
+def _normal(call: Call, keys: Value) -> Value:
+    """By default it is the quantile of a uniform of its own type. The other modes work in at least float32."""
+    for equation in call.params["jaxpr"].eqns:
+        if function_called(equation) == "random.uniform":
+            _units(equation.params["jaxpr"])
+            return _draw("normal", keys, call.shape)
+    own_type = builder().named_type
+    with builder().computing_in(UPCAST if own_type is None else "float64" if own_type == "float64" else "float32"):
+        normals = _draw("normal", keys, call.shape)
+    return in_type(normals, own_type)
 
 
 @rule("jit")
-def _jitted(call: Call, *operands: Value) -> list[Value]:
-    name, jaxpr, lowering = call.params["name"], call.params["jaxpr"], call.lowering
-    own = "/jax/_src/" in jaxpr.jaxpr.debug_info.func_src_info.replace("\\", "/")
-    keys = [x for x, variable in zip(operands, jaxpr.jaxpr.invars, strict=True) if is_key(variable.aval.dtype)]
-    if own and keys and is_known(*operands):
+def _jitted(call: Call, *operands: Value) -> Value:
+    name = function_called(call.equation)
+    if name and is_known(*operands) and any(is_key(variable.aval.dtype) for variable in call.equation.invars):
         return call.in_jax(operands)
-    if own and keys and name == "_normal_real":
-        return [_draw("normal", keys[0], call.shape)]
-    if own and keys and name == "_uniform" and _unit_uniforms(jaxpr) is not None:
-        return _uniform(call, keys[0], operands)
-    if own and name == "signbit" and operands[0].dtype == REAL:
-        return [entrywise(np.signbit, operands[0])]
-
-    lowering.callers.append(name)
-    results = lowering.run(jaxpr, operands)
-    lowering.callers.pop()
-    return results
+    if name == "random.normal":
+        return _normal(call, *operands)
+    if name == "random.uniform":
+        return _uniform(call, *operands)
+    if name == "signbit" and operands[0].dtype == REAL:
+        return entrywise(np.signbit, operands[0])
+    return call.lowering.run(call.params["jaxpr"], operands)

@@ -10,9 +10,11 @@ from typing import Any
 import jax
 import numpy as np
 
+from fixedwalk.frontends.jax.casts import as_real
 from fixedwalk.frontends.jax.elementwise import binary
+from fixedwalk.frontends.jax.float_types import is_floating
 from fixedwalk.frontends.jax.integers import in_signed_order, narrowed
-from fixedwalk.frontends.jax.internals import lu_in_jax
+from fixedwalk.frontends.jax.internals import jaxpr_of
 from fixedwalk.frontends.jax.lowering import Call, rule
 from fixedwalk.frontends.jax.values import (
     UnsupportedError,
@@ -183,8 +185,10 @@ def _real_product(call: Call, left: Value, right: Value) -> Traced:
 @rule("dot_general")
 def _dot(call: Call, a: Value, b: Value) -> Value:
     (summed_a, summed_b), (batch_a, batch_b) = call.params["dimension_numbers"]
-    if (a.dtype == REAL) != (call.dtype.kind not in "biu") or a.dtype != b.dtype:
-        raise UnsupportedError("a product of matrices mixes integers and real numbers; convert them first.")
+    if is_floating(call.dtype):
+        a, b = (as_real(x, variable.aval.dtype) for x, variable in zip((a, b), call.equation.invars, strict=True))
+    elif REAL in (a.dtype, b.dtype):
+        raise UnsupportedError("a product of real numbers is asked for in integers; convert them first.")
     left = _grouped(a, batch_a, _others(a, batch_a, summed_a), summed_a)
     right = _grouped(b, batch_b, _others(b, batch_b, summed_b), summed_b)
     if left.shape[2] == 1:
@@ -216,6 +220,25 @@ def _triangular_solve(call: Call, a: Value, b: Value) -> Any:
     return solution if params["left_side"] else solution.mT
 
 
-@rule("lu")
-def _lu(call: Call, a: Value) -> list[Value]:
-    return call.through(lu_in_jax, [a])
+def _jacobi(matrix: Any, *, lower: bool) -> tuple[Any, Any]:
+    """Find eigenvectors and eigenvalues by cyclic rotations. Each puts its two diagonal entries in rising order."""
+    jnp, order = jax.numpy, len(matrix)
+    matrix = jnp.where(np.tri(order, dtype=bool) == lower, matrix, matrix.T)
+
+    def rotate(stack: Any, pair: Any) -> tuple[Any, None]:
+        (first, coupling), (_, second) = stack[pair][:, pair]
+        angle = jnp.arctan2(2 * coupling, second - first) / 2
+        rotation = jnp.array([[jnp.cos(angle), jnp.sin(angle)], [-jnp.sin(angle), jnp.cos(angle)]])
+        stack = stack.at[:, pair].set(jnp.dot(stack[:, pair], rotation, precision="highest"))
+        return stack.at[pair].set(jnp.dot(rotation.T, stack[pair], precision="highest")), None
+
+    # The vectors lie below the matrix, whose columns turn with theirs.
+    sweeps = np.tile(np.triu_indices(order, 1), 4 + order.bit_length()).T
+    stack, _ = jax.lax.scan(rotate, jnp.vstack([matrix, jnp.eye(order, dtype=matrix.dtype)]), sweeps)
+    return stack[order:], jnp.diagonal(stack)
+
+
+@rule("eigh")
+def _eigenvectors(call: Call, a: Value) -> list[Value]:
+    batched = jax.numpy.vectorize(functools.partial(_jacobi, lower=call.params["lower"]), signature="(n,n)->(n,n),(n)")
+    return call.lowering.run(jaxpr_of(batched, call.equation.invars[0].aval), [a])

@@ -43,7 +43,8 @@ _MOVES: dict[str, Callable[[Call, Any], Any]] = {
 RULES.update(dict.fromkeys(_MOVES, lambda call, x: arranged(x, lambda entries: _MOVES[call.name](call, entries))))
 
 
-@rule("copy", "stop_gradient", "optimization_barrier", "device_put", "sharding_constraint", "reshard", "pvary", "name")
+@rule("copy", "stop_gradient", "optimization_barrier", "device_put", "sharding_constraint", "reshard", "pvary")
+@rule("name", "stage")
 def _unchanged(call: Call, *operands: Value) -> list[Value]:
     return list(operands)
 

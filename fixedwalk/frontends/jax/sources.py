@@ -15,7 +15,7 @@ from fixedwalk.frontends.chain import Chain
 from fixedwalk.frontends.jax.chain import JaxChain
 from fixedwalk.frontends.jax.constants import Constants, digest_of, traced_again
 from fixedwalk.frontends.jax.float_types import device_conventions, is_floating, main_type
-from fixedwalk.frontends.jax.internals import arrays_read_afresh
+from fixedwalk.frontends.jax.internals import arrays_read_afresh, jaxpr_of
 from fixedwalk.frontends.jax.mistakes import explained, traced_step
 from fixedwalk.frontends.jax.pytrees import next_state, start_of, with_typed_keys
 from fixedwalk.frontends.jax.states import Jaxprs, RawKeys, Traces, lowered_chain
@@ -44,14 +44,14 @@ class JaxSource:
     @arrays_read_afresh()
     def _jaxprs(self, state: Any) -> Jaxprs:
         stepping = traced_step(self.step, state, self.line)
-        # JAX remembers the trace of a function that it has seen, so each is wrapped in a new one.
         with explained(self.line, "position takes a state, and must run under jax.jit"):
-            reporting, draw = jax.make_jaxpr(lambda state: self.position(state), return_shape=True)(state)
+            reporting = jaxpr_of(self.position, state)
+            draw = jax.eval_shape(lambda state: self.position(state), state)
         refreshing = None
         if (refresh := self.refresh) is not None:
             with explained(self.line, "refresh takes a state, and must run under jax.jit"):
                 line = line_of(refresh)
-                refreshing = jax.make_jaxpr(lambda state: next_state(refresh(state), state, line, "refresh"))(state)
+                refreshing = jaxpr_of(lambda state: next_state(refresh(state), state, line, "refresh"), state)
         return Jaxprs(stepping, reporting, refreshing, draw)
 
     def _settled(self) -> tuple[Any, Jaxprs]:

@@ -70,6 +70,22 @@ def _nested(x, n):
     return lax.fori_loop(0, n, outer, 1.0)
 
 
+def _spectra(positive, other):
+    """Eigenvectors are fixed only up to their signs. Of the last matrix, one triangle is read."""
+    values, vectors = jnp.linalg.eigh(jnp.stack([positive, other + other.T]))
+    repeated = jnp.linalg.eigvalsh(jnp.kron(positive, jnp.eye(2)))
+    return values, vectors**2, repeated, jnp.linalg.eigvalsh(other, "U", symmetrize_input=False)
+
+
+def _with_gradients(*functions):
+    return lambda x: [jax.vmap(jax.value_and_grad(function))(x) for function in functions]
+
+
+def _since_0_12(x, y):
+    names = [name for name in ("sinpi", "cospi", "tanpi", "one_minus_square") if hasattr(lax, name)]
+    return [getattr(lax, name)(7 * x) for name in names], jnp.polyval(y, x), jnp.sinc(x)
+
+
 CASES = {
     "arithmetic": (lambda x, y: [x + y, x - y, x * y, x / y, -x, abs(x), x % y, x**3, y**-2, y**x, x // y], X, Y),
     "functions": (
@@ -82,6 +98,16 @@ CASES = {
         X,
         Y,
     ),
+    "from bits": (
+        _with_gradients(
+            jsp.special.ndtri,
+            jsp.special.gamma,
+            lambda y: jsp.special.log_ndtr(5 - 20 * y),
+            lambda y: jsp.special.betaln(y, 30 * y),
+        ),
+        Y,
+    ),
+    "new primitives": (_since_0_12, X, Y),
     "inverse erf": (lax.erf_inv, np.array([0.0, 1e-9, -0.3, 0.5, 0.9, -0.999999, 1 - 1e-12])),
     "composites": (lambda x: [jax.nn.softmax(x), jax.nn.softplus(x), jsp.special.logsumexp(x), jnp.std(x)], X),
     "signs": (lambda x, y: [jnp.sign(x), jnp.copysign(y, x), jnp.clip(x, -0.2, y), jnp.hypot(x, y)], X, Y),
@@ -132,6 +158,8 @@ CASES = {
         A,
     ),
     "lu": (lambda a, b: [jnp.linalg.solve(a, b), jnp.linalg.slogdet(a)], A, B),
+    "eigenvalues": (_spectra, POSITIVE, A),
+    "products with integers": (lambda i, x: [jnp.einsum("i,i->", i[:5], x), lax.dot(i[:5] > 0, x)], INDICES, X),
     "gather": (
         lambda a, i: [
             a[i],

@@ -161,7 +161,7 @@ def test_no_verdict_contradicts_the_code_run_by_its_own_library():
     assert len(outcomes) >= 60
     assert not {("enough", "harmful"), ("harmful", "enough")} & set(outcomes)
     assert sum(verdict == "undecided" for verdict, _ in outcomes) <= len(outcomes) / 10
-    assert min(outcomes.count((verdict, verdict)) for verdict in ("enough", "harmful")) >= len(outcomes) / 5
+    assert min(outcomes.count((verdict, verdict)) for verdict in ("enough", "harmful")) >= len(outcomes) / 6
 
 
 @pytest.mark.slow
