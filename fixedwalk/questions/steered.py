@@ -33,17 +33,12 @@ class SteeredPairs:
     def __init__(self, distances: NDArray[np.float64], entropies: NDArray[np.float64], tail: float, lam: float) -> None:
         self.tail = tail
         self._lam = lam
-        self._by_pair = distances, entropies
+
         self._count = len(distances)
         self._entropies = np.sort(np.where(np.isnan(entropies), np.inf, entropies))
         self._sums = np.append(0.0, np.cumsum(self._entropies))
         # A pair fails for every ε below its own. NaN sorts last, and so fails for all.
         self._needs = np.sort(np.maximum(distances / lam, np.sqrt(entropies) / _ALLOWED_ROOT))
-
-    def joined(self, more: SteeredPairs) -> SteeredPairs:
-        """Return these pairs and more of the same kind."""
-        distances, entropies = np.concatenate([self._by_pair, more._by_pair], axis=1)
-        return SteeredPairs(distances, entropies, self.tail, self._lam)
 
     def failures(self, epsilon: float) -> int:
         """Count the pairs that parted, strayed beyond λε or used up their entropy."""

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from fixedwalk.questions.bits.path import RequiredBits
     from fixedwalk.questions.bits.per_row import PerRow
 
-__all__ = ["ANSWER_COLOURS", "page", "plot", "width_facts"]
+__all__ = ["ANSWER_COLOURS", "page", "per_row_clause", "per_row_notes", "per_row_tables", "plot", "width_facts"]
 
 ANSWER_COLOURS = {"proved": GREEN, "measured": BLUE, "too_few": RED}
 
@@ -46,12 +46,34 @@ def _goal(result: RequiredBits, basis: str = "proved") -> str:
     return f"{chain} {within} stationary law {when}"
 
 
-def _per_row_clause(rows: PerRow) -> str:
+def per_row_clause(rows: PerRow) -> str:
+    """Give the range of the widths of single rows."""
     if not rows.bits:
         return "no widths are shown to be enough row by row"
     least, greatest = min(rows.bits.values()), max(rows.bits.values())
-    widths = str(least) if least == greatest else f"{least} to {greatest}"
+    widths = least if least == greatest else f"{least} to {greatest}"
     return f"row by row, {widths} are enough ({_basis(rows.extrapolated)})"
+
+
+def per_row_tables(rows: PerRow | None) -> list[PageTable]:
+    """Return the table of the widths of single rows, if there are any."""
+    if not (rows and rows.bits and rows.formats):
+        return []
+    cells = [[row_label(x), rows.formats.get(x, ""), str(bits), str(rows.alone[x])] for x, bits in rows.bits.items()]
+    columns = ["row", "format", f"together ({_basis(rows.extrapolated)})", "alone (estimated)"]
+    return [PageTable(columns, cells, "A width for each row and sampler", labels=2)]
+
+
+def per_row_notes(rows: PerRow | None) -> list[str]:
+    """Name the row that needs most, or say why there are no widths."""
+    if rows and rows.cause:
+        return [f"No widths for single rows were certified: {rows.cause}."]
+    if not (rows and rows.bits and rows.formats and rows.widest_row):
+        return []
+    most = rows.bits[rows.widest_row]
+    level = [row_label(row) for row in rows.formats if row != rows.widest_row and rows.bits.get(row) == most]
+    ties = f", level with {listed(level)}" if level else ""
+    return [f"Of the rows, {row_label(rows.widest_row)} needs most{ties}."]
 
 
 def _other_start(result: RequiredBits) -> str:
@@ -79,7 +101,7 @@ def _answer(result: RequiredBits) -> str:
     if others:
         parts.append(", and ".join(others))
     if result.per_row is not None:
-        parts.append(_per_row_clause(result.per_row))
+        parts.append(per_row_clause(result.per_row))
     if result.tabulated:
         parts.append("that is of a table of your generator's values, and not of the generator itself")
     return f"{'; '.join(parts)}."
@@ -141,35 +163,8 @@ def _widths_table(result: RequiredBits) -> PageTable:
     return PageTable(["", "bits", "evidence"], rows, unit(result.floating).capitalize(), labels=3)
 
 
-def _tables(result: RequiredBits) -> list[PageTable]:
-    tables = [_widths_table(result)]
-    if result.formats is not None:
-        verdicts = [[name, found.verdict, found.basis or "", found.reason] for name, found in result.formats.items()]
-        tables.append(PageTable(["format", "verdict", "basis", "reason"], verdicts, "Named formats", labels=4))
-    rows = result.per_row
-    if rows is not None and rows.bits is not None and rows.formats is not None:
-        widths = [
-            [row_label(part), rows.formats.get(part, ""), str(bits), str(rows.alone[part])]
-            for part, bits in rows.bits.items()
-        ]
-        columns = ["row", "format", f"together ({_basis(rows.extrapolated)})", "alone (estimated)"]
-        tables.append(PageTable(columns, widths, "A width for each row and sampler", labels=2))
-    return tables
-
-
-def _row_notes(rows: PerRow) -> list[str]:
-    if rows.bits is None or rows.formats is None:
-        return [f"No widths for single rows were certified: {rows.cause}."]
-    if rows.widest_row is None:
-        return []
-    most = rows.bits[rows.widest_row]
-    level = [row_label(row) for row in rows.formats if row != rows.widest_row and rows.bits.get(row) == most]
-    ties = f", level with {listed(level)}" if level else ""
-    return [f"Of the rows, {row_label(rows.widest_row)} needs most{ties}."]
-
-
 def _notes(result: RequiredBits) -> list[str]:
-    notes = [] if result.per_row is None else _row_notes(result.per_row)
+    notes = per_row_notes(result.per_row)
     if (by_row := result.integer_bits_by_row) is not None:
         each = ", ".join(f"{row_label(row)} {bits}" for row, bits in by_row.items())
         detail = f" ({each})" if len(set(by_row.values())) > 1 else ""
@@ -201,7 +196,11 @@ def page(result: RequiredBits) -> Page:
         ("goal", f"{goal}; {lam_words(result.lam, result.spreads)}"),
         ("seed", f"{result.seed}, work {number(float(result.work), 2)}"),
     ]
-    return Page(_answer(result), facts, _tables(result), _notes(result))
+    tables = [_widths_table(result)]
+    if result.formats:
+        verdicts = [[name, found.verdict, found.basis or "", found.reason] for name, found in result.formats.items()]
+        tables.append(PageTable(["format", "verdict", "basis", "reason"], verdicts, "Named formats", labels=4))
+    return Page(_answer(result), facts, tables + per_row_tables(result.per_row), _notes(result))
 
 
 def plot(result: RequiredBits) -> Figure:

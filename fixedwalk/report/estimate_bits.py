@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from fixedwalk.report.bias import asked_facts, draw_intervals, worst_interval
 from fixedwalk.report.bias_by_format import format_table
-from fixedwalk.report.bits import width_facts
+from fixedwalk.report.bits import per_row_clause, per_row_notes, per_row_tables, width_facts
 from fixedwalk.report.figures import new_figure
 from fixedwalk.report.page import Page, PageTable
 from fixedwalk.report.runs import walk_fact
@@ -25,7 +25,8 @@ def _sentence(result: EstimateBits) -> str:
         return f"No width is shown to be enough for the estimates: {result.measured_cause} ({result.run_words})."
     harm = "" if result.too_few is None else f", and {result.too_few} are too few"
     enough = f"{result.measured} {unit(result.floating)} are enough for the estimates"
-    return f"{enough}{harm} (measured {result.run_words})."
+    rows = f"; {per_row_clause(result.per_row)}" if result.per_row else ""
+    return f"{enough}{harm} (measured {result.run_words}){rows}."
 
 
 def page(result: EstimateBits) -> Page:
@@ -37,7 +38,8 @@ def page(result: EstimateBits) -> Page:
     tables = [PageTable(["", "bits", "evidence"], rows, unit(result.floating).capitalize(), labels=3)] if rows else []
     if result.formats is not None:
         tables.append(format_table(result.formats))
-    notes = []
+    tables += per_row_tables(result.per_row)
+    notes = per_row_notes(result.per_row)
     if result.integer_bits is not None:
         notes.append(f"The machine had {result.integer_bits} integer bits too, the sign among them.")
     facts = [walk_fact(result.walk), *width_facts(result.template, result.machine), *asked_facts(result)]

@@ -143,8 +143,10 @@ def test_the_upper_limit_allows_for_entropy_that_no_pair_has_shown():
 )
 def test_an_extrapolated_width_and_its_cost_hold_when_counted(n, steps, chains):
     walk = fw.BallWalk(fw.cube(n))
-    study = PathStudy(kind_of(walk), steps, 0.02, 0.95, chains * steps * n * 2.0, 0, steering="steering")
-    bits, evidence = extrapolate(study, fw.Machine().with_width, pilot(study, fw.Machine().with_width))
+    study = PathStudy(
+        kind_of(walk), fw.Machine().with_width, steps, 0.02, 0.95, chains * steps * n * 2.0, 0, steering="steering"
+    )
+    bits, evidence = extrapolate(study, pilot(study))
     counted = fw.couple(walk, fw.Machine(bits=bits), steps=steps, chains=chains, coupling="steering", rng=1)
     print(bits, evidence["steering_cost"], counted.steering, counted.whole_run_upper)
     assert counted.whole_run_upper <= 0.02
@@ -163,9 +165,9 @@ def test_an_extrapolated_cost_covers_a_row_that_does_not_widen():
     walk, steps, answered = fw.BallWalk(fw.cube(8), radius=0.01), 10_000, 0
     for epsilon, bits in ((0.1, 19), (0.1, 20), (0.03, 20), (0.03, 21)):
         family = fw.Machine(rows={"W": bits, "U": 40}).with_width
-        study = PathStudy(kind_of(walk), steps, epsilon, 0.95, 1e7, 0, steering="steering")
+        study = PathStudy(kind_of(walk), family, steps, epsilon, 0.95, 1e7, 0, steering="steering")
         try:
-            width, evidence = extrapolate(study, family, pilot(study, family))
+            width, evidence = extrapolate(study, pilot(study))
         except NoWidthError:
             continue
         # Every path has nearly the same entropy, so a few measure it.

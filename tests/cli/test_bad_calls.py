@@ -76,7 +76,7 @@ CALLS = [
     ("trace --bits 9 --overflow ieee", "9 fraction bits are fixed point"),
     ("trace --body cube:2 --start 1/3,7/2", "--start 1/3,7/2 lies outside"),
     ("bias --no-coordinates", "--no-coordinates leaves nothing to judge; give --quantity too."),
-    ("bits --goal estimates --per-row", "--per-row is for --goal path"),
+    ("bits --goal estimates --tau 5", "--tau is for --goal path"),
     ("bits --steps 10 --tau 5", "--steps and --tau both"),
     ("sweep --dims 8..2", "--dims 8..2 is not allowed"),
     ("couple --steps 1e13", "--steps 1e13 is"),

@@ -11,7 +11,7 @@ from fixedwalk.arithmetic.wide.numbers import own_settings
 from fixedwalk.questions.bias.question import DEFAULT_TOLERANCE, check_question
 from fixedwalk.questions.bias.result import Bias, BiasByFormat, asked_fields, bias_of
 from fixedwalk.questions.bias.study import Study
-from fixedwalk.questions.bits.per_row import JUDGED_FORMATS
+from fixedwalk.questions.bits.named_formats import JUDGED_FORMATS
 from fixedwalk.questions.runs import kind_of, make_job
 from fixedwalk.runs.blocks import Job
 from fixedwalk.runs.machine import Machine, check_machine

@@ -72,8 +72,8 @@ def required_bits(  # type: ignore[misc]
         A template, of which only the width varies. Rows and samplers with widths of their own keep them.
     goal
         ``path``, or ``estimates``: the least width that `bias` finds enough, which is usually far less. That goal
-        takes `warmup`, `tolerance`, `quantities` and `coordinates`, and has the defaults of `bias`. It has no `tau`,
-        `epsilon` or `per_row`.
+        takes `warmup`, `tolerance`, `quantities` and `coordinates`, and has the defaults of `bias`. It has no `tau`
+        or `epsilon`.
     steps, epsilon
         The run's length, up to 10^30, or a formula like ``"n^2"``; and the distance allowed. By default 1,000 and 0.01.
     tau
@@ -105,10 +105,10 @@ def required_bits(  # type: ignore[misc]
         )
     of_estimates = {"warmup": warmup, "tolerance": tolerance, "quantities": quantities, "coordinates": coordinates}
     if check_choice("goal", goal, ("path", "estimates")) == "estimates":
-        _refuse_others(goal, "path", tau=tau, epsilon=epsilon, per_row=per_row or None)
+        _refuse_others(goal, "path", tau=tau, epsilon=epsilon)
         asked: dict[str, Any] = {name: value for name, value in of_estimates.items() if value is not None}
         study = open_study(walk, given, job, steps=steps, confidence=confidence, effort=effort, **asked)
-        return bits_for_estimates(study, given, brief=brief)
+        return bits_for_estimates(study, given, per_row=per_row, brief=brief)
     _refuse_others(goal, "estimates", **of_estimates)
 
     kind = kind_of(walk)

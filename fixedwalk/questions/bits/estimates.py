@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import bisect
 import dataclasses
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 from fixedwalk.arithmetic.formats import FixedFormat, FloatFormat
 from fixedwalk.questions.bias.api import judge_formats
 from fixedwalk.questions.bias.result import Asked, Bias, asked_fields, bias_of
 from fixedwalk.questions.bias.study import Judgement, Study
-from fixedwalk.questions.bits.search import least_width
+from fixedwalk.questions.bits.per_row import PerRow, narrow_rows
+from fixedwalk.questions.bits.search import Family, least_width
+from fixedwalk.questions.bits.widths import MeasuredWidth
 from fixedwalk.runs.machine import Machine
+from fixedwalk.support.reasons import Reason
 
 __all__ = ["EstimateBits", "bits_for_estimates"]
 
@@ -38,13 +43,15 @@ class EstimateBits(Asked):
         For fixed point, the bits before the point that the measured machine had, the sign among them.
     formats
         For floating point, a `Bias` for each named format.
+    per_row
+        A width for each row and sampler, if asked for.
     template
         The format whose width was varied, by the name that it was given; or None for ``bits=``.
     machine
         The settings at the measured width, or else the template's.
     """
 
-    view: ClassVar[str] = "estimate_bits"
+    view = "estimate_bits"
 
     goal: str = "estimates"
     measured: int | None
@@ -59,6 +66,7 @@ class EstimateBits(Asked):
     evidence: Bias | None
     witness: Bias | None
     formats: Mapping[str, Bias] | None
+    per_row: PerRow | None
 
     def to_record(self) -> dict[str, Any]:
         record = dataclasses.replace(self, evidence=None, witness=None, formats=None).to_dict()
@@ -69,10 +77,10 @@ class EstimateBits(Asked):
 class _Search:
     """Tries widths on one set of ideal runs, and remembers what it found."""
 
-    def __init__(self, study: Study, template: Machine) -> None:
+    def __init__(self, study: Study, family: Family) -> None:
         self._study = study
-        self._family = template.with_width
-        self.least = least_width(self._family)
+        self._family = family
+        self.least = least_width(family)
         self.ladder = sorted({max(width, self.least) for width in _LADDER})
         self.tried: dict[int, Judgement] = {}
 
@@ -86,29 +94,26 @@ class _Search:
             self.tried[width] = self._study.judge(self._family(width), effort_share=_SEARCH_EFFORT)
         return self.tried[width].verdict
 
+    def bisected(self, low: int, enough: int) -> int:
+        """Return the least width from `low` on that seems to be enough, given one that is."""
+        widths = range(low, enough)
+        return low + bisect.bisect_left(widths, True, key=lambda width: self.verdict(width) == "enough")
+
     def least_enough(self) -> int | None:
         """Climb the ladder, and then bisect."""
-        low = self.least - 1
+        low = self.least
         for high in filter(self.affords, self.ladder):
             if self.verdict(high) == "enough":
-                break
+                return self.bisected(low, high)
             if self._study.pilot.doubt and self.verdict(high) != "harmful":
-                return None
-            low = high
-        else:
-            return None
-        while high - low > 1:
-            middle = (low + high) // 2
-            low, high = (low, middle) if self.verdict(middle) == "enough" else (middle, high)
-        return high
+                break
+            low = high + 1
+        return None
 
     def greatest_harmful(self, enough: int | None) -> int | None:
         """Go down from a width that is enough. Without one, take the widest harm that has been seen."""
-        if enough is None:
-            return max((width for width in self.tried if self.verdict(width) == "harmful"), default=None)
-        return next(
-            (width for width in range(enough - 1, self.least - 1, -1) if self.verdict(width) == "harmful"), None
-        )
+        widths = sorted(self.tried) if enough is None else range(self.least, enough)
+        return next((width for width in reversed(widths) if self.verdict(width) == "harmful"), None)
 
     def confirm(self, verdict: str, first: int, direction: int) -> tuple[int | None, Judgement]:
         """Find a width, from `first` on, that gets a verdict on fresh pairs. The tries share the error rate."""
@@ -134,19 +139,35 @@ def _measured(study: Study, search: _Search) -> tuple[int | None, Judgement]:
     return search.confirm("enough", candidate, +1)
 
 
-def _why_no_width(search: _Search, last: Judgement, evidence: Bias) -> str:
-    cause = f"at {last.engine.machine.width} bits, {evidence.reason}"
+def _why_no_width(search: _Search, last: Judgement, evidence: Bias) -> Reason:
+    cause = Reason("verdict at width", bits=last.engine.machine.width, reason=evidence.reason)
     if evidence.overflows:
-        cause += f"; values overflow {evidence.overflows:,} times there, and the search does not vary the range"
+        cause = Reason("range not varied", cause=cause, overflows=evidence.overflows)
     skipped = [width for width in search.ladder if not search.affords(width)]
     if skipped and not any(search.verdict(width) == "enough" for width in search.tried):
-        cause += f"; {skipped[0]} bits and more are too slow to try within the effort"
+        cause = Reason("too slow to try", cause=cause, bits=skipped[0])
     return cause
 
 
-def bits_for_estimates(study: Study, template: Machine, *, brief: bool) -> EstimateBits:
+def _row_widths(study: Study, template: Machine, bits: int) -> PerRow:
+    """Bisect for each part's width, on one set of ideal runs. Then confirm them together on fresh pairs."""
+
+    def estimate(_: str, machines: Callable[[int, int], Machine]) -> int:
+        search = _Search(study, functools.partial(machines, bits))
+        return search.bisected(search.least, bits)
+
+    def together(family: Family, first: int) -> MeasuredWidth:
+        search = _Search(study.fresh("rows"), family)
+        candidate = next((x for x in range(first, first + bits) if search.verdict(x) == "enough"), first + bits)
+        # If no width is confirmed, the one at which nothing is saved stands for `bits` in every part.
+        return MeasuredWidth(search.confirm("enough", candidate, +1)[0] or first + bits)
+
+    return narrow_rows(study.kind, template, MeasuredWidth(bits), estimate, together)
+
+
+def bits_for_estimates(study: Study, template: Machine, *, per_row: bool, brief: bool) -> EstimateBits:
     """Search for the least width that is enough and the greatest that is harmful, and confirm both."""
-    search = _Search(study, template)
+    search = _Search(study, template.with_width)
     measured, judgement = _measured(study, search)
     evidence = bias_of(study, judgement)
 
@@ -171,4 +192,5 @@ def bits_for_estimates(study: Study, template: Machine, *, brief: bool) -> Estim
         template=template.format_name,
         machine=engine.describe()["machine"],
         formats=judge_formats(study.fresh("formats"), template) if floating and not brief else None,
+        per_row=_row_widths(study, template, measured) if per_row and measured else None,
     )

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,14 +16,16 @@ from fixedwalk.arithmetic.formats import FixedFormat, FloatFormat
 from fixedwalk.ballwalk.proofs.bound import SamplerBound
 from fixedwalk.ballwalk.proofs.proved_bits import proved_bits
 from fixedwalk.questions.bits.lower_bounds import Harm, Witnesses
-from fixedwalk.questions.bits.per_row import FormatVerdict, PerRow, judge_formats, narrow_rows
+from fixedwalk.questions.bits.named_formats import FormatVerdict, judge_formats
+from fixedwalk.questions.bits.per_row import PerRow, narrow_rows
 from fixedwalk.questions.bits.question import PathQuestion
-from fixedwalk.questions.bits.search import Family, NoWidthError, PathStudy
-from fixedwalk.questions.bits.widths import MeasuredWidth, count, measure
+from fixedwalk.questions.bits.search import Family, NoWidthError, PathStudy, least_width
+from fixedwalk.questions.bits.widths import MeasuredWidth, count, guess, measure, pilot
 from fixedwalk.questions.kinds.base import Horizon, Kind, black_boxes
 from fixedwalk.runs.blocks import Job
 from fixedwalk.runs.machine import Machine
 from fixedwalk.samplers.base import LAWS
+from fixedwalk.support.reasons import Reason
 from fixedwalk.support.results import Result
 
 __all__ = ["RequiredBits", "bits_for_path"]
@@ -71,7 +74,7 @@ class RequiredBits(Result):
         The work done, in the units of `effort`.
     """
 
-    view: ClassVar[str] = "bits"
+    view = "bits"
 
     steps: int
     tau: int | None
@@ -107,103 +110,107 @@ class RequiredBits(Result):
     notes: tuple[str, ...]
 
 
-def _integer_bits(kind: Kind, machine: Machine) -> tuple[dict[str, int] | None, list[str]]:
-    """Return the integer bits that each fixed-point row needs, whatever it was given, and notes on them."""
-    fixed = [row for row, format in kind.engine(machine).formats.items() if isinstance(format, FixedFormat)]
-    needed, notes = kind.integer_bits(machine) if fixed else (None, [])
-    return needed and {row: needed[row] for row in fixed}, notes
-
-
-def _last_step_width(study: PathStudy, family: Family, whole_run: int) -> int | None:
+def _last_step_width(study: PathStudy, whole_run: int) -> int | None:
     """Count the width for the last step alone, which needs no more than the whole run."""
     with contextlib.suppress(NoWidthError):
-        alone = count(study.part("last step"), family, whole_run - _LAST_STEP_SAVING, whole_run, last=True)
+        alone = count(study, whole_run - _LAST_STEP_SAVING, whole_run, last=True)
         return min(alone.bits or whole_run, whole_run)
     return None
 
 
-def _witnesses(study: PathStudy, question: PathQuestion, found: MeasuredWidth) -> Witnesses:
-    return Witnesses(
-        study.part("harm", epsilon=question.epsilon),
-        margin=None if question.tau is None else question.run_epsilon,
-        # The ball walk forgets its errors, but a user's chain may amplify the ideal side's own.
-        ideal_bits=16 if study.kind.rate_halves else max(found.bits or 0, 16),
-    )
-
-
-def _row_widths(study: PathStudy, template: Machine, found: MeasuredWidth) -> PerRow | None:
-    if found.bits is None:
-        return None
+def _row_widths(study: PathStudy, template: Machine, bits: int, found: MeasuredWidth) -> PerRow:
+    """Narrow each part by the bits that its pilot promises to save, under the coupling that gave `bits`."""
     try:
-        return narrow_rows(study.part("rows", steering=found.steering), template, found.bits, found.extrapolated)
+        whole = pilot(study.part("all"))
     except NoWidthError as error:
-        return PerRow.without_widths(str(error))
+        return PerRow(cause=error.args[0])
 
+    def estimate(part: str, machines: Callable[[int, int], Machine]) -> int:
+        try:
+            probe = pilot(study.part(part, family=functools.partial(machines, whole.width)), whole.width - 2)
+        except NoWidthError:
+            return bits
+        if not probe.failures and probe.width <= least_width(study.family):
+            return 0
+        # In a whole run the other parts need more than in a pilot.
+        in_whole_run = dataclasses.replace(probe, study=study.part(part, family=functools.partial(machines, bits)))
+        return bits - guess(whole) + guess(in_whole_run)
 
-def _notes(tables: Mapping[str, Any], proved: int | None, measured: int | None, harm: Harm | None) -> list[str]:
-    notes = [
-        f"The measured figures are about a {table.name}, drawn from independently: its dependence is lost, and a table "
-        "from a perfect generator has an error too."
-        for table in tables.values()
-    ]
-    if harm is not None and harm.bits == _WIDEST_HARM and measured is None:
-        notes.append(f"No width over {_WIDEST_HARM} bits was tried for harm, and more may not help.")
-    if measured and proved and proved < measured:
-        notes.append(f"The proved {proved} bits suffice: the runs show less than the proof does.")
-    return notes
+    def together(family: Family, _: int) -> MeasuredWidth:
+        return measure(study.part("together", family=family, steering=None))
+
+    return narrow_rows(study.kind, template, found, estimate, together)
 
 
 def bits_for_path(
     kind: Kind, given: Machine, question: PathQuestion, job: Job, *, per_row: bool, brief: bool
 ) -> RequiredBits:
     """Prove a width, measure one, and look for harm below it. Each part has its own seeds and effort."""
-    steps, epsilon, stationary = question.steps, question.run_epsilon, question.tau is not None
-    kind = kind.over(Horizon(steps=steps, work=question.effort, own_coupling=True))
-    study = PathStudy(kind, steps, epsilon, question.confidence, question.effort, job.seed, job.workers, job.progress)
+    steps, tau, epsilon, confidence, effort = question
+    stationary = tau is not None
+    # Against the stationary law, the ideal run itself takes half of ε.
+    run_epsilon = epsilon / 2 if stationary else epsilon
+    kind = kind.over(Horizon(steps=steps, work=effort, own_coupling=True))
     tables: dict[str, Any] = {law: box.tabulated() for law, box in black_boxes(given).items()}
     template = dataclasses.replace(given, **tables)
-    family = template.with_width
     floating = isinstance(given.format, FloatFormat)
+    study = PathStudy(
+        kind, template.with_width, steps, run_epsilon, confidence, effort, job.seed, job.workers, job.progress
+    )
+    notes: list[str] = [Reason("about a table", table=table.name) for table in tables.values()]
 
-    proof = proved_bits(kind.walk, given, steps=steps, epsilon=epsilon, any_start=stationary)
-    found = measure(study.part("measured"), family)
-    last_step = None
-    if found.bits is not None and not (found.extrapolated or brief or stationary):
-        last_step = _last_step_width(study, family, found.bits)
+    proof = proved_bits(kind.walk, given, steps=steps, epsilon=run_epsilon, any_start=stationary)
+    found = measure(study.part("measured"))
+    bits = found.bits or 0
+    last_step = harm = verdicts = rows = integer_bits = None
+    if bits and not (found.extrapolated or brief or stationary):
+        last_step = _last_step_width(study.part("last step"), bits)
 
-    witnesses = _witnesses(study, question, found)
-    broken = kind.ideal_fault() is not None
-    first_suspect = min((found.bits or 16) // 2, 12)
-    harm = None if broken else witnesses.greatest(family, first_suspect, max(found.bits or 0, _WIDEST_HARM))
-    verdicts = None
+    witnesses = Witnesses(
+        study.part("harm", epsilon=epsilon),
+        margin=run_epsilon if stationary else None,
+        # The ball walk forgets its errors, but a user's chain may amplify the ideal side's own.
+        ideal_bits=16 if kind.rate_halves else max(bits, 16),
+    )
+    if not kind.ideal_fault():
+        harm = witnesses.greatest(min((bits or 16) // 2, 12), max(bits, _WIDEST_HARM))
+    if harm and harm.bits == _WIDEST_HARM and not bits:
+        notes.append(Reason("harm at the widest", bits=_WIDEST_HARM))
+    if proof.bits and proof.bits < bits:
+        notes.append(Reason("proof shows more", bits=proof.bits))
+
     if floating and not brief:
         verdicts = judge_formats(study.part("formats"), given, template, found, witnesses, any_start=stationary)
-    rows = _row_widths(study, template, found) if per_row else None
+    if bits and per_row:
+        rows = _row_widths(study.part("rows", steering=found.steering), template, bits, found)
 
-    settled = family(min(filter(None, (found.bits, proof.bits)), default=template.width))
-    integer_bits, integer_notes = _integer_bits(kind, settled)
-    notes = _notes(tables, proof.bits, found.bits, harm) + integer_notes + ([] if broken else kind.notes())
-    notes += proof.bound.notes
+    settled = template.with_width(min(filter(None, (bits, proof.bits)), default=template.width))
+    engine = kind.engine(settled)
+    if fixed := [row for row, format in engine.formats.items() if isinstance(format, FixedFormat)]:
+        needed, integer_notes = kind.integer_bits(settled)
+        integer_bits = needed and {row: needed[row] for row in fixed}
+        notes += integer_notes
+    if not kind.ideal_fault():
+        notes += kind.notes()
+
     units = kind.units()
     return RequiredBits(
-        steps=steps,
-        tau=question.tau,
+        **question._asdict(),
+        **engine.describe(),
         against="stationary law" if stationary else "ideal run",
-        epsilon=question.epsilon,
         lam=kind.lam,
         spreads=None if units is None else units["Y"],
-        confidence=question.confidence,
         proved=proof.bits,
-        proved_by=None if proof.bits is None else proof.bound.theorem,
+        proved_by=proof.bound.theorem if proof.bits else None,
         proved_last_draw=proof.last_draw_bits,
         proved_cause=proof.reason,
-        samplers=None if proof.bits is None else {law: getattr(proof.bound, law) for law in LAWS},
+        samplers={law: getattr(proof.bound, law) for law in LAWS} if proof.bits else None,
         measured=found.bits,
         extrapolated=found.extrapolated,
         measured_cause=found.cause,
         evidence=found.evidence,
         last_step=last_step,
-        too_few=None if harm is None else harm.bits,
+        too_few=harm.bits if harm else None,
         witness=harm,
         integer_bits=max(integer_bits.values()) if integer_bits else None,
         integer_bits_by_row=integer_bits,
@@ -212,9 +219,7 @@ def bits_for_path(
         floating=floating,
         template=given.format_name,
         tabulated=bool(tables),
-        **kind.engine(settled).describe(),
         seed=job.seed,
-        effort=question.effort,
         work=int(sum(study.all_runs)),
-        notes=tuple(notes),
+        notes=(*notes, *proof.bound.notes),
     )

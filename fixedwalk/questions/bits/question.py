@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from fixedwalk.finite.theorem import settling_time
 from fixedwalk.questions.formulas import run_length
@@ -17,8 +16,7 @@ DEFAULT_EPSILON = 0.01
 _DEFAULT_STEPS = 1000
 
 
-@dataclass(frozen=True, kw_only=True)
-class PathQuestion:
+class PathQuestion(NamedTuple):
     """The checked options of `required_bits`, with the run's length settled."""
 
     steps: int
@@ -26,11 +24,6 @@ class PathQuestion:
     epsilon: float
     confidence: float
     effort: float
-
-    @property
-    def run_epsilon(self) -> float:
-        """The distance allowed from the ideal run. Against the stationary law, that run itself takes half of ε."""
-        return self.epsilon if self.tau is None else self.epsilon / 2
 
 
 def check_path_question(

@@ -16,6 +16,7 @@ from fixedwalk.questions.kinds.base import Horizon
 from fixedwalk.questions.runs import kind_of
 
 WALK = fw.BallWalk(fw.cube(4))
+FIXED = fw.Machine().with_width
 SMALL = {"steps": 32, "epsilon": 0.05, "effort": 1e7, "rng": 0}
 
 
@@ -25,8 +26,10 @@ def langevin(x, rng):
     return x + fw.row("drift", -0.1 * x) + noise
 
 
-def study(walk, steps, epsilon, effort, seed=0, confidence=0.95):
-    return PathStudy(kind_of(walk).over(Horizon(steps=steps, work=effort)), steps, epsilon, confidence, effort, seed)
+def study(walk, steps, epsilon, effort, seed=0, confidence=0.95, family=FIXED):
+    return PathStudy(
+        kind_of(walk).over(Horizon(steps=steps, work=effort)), family, steps, epsilon, confidence, effort, seed
+    )
 
 
 def checked(machine, walk=WALK, steps=32, chains=8000, coupling=None):
@@ -135,7 +138,7 @@ def test_a_run_too_long_to_count_gains_a_bit_for_each_doubling():
 
 def test_a_long_run_from_a_corner_is_judged_by_the_whole_body():
     corner, spread = (fw.BallWalk(fw.cube(16), start=start) for start in (1, "spread"))
-    first, second = (measure(study(walk, 10**6, 0.05, 1e7), fw.Machine().with_width) for walk in (corner, spread))
+    first, second = (measure(study(walk, 10**6, 0.05, 1e7)) for walk in (corner, spread))
     assert abs(first.bits - second.bits) <= 1
 
 
@@ -143,9 +146,9 @@ def test_a_rate_that_does_not_halve_is_not_extrapolated():
     def family(width):
         return fw.Machine(bits=6 + width // 3)
 
-    question = study(WALK, 10**9, 0.05, 1e8)
+    question = study(WALK, 10**9, 0.05, 1e8, family=family)
     with pytest.raises(NoWidthError, match="has not halved"):
-        extrapolate(question, family, pilot(question, family))
+        extrapolate(question, pilot(question))
 
 
 def test_a_users_chain_gets_measured_widths_and_rows():
@@ -163,16 +166,16 @@ def test_a_users_chain_gets_measured_widths_and_rows():
 def test_a_users_chain_is_extrapolated_only_if_its_distance_settles_and_its_samplers_widen():
     settling = fw.Chain(langevin, start=np.zeros(2))
     wandering = fw.Chain(lambda x, rng: x + 0.1 * rng.standard_normal(x.shape), start=[0.0])
-    assert measure(study(settling, 10**6, 0.05, 3e7), fw.Machine().with_width).extrapolated
-    assert "still growing" in measure(study(wandering, 10**6, 0.05, 3e7), fw.Machine().with_width).cause
+    assert measure(study(settling, 10**6, 0.05, 3e7)).extrapolated
+    assert "still growing" in measure(study(wandering, 10**6, 0.05, 3e7)).cause
     clipped = fw.Machine(normal="clipped:5").with_width
-    assert "clipped:5" in measure(study(settling, 10**6, 0.05, 3e7), clipped).cause
+    assert "clipped:5" in measure(study(settling, 10**6, 0.05, 3e7, family=clipped)).cause
 
 
 def test_a_chaotic_chain_is_not_taken_to_have_settled():
     chaotic = fw.Chain(lambda x, rng: 3.9 * x * (1 - x), start=[0.3])
     with pytest.raises(NoWidthError, match="mostly over λε"):
-        _settled(study(chaotic, 10**6, 0.05, 2e8), fw.Machine().with_width, 16)
+        _settled(study(chaotic, 10**6, 0.05, 2e8), 16)
 
 
 def test_a_run_that_stays_in_its_corner_is_not_judged_by_the_stationary_law():
@@ -258,9 +261,7 @@ def test_the_measured_width_misses_no_more_often_than_its_confidence_allows(conf
     """ε is just under the distance at 11 bits, the hardest case. A false alarm has probability below 0.001."""
     truth = least_distance(fw.Machine(bits=11), steps=16, chains=400_000)
     epsilon, seeds = 0.97 * truth, 100
-    widths = [
-        measure(study(WALK, 16, epsilon, 2e6, seed, confidence), fw.Machine().with_width) for seed in range(seeds)
-    ]
+    widths = [measure(study(WALK, 16, epsilon, 2e6, seed, confidence)) for seed in range(seeds)]
     assert not any(width.extrapolated for width in widths) and np.median([width.bits for width in widths]) <= 13
     misses = sum(width.bits <= 11 for width in widths)
     print(f"ε = {epsilon:.4f}: {misses} misses in {seeds}")
@@ -279,10 +280,12 @@ def test_the_measured_width_misses_no_more_often_than_its_confidence_allows(conf
     ],
 )
 def test_extrapolated_and_counted_widths_agree_within_two_bits(walk, machine):
-    counted = measure(study(walk, 1000, 0.04, 4e8), machine.with_width)
+    counted = measure(study(walk, 1000, 0.04, 4e8, family=machine.with_width))
     assert not counted.extrapolated
     for seed in range(3):
-        question = dataclasses.replace(study(walk, 1000, 0.04, 1e8, seed), steering=counted.steering)
-        bits, _ = extrapolate(question, machine.with_width, pilot(question, machine.with_width))
+        question = dataclasses.replace(
+            study(walk, 1000, 0.04, 1e8, seed, family=machine.with_width), steering=counted.steering
+        )
+        bits, _ = extrapolate(question, pilot(question))
         print(counted.steering, counted.bits, bits)
         assert abs(bits - counted.bits) <= 2

@@ -17,8 +17,8 @@ def ask(chain, machine=FLOAT, **options):
     return fw.required_bits(chain, machine, **{"steps": STEPS, "epsilon": 0.05, "effort": 1e7, "rng": 0, **options})
 
 
-def study(chain, steps, epsilon=0.05, effort=3e7):
-    return PathStudy(kind_of(chain).over(Horizon(steps=steps, work=effort)), steps, epsilon, 0.95, effort, 0)
+def study(chain, steps, epsilon=0.05, effort=3e7, family=FLOAT.with_width):
+    return PathStudy(kind_of(chain).over(Horizon(steps=steps, work=effort)), family, steps, epsilon, 0.95, effort, 0)
 
 
 def enough(found):
@@ -160,7 +160,7 @@ def test_failures_that_fall_slowly_are_extrapolated_slowly(effort):
     """Here they fall by 0.75 bit for each bit of width, and at least 54 bits are needed."""
     chain = fw.Chain(lambda x, rng: 0.5 * x + np.exp(1.5 * rng.standard_normal(x.shape)), [1.0], lam=1)
     # A long ideal run meets values for which the default integer bits have too little headroom.
-    found = measure(study(chain, 10**9, 0.01, effort), fw.Machine(format="Q20.16").with_width)
+    found = measure(study(chain, 10**9, 0.01, effort, family=fw.Machine(format="Q20.16").with_width))
     assert found.bits >= 54
     assert found.evidence["fall_per_bit"] < 0.8
 
@@ -174,11 +174,11 @@ def test_failures_that_no_width_removes_give_no_width_however_rare(rarity, words
             seldom = np.where(rng.integers(rarity, size=x.shape) == 0, 0.3, 0.0)
         return 0.5 * x + rng.standard_normal(x.shape) + seldom
 
-    question = study(fw.Chain(step, [0.0]), 10**9)
-    found = measure(question, fw.Machine(rows={"rare": "Q16.1"}).with_width)
+    chain = fw.Chain(step, [0.0])
+    found = measure(study(chain, 10**9, family=fw.Machine(rows={"rare": "Q16.1"}).with_width))
     assert found.bits is None
     assert words in found.cause
-    assert measure(question, fw.Machine(rows={"rare": "float64"}).with_width).extrapolated
+    assert measure(study(chain, 10**9, family=fw.Machine(rows={"rare": "float64"}).with_width)).extrapolated
 
 
 def counting(s, rng):
@@ -206,22 +206,25 @@ def test_a_spread_that_still_shrinks_gets_no_width():
     def cooling(s, rng):
         return np.hstack([s[:, 1:] * rng.standard_normal((len(s), 1)), 0.95 * s[:, 1:]])
 
-    assert "still shrinking" in measure(study(fw.Chain(cooling, [0.0, 1.0]), 10**6), FLOAT.with_width).cause
+    assert "still shrinking" in measure(study(fw.Chain(cooling, [0.0, 1.0]), 10**6, family=FLOAT.with_width)).cause
 
 
 @pytest.mark.parametrize("format", ["Q5.16", "e3m16"])
 def test_a_range_without_headroom_is_not_trusted_for_a_long_run(format):
-    found = measure(study(langevin(0.0, 1.0), 10**9), fw.Machine(format=format).with_width)
+    found = measure(study(langevin(0.0, 1.0), 10**9, family=fw.Machine(format=format).with_width))
     assert found.bits is None
     assert "overflow is not ruled out" in found.cause
 
 
 @pytest.mark.parametrize("extrapolated", [False, True])
 def test_a_named_format_is_confirmed_by_a_run_of_its_own(extrapolated):
-    question = study(langevin(1.0, 0.003), 10**6 if extrapolated else STEPS)
-    confirm(question, fw.Machine(format="float64"), extrapolated)
+    def run(machine):
+        question = study(langevin(1.0, 0.003), 10**6 if extrapolated else STEPS, family=lambda _: machine)
+        confirm(question, machine.width, extrapolated)
+
+    run(fw.Machine(format="float64"))
     with pytest.raises(NoWidthError, match="pairs still fail"):
-        confirm(question, fw.Machine(format="float16"), extrapolated)
+        run(fw.Machine(format="float16"))
 
 
 def test_a_format_with_enough_bits_but_no_infinity_is_not_taken_on_trust():

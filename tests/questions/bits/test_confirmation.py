@@ -7,7 +7,6 @@ import fixedwalk as fw
 from fixedwalk.questions.bits import widths
 from fixedwalk.questions.bits.search import CoupledRuns, PathStudy
 from fixedwalk.questions.runs import kind_of
-from fixedwalk.runs.engine import Activity
 
 EPSILON, PAIRS, CONFIDENCE, RUNS = 0.2, 2000, 0.7, 1500
 
@@ -17,16 +16,15 @@ def confirmations(chance, runs):
     random = np.random.default_rng(0)
 
     class MadeUp(PathStudy):
-        def cost(self, machine):
-            return 1e9
+        def affordable(self, width):
+            return 1
 
-        def probe(self, family, width, steps, chains, *, last):
+        def probe(self, width, steps, chains, *, last):
             distances = np.where(random.random(chains) < chance, np.inf, 0.0)
-            return CoupledRuns(width, steps, self.reach, distances, 0, chains, 0.0, Activity())
+            return CoupledRuns(self, width, steps, distances, np.zeros(chains), 0, chains)
 
-    study = MadeUp(kind_of(fw.BallWalk(fw.cube(2))), 1, EPSILON, CONFIDENCE, 1e9, 0)
-    machine = fw.Machine()
-    found = [widths._confirmation(study, lambda _: machine, 16, PAIRS, CONFIDENCE, last=False) for _ in range(runs)]
+    study = MadeUp(kind_of(fw.BallWalk(fw.cube(2))), fw.Machine().with_width, 1, EPSILON, CONFIDENCE, 1e9, 0)
+    found = [widths._confirmation(study, 16, PAIRS, CONFIDENCE, last=False) for _ in range(runs)]
     return np.array([width is not None for _, width in found]), np.array([probe.chains for probe, _ in found])
 
 

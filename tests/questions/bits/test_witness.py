@@ -14,7 +14,16 @@ from fixedwalk.questions.runs import kind_of
 
 def witnesses(walk, steps=100, epsilon=0.01, effort=1e8, seed=0, **options):
     return Witnesses(
-        PathStudy(kind_of(walk).over(Horizon(steps=steps, work=effort)), steps, epsilon, 0.95, effort, seed), **options
+        PathStudy(
+            kind_of(walk).over(Horizon(steps=steps, work=effort)),
+            fw.Machine().with_width,
+            steps,
+            epsilon,
+            0.95,
+            effort,
+            seed,
+        ),
+        **options,
     )
 
 
@@ -52,20 +61,21 @@ def test_laws_exactly_epsilon_apart_rarely_differ_and_further_ones_do():
 
 def test_rounding_down_drifts_where_rounding_to_nearest_does_not():
     found = witnesses(fw.BallWalk(fw.cube(16)), steps=200, effort=2e8)
-    harm = found.by_draws(fw.Machine(bits=11, rounding="down"))
-    assert harm.words.startswith("the mean has drifted by -0.0") and harm.basis == "measured"
-    assert found.by_draws(fw.Machine(bits=11)) is None
+    harm = found.by_runs(fw.Machine(bits=11, rounding="down"))
+    assert harm.words.startswith("the mean of the coordinates' average has drifted by -0.0")
+    assert harm.basis == "measured"
+    assert found.by_runs(fw.Machine(bits=11)) is None
 
 
 def test_the_greatest_harm_is_proved_of_the_run_and_never_of_the_stationary_law():
     walk, family = fw.BallWalk(fw.cube(16)), fw.Machine().with_width
-    harm = witnesses(walk, steps=256, effort=1e7).greatest(family, 8, 48)
+    harm = witnesses(walk, steps=256, effort=1e7).greatest(8, 48)
     assert (harm.bits, harm.basis, harm.step) == (14, "proved", 256)
     assert witnesses(walk, steps=256, effort=1e7, margin=0.005).by_proof(family(14)) is None
 
 
 def test_a_frozen_chain_is_named_even_with_a_spread_start():
-    harm = witnesses(fw.BallWalk(fw.cube(4), radius=2.0**-12), steps=10).by_draws(fw.Machine(bits=8))
+    harm = witnesses(fw.BallWalk(fw.cube(4), radius=2.0**-12), steps=10).by_runs(fw.Machine(bits=8))
     assert harm.words.startswith("the chain is frozen, because the step rounds to zero")
 
 
@@ -80,5 +90,5 @@ def test_a_faithful_machine_shows_no_harm():
 
 def test_harm_to_the_stationary_law_needs_the_whole_run():
     walk, machine = fw.BallWalk(fw.cube(4)), fw.Machine(bits=20, normal="shifted:1")
-    assert witnesses(walk, steps=10**9, effort=1e7).by_draws(machine).step < 10**9
-    assert witnesses(walk, steps=10**9, effort=1e7, margin=0.005).by_draws(machine) is None
+    assert witnesses(walk, steps=10**9, effort=1e7).by_runs(machine).step < 10**9
+    assert witnesses(walk, steps=10**9, effort=1e7, margin=0.005).by_runs(machine) is None
