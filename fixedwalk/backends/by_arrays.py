@@ -23,18 +23,26 @@ from fixedwalk.arithmetic.sums import Summation, summed
 from fixedwalk.backends.code import Code, Outputs, padded
 from fixedwalk.backends.interpreter.effects import DIGEST_FACTOR
 from fixedwalk.backends.interpreter.exact import NO_INTEGER, narrowed
-from fixedwalk.backends.linker import Linker
+from fixedwalk.backends.interpreter.flow import IF_ZERO, ON_FUEL
+from fixedwalk.backends.interpreter.keyed import KEYED_LAWS, NOISE_WORDS
+from fixedwalk.backends.keyed_draws import draw_table
 from fixedwalk.backends.long_integers import any_long, stand_ins
+from fixedwalk.backends.randomness import Tables, drawn
+from fixedwalk.backends.rule_table import RuleTable
+from fixedwalk.backends.storage import Storage
 from fixedwalk.backends.tape import DRAWS, WORDS, Tape
+from fixedwalk.backends.target import Target
 from fixedwalk.ir.instructions import ELSEWHERE, Instruction, Op, Rounds
-from fixedwalk.ir.keys import child_keys
+from fixedwalk.ir.keys import child_keys, key_addresses
 from fixedwalk.ir.opcodes import COMPARISONS, INTEGER_OPERATIONS
 from fixedwalk.ir.program import Program
+from fixedwalk.samplers.streams import Purpose
 from fixedwalk.support.errors import FormatOverflowError, StepError
 
-__all__ = ["ArrayRunner", "compared", "integer_operation"]
+__all__ = ["MOST_TURNS", "ArrayRunner", "compared", "integer_operation"]
 
-_NAMES = {Op.CONVERT: "convert", Op.ADD: "add", Op.SUB: "sub", Op.MUL: "mul", Op.DIV: "div", Op.FMA: "fma"}
+#: An open-ended loop that turns more often than this in one step is taken to be endless.
+MOST_TURNS = 2**22
 #: The fields of a `Code` that an operation reads, if those are more than `a`.
 _OPERANDS = {"fma": "abc", **dict.fromkeys(("add", "sub", "mul", "div", *BINARY_FUNCTIONS), "ab")}
 
@@ -68,15 +76,6 @@ def integer_operation(name: str, a: Array, b: Array) -> Array:
     return np.asarray(getattr(np, name)(a, np.maximum(b, 0) if name == "power" else b), np.int64)
 
 
-def _operation_name(code: Code) -> str:
-    """Return a carrier's name for what a code of arithmetic does."""
-    if code.op == Op.FUNCTION:
-        return FUNCTIONS[code.variant]
-    if code.op == Op.ROOT:
-        return "sqrt" if code.variant == 2 else "root"
-    return _NAMES[Op(code.op)]
-
-
 def _as_integer(whole: Any, unsigned: int) -> int:
     if unsigned and 2**63 <= whole < 2**64:
         return int(whole) - 2**64
@@ -96,16 +95,24 @@ def _in_mpmath(carrier: MpmathCarrier, factors: Sequence[Array]) -> Array:
 class ArrayRunner:
     """Runs instructions of one linked program. Arrays here are (entry, chain), without the spare lanes."""
 
-    def __init__(self, program: Program, linker: Linker) -> None:
+    def __init__(self, program: Program, target: Target, storage: Storage, tables: Tables, rules: RuleTable) -> None:
         self._program = program
-        self._linker = linker
-        self._lanes = linker.lanes
-        self._carrier = linker.target.carrier
-        #: Overflows by row.
+        self._target = target
+        self._storage = storage
+        self._tables = tables
+        self._rules = rules.entries
+        self._lanes = storage.lanes
+        self._carrier = target.carrier
+        #: Gets the overflows, by row.
         self.overflows: Counter[str] = Counter()
+        #: The turns of each loop in each step, as far as they have used up its fuel.
+        self._turns: Counter[tuple[int, int]] = Counter()
 
     def run(self, code: Code, instruction: Instruction, outputs: Outputs, cursor: Any) -> None:
-        """Carry out one instruction, whose table must be filled, for the group and the step at the cursor."""
+        """Carry out one instruction, whose table must be filled, for the group and the step at the cursor.
+
+        A jump that is taken sets the cursor's place.
+        """
         self._instruction = instruction
         self._outputs = outputs
         self._cursor = cursor
@@ -114,16 +121,12 @@ class ArrayRunner:
         self._chains = slice(first, first + self._left)
         self._step = int(cursor["step"] - cursor["origin"])
         with np.errstate(all="ignore"):
-            self._handler(code.op)(self, code)
-
-    def _handler(self, op: int) -> Callable[[Any, Code], None]:
-        return _HANDLERS[op]
+            _HANDLERS[code.op](self, code)
 
     # Memory
 
     def _memory(self, real: Any) -> Array:
-        storage = self._linker.storage
-        return np.asarray((storage.reals if real else storage.integers).array[0])
+        return np.asarray(self._storage.arena(real).array[0])
 
     def _entries(self, memory: Array, address: int, places: int) -> Array:
         return memory[address : address + places].reshape(-1, self._lanes)[:, : self._left]
@@ -146,13 +149,13 @@ class ArrayRunner:
         return int((cursor["group"] - cursor["first_group"]) * steps + cursor["step"] - cursor["first_step"])
 
     def _table_start(self, code: Code) -> int:
-        entry = self._linker.tables.directory.array[0, code.table]
+        entry = self._tables.directory.array[0, code.table]
         return int(entry["start"] + self._slot() * entry["stride"] + code.offset)
 
     def _words(self, code: Code, offset: int, places: int, use: str) -> Array:
         """Return an instruction's random words. Their `use` is for a tape."""
-        words = self._entries(self._linker.tables.words.array[0], self._table_start(code) + offset, places)
-        tape, line = self._linker.target.tape, self._instruction.line
+        words = self._entries(self._tables.words.array[0], self._table_start(code) + offset, places)
+        tape, line = self._target.tape, self._instruction.line
         if tape is not None:
             given = tape.given(WORDS, self._chains, words, line)
             words = words if given is None else given
@@ -160,11 +163,11 @@ class ArrayRunner:
         return words
 
     def _rule(self, number: int) -> Rounding:
-        return self._linker.rules.entries[number][0]
+        return self._rules[number][0]
 
     def _count(self, number: int, overflows: int) -> None:
         """Count overflows under a rule, or raise if its overflow mode says to."""
-        rule, row = self._linker.rules.entries[number]
+        rule, row = self._rules[number]
         if overflows and row is not None:
             self.overflows[row] += overflows
         try:
@@ -175,11 +178,13 @@ class ArrayRunner:
     # Instructions
 
     def _arithmetic(self, code: Code) -> None:
-        name = _operation_name(code)
+        name = FUNCTIONS[code.variant] if code.op == Op.FUNCTION else Op(code.op).name.lower()
+        if name == "root" and code.variant == 2:
+            name = "sqrt"
         operands = [self._operand(code, letter) for letter in _OPERANDS.get(name, "a")]
         rule = self._rule(code.rule)
         carrier = self._carrier
-        if not self._linker.target.holds(rule) or (rule.format and isinstance(carrier, MpmathCarrier)):
+        if not self._target.holds(rule) or (rule.format and isinstance(carrier, MpmathCarrier)):
             carrier = WideCarrier(carrier.bits)
             operands = [carrier.array(x) for x in operands]
 
@@ -241,7 +246,7 @@ class ArrayRunner:
             choices = self._operand(code, "b", real), self._operand(code, "c", real)
             values = np.where(self._operand(code, "a", real=False), *choices)
         elif code.op == Op.GATHER:
-            sources = self._linker.storage.sources.array[0, code.a : code.a + code.terms]
+            sources = self._storage.sources.array[0, code.a : code.a + code.terms]
             starts = sources if self._lanes == WIDTH else sources[: code.size : self._lanes]
             values = memory[starts[:, None] + lanes]
         elif code.op == Op.LOOKUP:
@@ -251,6 +256,18 @@ class ArrayRunner:
             places = self._entries(self._memory(real=False), code.b, code.terms)
             values[places, lanes] = self._entries(memory, code.c, code.terms)
         self._write(code, values, real)
+
+    def _move_runs(self, code: Code) -> None:
+        memory = self._memory(code.variant)
+        starts = self._memory(real=False)[code.b : code.b + code.repeats]
+        places = starts[:, None] + np.arange(code.terms)
+        out = memory[code.out : code.out + code.size]
+        if code.op == Op.WINDOW:
+            out[:] = memory[code.a + places.ravel()]
+            return
+        if code.out != code.a:
+            out[:] = memory[code.a : code.a + code.size]
+        out[places[starts >= 0]] = memory[code.c : code.c + places.size].reshape(places.shape)[starts >= 0]
 
     def _compare(self, code: Code) -> None:
         a, b = self._operand(code, "a"), self._operand(code, "b")
@@ -285,7 +302,7 @@ class ArrayRunner:
         whole = self._operand(code, "a", real=False)
         whole = whole.astype(np.uint64) if code.variant else whole
         if self._carrier is SINGLE and any_long(whole):
-            target, instruction = self._linker.target, self._instruction
+            target, instruction = self._target, self._instruction
             if target.ideal:
                 self._program.long_integers = True
             else:
@@ -298,7 +315,7 @@ class ArrayRunner:
         self._write(code, (outputs.guide[chains, self._step] if code.variant else outputs.states[chains, 0]).T)
 
     def _random(self, code: Code) -> None:
-        tables = self._linker.tables
+        tables = self._tables
         if code.op == Op.FAIR_BITS:
             upper = self._words(code, 0, code.size, "random integer's upper half").astype(np.int64)
             lower = self._words(code, code.size, code.size, "random integer's lower half").astype(np.int64)
@@ -314,7 +331,7 @@ class ArrayRunner:
         elif entry["overflows"] >= 0:
             counts = self._entries(tables.words.array[0], entry["overflows"] + self._slot() * self._lanes, self._lanes)
             overflows = int(counts.sum())
-        if (tape := self._linker.target.tape) is not None:
+        if (tape := self._target.tape) is not None:
             values, overflows = self._taped(tape, self._rule(code.rule), values, overflows)
         self._write(code, values)
         self._count(code.rule, overflows)
@@ -325,9 +342,47 @@ class ArrayRunner:
         kind = DRAWS[instruction.detail[0]]
         if (given := tape.given(kind, self._chains, values, instruction.line)) is not None:
             rounds = Rounds.TO_NEAREST if rule.stochastic else Rounds.BY_MODE
-            values, overflows = self._linker.target.constant(given, instruction.row, rounds)
+            values, overflows = self._target.constant(given, instruction.row, rounds)
         tape.note(kind, self._chains, values, rule.format, str(instruction.line))
         return values, overflows
+
+    def _draw_by_key(self, code: Code) -> None:
+        addresses = key_addresses(self._memory(real=False)[code.a : code.a + code.repeats])
+        if KEYED_LAWS[code.variant] == "bits":
+            upper, lower = (addresses.words(Purpose.UNIFORM, code.terms, depth=depth) for depth in (0, 1))
+            self._write(code, (upper.astype(np.int64) << 32 | lower).T.reshape(-1, 1), real=False)
+            return
+        values, overflows = drawn(
+            self._target, draw_table(self._instruction, code.terms, self._rule(code.rule)), addresses
+        )
+        self._write(code, self._carrier.array(values).T.reshape(-1, 1))
+        self._count(code.rule, overflows)
+
+    def _make_noise(self, code: Code) -> None:
+        key = self._memory(real=False)[code.a : code.a + 1]
+        words = key_addresses(key).words(Purpose.ROUNDING, code.size)
+        key += 1
+        by_vectors = words.reshape(-1, NOISE_WORDS // 4, 4).swapaxes(1, 2)
+        self._tables.words.array[0, code.out : code.out + code.size] = by_vectors.ravel()
+
+    def _jump(self, code: Code) -> None:
+        integers = self._memory(real=False)
+        if code.variant == ON_FUEL:
+            if integers[code.a] <= 0:
+                self._check_turns(code)
+                integers[code.a] = code.terms
+            integers[code.a] -= 1
+        if code.variant != IF_ZERO or not integers[code.a]:
+            self._cursor["place"] = code.b
+
+    def _check_turns(self, code: Code) -> None:
+        loop = code.a, int(self._cursor["serial"])
+        if self._turns[loop] > MOST_TURNS and self._instruction.detail.open_ended:
+            raise StepError(
+                f"{self._instruction.line}: this loop has turned over {MOST_TURNS:,} times in one step, so it is taken "
+                "never to end; bound the loop, or give the machine more bits if it ends in exact arithmetic."
+            )
+        self._turns[loop] += code.terms
 
     def _record(self, code: Code) -> None:
         outputs, step, chains = self._outputs, self._step, self._chains
@@ -389,4 +444,8 @@ _HANDLERS: dict[int, Callable[[ArrayRunner, Code], None]] = {
     Op.COUNT: lambda runner, code: runner._count(code.rule, runner._left),
     Op.WATCH: ArrayRunner._watch,
     Op.FINISH: ArrayRunner._finish,
+    Op.JUMP: ArrayRunner._jump,
+    **dict.fromkeys((Op.COPY, Op.WINDOW, Op.OVERWRITE), ArrayRunner._move_runs),
+    Op.KEYED_DRAW: ArrayRunner._draw_by_key,
+    Op.NOISE: ArrayRunner._make_noise,
 }

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 
 from fixedwalk.ir.instructions import Instruction
 
-__all__ = ["MOST_OCCURRENCES", "Event", "RecordLayout", "RecordOptions", "Turns"]
+__all__ = ["MOST_OCCURRENCES", "Event", "RecordLayout", "RecordOptions"]
 
 #: Later occurrences of a comparison in one step share the digest of this one.
 MOST_OCCURRENCES = 16
@@ -70,16 +69,3 @@ class RecordLayout:
             self.record_starts[event] = self.record_width
             self.record_width += event.size
         return self.record_starts[event]
-
-
-class Turns:
-    """Counts the events of one segment, on from those of the segment `before` it."""
-
-    def __init__(self, before: Turns | None) -> None:
-        self._occurrences: Counter[tuple[str, str]] = Counter() if before is None else before._occurrences.copy()
-
-    def take(self, kind: str, label: str, size: int = 0) -> Event:
-        """Return the next occurrence of something."""
-        occurrence = self._occurrences[kind, label]
-        self._occurrences[kind, label] += 1
-        return Event(kind, label, occurrence if size else min(occurrence, MOST_OCCURRENCES), size)

@@ -7,32 +7,25 @@ instruction is `careful` unless none of them can be of extreme size. An operand 
 from __future__ import annotations
 
 import dataclasses
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 from fixedwalk.arithmetic.formats import FloatFormat
 from fixedwalk.arithmetic.rounding import UNROUNDED, Rounding
 from fixedwalk.arithmetic.simd.partial_sums import PAIRWISE
 from fixedwalk.backends.target import Target
-from fixedwalk.ir.instructions import Instruction, Op, Rounds
+from fixedwalk.ir.instructions import Instruction, Op
 
-__all__ = ["LinkedRule", "LinkedSum", "RuleTable"]
+__all__ = ["LinkedSum", "RuleTable", "is_quick_rule"]
 
 #: On the ideal side, sums of more terms than this go pairwise, which keeps their error small.
 _LONG_SUM = 256
 
 
-class LinkedRule(NamedTuple):
-    """A rule, and the fields of a `Code` that rounds by it."""
-
-    rule: Rounding
-    fields: dict[str, int]
-
-    def quick(self, op: Op) -> bool:
-        """Tell whether the kernel should try an elementwise operation the quick way first."""
-        if self.fields["unrounded"]:
-            return op <= Op.DIV
-        last = Op.DIV if isinstance(self.rule.format, FloatFormat) else Op.MUL
-        return Op.ADD <= op <= last and not self.fields["careful"]
+@functools.lru_cache
+def is_quick_rule(rule: Rounding) -> bool:
+    """Tell whether `fixedwalk.arithmetic.simd.quick` serves a rule, and its format has negative numbers."""
+    return rule.format is not None and rule.lowest < 0 and bool(rule.record[0]["quick"])
 
 
 class LinkedSum(NamedTuple):
@@ -41,7 +34,7 @@ class LinkedSum(NamedTuple):
     rule: Rounding
     accumulator: Rounding
     fields: dict[str, int]
-    #: The quick way leaves its total in the accumulator. Whether another instruction must round it from there.
+    #: A quick way leaves its total in the accumulator. Whether another instruction must round it from there.
     converts: bool
     #: How many partial sums may wait at one time.
     waiting: int
@@ -59,7 +52,7 @@ class RuleTable:
     def __init__(self, target: Target) -> None:
         self._target = target
         self.entries: list[tuple[Rounding, str | None]] = [(UNROUNDED, None)]
-        self._settled: dict[tuple[str, Rounds | Rounding, bool], LinkedRule] = {}
+        self._settled: dict[Any, tuple[Rounding, dict[str, int]]] = {}
 
     def fields(self, rule: Rounding, row: str | None, *, any_operand: bool = False) -> dict[str, int]:
         """Return the fields that say how to round by a rule."""
@@ -75,18 +68,21 @@ class RuleTable:
             "referred": not self._target.holds(rule),
         }
 
-    def of(self, instruction: Instruction) -> LinkedRule:
-        """Return how an instruction rounds its result."""
-        row, rounds = instruction.row, instruction.rounds
-        any_operand = instruction.op == Op.CONVERT or instruction.off_grid
-        key = (row, rounds, any_operand)
+    def of(self, instruction: Instruction) -> tuple[Rounding, dict[str, int]]:
+        """Return how an instruction rounds its result, and the fields of its `Code` that say so."""
+        op, row, rounds = instruction.op, instruction.row, instruction.rounds
+        any_operand = op == Op.CONVERT or instruction.off_grid
+        key = (op, row, rounds, any_operand)
         if key not in self._settled:
             if isinstance(rounds, Rounding):
                 rule, owner = dataclasses.replace(rounds, lenient=True), None
             else:
                 rule, owner = self._target.rule(row, rounds), row
             rule = dataclasses.replace(rule, aligned=not any_operand and self._target.on_grid(rule, row))
-            self._settled[key] = LinkedRule(rule, self.fields(rule, owner, any_operand=any_operand))
+            fields = self.fields(rule, owner, any_operand=any_operand)
+            last_quick = Op.DIV if isinstance(rule.format, FloatFormat) else Op.MUL
+            quick = op <= Op.DIV if fields["unrounded"] else Op.ADD <= op <= last_quick and not fields["careful"]
+            self._settled[key] = rule, fields | {"quick": quick}
         return self._settled[key]
 
     def _accumulator(self, instruction: Instruction) -> Rounding:
@@ -111,7 +107,8 @@ class RuleTable:
         in_one_run = not pairwise and how is None
         simple = accumulator.aligned and accumulator.mode == "nearest-even" and in_one_run and terms > 1
         quick = target.ideal or (simple and not inner["careful"])
-        last = inner if quick else outer
+        has_short_form = pairwise and terms > 1 and is_quick_rule(accumulator) and not rule.stochastic
+        last = inner if quick or has_short_form else outer
 
         # What either of the two rules asks for holds for the whole sum.
         fields = {name: max(last[name], inner[name]) for name in inner}
@@ -122,4 +119,4 @@ class RuleTable:
             waiting = terms if how.parts == PAIRWISE else min(how.parts, terms)
 
         same_values = (rule.format, rule.overflow) == (accumulator.format, accumulator.overflow)
-        return LinkedSum(rule, accumulator, fields, converts=quick and not same_values, waiting=waiting)
+        return LinkedSum(rule, accumulator, fields, converts=last is inner and not same_values, waiting=waiting)

@@ -1,28 +1,15 @@
-"""Which steps of which chains a run takes, and the tiles into which it is cut."""
+"""Which steps of which chains a run takes."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.samplers.streams import Addresses
 
-__all__ = ["StepRange", "Tile"]
-
-
-class Tile(NamedTuple):
-    """The same steps of some groups of chains. They are taken group by group, and share tables of random numbers."""
-
-    groups: range
-    steps: range
-
-    @property
-    def slots(self) -> int:
-        """How many steps its groups take in all."""
-        return len(self.groups) * len(self.steps)
+__all__ = ["StepRange"]
 
 
 @dataclass(frozen=True)
@@ -38,11 +25,16 @@ class StepRange:
     #: For each chain, a number that is added to those of its steps.
     offsets: NDArray[np.int64] | None = None
 
-    def addresses(self, tile: Tile, lanes: int) -> Addresses:
-        """Return a tile's items by group, by step and by lane. Spare lanes repeat the last chain."""
-        places = np.arange(tile.groups.start * lanes, tile.groups.stop * lanes).reshape(-1, 1, lanes)
+    @property
+    def end(self) -> int:
+        """The step after the last."""
+        return self.first + self.count
+
+    def addresses(self, groups: range, taken: range, lanes: int) -> Addresses:
+        """Return the items of some steps by group, by step and by lane. Spare lanes repeat the last chain."""
+        places = np.arange(groups.start * lanes, groups.stop * lanes).reshape(-1, 1, lanes)
         places = np.minimum(places, len(self.chains) - 1)
-        steps = np.arange(tile.steps.start, tile.steps.stop)[:, None]
+        steps = np.arange(taken.start, taken.stop)[:, None]
         if self.offsets is not None:
             steps = steps + self.offsets[places]
         return Addresses.of(self.seed, self.chains[places], steps)

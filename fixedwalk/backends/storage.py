@@ -2,50 +2,46 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fixedwalk.arithmetic.carriers.base import Carrier
+from fixedwalk.arithmetic.carriers.base import Array, Carrier
 from fixedwalk.arithmetic.simd.lanes import WIDTH
 from fixedwalk.backends.code import Arena, padded
-from fixedwalk.ir.instructions import ENTRY_BITS, ENTRY_MASK, Cells, Instruction, Op, Operand, Segment
-from fixedwalk.ir.slots import deaths_of
+from fixedwalk.ir.instructions import ENTRY_BITS, ENTRY_MASK, Cells, Instruction, Operand
+from fixedwalk.ir.segments import Segment
 
-__all__ = ["Storage"]
+__all__ = ["Location", "Storage"]
 
 #: Whether places hold real numbers, and how many they are.
 _Kind: TypeAlias = tuple[bool, int]
 
-_VALUE = np.dtype([("address", np.int64), ("real", bool), ("fills_vector", bool), ("constant", bool)])
 
+class Location(NamedTuple):
+    """Where a value lies."""
 
-@dataclass
-class _Layout:
-    """A linked segment's own values, and the places that it leaves free."""
-
-    values: NDArray[Any]
-    free: dict[_Kind, list[int]]
+    address: int
+    real: bool
+    #: Its entries if it is in its places before any run, and otherwise 0.
+    constants: int
 
 
 class Storage:
     """The memory of one group of chains, handed out one segment at a time between `begin` and `end`."""
 
     def __init__(self, carrier: Carrier, lanes: int) -> None:
-        self._lanes = lanes
+        self.lanes = lanes
         self.reals = Arena(carrier.dtype, carrier.array(0.0)[()])
         self.integers = Arena(np.int64)
         self.sources = Arena(np.int64)
-        self._layouts: dict[Segment, _Layout] = {}
-        #: The values on the path to the current segment, by number.
-        self._values = Arena(_VALUE)
-        self._segment: Segment | None = None
-        self._first_value = 0
-        self._free: dict[_Kind, list[int]] = {}
-        self._deaths: dict[int, list[int]] = {}
-        self._held: dict[int, tuple[_Kind, int]] = {}
+        #: The locations of the values on the path to the current segment, by number.
+        self._values = Arena([(name, np.int64) for name in Location._fields])
+        #: For each linked segment, the locations of its own values, and the places that it leaves free.
+        self._own: dict[Segment, NDArray[Any]] = {}
+        self._left_free: dict[Segment | None, dict[_Kind, list[int]]] = {None: {}}
+        self._segment = Segment([])
         self._scratch: list[tuple[_Kind, int]] = []
 
     @property
@@ -53,111 +49,86 @@ class Storage:
         """How many places have been handed out, of all kinds."""
         return self.reals.top + self.integers.top + self.sources.top
 
+    def arena(self, real: Any) -> Arena:
+        """Return the reals or the integers."""
+        return self.reals if real else self.integers
+
     def begin(self, segment: Segment) -> None:
         """Start on a segment whose parent has been laid out."""
-        parent = segment.parent
-        if parent is not self._segment:
+        if segment.parent is not self._segment:
             self._values.top = 0
             for earlier in segment.path()[:-1]:
-                self._values.append(self._layouts[earlier].values)
-        free = {} if parent is None else self._layouts[parent].free
-        self._free = {kind: list(addresses) for kind, addresses in free.items() if addresses}
+                self._values.append(self._own[earlier])
+        self._free = {kind: places.copy() for kind, places in self._left_free[segment.parent].items() if places}
         self._segment = segment
         self._first_value = self._values.top
-        self._deaths = deaths_of(segment)
-        self._held = {}
+        self._held: dict[int, tuple[_Kind, int]] = {}
 
     def end(self) -> None:
         """Keep what the segment's children need to know."""
-        assert self._segment is not None
-        own = self._values.array[0, self._first_value : self._values.top].copy()
-        self._layouts[self._segment] = _Layout(own, self._free)
+        self._own[self._segment] = self._values.array[0, self._first_value : self._values.top].copy()
+        self._left_free[self._segment] = self._free
 
-    def _take(self, places: int, real: bool) -> tuple[_Kind, int]:
-        kind = (real, padded(places))
-        if addresses := self._free.get(kind):
-            return kind, addresses.pop()
-        return kind, (self.reals if real else self.integers).allocate(kind[1])
+    def _take(self, size: int, real: bool) -> tuple[_Kind, int]:
+        # Some instructions write whole vectors from the start of each column, or of each key's draws.
+        kind = real, padded(size * self.lanes) + WIDTH * (size > 1)
+        free = self._free.get(kind)
+        return kind, free.pop() if free else self.arena(real).allocate(kind[1])
 
-    def _name(self, instruction: Instruction, address: int, *, fills_vector: bool) -> None:
-        number = self._values.allocate(1)
-        assert number == instruction.result
-        self._values.array[0, number] = (address, instruction.real, fills_vector, instruction.op == Op.CONSTANT)
+    def name(self, instruction: Instruction, address: int, *, constant: bool = False) -> None:
+        """Let an instruction's result lie at an address."""
+        self._values.allocate(max(instruction.result + 1 - self._values.top, 0))
+        self._values.array[0, instruction.result] = address, instruction.real, constant * instruction.size
 
     def define(self, instruction: Instruction) -> int:
-        """Return the address of new places for an instruction's result."""
-        # A matrix product writes whole vectors from the start of each column.
-        overhang = WIDTH if instruction.op == Op.SUM and instruction.detail.repeats > 1 else 0
-        kind, address = self._take(instruction.size * self._lanes + overhang, instruction.real)
-        self._held[instruction.result] = kind, address
-        self._name(instruction, address, fills_vector=self._lanes == WIDTH)
+        """Return the address of an instruction's result, which is new unless its home has one."""
+        home = self._segment.homes.get(instruction.result, instruction.result)
+        if home not in self._held:
+            self._held[home] = self._take(instruction.size, instruction.real)
+        _, address = self._held[home]
+        self.name(instruction, address)
         return address
 
-    def keep(self, values: NDArray[Any], *, real: bool) -> int:
-        """Store constants for good, in every lane, and return their address."""
-        arena = self.reals if real else self.integers
-        places = len(values) * self._lanes
-        address = arena.allocate(padded(places))
-        arena.array[0, address : address + places].reshape(-1, self._lanes)[...] = values[:, None]
-        arena.array[0, address + places : arena.top] = values[-1:]
-        return address
-
-    def define_constant(self, instruction: Instruction, address: int) -> None:
-        """Let an instruction's result be constants that are kept already."""
-        self._name(instruction, address, fills_vector=self._lanes == WIDTH or instruction.size == 1)
-
-    def keep_result(self, instruction: Instruction) -> None:
-        """Turn what now lies in the places of an instruction's result into constants."""
-        first, arena = self.address(instruction.result), self.reals if instruction.real else self.integers
-        values = arena.array[0, first : first + instruction.size * self._lanes : self._lanes]
-        address = self.keep(values.copy(), real=instruction.real)
-        self._values.array[0, instruction.result] = (
-            address,
-            instruction.real,
-            instruction.size == 1 or self._lanes == WIDTH,
-            True,
-        )
-
-    def scratch(self, places: int, *, real: bool = True) -> int:
-        """Return the address of places that only the current instruction uses."""
-        self._scratch.append(self._take(places, real))
+    def scratch(self, size: int, *, real: bool = True) -> int:
+        """Return the address of entries that only the current instruction uses."""
+        self._scratch.append(self._take(size, real))
         return self._scratch[-1][1]
 
-    def release_after(self, instruction: Instruction) -> None:
-        """Free an instruction's scratch places, and the values that it was the last to read."""
-        for kind, address in [*self._scratch, *map(self._held.pop, self._deaths.get(id(instruction), ()))]:
+    def release_after(self, place: int) -> None:
+        """Free the scratch entries of the instruction at a place, and the values that it was the last to need."""
+        for kind, address in [*self._scratch, *map(self._held.pop, self._segment.deaths.get(place, ()))]:
             self._free.setdefault(kind, []).append(address)
         self._scratch.clear()
 
-    def address(self, value: int) -> int:
-        """Return where a value begins."""
-        return int(self._values.array.item(value)[0])
+    def keep(self, values: Array, *, real: bool) -> int:
+        """Store constants for good, in every lane, and return their address. The last fills its vector."""
+        arena = self.arena(real)
+        address = arena.allocate(padded(len(values) * self.lanes))
+        entries = arena.array[0, address : arena.top].reshape(-1, self.lanes)
+        entries[: len(values)] = values[:, None]
+        entries[len(values) :] = values[-1:]
+        return address
+
+    def read(self, address: int, size: int, *, real: bool) -> Array:
+        """Return a copy of some entries of the first lane."""
+        return self.arena(real).array[0, address : address + size * self.lanes : self.lanes].copy()
+
+    def locate(self, value: int) -> Location:
+        """Return where a value lies."""
+        return Location(*self._values.array.item(value))
 
     def address_of(self, operand: Operand) -> int:
         """Return where an operand begins."""
-        return self.address(operand.value) + operand.offset * self._lanes
+        return int(self._values.array.item(operand.value)[0] + operand.offset * self.lanes)
 
-    def is_real(self, operand: Operand) -> bool:
-        """Tell whether an operand lies among the reals."""
-        return bool(self._values.array.item(operand.value)[1])
-
-    def fills_vector(self, operand: Operand) -> bool:
-        """Tell whether the vector at a single entry holds that entry alone, in the order of the lanes."""
-        return bool(self._values.array.item(operand.value)[2])
-
-    def is_constant(self, operand: Operand) -> bool:
-        """Tell whether an operand's entries are in their places before any run."""
-        return bool(self._values.array.item(operand.value)[3])
-
-    def addresses_of(self, cells: Cells) -> NDArray[np.int64]:
+    def addresses_of(self, cells: Cells) -> Array:
         """Return where cells lie."""
-        entries = cells & ENTRY_MASK
-        return np.asarray(self._values.array[0]["address"][cells >> ENTRY_BITS] + entries * self._lanes)
+        return np.asarray(self._values.array[0]["address"][cells >> ENTRY_BITS] + (cells & ENTRY_MASK) * self.lanes)
 
-    def sources_of(self, addresses: NDArray[np.int64]) -> tuple[int, int]:
+    def sources_of(self, addresses: Array) -> tuple[int, int]:
         """Store what a gather reads: a vector for each entry, or else single places. Return where, and how many."""
-        if self._lanes < WIDTH:
-            spare = padded(len(addresses) * self._lanes) // self._lanes - len(addresses)
-            addresses = np.concatenate([addresses, addresses[-1:].repeat(spare)])
-            addresses = (addresses[:, None] + np.arange(self._lanes)).ravel()
+        if self.lanes < WIDTH:
+            spare = -len(addresses) % (WIDTH // self.lanes)
+            addresses = np.append(addresses, addresses[-1:].repeat(spare))
+            addresses = (addresses[:, None] + np.arange(self.lanes)).ravel()
         return self.sources.append(addresses), len(addresses)

@@ -7,6 +7,7 @@ a sum along the last axis a sum of contiguous slices.
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,28 +17,31 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.rounding import Rounding
+from fixedwalk.ir.arrays import ArrayPool
 from fixedwalk.ir.instructions import (
     ELSEWHERE,
     ENTRY_BITS,
     ENTRY_MASK,
     STATE,
     Cells,
+    Draw,
     Instruction,
+    Jump,
     Line,
     Op,
     Operand,
     Rounds,
-    Segment,
-    SharedArray,
     SumShape,
     values_of,
 )
+from fixedwalk.ir.keys import STEP_KEY
 from fixedwalk.ir.rounded_data import RoundedData
+from fixedwalk.ir.segments import Segment
 from fixedwalk.ir.type_limits import TypeLimit
 from fixedwalk.samplers.streams import Purpose
 from fixedwalk.support.errors import InputError
 
-__all__ = ["GROUPS", "ArrayPool", "Builder", "numbered"]
+__all__ = ["GROUPS", "Builder", "numbered"]
 
 #: An address has room for this many groups of four positions under one purpose.
 GROUPS = 2**24
@@ -45,33 +49,9 @@ GROUPS = 2**24
 _MOST_ENTRIES = 2**28
 #: A segment with fewer entries than this keeps them all, which is quicker than finding out which are dead.
 _FEW_ENTRIES = 2**10
+#: The halves of more keys than this are not followed.
+_MOST_KEYS = 256
 _MOVES = (Op.GATHER, Op.SELECT, Op.LOOKUP, Op.SCATTER, Op.MINIMUM, Op.MAXIMUM, Op.WINDOW, Op.OVERWRITE)
-
-
-class ArrayPool:
-    """Holds one copy of each distinct array."""
-
-    def __init__(self) -> None:
-        self._known: dict[Any, list[SharedArray]] = {}
-
-    def shared(self, array: NDArray[Any]) -> SharedArray:
-        """Return the array's entries as they are now, first axis fastest."""
-        if array.dtype == object:
-            key: Any = tuple(array.ravel("F").tolist())
-        elif array.size <= 256:
-            key = (array.dtype, array.tobytes("F"))
-        else:
-            key = (array.dtype, array.shape, array.flat[:: array.size // 16].tobytes())
-        candidates = self._known.setdefault(key, [])
-        for candidate in candidates:
-            if array.dtype == object or array.size <= 256 or _same_bits(candidate, array):
-                return candidate
-        candidates.append(SharedArray(array.flatten("F")))
-        return candidates[-1]
-
-
-def _same_bits(shared: SharedArray, array: NDArray[Any]) -> bool:
-    return np.array_equal(shared.entries.view(np.int64).reshape(array.shape, order="F"), array.view(np.int64))
 
 
 def _unrounded(op: Op, rounds: Rounds | Rounding, detail: Any) -> bool:
@@ -97,12 +77,15 @@ class Builder:
     Parameters
     ----------
     on_segment
-        Gets each finished segment, and returns the outcome of its decision.
+        Gets each finished segment, and returns the outcome of its decision. Without it the step is collected whole,
+        and an operation that repeats an earlier one on the same line is not done again.
 
     Attributes
     ----------
-    row
-        The row of the next instruction.
+    instructions
+        Those of the segment so far.
+    row, regions
+        The row of the next instruction, and all that the step has entered, in order.
     named_type
         The floating type in which the next instruction computes, or None for the state's. See `computing_in`.
     rounded_data
@@ -111,28 +94,25 @@ class Builder:
         Set by the front end: the user's current line, and all the cells that the step can still reach.
     """
 
-    def __init__(self, pool: ArrayPool, on_segment: Callable[[Segment], int]) -> None:
+    def __init__(self, on_segment: Callable[[Segment], int] | None = None, pool: ArrayPool | None = None) -> None:
+        self.instructions: list[Instruction] = []
         self.row = ELSEWHERE
+        self.regions: dict[str, None] = {}
         self.named_type: str | None = None
         self.rounded_data = RoundedData()
         self.locate: Callable[[], Line] = lambda: Line("", 0)
-        self.live_cells: Callable[[], Iterable[Cells]] | None = None
-        #: The rows that the step has entered, in order.
-        self.regions = {ELSEWHERE: None}
-        self._pool = pool
+        self.live_cells: Callable[[], Iterable[Cells]]
         self._on_segment = on_segment
-        self._instructions: list[Instruction] = []
-        self._real: list[bool] = []
-        self._integers: dict[int, int] = {}
+        self._pool = pool or ArrayPool()
+        #: The instruction that made each value. For a variable, it says only what kind of value that is.
+        self._makers: list[Instruction] = []
         #: The real values that may lie on no row's grid.
         self._off_grid: set[int] = set()
-        #: The row that rounded each value, unless that is `ELSEWHERE`.
-        self._rounded_by: dict[int, str] = {}
-        #: The type of each real value, unless that is the state's.
-        self._types: dict[int, str] = {}
-        #: The values that depend on constants alone.
-        self._fixed: set[int] = set()
+        #: For each block that is open, the values that need not be computed again, by what they are.
+        self._scopes: list[dict[Any, int]] = [{}]
+        self._integers: dict[int, int] = {}
         self._groups: Counter[int] = Counter()
+        self._labels = itertools.count()
 
     def enter(self, row: str) -> None:
         """Compute in a row's format from now on."""
@@ -151,13 +131,27 @@ class Builder:
         finally:
             self.named_type = around
 
+    def _maker(self, cell: int) -> Instruction:
+        return self._makers[cell >> ENTRY_BITS]
+
     def type_of(self, cells: Cells) -> str | None:
         """Return the named type of an array's first entry, if it has one."""
-        return self._types.get(cells.item(0) >> ENTRY_BITS) if cells.size else None
+        return self._maker(cells.item(0)).named_type if cells.size and cells.item(0) >= 0 else None
+
+    def _is_real(self, cells: Cells) -> bool:
+        return not cells.size or self._maker(cells.item(0)).real
+
+    def _any_off_grid(self, values: Iterable[int], named_type: str | None) -> bool:
+        """Tell whether any of some values is real, and may lie off the grid of a type."""
+        makers = (self._makers[value] for value in values)
+        return any(x.real and (x.result in self._off_grid or x.named_type != named_type) for x in makers)
 
     def just_rounded(self, cells: Cells, row: str) -> bool:
         """Tell whether the step is in a row that has itself rounded all these cells."""
-        return row == self.row and all(self._rounded_by.get(value) == row for value in values_of(cells))
+        values = values_of(cells)
+        if row != self.row or row == ELSEWHERE or min(values, default=0) < 0 or self._any_off_grid(values, None):
+            return False
+        return all(self._makers[value].row == row and self._makers[value].op not in _MOVES for value in values)
 
     def _emit(
         self,
@@ -174,59 +168,48 @@ class Builder:
             raise InputError(f"an array has {size:,} entries, and the limit is {_MOST_ENTRIES:,}; use smaller ones.")
         if not size:
             return np.empty(shape, np.int64)
-        value = len(self._real)
-        self._real.append(real)
 
-        sources = self._real_sources(operands, detail if op == Op.GATHER else None)
+        value, line, operands = len(self._makers), self.locate(), tuple(operands)
+        if self._on_segment is None and op not in (Op.DRAW, Op.REFUSE):
+            # A line may have a format of its own.
+            place = (line, self.row, self.named_type) if real and op != Op.GATHER else None
+            what = (op, operands, size, real, rounds, detail, place)
+            for scope in self._scopes:
+                if what in scope:
+                    return numbered(scope[what], shape)
+            self._scopes[-1][what] = value
+
+        read = sorted(values_of(detail.entries) if op == Op.GATHER else [operand.value for operand in operands])
+        sources = [self._makers[source] for source in read]
         named_type = self.named_type if real and rounds is not Rounds.IF_NAMED else None
         if op in _MOVES:
-            named_type = self._types.get(min(sources, default=-1))
-        if named_type is not None:
-            self._types[value] = named_type
+            named_type = next((x.named_type for x in sources if x.real), None)
 
-        reads_off_grid = self._any_off_grid(sources, named_type)
+        reads_off_grid = self._any_off_grid(read, named_type)
         may_pass_on = op in _MOVES or rounds is Rounds.IF_NAMED
         if real and (reads_off_grid if may_pass_on else _unrounded(op, rounds, detail)):
             self._off_grid.add(value)
-        elif self.row != ELSEWHERE and op not in _MOVES and named_type is None:
-            self._rounded_by[value] = self.row
 
-        line = self.locate()
-        read = values_of(detail.entries) if op == Op.GATHER else [operand.value for operand in operands]
-        repeatable = op <= Op.TO_INTEGER and not getattr(rounds, "stochastic", False)
-        if fixed := op == Op.CONSTANT or (repeatable and self._fixed.issuperset(read)):
-            self._fixed.add(value)
-        facts = reads_off_grid, named_type, fixed
-        self._instructions.append(
-            Instruction(op, tuple(operands), value, size, real, self.row, line, rounds, detail, *facts)
+        repeatable = (op <= Op.TO_INTEGER or op in (Op.CONSTANT, Op.WINDOW)) and not getattr(
+            rounds, "stochastic", False
         )
+        fixed = repeatable and all(x.fixed for x in sources)
+        maker = Instruction(
+            op, operands, value, size, real, self.row, line, rounds, detail, reads_off_grid, named_type, fixed
+        )
+        self._makers.append(maker)
+        self.instructions.append(maker)
         return numbered(value, shape)
 
-    def _real_sources(self, operands: Sequence[Operand], gathered: SharedArray | None = None) -> list[int]:
-        """Return the real values that an instruction reads, or none while all are alike."""
-        if not (self._off_grid or self._types or self.named_type):
-            return []
-        values = (operand.value for operand in operands) if gathered is None else values_of(gathered.entries)
-        return [value for value in values if self._real[value]]
-
-    def _any_off_grid(self, values: Iterable[int], named_type: str | None) -> bool:
-        """Tell whether any of some real values may lie off the grid of a type."""
-        return any(value in self._off_grid or self._types.get(value) != named_type for value in values)
+    def _append(self, op: Op, *operands: Operand, result: int = -1, **facts: Any) -> None:
+        """Emit an instruction that makes no new value. It has the size and the kind of its operand."""
+        size, real = next(((x.size, self._makers[x.value].real) for x in operands), (1, False))
+        self.instructions.append(Instruction(op, operands, result, size, real, self.row, self.locate(), **facts))
 
     def _effect(self, op: Op, cells: Cells, detail: Any = None, rounds: Rounds = Rounds.BY_MODE) -> None:
-        """Emit an instruction that makes no value."""
-        if not cells.size:
-            return
-        operands = (self._operand(cells),)
-        real = self._is_real(cells)
-        off_grid = self._any_off_grid(self._real_sources(operands), None)
-        line = self.locate()
-        self._instructions.append(
-            Instruction(op, operands, -1, cells.size, real, self.row, line, rounds, detail, off_grid)
-        )
-
-    def _is_real(self, cells: Cells) -> bool:
-        return not cells.size or self._real[cells.item(0) >> ENTRY_BITS]
+        if cells.size:
+            operand = self._operand(cells)
+            self._append(op, operand, rounds=rounds, detail=detail, off_grid=self._any_off_grid([operand.value], None))
 
     def _operand(self, cells: Cells) -> Operand:
         """Return cells as consecutive entries, which takes an instruction of its own if they lie scattered."""
@@ -280,13 +263,73 @@ class Builder:
         """Return the next values of the ``normal`` or the ``uniform`` sampler, correctly rounded."""
         size = math.prod(shape)
         group = self._reserve(Purpose.NORMAL if law == "normal" else Purpose.UNIFORM, size)
-        return self._emit(Op.DRAW, (), (size,), detail=(law, group)).reshape(shape)
+        return self._emit(Op.DRAW, (), (size,), detail=Draw(law, group)).reshape(shape)
 
     def fair_bits(self, shape: tuple[int, ...]) -> Cells:
         """Return integers of 64 fair bits. Both sides get the same."""
         size = math.prod(shape)
         group = self._reserve(Purpose.INTEGER, size)
         return self._emit(Op.FAIR_BITS, (), (size,), real=False, detail=group).reshape(shape)
+
+    # Keys
+
+    def step_key(self) -> Cells:
+        """Return the key from which this step of this chain takes its randomness."""
+        return self._emit(Op.FAIR_BITS, (), (), real=False, detail=STEP_KEY)
+
+    def children(self, keys: Cells, indices: NDArray[np.int64]) -> Cells:
+        """Return a child of each of a flat array of keys."""
+        return self.exact(Op.INTEGER, keys, self.integers(indices), detail="child_key")
+
+    def _ungathered(self, cell: int) -> int:
+        while self._maker(cell).op == Op.GATHER:
+            cell = self._maker(cell).detail.entries.item(cell & ENTRY_MASK)
+        return cell
+
+    def _undone(self, cell: int, name: str) -> tuple[int, int] | None:
+        """If an integer is the result of a named operation on some cell and a constant, return those two."""
+        cell = self._ungathered(cell)
+        maker = self._maker(cell)
+        if maker.op != Op.INTEGER or getattr(maker.detail, "name", maker.detail) != name:
+            return None
+        entry = cell & ENTRY_MASK
+        first, second = (self._ungathered((x.value << ENTRY_BITS) + x.offset + entry % x.size) for x in maker.operands)
+        constant = self._maker(second)
+        return (first, constant.detail.entries.item(second & ENTRY_MASK)) if constant.op == Op.CONSTANT else None
+
+    def _descent(self, key: int) -> tuple[int, ...]:
+        """Return the earliest key from which one is known to descend, and then the children that lead from there."""
+        indices = []
+        while parent := self._undone(key, "child_key"):
+            key, index = parent
+            indices.append(index)
+        return self._ungathered(key), *reversed(indices)
+
+    def descends(self, key: Any, ancestor: Any) -> bool:
+        """Tell whether one key's cell is known to be a child of another's, or a child's child and so on."""
+        path, start = self._descent(key), self._descent(ancestor)
+        return path[:-1][: len(start)] == start
+
+    def rejoined(self, words: Cells) -> Cells | None:
+        """Return the keys whose halves are the pairs along the last axis of `words`, or None if that is not known."""
+        keys: list[int] = []
+        for upper, lower in words.reshape(-1, 2):
+            key, shift = self._undone(upper, "unsigned_right_shift") or (0, 0)
+            if shift != 32 or self._undone(lower, "bitwise_and") != (key, 2**32 - 1) or len(keys) == _MOST_KEYS:
+                return None
+            keys.append(key)
+        return np.reshape(keys, words.shape[:-1])
+
+    def keyed_draw(self, law: str, keys: Cells, count: int) -> Cells:
+        """Return `count` values of ``normal``, ``uniform`` or ``bits`` for each of a flat array of keys in turn."""
+        shape = (keys.size * count,)
+        if law == "bits":
+            return self._emit(Op.FAIR_BITS, [self._operand(keys)], shape, real=False)
+        # Where the path from the step's own key is known, the samplers can fill a table for many steps at once.
+        first, *path = self._descent(keys.item(0))
+        if keys.size == 1 and self._maker(first)[:2] == (Op.FAIR_BITS, ()):
+            return self._emit(Op.DRAW, (), shape, detail=Draw(law, path=tuple(path)))
+        return self._emit(Op.DRAW, [self._operand(keys)], shape, detail=Draw(law, path=()))
 
     # Operations
 
@@ -304,7 +347,11 @@ class Builder:
         return self._emit(Op.CONVERT, *self._broadcast([cells]), rounds=rule, detail=group)
 
     def select(self, mask: Cells, chosen: Cells, otherwise: Cells) -> Cells:
-        """Choose between two values of one kind."""
+        """Choose between two values of one kind. Counting a negative index from the end takes one instruction."""
+        if mask.size == chosen.size == otherwise.size == 1:
+            index, size = self._undone(chosen.item(), "add") or (0, 0)
+            if size > 0 and index == otherwise.item() and self._undone(mask.item(), "less") == (index, 0):
+                return self.exact(Op.INTEGER, otherwise, self.integer(size), detail="from_end")
         return self._emit(Op.SELECT, *self._broadcast([mask, chosen, otherwise]), real=self._is_real(chosen))
 
     def total(self, *factors: Cells, **options: bool) -> Cells:
@@ -337,6 +384,29 @@ class Builder:
         operands = self._operand(table), self._operand(places.T), self._operand(entries.T)
         return self._emit(Op.SCATTER, operands, table.shape, real=self._is_real(table))
 
+    def windows(self, table: Cells, starts: Cells, width: int) -> Cells:
+        """Return the runs of `width` entries of a flat table that begin at some places, one after another."""
+        operands = self._operand(table), self._operand(starts)
+        return self._emit(Op.WINDOW, operands, (starts.size * width,), real=self._is_real(table), detail=width)
+
+    def overwritten(self, table: Cells, starts: Cells, entries: Cells) -> Cells:
+        """Return a flat table with runs of entries replaced, in order. A run that begins at −1 is left out.
+
+        It is done in place if nothing reads the old table afterwards.
+        """
+        operands = self._operand(table), self._operand(starts), self._operand(entries)
+        width = entries.size // starts.size
+        return self._emit(Op.OVERWRITE, operands, table.shape, real=self._is_real(table), detail=width)
+
+    def together(self, cells: Cells) -> Cells:
+        """Return the same entries laid out with the last axis fastest, so that a loop need not gather them."""
+        value, offset, size = self._operand(cells.ravel())
+        return (numbered(value, (size,)) + offset).reshape(cells.shape)
+
+    def refuse(self, message: str, shape: tuple[int, ...], *, real: bool) -> Cells:
+        """Return a value that stops the run with this message if it is needed and reached."""
+        return self._emit(Op.REFUSE, (), (math.prod(shape),), real=real, detail=message).reshape(shape)
+
     # Effects
 
     def record(self, name: str, cells: Cells) -> None:
@@ -355,25 +425,79 @@ class Builder:
         """Stop a run with this message if an entry is false."""
         self._effect(Op.CHECK, truths, message)
 
+    # Jumps within a segment
+
+    @contextlib.contextmanager
+    def block(self) -> Iterator[None]:
+        """Emit instructions that may be skipped or repeated. Only variables carry anything out of them."""
+        self._scopes.append({})
+        yield
+        self._scopes.pop()
+
+    @property
+    def certain(self) -> bool:
+        """Whether every step reaches the next instruction."""
+        return len(self._scopes) == 1
+
+    def new_label(self) -> int:
+        """Return a label that is still to be placed."""
+        return next(self._labels)
+
+    def place(self, label: int) -> None:
+        """Let jumps to a label come here."""
+        self._append(Op.LABEL, detail=label)
+
+    def jump(self, label: int, *, open_ended: bool = False) -> None:
+        """Go to a label."""
+        self._append(Op.JUMP, detail=Jump(label, open_ended))
+
+    def jump_unless(self, truth: Cells, label: int) -> None:
+        """Go to a label if a whole number is zero."""
+        self._effect(Op.JUMP, truth, Jump(label))
+
+    def variable(self, shape: tuple[int, ...], *, real: bool) -> Cells:
+        """Return a value that `assign` may set many times. Its last axis is fastest, and its type the current one."""
+        value, size, named_type = len(self._makers), math.prod(shape), self.named_type if real else None
+        self._makers.append(Instruction(Op.COPY, (), value, size, real, self.row, self.locate(), named_type=named_type))
+        return numbered(value, (size,)).reshape(shape)
+
+    def assign(self, variables: Sequence[Cells], values: Sequence[Cells]) -> None:
+        """Set variables all at once. Nothing more may be computed from their old values in this block."""
+        given = {self._maker(x.item(0)): cells for x, cells in zip(variables, values, strict=True) if x.size}
+        copies = {}
+        for variable, cells in given.items():
+            if self._any_off_grid(values_of(cells), variable.named_type):
+                with self.computing_in(variable.named_type):
+                    cells = self.arithmetic(Op.CONVERT, cells.ravel())
+            source = self._operand(cells.ravel())
+            if source.value == variable.result:
+                continue
+            if self._makers[source.value] in given:
+                spare = self._operand(self.variable((source.size,), real=variable.real))
+                self._append(Op.COPY, source, result=spare.value)
+                source = spare
+            copies[variable.result] = source
+        for target, source in copies.items():
+            self._append(Op.COPY, source, result=target)
+
     # The ends of segments
 
     def decide(self, cell: Cells) -> int:
         """Branch on a whole number, and return its value on the path that is being traced."""
         self._effect(Op.BRANCH, cell)
-        return self._close(self._survivors())
+        if sum(x.size for x in self.instructions) < _FEW_ENTRIES:
+            return self._close(None)
+        return self._close(frozenset().union(*map(values_of, self.live_cells())))
 
     def finish(self, state: Cells, rounds: Rounds) -> None:
         """End the step with its new state."""
         self.enter(STATE)
         self._effect(Op.FINISH, state.ravel(), rounds=rounds)
-        self._close(frozenset())
-
-    def _survivors(self) -> frozenset[int] | None:
-        if self.live_cells is None or sum(item.size for item in self._instructions) < _FEW_ENTRIES:
-            return None
-        return frozenset(value for cells in self.live_cells() for value in values_of(cells))
+        if self._on_segment is not None:
+            self._close(frozenset())
 
     def _close(self, survivors: frozenset[int] | None) -> int:
-        segment = Segment(self._instructions, survivors)
-        self._instructions = []
+        assert self._on_segment is not None
+        segment = Segment(self.instructions, survivors)
+        self.instructions = []
         return self._on_segment(segment)

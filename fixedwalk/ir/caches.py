@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fixedwalk.ir.arrays import SharedArray
 from fixedwalk.ir.builder import numbered
 from fixedwalk.ir.instructions import (
     ENTRY_BITS,
@@ -21,7 +22,6 @@ from fixedwalk.ir.instructions import (
     Cells,
     Instruction,
     Op,
-    SharedArray,
     values_of,
     values_read,
 )
@@ -124,7 +124,7 @@ class CacheFinder:
             for version in [self._old[part], *self._versions.get(part, ())]:
                 for value in values_of(version):
                     maker = self._made_by(value)[0]
-                    if maker.op == Op.CONSTANT or maker.op in _SAME_VERSION:
+                    if maker.fixed or maker.op in _SAME_VERSION:
                         continue
                     own = version >> ENTRY_BITS == value
                     entries, start = version[own] & ENTRY_MASK, self._starts[part].ravel()[own]

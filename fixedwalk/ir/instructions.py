@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import enum
 import os
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.rounding import Rounding
+from fixedwalk.arithmetic.simd.lanes import WIDTH
 from fixedwalk.ir.opcodes import Op
 
 __all__ = [
@@ -23,13 +24,15 @@ __all__ = [
     "ENTRY_MASK",
     "STATE",
     "Cells",
+    "Cost",
+    "Draw",
     "Instruction",
+    "Jump",
     "Line",
+    "Narrow",
     "Op",
     "Operand",
     "Rounds",
-    "Segment",
-    "SharedArray",
     "SumShape",
     "values_of",
     "values_read",
@@ -84,11 +87,30 @@ class Operand(NamedTuple):
     size: int
 
 
-@dataclass(frozen=True, eq=False)
-class SharedArray:
-    """A flat array that a program holds once, so that equal ones are the same object."""
+class Draw(NamedTuple):
+    """The detail of `Op.DRAW`."""
 
-    entries: NDArray[Any]
+    law: str
+    #: The first group of its positions.
+    group: int = 0
+    #: If it is addressed by key, the children that lead there from its operand, or else from the step's own key.
+    path: tuple[int, ...] | None = None
+
+
+class Jump(NamedTuple):
+    """The detail of `Op.JUMP`. One with an operand is taken if that is zero."""
+
+    label: int
+    #: Whether it closes a loop whose number of turns is not known.
+    open_ended: bool = False
+
+
+class Narrow(NamedTuple):
+    """The detail of an `Op.INTEGER` whose result wraps around in a type of fewer than 64 bits."""
+
+    name: str
+    bits: int
+    signed: bool
 
 
 class SumShape(NamedTuple):
@@ -150,27 +172,19 @@ def values_read(instruction: Instruction) -> set[int]:
     return {operand.value for operand in instruction.operands}
 
 
-@dataclass(eq=False)
-class Segment:
-    """Instructions that run in order, and end with `Op.BRANCH` or `Op.FINISH`."""
+class Cost(NamedTuple):
+    """Elementary operations, and the instructions that do them."""
 
-    instructions: list[Instruction]
-    #: Those of its values that later segments may read. None stands for all.
-    survivors: frozenset[int] | None = None
-    #: The segment before, and the outcome of its decision that leads here.
-    parent: Segment | None = None
-    outcome: int = 0
-    #: What follows each outcome of this segment's decision, as far as that has been traced.
-    children: dict[int, Segment] = field(default_factory=dict)
+    work: float
+    instructions: float
+
+    @classmethod
+    def of(cls, instructions: Sequence[Instruction]) -> Cost:
+        """Return the cost of one pass through some instructions. Those on constants are done before any run."""
+        counted = [x.work for x in instructions if not x.fixed and x.op not in (Op.LABEL, Op.COPY)]
+        return cls(sum(counted), len(counted))
 
     @property
-    def final(self) -> bool:
-        """Whether the step ends here."""
-        return self.instructions[-1].op == Op.FINISH
-
-    def path(self) -> list[Segment]:
-        """Return the segments from the start of the step to this one."""
-        segments = [self]
-        while (parent := segments[-1].parent) is not None:
-            segments.append(parent)
-        return segments[::-1]
+    def total(self) -> int:
+        """The work, with a vector's worth for each instruction."""
+        return int(self.work + WIDTH * self.instructions)

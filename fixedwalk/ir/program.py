@@ -1,17 +1,23 @@
-"""A step as a tree of the paths that chains have taken through it."""
+"""A step as a graph of instructions.
+
+A front end that knows its step's control flow gives it whole, as one segment with jumps, and addresses its draws by
+key. One that can only call the step gives the paths that chains have taken, as a tree of segments whose open exits are
+traced when a chain first reaches them. Its draws are addressed by their order along the path.
+"""
 
 from __future__ import annotations
 
 import contextlib
 from collections import Counter
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 from fixedwalk.arithmetic.simd.lanes import WIDTH
-from fixedwalk.ir.builder import ArrayPool, Builder
-from fixedwalk.ir.instructions import Instruction, Line, Op, Segment
+from fixedwalk.ir.arrays import ArrayPool
+from fixedwalk.ir.builder import Builder
+from fixedwalk.ir.instructions import ELSEWHERE, STATE, Cost, Instruction, Line, Op
 from fixedwalk.ir.rounded_data import RoundedData
-from fixedwalk.ir.slots import footprint
+from fixedwalk.ir.segments import Segment
 from fixedwalk.support.errors import InputError, StepError
 from fixedwalk.support.tracing_lock import TRACING
 
@@ -24,16 +30,11 @@ _MOST_INSTRUCTIONS = 100_000
 #: A group's values should fit in about this many bytes, which is the size of a second-level cache.
 _GROUP_BYTES = 2**20
 
+_Source: TypeAlias = Callable[[Builder], None] | Sequence[Instruction]
+
 
 class _Traced(BaseException):
     """Ends a trace early. No ``except Exception`` in the user's step catches it."""
-
-
-def _difference(known: Segment, again: Segment) -> Line | None:
-    """Return the line at which a segment that is traced again first differs."""
-    if known.instructions == again.instructions:
-        return None
-    return next(new.line for old, new in zip(known.instructions, again.instructions, strict=False) if old != new)
 
 
 def _without_line(instruction: Instruction) -> Instruction:
@@ -41,60 +42,53 @@ def _without_line(instruction: Instruction) -> Instruction:
     return instruction._replace(line=Line("", 0), detail=None if instruction.op == Op.NOTE else instruction.detail)
 
 
-def _check_same(difference: Line | None) -> None:
-    if difference is not None:
+def _check_same(known: list[Instruction], again: list[Instruction]) -> None:
+    if known != again:
+        line = next(new.line for old, new in zip(known, again, strict=False) if old != new)
         raise InputError(
-            f"{difference}: the step took two different steps from the same state and draws; take all randomness from "
+            f"{line}: the step took two different steps from the same state and draws; take all randomness from "
             "rng, and keep all that it remembers in the state."
         )
 
 
 class Tree:
-    """The paths that have been traced. It starts with the instructions up to the first decision."""
+    """The segments that are known. It starts with the instructions up to the first open exit.
+
+    Attributes
+    ----------
+    size
+        How many instructions it holds beyond those of its root.
+    """
 
     def __init__(self, program: Program) -> None:
         self.program = program
         self._pool = ArrayPool()
-        #: How many instructions it holds.
         self.size = 0
-
-        def keep_root(segment: Segment) -> int:
-            self.root = segment
-            self._add(segment)
-            raise _Traced
-
-        self._trace(keep_root)
+        self.root = self.first_segment() if callable(program.source) else Segment(list(program.source))
+        program.learn(self.root.instructions)
 
     @property
     def overgrown(self) -> bool:
         """Whether it has too many paths to keep."""
-        return self.size > _MOST_INSTRUCTIONS + len(self.root.instructions)
-
-    @property
-    def sure_work(self) -> int:
-        """The work that any step does, with a vector's worth for each instruction."""
-        return sum(instruction.work + WIDTH for instruction in self.root.instructions)
-
-    def _add(self, segment: Segment) -> None:
-        self.size += len(segment.instructions)
-        self.program.learn(segment.instructions)
+        return self.size > _MOST_INSTRUCTIONS
 
     def _trace(self, on_segment: Callable[[Segment], int]) -> None:
-        builder = Builder(self._pool, on_segment)
+        program = self.program
+        assert callable(program.source)
+        builder = Builder(on_segment, self._pool)
+        builder.regions, builder.rounded_data = program.regions, program.rounded_data
         with TRACING, contextlib.suppress(_Traced):
-            self.program.front_end(builder)
-        self.program.regions.update(builder.regions)
-        self.program.rounded_data.update(builder.rounded_data)
+            program.source(builder)
 
-    def difference(self) -> Line | None:
-        """Trace the first segment again, and return the first line at which it differs."""
+    def first_segment(self) -> Segment:
+        """Trace the step up to its first decision."""
         found = []
 
-        def compare(again: Segment) -> int:
-            found.append(_difference(self.root, again))
+        def stop(segment: Segment) -> int:
+            found.append(segment)
             raise _Traced
 
-        self._trace(compare)
+        self._trace(stop)
         return found[0]
 
     def check_path(self, end: Segment) -> None:
@@ -102,38 +96,23 @@ class Tree:
         waiting = end.path()[::-1]
 
         def compare(again: Segment) -> int:
-            known = waiting.pop()
-            for old, new in zip(known.instructions, again.instructions, strict=False):
+            for old, new in zip(waiting.pop().instructions, again.instructions, strict=False):
                 if _without_line(old) != _without_line(new):
-                    _check_same(new.line)
+                    _check_same([old], [new])
             return waiting[-1].outcome if waiting else 0
 
         self._trace(compare)
 
-    def usual_cost(self) -> tuple[float, float]:
-        """Estimate a step's elementary operations and instructions, taking the known outcomes as equally likely."""
-        work = instructions = 0.0
-        waiting = [(self.root, 1.0)]
-        while waiting:
-            segment, chance = waiting.pop()
-            repeated = [instruction for instruction in segment.instructions if not instruction.fixed]
-            work += chance * sum(instruction.work for instruction in repeated)
-            instructions += chance * len(repeated)
-            waiting += [(child, chance / len(segment.children)) for child in list(segment.children.values())]
-        return work, instructions
-
     def grow(self, last: Segment, outcome: int, run: Callable[[Segment], int]) -> Segment:
-        """Trace what follows an open outcome, to the end of the step, and return the final segment.
+        """Trace what follows an open exit, to the end of the step, and return the final segment.
 
         `run` takes the chain through each new segment that ends in a decision, and returns the outcome.
         """
-        path = last.path()
-        outcomes = [segment.outcome for segment in path[1:]] + [outcome]
+        waiting = last.path()[::-1]
         turns: Counter[Line] = Counter()
-        depth = 0
 
         def graft(segment: Segment) -> int:
-            nonlocal depth, last, outcome
+            nonlocal last, outcome
             line = segment.instructions[-1].line
             turns[line] += 1
             if turns[line] > MOST_TURNS:
@@ -141,14 +120,14 @@ class Tree:
                     f"{line}: this line has decided {MOST_TURNS:,} times in one step, so its loop is taken never to "
                     "end; bound the loop, or give the machine more bits if it ends in exact arithmetic."
                 )
-            depth += 1
-            if depth <= len(path):
-                _check_same(_difference(path[depth - 1], segment))
-                return outcomes[depth - 1]
+            if waiting:
+                _check_same(waiting.pop().instructions, segment.instructions)
+                return waiting[-1].outcome if waiting else outcome
             segment.parent, segment.outcome = last, outcome
             # Another thread may have traced the same segment meanwhile.
             last = last.children.setdefault(outcome, segment)
-            self._add(segment)
+            self.size += len(segment.instructions)
+            self.program.learn(segment.instructions)
             if not last.final:
                 outcome = run(last)
             return outcome
@@ -162,11 +141,15 @@ class Program:
 
     Parameters
     ----------
-    front_end
-        Calls the user's step, and tells a `Builder` what it does.
+    source
+        A whole step's instructions, or a front end, which calls the user's step and tells a `Builder` what it does.
+    check
+        Whether to call a front end twice, and refuse a step that does not do the same again.
 
     Attributes
     ----------
+    keyed
+        Whether it was given whole. Its draws, its words of rounding and its events are then counted as it runs.
     regions, homes, labels
         As far as the step has been traced, and in its order: the rows that it computes in; for each row that it
         records, the region where it does; and its rows and comparisons.
@@ -182,11 +165,14 @@ class Program:
         How many instructions have been traced so far.
     long_integers
         Whether an ideal run has turned an integer that no float64 holds into a real number.
+    cost
+        That of a step on average, in the last run that recorded sizes. Before any, that of one pass through the root.
     """
 
-    def __init__(self, front_end: Callable[[Builder], None]) -> None:
-        self.front_end = front_end
-        self.regions: dict[str, None] = {}
+    def __init__(self, source: _Source, *, check: bool = True) -> None:
+        self.source = source
+        self.keyed = not callable(source)
+        self.regions = dict.fromkeys([ELSEWHERE, STATE] if self.keyed else [ELSEWHERE])
         self.homes: dict[str, str] = {}
         self.labels: dict[str, None] = {}
         self.lines: dict[Line, dict[str, None]] = {}
@@ -198,53 +184,59 @@ class Program:
         self.traced = 0
         self.long_integers = False
         #: The coordinates that hold integers, or numbers of a named type. The state's format does not round them.
-        self.own_coordinates: list[int] = []
+        self.own_coordinates: Sequence[int] = ()
         #: A step with no draws that each side takes once from the start, to compute what the state has cached.
         self.opening: Program | None = None
-        self._tree = self._first_tree()
-        #: Whether a run may meet paths that have not been traced.
+
+        self._tree = Tree(self)
+        first = self._tree.root.instructions
+        if check and not self.keyed:
+            _check_same(first, self._tree.first_segment().instructions)
+        #: Whether a run may meet open exits.
         self.growing = not self._tree.root.final
         #: Whether the step makes no decision, so that all chains take the same path.
-        self.straight = all(x.op not in (Op.BRANCH, Op.JUMP) for x in self._tree.root.instructions)
+        self.straight = all(x.op not in (Op.BRANCH, Op.JUMP) for x in first)
+        self.cost = Cost.of(first)
+        self._first_work = sum(x.work + WIDTH for x in first)
 
-    def _first_tree(self) -> Tree:
-        tree = Tree(self)
-        _check_same(tree.difference())
-        return tree
+    @property
+    def sure_work(self) -> int:
+        """The work to expect of a step, with a vector's worth for each instruction, and with that on constants."""
+        return max(self._first_work, self.cost.total)
 
     def lanes(self, number_bytes: int) -> int:
-        """Return how many chains run together. Those that may decide differently run one at a time."""
-        fitting = _GROUP_BYTES // (self._footprint * number_bytes) if self.straight else 1
+        """Return how many chains run together. Those that may decide differently, or have keys, run one at a time."""
+        if self.keyed or self.growing:
+            return 1
+        fitting = _GROUP_BYTES // (self._tree.root.footprint * number_bytes)
         return 1 << (min(max(fitting, 1), WIDTH).bit_length() - 1)
-
-    @cached_property
-    def _footprint(self) -> int:
-        return footprint(self._tree.root)
 
     def renewed(self, front_end: Callable[[Builder], None]) -> bool:
         """Take a new front end, and tell whether the step is still this program. That shows only if it is straight."""
-        self.front_end = front_end
-        return self.straight and self._tree.difference() is None
+        self.source = front_end
+        return self.straight and self._tree.first_segment().instructions == self._tree.root.instructions
 
     def learn(self, instructions: list[Instruction]) -> None:
         """Take note of a new segment's rows and comparisons."""
         self.traced += len(instructions)
         for instruction in instructions:
+            op, named_type, detail = instruction.op, instruction.named_type, instruction.detail
+            row = named_type or instruction.row
             rows = self.lines.setdefault(instruction.line, {})
-            if instruction.real and instruction.op not in (Op.LOAD, Op.FINISH):
-                rows[instruction.named_type or instruction.row] = None
-            if instruction.named_type is not None:
-                self.types[instruction.named_type] = None
-            if instruction.op == Op.SUM:
-                self.has_matmul |= instruction.detail.matmul
-                self.widens_sums |= instruction.detail.widened and instruction.named_type is None
-            elif instruction.op == Op.DRAW:
-                self.draws[instruction.detail[0], instruction.named_type] = None
-            elif instruction.op == Op.NOTE:
-                self.labels[instruction.detail[1]] = None
-            elif instruction.op == Op.RECORD:
-                self.labels[instruction.detail] = None
-                self.homes[instruction.detail] = instruction.named_type or instruction.row
+            if instruction.real and op not in (Op.LOAD, Op.FINISH):
+                rows[row] = None
+            if named_type:
+                self.types[named_type] = None
+            if op == Op.SUM:
+                self.has_matmul |= detail.matmul
+                self.widens_sums |= detail.widened and not named_type
+            elif op == Op.DRAW:
+                self.draws[detail.law, named_type] = None
+            elif op == Op.NOTE:
+                self.labels[detail[1]] = None
+            elif op == Op.RECORD:
+                self.labels[detail] = None
+                self.homes[detail] = row
 
     @property
     def tree(self) -> Tree:

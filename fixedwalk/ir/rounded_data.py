@@ -35,18 +35,9 @@ class RoundedData:
         steps = np.ldexp(1.0, np.maximum(np.frexp(sizes)[1] - format.precision, format.least_exponent))
         exact = (sizes % (steps * 2**_SPARE_BITS) == 0) | ((sizes % 1 == 0) & (steps < 1))
         if not exact.all():
-            self._merge(sizes[~exact], steps[~exact])
+            self._sizes, first = np.unique(np.append(self._sizes, sizes[~exact]), return_index=True)
+            self._steps = np.append(self._steps, steps[~exact])[first]
             self.types[format.name] = None
-
-    def update(self, other: RoundedData) -> None:
-        """Take note of what another trace has met."""
-        if other.types:
-            self._merge(other._sizes, other._steps)
-            self.types.update(other.types)
-
-    def _merge(self, sizes: NDArray[np.float64], steps: NDArray[np.float64]) -> None:
-        self._sizes, first = np.unique(np.concatenate([self._sizes, sizes]), return_index=True)
-        self._steps = np.concatenate([self._steps, steps])[first]
 
     def moved(self, values: NDArray[Any], seed: int) -> NDArray[Any]:
         """Return constants with each rounded value moved by up to half a grid step, at random."""

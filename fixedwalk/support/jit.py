@@ -21,7 +21,7 @@ from typing import Any, TypeVar, cast
 import numba
 
 from fixedwalk.support import numba_internals as internals
-from fixedwalk.support.numba_internals import Call, Types, by_reference
+from fixedwalk.support.numba_internals import LinkedCall, Types, by_reference
 
 __all__ = ["by_reference", "compiled_form", "deferred", "inlined", "jitable", "kernel", "lean_kernel"]
 
@@ -97,8 +97,8 @@ def _address(module: str, name: str, arguments: Types, result: Any) -> int:
         return internals.address_of(_compiled(function, arguments, result))
 
 
-def _separate_call(function: Callable[..., Any], arguments: Types, result: Any) -> Call:
-    """Call a function's own machine code. Only compiling it can tell an unknown type of `result`."""
+def _separate_call(function: Callable[..., Any], arguments: Types, result: Any) -> LinkedCall:
+    """LinkedCall a function's own machine code. Only compiling it can tell an unknown type of `result`."""
     signature = _compiled(function, arguments, None).signature if result is None else result(*arguments)
     find_address = functools.partial(_address, function.__module__, function.__name__, arguments, result)
     return internals.indirect_call(signature, find_address)
@@ -120,7 +120,7 @@ def deferred(returns: Any) -> Callable[[Function], Function]:
     """
 
     def register(function: Function) -> Function:
-        def resolve(*arguments: Any) -> Call:
+        def resolve(*arguments: Any) -> LinkedCall:
             result = arguments[function.__code__.co_varnames.index(returns)] if isinstance(returns, str) else returns
             return _separate_call(function, arguments, result)
 
@@ -134,7 +134,7 @@ def compiled_form(function: Callable[..., Any], *, inline: bool = True) -> Calla
     """Register a chooser that maps argument types to the compiled form of `function`, or to None."""
 
     def register(choose: Function) -> Function:
-        def resolve(*arguments: Any) -> Call | None:
+        def resolve(*arguments: Any) -> LinkedCall | None:
             body = choose(*arguments)
             return None if body is None else internals.linked_call(body, arguments, inline=inline)
 

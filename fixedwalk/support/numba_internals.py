@@ -30,7 +30,7 @@ from numba.core.targetconfig import ConfigStack
 from numba.core.typing import templates
 
 __all__ = [
-    "Call",
+    "LinkedCall",
     "Dispatcher",
     "Types",
     "address_of",
@@ -50,14 +50,14 @@ __all__ = [
 Types: TypeAlias = tuple[Any, ...]
 
 
-class Call(NamedTuple):
+class LinkedCall(NamedTuple):
     """How to compile a call: its signature, and ``emit(context, builder, signature, values)``."""
 
     signature: Any
     emit: Callable[[Any, Any, Any, Sequence[Any]], Any]
 
 
-def overload(function: Callable[..., Any], resolve: Callable[..., Call | None]) -> None:
+def overload(function: Callable[..., Any], resolve: Callable[..., LinkedCall | None]) -> None:
     """Let kernels call a function. `resolve` takes the types of the arguments, and returns None if they do not fit."""
 
     @functools.cache
@@ -157,15 +157,15 @@ def _lowered(function: Callable[..., Any], name: str, arguments: Types, result: 
 
 
 @functools.cache
-def linked_call(function: Callable[..., Any], arguments: Types, *, inline: bool) -> Call:
-    """Call a helper, whose code each kernel takes in."""
+def linked_call(function: Callable[..., Any], arguments: Types, *, inline: bool) -> LinkedCall:
+    """LinkedCall a helper, whose code each kernel takes in."""
     lowered = _lowered(function, function.__name__, arguments, None, inline=inline)
     libraries = dict.fromkeys([lowered.library, *lowered.library._linking_libraries])
-    return Call(lowered.fndesc.restype(*arguments), imputils.user_function(lowered.fndesc, libraries))
+    return LinkedCall(lowered.fndesc.restype(*arguments), imputils.user_function(lowered.fndesc, libraries))
 
 
-def indirect_call(signature: Any, find_address: Callable[[], int]) -> Call:
-    """Call code that may not exist yet. The first call asks Python for it. What that raises ends the kernel."""
+def indirect_call(signature: Any, find_address: Callable[[], int]) -> LinkedCall:
+    """LinkedCall code that may not exist yet. The first call asks Python for it. What that raises ends the kernel."""
     result_type, argument_types = signature.return_type, signature.args
 
     def emit_slot(context: Any, module: Any) -> Any:
@@ -195,7 +195,7 @@ def indirect_call(signature: Any, find_address: Callable[[], int]) -> Call:
             context.call_conv.return_status_propagate(builder, status)
         return result
 
-    return Call(signature, emit)
+    return LinkedCall(signature, emit)
 
 
 # Machine code
@@ -319,4 +319,4 @@ def _emit_reference(_context: Any, builder: Any, _signature: Any, values: Sequen
     return builder.bitcast(cgutils.alloca_once_value(builder, values[0]), cgutils.voidptr_t)
 
 
-overload(by_reference, lambda record: Call(_Reference(record)(record), _emit_reference))
+overload(by_reference, lambda record: LinkedCall(_Reference(record)(record), _emit_reference))

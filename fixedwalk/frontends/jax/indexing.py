@@ -139,7 +139,7 @@ def _added_at_known(table: Value, places: NDArray[np.int64], terms: Value) -> Va
         alike = levels == level
         ranks = np.arange(counts[alike].max())[:, None]
         rows = cells[np.where(ranks < counts[alike], firsts[alike] + ranks, -1)]
-        result[targets[alike]] = builder().total_in_order(rows) if level else rows[0]
+        result[targets[alike]] = builder().total(rows.T, in_order=True) if level else rows[0]
     return Traced(result)
 
 

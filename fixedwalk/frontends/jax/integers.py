@@ -10,8 +10,7 @@ import numpy as np
 from fixedwalk.backends.by_arrays import integer_operation
 from fixedwalk.frontends.jax.values import Value, builder, cells_of, entrywise, is_constant, is_known, selected
 from fixedwalk.frontends.tracing.arrays import BOOLEAN, INTEGER, Traced
-from fixedwalk.ir.flow_builder import Narrow
-from fixedwalk.ir.instructions import Op
+from fixedwalk.ir.instructions import Narrow, Op
 
 __all__ = ["clamped", "in_signed_order", "narrowed", "on_integers", "unsigned_bits", "whole"]
 

@@ -28,7 +28,7 @@ from fixedwalk.frontends.jax.values import (
 )
 from fixedwalk.frontends.tracing.arrays import REAL, Traced
 from fixedwalk.frontends.tracing.tracer import TRACER, Tracer
-from fixedwalk.ir.flow_builder import FlowBuilder
+from fixedwalk.ir.builder import Builder
 from fixedwalk.ir.instructions import Line
 from fixedwalk.ir.type_limits import TypeLimit
 
@@ -122,7 +122,7 @@ class Lowering:
     """
 
     def __init__(self, line: Line, state_type: Any, constants: Constants) -> None:
-        self.builder = FlowBuilder()
+        self.builder = Builder()
         self._state_type = state_type
         self._constants = constants
         self._upcast = False

@@ -81,10 +81,7 @@ def _wrap(call: Call, words: Value) -> Value:
 @rule("random_unwrap")
 def _unwrap(call: Call, keys: Value) -> Value:
     halves = [whole("unsigned_right_shift", keys, 32), unsigned_bits(keys, np.uint32)]
-    words = combined(lambda arrays: np.stack(arrays, axis=-1), halves)
-    if not is_known(keys):
-        builder().halved(keys.cells, words.cells)
-    return words
+    return combined(lambda arrays: np.stack(arrays, axis=-1), halves)
 
 
 @rule("random_clone")

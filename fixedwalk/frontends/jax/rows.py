@@ -7,7 +7,6 @@ from typing import Any
 
 from fixedwalk.frontends.jax.lines import Place
 from fixedwalk.ir.instructions import Instruction, Op, Operand
-from fixedwalk.ir.tidying import constant_values
 
 __all__ = ["with_rows"]
 
@@ -17,7 +16,6 @@ _MOST_ENTRIES = 64
 
 def _recorded_values(instructions: Sequence[Instruction], places: Mapping[int, Place]) -> set[int]:
     """Return each line's or function's last rounded value within the first stretch, between jumps, that has any."""
-    constants = constant_values(instructions)
     stretch = 0
     first_stretches: dict[Any, int] = {}
     last_values: dict[Any, int] = {}
@@ -25,7 +23,7 @@ def _recorded_values(instructions: Sequence[Instruction], places: Mapping[int, P
         stretch += instruction.op in (Op.LABEL, Op.JUMP)
         place = places.get(instruction.result)
         rounded = instruction.op <= Op.SUM or instruction.op == Op.DRAW
-        if place is not None and rounded and instruction.result not in constants:
+        if place is not None and rounded and not instruction.fixed:
             subject = place if place.function is None else (place.line.file, place.function)
             if first_stretches.setdefault(subject, stretch) == stretch:
                 last_values[subject] = instruction.result

@@ -155,7 +155,7 @@ class _Lowered(NamedTuple):
             builder.enter(STATE)
             parts = [self._stored(x) for x in results]
             parts.append(cells_of(np.zeros(max(width - sum(map(len, parts)), 0))))
-            builder.finish_at_once(np.concatenate(parts))
+            builder.finish(np.concatenate(parts), Rounds.NEVER)
         instructions = tidied(builder.instructions)
         for instruction in instructions:
             if instruction.op == Op.REFUSE and instruction.result in self.lowering.certain_refusals:

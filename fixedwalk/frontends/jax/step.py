@@ -18,8 +18,8 @@ from fixedwalk.backends.stepper import EXACT_SAMPLERS
 from fixedwalk.backends.target import Target
 from fixedwalk.frontends.base import Conventions, Found, FrontEnd, TracedStep
 from fixedwalk.frontends.tracing.arrays import REAL
-from fixedwalk.ir.flow_program import FlowProgram
 from fixedwalk.ir.instructions import Instruction, Line
+from fixedwalk.ir.program import Program
 from fixedwalk.ir.rounded_data import RoundedData
 from fixedwalk.support.checks import seed_from
 
@@ -41,9 +41,10 @@ class LoweredStep(FrontEnd):
     #: What messages call each coordinate.
     coordinate_names: tuple[str, ...] = ()
 
-    def program(self) -> FlowProgram:
+    def program(self) -> Program:
         """Return it as a new program."""
-        program = FlowProgram(self.instructions, self.own_coordinates)
+        program = Program(self.instructions)
+        program.own_coordinates = self.own_coordinates
         program.state_type = self.state_type
         program.rounded_data = self.rounded_data
         program.opening = None if self.opening is None else self.opening.program()

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from fixedwalk.frontends.tracing.arrays import BOOLEAN, INTEGER, REAL, Traced, arranged, integer_cells, real_cells
 from fixedwalk.frontends.tracing.tracer import current_tracer
-from fixedwalk.ir.flow_builder import FlowBuilder
+from fixedwalk.ir.builder import Builder
 from fixedwalk.ir.instructions import Cells, Op, Rounds
 
 __all__ = [
@@ -45,11 +45,9 @@ class UnsupportedError(Exception):
     """An equation cannot be simulated. Its text is a sentence. That is an error only if a run needs the equation."""
 
 
-def builder() -> FlowBuilder:
+def builder() -> Builder:
     """Return the builder of the step that is being lowered."""
-    current = current_tracer().builder
-    assert isinstance(current, FlowBuilder)
-    return current
+    return current_tracer().builder
 
 
 def is_key(dtype: Any) -> bool:

@@ -24,7 +24,7 @@ from fixedwalk.frontends.numpy.front_end import NumpyFrontEnd
 from fixedwalk.frontends.numpy.mistakes import UsersFunction
 from fixedwalk.frontends.numpy.noted_draws import DRAWN, GIVEN, Note, NotingGenerator, RepeatingGenerator
 from fixedwalk.frontends.numpy.plain_runs import TooLongError, call_plainly
-from fixedwalk.ir.program import Program, Tree
+from fixedwalk.ir.program import Program
 from fixedwalk.support.errors import FixedwalkError, InputError
 
 if TYPE_CHECKING:
@@ -113,13 +113,6 @@ class _Trial(NamedTuple):
     traced: _Step
 
 
-class _ProgramTracedOnce(Program):
-    """The pilot has traced the step twice already, and found no memory."""
-
-    def _first_tree(self) -> Tree:
-        return Tree(self)
-
-
 class _Comparison:
     """A chain's step, traced again with its draws noted."""
 
@@ -128,7 +121,8 @@ class _Comparison:
         self._dtype = step.start.dtype
         self._state_type = step.state_type
         self.front_end = NumpyFrontEnd(step, NotingGenerator)
-        self._program = _ProgramTracedOnce(self.front_end)
+        # The pilot has traced the step twice already, and found no memory.
+        self._program = Program(self.front_end, check=False)
         self._ideal = Stepper(self._program, SINGLE, EXACT_SAMPLERS)
         #: The greatest size that each coordinate has had.
         self._sizes = np.abs(SINGLE.array(chain.point))

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import weakref
 
-from fixedwalk.ir.instructions import Segment
 from fixedwalk.ir.program import Program
+from fixedwalk.ir.segments import Segment
 
 __all__ = ["PathCheck"]
 

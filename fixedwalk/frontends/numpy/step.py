@@ -89,8 +89,7 @@ class NumpyStep(FrontEnd):
         function = self._given(step.dtype)
         if chain.batched:
             check_chains_are_separate(chain.step, function.start)
-        work, _ = step.program.tree.usual_cost()
-        check_agreement(chain, function, work)
+        check_agreement(chain, function, step.program.cost.work)
         return found
 
     def is_still(self, step: TracedStep) -> bool:

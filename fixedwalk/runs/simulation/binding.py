@@ -275,7 +275,7 @@ class Binding:
             wide_bits=wide_bits,
             wide_reference_bits=wide_reference_bits,
             authority_bits=wide_reference_bits,
-            heavy=max(self.pilot.work, self.pilot.program.tree.sure_work) > _HEAVY,
+            heavy=self.pilot.program.sure_work > _HEAVY,
         )
 
     def describe(self) -> dict[str, Any]:

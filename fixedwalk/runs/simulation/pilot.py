@@ -15,7 +15,6 @@ import numpy as np
 
 from fixedwalk.arithmetic.carriers.base import Array
 from fixedwalk.arithmetic.carriers.compiled import SINGLE
-from fixedwalk.backends.flow.linker import FlowLinker
 from fixedwalk.backends.records import RecordOptions
 from fixedwalk.backends.runner import Outcome, ProgramRunner
 from fixedwalk.backends.step_range import StepRange
@@ -23,7 +22,6 @@ from fixedwalk.backends.stepper import EXACT_SAMPLERS
 from fixedwalk.backends.target import Target
 from fixedwalk.frontends.base import Conventions, FrontEnd, TracedStep
 from fixedwalk.frontends.chain import Chain
-from fixedwalk.ir.flow_program import FlowTree
 from fixedwalk.ir.instructions import STATE, Line
 from fixedwalk.ir.program import Program
 
@@ -182,18 +180,6 @@ class _PilotRun:
             self._hash.update(digests.tobytes())
 
 
-def _measure_cost(pilot: Pilot, *, chains: int, steps: int) -> None:
-    """Let a program with jumps know what its steps cost, which only a run can show."""
-    program = pilot.program
-    if isinstance(program.tree, FlowTree) and steps:
-        runner = ProgramRunner(program, _IDEAL, RecordOptions(sizes=True))
-        runner.advance(StepRange(PILOT_SEED, np.arange(chains), 0, steps), _starts(pilot, chains))
-        (linker,) = runner.linkers
-        assert isinstance(linker, FlowLinker)
-        work, instructions = linker.spent()
-        program.tree.cost = work / (chains * steps), instructions / (chains * steps)
-
-
 def _needed_size(pilot: Pilot, chains: int) -> float:
     """Return a size at which the pilot's values could saturate and change no row or comparison.
 
@@ -213,15 +199,18 @@ def _needed_size(pilot: Pilot, chains: int) -> float:
 
 def _filled_in(pilot: Pilot) -> Pilot:
     program = pilot.program
-    _measure_cost(pilot, chains=1, steps=1)
-    work = program.tree.usual_cost()[0] + 1
+    if program.keyed:
+        # Only a run shows what its loops cost.
+        runner = ProgramRunner(program, _IDEAL, RecordOptions(sizes=True))
+        runner.advance(StepRange(PILOT_SEED, np.arange(1), 0, 1), _starts(pilot, 1))
+
+    work = program.cost.work + 1
     most_chains = 32 if program.straight else 8
     chains = min(max(math.floor(_STEP_WORK / work), 2), most_chains)
     steps = min(max(math.floor(_PATH_WORK / work), _STRETCH), PILOT_STEPS)
     run = _PilotRun(pilot, chains=chains, steps=steps)
 
-    _measure_cost(pilot, chains=2, steps=pilot.steps // 4)
-    pilot.work, pilot.instructions = program.tree.usual_cost()
+    pilot.work, pilot.instructions = program.cost
     pilot.needed = _needed_size(pilot, len(run.states))
     return pilot
 

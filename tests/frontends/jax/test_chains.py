@@ -20,7 +20,7 @@ from jax_runs import as_chain, results
 from numpyro.infer import HMC, MCMC, NUTS
 
 import fixedwalk as fw
-from fixedwalk.backends.flow import by_arrays
+from fixedwalk.backends import by_arrays
 from fixedwalk.support.errors import StepError
 
 FLOAT32 = fw.Machine(format="float32")

@@ -5,14 +5,16 @@ from __future__ import annotations
 import dataclasses
 
 from fixedwalk.arithmetic.formats import FloatFormat
-from fixedwalk.arithmetic.rounding import UNROUNDED, Rounding, make_rounding
+from fixedwalk.arithmetic.rounding import UNROUNDED, make_rounding
 from fixedwalk.arithmetic.simd.functions import FUNCTIONS
 from fixedwalk.backends.code import Code, Short
 from fixedwalk.backends.interpreter.shorts import Form
-from fixedwalk.backends.linker import Linker
+from fixedwalk.backends.rule_table import RuleTable, is_quick_rule
+from fixedwalk.backends.storage import Storage
+from fixedwalk.ir.instructions import Instruction
 from fixedwalk.ir.opcodes import COMPARISONS, INTEGER_OPERATIONS, Op
 
-__all__ = ["is_quick_rule", "shortened"]
+__all__ = ["shortened"]
 
 _ARITHMETIC: dict[int, Form] = {Op.ADD: Form.ADD, Op.SUB: Form.SUB, Op.MUL: Form.MUL, Op.DIV: Form.DIV}
 #: How far on the form on arrays lies, by whether the first and the second operand are single entries.
@@ -27,17 +29,12 @@ _FLOAT64 = make_rounding("float64")
 _JUMPS = (Form.JUMP, Form.JUMP_IF_ZERO, Form.JUMP_ON_FUEL)
 
 
-def is_quick_rule(rule: Rounding) -> bool:
-    """Tell whether `fixedwalk.arithmetic.simd.quick` serves a rule, and its format has negative numbers."""
-    return rule.format is not None and rule.lowest < 0 and bool(rule.record[0]["quick"])
-
-
 class _Shortener:
     """Looks at the codes of one linker. Each method returns a `Short` without its place, or None."""
 
-    def __init__(self, linker: Linker) -> None:
-        self._rules = [rule for rule, _ in linker.rules.entries]
-        self._sources = linker.storage.sources
+    def __init__(self, storage: Storage, rules: RuleTable) -> None:
+        self._rules = [rule for rule, _ in rules.entries]
+        self._sources = storage.sources
 
     def of(self, code: Code) -> Short | None:
         """Return a code's short form."""
@@ -132,24 +129,19 @@ class _Shortener:
         return Short(form, 0, code.out, code.a, code.b, c=spare_bits, rule=code.variant)
 
 
-def _spreads_operand(linker: Linker, place: int) -> bool:
-    """Tell whether a code only fills a vector with a single operand of the next ones."""
-    return linker.codes[place].op == Op.GATHER and linker.instructions[place].op != Op.GATHER
-
-
-def shortened(linker: Linker) -> list[Short]:
+def shortened(codes: list[Code], instructions: list[Instruction], storage: Storage, rules: RuleTable) -> list[Short]:
     """Return the shorts of all the codes in order, and let each code that begins one say so."""
-    codes, shortener = linker.codes, _Shortener(linker)
+    shortener = _Shortener(storage, rules)
     shorts: list[Short] = []
     numbers: dict[int, int] = {}
     place = 0
     while place < len(codes):
-        # A short reads a single operand where it lies.
+        # A short reads a single operand where it lies, and skips the gathers that fill vectors with such operands.
         last = place
-        while _spreads_operand(linker, last):
+        while codes[last].op == Op.GATHER != instructions[last].op:
             last += 1
-        operands = linker.instructions[last].operands if last > place else ()
-        direct = dict(zip("abc", map(linker.storage.address_of, operands), strict=False))
+        operands = instructions[last].operands if last > place else ()
+        direct = dict(zip("abc", map(storage.address_of, operands), strict=False))
         short = shortener.of(codes[last]._replace(**direct))
         if short is None and last > place:
             last = place
