@@ -15,9 +15,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
-from gmpy2 import mpq
 from numpy.typing import NDArray
 
+from fixedwalk.ballwalk.bodies.numbers import Exact, Exacts, Floats, exact_point
 from fixedwalk.support.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,8 +27,6 @@ __all__ = [
     "DRAW_BITS",
     "Body",
     "Bounds",
-    "Exact",
-    "FrozenBody",
     "Halfspaces",
     "Quadric",
     "Randomness",
@@ -36,8 +34,7 @@ __all__ = [
     "digest_of",
 ]
 
-#: An exact rational number: a ``gmpy2.mpq``.
-Exact: TypeAlias = Any
+
 #: The random bits behind each draw of a `Randomness`.
 DRAW_BITS = 32
 
@@ -78,19 +75,16 @@ Shape: TypeAlias = Bounds | Halfspaces | Quadric
 class Randomness(Protocol):
     """Independent draws for a number of points. Row i depends on point i alone."""
 
-    def uniforms(self, columns: int) -> NDArray[np.float64]:
+    def uniforms(self, columns: int) -> Floats:
         """Return a (points, columns) array of U(0,1) draws, never 0 or 1. Each call gives a new array."""
 
-    def normals(self, columns: int) -> NDArray[np.float64]:
+    def normals(self, columns: int) -> Floats:
         """Return a (points, columns) array of N(0,1) draws. Each call is fresh."""
 
 
 def digest_of(parts: Iterable[object]) -> str:
     """Hash a sequence of things by their text."""
-    digest = hashlib.sha256()
-    for part in parts:
-        digest.update(f"{part};".encode())
-    return digest.hexdigest()[:32]
+    return hashlib.sha256("".join(f"{part};" for part in parts).encode()).hexdigest()[:32]
 
 
 class Body(ABC):
@@ -98,36 +92,77 @@ class Body(ABC):
 
     #: A short description for reports, such as ``cube:16`` or a file's name.
     name: str
-    #: The number of the walk's coordinates.
-    dimension: int
-    #: The number of the user's coordinates.
-    ambient_dimension: int
     #: The radius of the largest ball inside.
     inradius: float
     #: The centre of such a ball, as dyadic rationals where the body leaves the choice.
     center: Sequence[Exact]
+    #: For each coordinate, an upper bound on ``abs(x - center)`` over the body.
+    reach: Floats
+    #: An estimate of the diameter.
+    length: float
     #: The defining inequalities, or None if only `contains` knows them.
     shape: Shape | None
+    #: A hash of the body's definition that is the same in every process. The name plays no part.
+    digest: str
     #: In words, how `spread` draws its points.
-    starts: str = "uniform in the body"
+    starts = "uniform in the body"
     #: How many leading bits of a point from `spread`, counted across the body's width, are random.
-    spread_bits: int = DRAW_BITS
+    spread_bits = DRAW_BITS
     #: In words, the coordinates in which the grid lies.
-    coordinates: str = "the body's own coordinates"
+    coordinates = "the body's own coordinates"
     #: Sentences on how the definition was read, where that is not plain.
     notes: tuple[str, ...] = ()
 
-    @property
-    @abstractmethod
-    def reach(self) -> NDArray[np.float64]:
-        """For each coordinate, an upper bound on ``abs(x - center)`` over the body."""
+    def _define(self, **attributes: Any) -> None:
+        vars(self).update(attributes)
 
-    @abstractmethod
+    def __setattr__(self, name: str, value: Any = None) -> None:
+        raise AttributeError(f"cannot change {name}: bodies are immutable; make a new one")
+
+    __delattr__ = __setattr__
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "oracle"}
+
+    def __repr__(self) -> str:
+        return f"<{self.name}: dimension {self.dimension}, inradius {self.inradius:.6g}>"
+
+    @property
+    def dimension(self) -> int:
+        """The number of the walk's coordinates."""
+        return len(self.center)
+
+    @property
+    def ambient_dimension(self) -> int:
+        """The number of the user's coordinates."""
+        return self.dimension
+
+    @property
+    def default_radius(self) -> float:
+        """The radius of a ball walk that is given none: inradius/√n."""
+        return self.inradius / math.sqrt(self.dimension)
+
+    @functools.cached_property
+    def oracle(self) -> ExactOracle:
+        """The exact test for many points. It is compiled, so it is loaded on first use."""
+        from fixedwalk.ballwalk.bodies.contains.oracle import ExactOracle
+
+        return ExactOracle(self)
+
+    def holds(self, points: Floats) -> NDArray[np.bool_]:
+        """Decide exactly which rows of a (points, dimension) array lie in the body."""
+        return self.oracle.all(points)
+
     def contains(self, point: Sequence[Exact]) -> bool:
         """Decide exactly whether a point lies in the body."""
+        return bool(self._contains(exact_point(point, self.dimension)))
 
     @abstractmethod
-    def spread(self, randomness: Randomness) -> NDArray[np.float64]:
+    def _contains(self, point: Exacts) -> Any:
+        """Do as `contains` for an array of rationals."""
+
+    @abstractmethod
+    def spread(self, randomness: Randomness) -> Floats:
         """Return independent points spread over the body, as (points, dimension) offsets from `center`."""
 
     def to_user(self, points: NDArray[Any]) -> NDArray[Any]:
@@ -138,39 +173,6 @@ class Body(ABC):
         """Map one point from the user's coordinates to the walk's."""
         return point
 
-    def holds_point(self, point: NDArray[np.float64]) -> bool:
-        """Decide exactly whether a vector of finite floats lies in the body."""
-        return self.contains([mpq(x) for x in point.tolist()])
-
-    @functools.cached_property
-    def oracle(self) -> ExactOracle:
-        """The exact test for many points. It is compiled, so it is loaded on first use."""
-        from fixedwalk.ballwalk.bodies.contains.oracle import ExactOracle
-
-        return ExactOracle(self)
-
-    def holds(self, points: NDArray[np.float64]) -> NDArray[np.bool_]:
-        """Decide exactly which rows of a (points, dimension) array lie in the body."""
-        return self.oracle.all(points)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "oracle"}
-
-    @property
-    def default_radius(self) -> float:
-        """The radius of a ball walk that is given none: inradius/√n."""
-        return self.inradius / math.sqrt(self.dimension)
-
-    @property
-    def length(self) -> float:
-        """An estimate of the diameter."""
-        return 2 * float(self.reach.max())
-
-    @property
-    def digest(self) -> str:
-        """A hash of the body's definition that is the same in every process. The name plays no part."""
-        return digest_of([type(self).__qualname__, self.inradius, *self.center, *self.reach.tolist()])
-
     def rounded(self) -> Body:
         """Return the same body with walk's coordinates in which it is about as wide as it is long.
 
@@ -179,19 +181,3 @@ class Body(ABC):
         raise InputError(
             f"{self.name} cannot be rounded, as its shape is unknown; change coordinates in its definition."
         )
-
-    def __repr__(self) -> str:
-        return f"<{self.name}: dimension {self.dimension}, inradius {self.inradius:.6g}>"
-
-
-class FrozenBody(Body):
-    """A body whose attributes are set once, by `_define`."""
-
-    def _define(self, **attributes: Any) -> None:
-        vars(self).update(attributes)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        raise AttributeError(f"cannot set {name}: bodies are immutable; make a new one")
-
-    def __delattr__(self, name: str) -> None:
-        self.__setattr__(name, None)

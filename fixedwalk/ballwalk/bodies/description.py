@@ -15,7 +15,7 @@ from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.results import BULK, Result
 
-__all__ = ["BodyDescription", "crossing_steps", "describe_body", "is_long"]
+__all__ = ["BodyDescription", "describe_body", "is_long"]
 
 _KINDS = {Bounds: "box", Halfspaces: "polytope", Quadric: "ellipsoid", type(None): "membership function"}
 
@@ -59,15 +59,6 @@ def _span(body: Body) -> float:
     return 2 * float(body.reach.max()) if isinstance(body.shape, Bounds) else body.length
 
 
-def crossing_steps(body: Body, radius: float) -> float:
-    """Estimate the accepted steps in which a ball walk diffuses over the body's length.
-
-    Each step has variance radius²/(n + 2) in any one direction. This is no bound on the mixing time.
-    """
-    ratio = _span(body) / radius
-    return (body.dimension + 2) * ratio * ratio
-
-
 def is_long(body: Body) -> bool:
     """Say whether rounding would shorten the body severalfold. A round simplex is about 1.4n inradii long."""
     limit = max(16, 4 * body.dimension) if isinstance(body.shape, Halfspaces) else 16
@@ -92,6 +83,7 @@ def describe_body(body: Body | File) -> BodyDescription:
         raise InputError(f"body={shown(body)} is no body; for inequalities give Polytope(A, b).")
     body = body if isinstance(body, Body) else read_body(body)
     radius = body.default_radius
+    strides = _span(body) / radius
     center = exacts(body.center)
     inequalities, equalities = body.counts if isinstance(body, Polytope) else (None, None)
     return BodyDescription(
@@ -107,7 +99,8 @@ def describe_body(body: Body | File) -> BodyDescription:
         magnitude=float((np.abs(floats(center)) + body.reach).max()),
         radius=radius,
         length=body.length,
-        crossing_steps=crossing_steps(body, radius),
+        # Each step has variance radius²/(n + 2) in any one direction. This is no bound on the mixing time.
+        crossing_steps=(body.dimension + 2) * strides * strides,
         long=is_long(body),
         starts=body.starts,
         digest=body.digest,

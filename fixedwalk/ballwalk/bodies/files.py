@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fixedwalk.ballwalk.bodies.base import Body
-from fixedwalk.ballwalk.bodies.cdd import read_cdd, words_of
+from fixedwalk.ballwalk.bodies.cdd import BEGIN, read_cdd
 from fixedwalk.ballwalk.bodies.other_formats import refuse_other_formats
 from fixedwalk.ballwalk.bodies.polytope import Polytope
 from fixedwalk.ballwalk.bodies.shapes import ball, cube, simplex
@@ -28,20 +28,9 @@ __all__ = ["read_body"]
 File: TypeAlias = str | os.PathLike[str]
 
 _FAMILIES: dict[str, Callable[[int], Body]] = {"cube": cube, "ball": ball, "simplex": simplex}
-#: The arrays of an .npz file, under our names and those of scipy.optimize.linprog.
-_ARRAYS = {
-    "a": "A",
-    "a_ub": "A",
-    "b": "b",
-    "b_ub": "b",
-    "a_eq": "A_eq",
-    "aeq": "A_eq",
-    "b_eq": "b_eq",
-    "beq": "b_eq",
-    "bounds": "bounds",
-    "lb": "lb",
-    "ub": "ub",
-}
+#: The arrays of an .npz file, by their names in lower case, with no underscores. Some are scipy.optimize.linprog's.
+_ARRAYS = {name.lower().replace("_", ""): name for name in ("A", "b", "A_eq", "b_eq", "bounds", "lb", "ub")}
+_ARRAYS.update(aub="A", bub="b")
 
 
 def _from_archive(path: Path) -> Polytope:
@@ -49,11 +38,12 @@ def _from_archive(path: Path) -> Polytope:
     try:
         with open_binary(path) as file, zipfile.ZipFile(file) as archive:
             for member in archive.namelist():
-                key = _ARRAYS.get(member.removesuffix(".npy").lower())
+                name = member.removesuffix(".npy")
+                key = _ARRAYS.get(name.lower().replace("_", ""))
                 # An array that was passed over might have been a constraint.
                 if key is None or key in arrays:
                     raise InputError(
-                        f"{path} has an unknown or repeated array {shown(member.removesuffix('.npy'))}; "
+                        f"{path} has an unknown or repeated array {shown(name)}; "
                         "save only A, b, A_eq, b_eq and bounds, as in numpy.savez(file, A=A, b=b)."
                     )
                 with archive.open(member) as part:
@@ -66,19 +56,6 @@ def _from_archive(path: Path) -> Polytope:
             raise InputError(f"the bounds in {path} disagree; give either bounds, or lb and ub of one length.")
         arrays["bounds"] = np.column_stack(np.broadcast_arrays(*sides))
     return Polytope(**arrays, name=path.name)
-
-
-def _opening(path: Path) -> str:
-    """Return the start of a file as text. A pipe can be read only once, so it gives none."""
-    if path.suffix.lower() in (".npy", ".npz") or not path.is_file():
-        return ""
-    with open_text(path) as file:
-        return file.read(2**16)
-
-
-def _is_cdd(path: Path, opening: str) -> bool:
-    has_begin = any(words_of(line) == ["begin"] for line in opening.split("\n"))
-    return has_begin or path.suffix.lower() in (".ine", ".ext")
 
 
 def read_body(spec: File, *, rhs: File | None = None) -> Body:
@@ -103,24 +80,28 @@ def read_body(spec: File, *, rhs: File | None = None) -> Body:
         if not isinstance(value, str | os.PathLike) or not os.fspath(value):
             raise InputError(Option(name, value), f" names nothing; {choices if name == 'body' else 'give a path'}.")
     path = Path(spec)
-    family, _, size = os.fspath(spec).lower().partition(":")
-    named = family.strip() in _FAMILIES and not os.path.isfile(path)
+    suffix = path.suffix.lower()
+    family, _, size = map(str.strip, os.fspath(spec).lower().partition(":"))
+    is_file = os.path.isfile(path)
+    named = family in _FAMILIES and not is_file
     if not named and not os.path.exists(path):
         raise InputError(f"cannot read {spec}: there is no such file; {choices}.")
-    opening = "" if named else _opening(path)
-    is_cdd = _is_cdd(path, opening)
-    is_archive = path.suffix.lower() == ".npz"
-    if rhs is not None and (named or is_archive or is_cdd):
-        raise InputError(f"{spec} is complete without ", Option("rhs", os.fspath(rhs)), "; leave it out.")
 
-    if named:
-        if not re.fullmatch(r"\s*[0-9]{1,30}\s*", size):
-            raise InputError(Option("body", spec), f" has no whole dimension; write it like {family.strip()}:16.")
-        return _FAMILIES[family.strip()](int(size))
-    if is_archive:
-        return _from_archive(path)
-    refuse_other_formats(path, opening)
-    if is_cdd:
+    # A pipe can be read only once, so only a file's opening is looked at.
+    opening = ""
+    if is_file and suffix not in (".npy", ".npz"):
         with open_text(path) as file:
-            return read_cdd(file, path.name, vertices=path.suffix.lower() == ".ext")
-    return read_inequalities(path) if rhs is None else read_matrix_and_side(path, Path(rhs))
+            opening = file.read(2**16)
+    refuse_other_formats(path, opening)
+    if not (named or suffix in (".npz", ".ine", ".ext") or BEGIN.search(opening)):
+        return read_inequalities(path) if rhs is None else read_matrix_and_side(path, Path(rhs))
+    if rhs is not None:
+        raise InputError(f"{spec} is complete without ", Option("rhs", os.fspath(rhs)), "; leave it out.")
+    if named:
+        if not re.fullmatch(r"[0-9]{1,30}", size):
+            raise InputError(Option("body", spec), f" has no whole dimension; write it like {family}:16.")
+        return _FAMILIES[family](int(size))
+    if suffix == ".npz":
+        return _from_archive(path)
+    with open_text(path) as file:
+        return read_cdd(file, path.name, vertices=suffix == ".ext")

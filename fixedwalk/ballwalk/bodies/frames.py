@@ -10,13 +10,14 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from gmpy2 import mpq
 
 from fixedwalk.ballwalk.bodies.exact.linear_programs import iterates
 from fixedwalk.ballwalk.bodies.exact.matrices import Budget, Inequalities, Matrix
-from fixedwalk.ballwalk.bodies.numbers import EPSILON, Exacts, Floats, exacts, exponent, floats, on_grid
+from fixedwalk.ballwalk.bodies.numbers import EPSILON, Exacts, Floats, exacts, exponent, filled_with, floats, on_grid
 
 __all__ = [
     "RoundFrame",
@@ -26,7 +27,6 @@ __all__ = [
     "longest_chord",
     "shortened",
     "support",
-    "whitener",
 ]
 
 #: The most that an entry of a frame's G may be off by.
@@ -49,13 +49,17 @@ class RoundFrame:
     #: The exact slacks at the origin, of the rows' `units`.
     slacks: Exacts
 
+    def at(self, z: Floats) -> Any:
+        """Return the exact point x that has these coordinates."""
+        return self.origin + self.axes.dot(exacts(z))
+
     @property
     def radius(self) -> float:
         """A proved bound on the norm of z."""
         return 4.0 * len(self.G)
 
 
-def whitener(G: Floats) -> Floats:
+def _whitener(G: Floats) -> Floats:
     """Return an upper triangular W that makes the columns of ``G @ W`` orthonormal, or nearer to that."""
     sizes = np.abs(G).max(axis=0)
     scaled = G / sizes
@@ -78,7 +82,7 @@ def _center(G: Floats) -> tuple[Floats, Floats]:
     z, W = np.zeros(G.shape[1]), np.eye(G.shape[1])
     magnitudes, current, slacks = np.abs(G), G, np.ones(len(G))
     for _ in range(60):
-        turn = whitener(current)
+        turn = _whitener(current)
         current, W = current @ turn, W @ turn
         step = -current.sum(axis=0)
         if ((magnitudes / slacks[:, None]).max(axis=0) @ np.abs(W)).max() > 1e9:
@@ -105,7 +109,7 @@ def find_frame(rows: Inequalities, inside: Exacts, budget: Budget) -> Iterator[R
     """Yield the point reached in each round, and last the frame. An unbounded polyhedron has none."""
     n = rows.dimension
     origin, slacks = inside, rows.slacks(inside)
-    axes = Matrix(np.eye(n, dtype=object), np.full(n, mpq(2) ** exponent(min(slacks)), object))
+    axes = Matrix.diagonal(filled_with(mpq(2) ** exponent(min(slacks)), n))
     for _ in range(100):
         with np.errstate(all="ignore"):
             G = _relative_rows(rows, slacks, axes, budget)
@@ -218,7 +222,7 @@ def largest_ball(rows: Inequalities, frame: RoundFrame) -> tuple[Exacts, float, 
             high = min(high, total / (weights @ program[:, n]))
         if high <= low * (1 + 1e-10) or (at.slacks * y).sum() < 1e-14:
             break
-    center = frame.origin + frame.axes.dot(exacts(best))
+    center = frame.at(best)
     # Take the shortest centre that is as good, which is the true one wherever that is short.
     margins = floats(rows.slacks(center) / nearest) / norms
     for bits in range(0, 60, 4):
@@ -238,7 +242,7 @@ def largest_ellipsoid(G: Floats) -> tuple[Floats, Floats]:
     best, volume = (z, np.eye(n)), -math.inf
     for _ in range(max(6, min(100, int(1e10 / (m * n * n))))):
         relative = G / (1 - G @ z)[:, None]
-        W = whitener(relative * np.sqrt(weights)[:, None])
+        W = _whitener(relative * np.sqrt(weights)[:, None])
         relative = relative @ W
         norms = np.linalg.norm(relative, axis=1)
         if (reached := np.log(W.diagonal() / norms.max()).sum()) > volume:

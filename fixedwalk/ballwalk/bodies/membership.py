@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fixedwalk.ballwalk.bodies.base import Exact, FrozenBody, Randomness, digest_of
+from fixedwalk.ballwalk.bodies.base import Body, Randomness, digest_of
 from fixedwalk.ballwalk.bodies.exact.start_points import POOL_BITS, POOL_POINTS, POOL_SEED, pick
-from fixedwalk.ballwalk.bodies.numbers import Floats, check_point, check_sizes, exact_vector, exacts, floats, read_only
+from fixedwalk.ballwalk.bodies.numbers import Exacts, Floats, check_sizes, exact_vector, exacts, floats, read_only
 from fixedwalk.ballwalk.bodies.shapes import MAX_DENSE_DIMENSION
 from fixedwalk.support.checks import check_count, check_real, shown
 from fixedwalk.support.errors import InputError
@@ -24,10 +24,11 @@ __all__ = ["Membership"]
 _RAYS = 8
 #: A move of hit-and-run along one axis is given up after this many tries.
 _MOST_TRIES = 2_000
+
 _BOOLEANS = (np.bool_, bool)
 
 
-class Membership(FrozenBody):
+class Membership(Body):
     """The closed convex set of the points at which `function` is true.
 
     The stated balls are spot-checked. Convexity is taken on trust.
@@ -56,6 +57,7 @@ class Membership(FrozenBody):
     function: Callable[[NDArray[Any]], Any]
     outer_radius: float
     exact: bool
+    _middle: Exacts
     shape = None
     starts = "picked from the points of a long ideal hit-and-run along the body's principal axes"
     spread_bits = POOL_BITS
@@ -79,8 +81,9 @@ class Membership(FrozenBody):
         outer = check_real("outer_radius", outer_radius, above=inner, closed=True)
         name = name or f"membership:{n}"
         check_sizes(name, inner, np.abs(middle).max() + outer)
-        self._define(function=function, exact=bool(exact), name=name, dimension=n, ambient_dimension=n)
+        self._define(function=function, exact=bool(exact), name=name, reach=np.full(n, outer), length=2 * outer)
         self._define(center=tuple(middle), inradius=inner, outer_radius=outer)
+        self._define(_middle=middle if exact else floats(middle))
         if not self.contains(self.center):
             raise InputError(f"center={shown(center)} lies outside {name}; give a point well inside.")
         for direction in self._directions(32):
@@ -94,42 +97,29 @@ class Membership(FrozenBody):
         for direction in [*np.eye(min(count, self.dimension), self.dimension), *normals]:
             yield from (direction / sign / np.linalg.norm(direction) for sign in (1, -1))
 
-    def _ask(self, point: NDArray[Any]) -> bool:
+    def ask(self, point: Exacts) -> bool:
+        """Call the function on a copy of some finite floats or rationals, which it may keep or change."""
+        if self.exact:
+            point = np.array([Fraction(*map(int, x.as_integer_ratio())) for x in point])
+        else:
+            point = point.astype(float)
         with TRACING:
             answer = self.function(point)
         if not isinstance(answer, _BOOLEANS):
             raise InputError(f"function returned {shown(answer)}; return one True or False for the point.")
         return bool(answer)
 
-    def holds_point(self, point: Floats) -> bool:
-        """Decide for one vector of finite floats. The function gets a copy, which it may keep or change."""
-        return self._ask(np.array([*map(Fraction, point.tolist())]) if self.exact else point.copy())
-
-    @functools.cached_property
-    def _middle(self) -> Floats:
-        return floats(self.center)
+    def _contains(self, point: Exacts) -> Any:
+        return self.ask(point if self.exact else floats(point))
 
     def _inside(self, offset: Floats) -> bool:
-        if self.exact:
-            inside = self.contains(tuple(exacts(self.center) + exacts(offset)))
-        else:
-            inside = self._ask(self._middle + offset)
+        inside = self.ask(self._middle + (exacts(offset) if self.exact else offset))
         if inside and offset @ offset > (1.001 * self.outer_radius) ** 2:
             raise InputError(
                 f"outer_radius={self.outer_radius:g} is too small, or {self.name} is unbounded: it has a "
                 f"point {np.linalg.norm(offset):.3g} from the center; give a larger one."
             )
         return inside
-
-    def contains(self, point: Sequence[Exact]) -> bool:
-        check_point(point, self.dimension)
-        if not self.exact:
-            return self._ask(floats(exacts(point)))
-        return self._ask(np.array([Fraction(int(x.numerator), int(x.denominator)) for x in exacts(point)]))
-
-    @property
-    def reach(self) -> Floats:
-        return np.full(self.dimension, self.outer_radius)
 
     def _sweep(self, offset: Floats, axes: Floats, rng: np.random.Generator) -> Floats:
         """Move once along each axis by hit-and-run.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -11,39 +11,38 @@ import numpy as np
 from gmpy2 import mpq
 from numpy.typing import NDArray
 
-from fixedwalk.ballwalk.bodies.base import Exact
 from fixedwalk.files.numerals import exact_number
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
 
 __all__ = [
     "EPSILON",
-    "MAX_SIZE",
+    "Exact",
     "Exacts",
     "Floats",
-    "check_point",
+    "apply_to_rows",
     "check_sizes",
     "coordinate_bounds",
     "exact",
     "exact_array",
+    "exact_point",
     "exact_vector",
     "exacts",
     "exponent",
+    "filled_with",
     "floats",
     "floats_above",
     "on_grid",
     "read_only",
-    "to_float",
 ]
 
-#: An object array of exact numbers.
+#: A ``gmpy2.mpq``, and an object array of them.
+Exact: TypeAlias = Any
 Exacts: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.float64]
 
 #: Twice the relative error of one float64 rounding.
 EPSILON = 2.0**-52
-#: Lengths and coordinates must be below this, and inradii above its inverse, so that squares fit float64.
-MAX_SIZE = 1e150
 
 
 def exact(value: Any, name: str = "value") -> Exact:
@@ -69,19 +68,25 @@ def exacts(values: Iterable[Any], name: str = "value") -> Exacts:
     return np.fromiter((exact(value, name) for value in values), object)
 
 
-def exact_array(values: Any, name: str) -> NDArray[Any]:
+def filled_with(value: Any, count: int) -> Exacts:
+    """Return so many copies of a rational."""
+    return np.full(count, exact(value), object)
+
+
+def exact_array(values: Any, name: str) -> Exacts:
     """Return a user's array without loss: as float64 if it is an array that fits, and else as rationals."""
     if hasattr(values, "toarray"):
         values = values.toarray()
     try:
         array = np.asarray(values, dtype=None if hasattr(values, "__array__") else object)
+        if array.size and np.ndim(array.flat[0]):
+            raise ValueError
     except ValueError:
         raise InputError(f"{name}={shown(values)} is ragged; give rows of equal length.") from None
-    if array.dtype == object and array.size and isinstance(array.flat[0], list | tuple | np.ndarray):
-        raise InputError(f"{name}={shown(values)} is ragged; give rows of equal length.")
-    short = array.dtype.kind in "biu" and np.abs(array.astype(np.float64)).max(initial=0) < 2**53
-    if short or (array.dtype.kind == "f" and array.itemsize <= 8 and np.isfinite(array).all()):
-        return array.astype(np.float64)
+    if np.can_cast(array.dtype, float):
+        rough = array.astype(float)
+        if (np.abs(rough) < (np.inf if array.dtype.kind == "f" else 2**53)).all():
+            return rough
     return exacts(array, name)
 
 
@@ -89,7 +94,7 @@ def exact_vector(values: Any, name: str, size: int | None = None) -> Exacts:
     """Return a row or column of rationals. Given a `size`, one number stands for that many."""
     array = exact_array(values, name)
     if array.ndim == 0 and size is not None:
-        return np.full(size, exact(array.item()), object)
+        return filled_with(array.item(), size)
     if array.ndim > 2 or array.size != max(array.shape, default=1) * (array.size > 0):
         raise InputError(f"{name} has shape {array.shape}; give a vector.")
     if size is not None and array.size != size:
@@ -97,20 +102,17 @@ def exact_vector(values: Any, name: str, size: int | None = None) -> Exacts:
     return exacts(array.ravel())
 
 
-def to_float(value: Any) -> float:
-    """Return the nearest float64, or an infinity."""
-    top, bottom = value.as_integer_ratio()
+def _nearest(value: Exact) -> float:
     try:
-        return int(top) / int(bottom)
+        return float(value)
     except OverflowError:
-        return math.inf if top > 0 else -math.inf
+        return math.inf if value > 0 else -math.inf
 
 
-def floats(values: Iterable[Any]) -> Floats:
-    """Return the nearest float64 to each number. An array keeps its shape."""
-    if isinstance(values, np.ndarray):
-        return floats(values.ravel().tolist()).reshape(values.shape)
-    return np.fromiter(map(to_float, values), np.float64)
+@np.errstate(all="ignore")
+def floats(values: Any) -> Floats:
+    """Return the nearest float64 to each number, or an infinity."""
+    return np.asarray(np.frompyfunc(_nearest, 1, 1)(np.asarray(values, object)), float)
 
 
 def floats_above(values: Exacts) -> Floats:
@@ -124,10 +126,16 @@ def exponent(value: Exact) -> int:
     return int(value.numerator.bit_length() - value.denominator.bit_length())
 
 
-def on_grid(values: Exacts, power: int) -> Exacts:
-    """Round rationals to the nearest multiples of ``2**power``."""
+def on_grid(values: Any, power: int) -> Any:
+    """Round a rational, or an array of them, to the nearest multiples of ``2**power``."""
     step = mpq(2) ** power
-    return exacts((value / step + mpq(1, 2)) // 1 * step for value in values)
+    return (values / step + mpq(1, 2)) // 1 * step
+
+
+def apply_to_rows(matrix: Floats, points: Floats) -> Floats:
+    """Multiply each point by a matrix, or by a diagonal one that is given as a vector."""
+    # Unlike BLAS, einsum rounds each point's image the same however many points there are.
+    return points * matrix if matrix.ndim == 1 else np.einsum("pj,ij->pi", np.ascontiguousarray(points), matrix)
 
 
 def coordinate_bounds(A: NDArray[Any], b: Any) -> tuple[dict[int, Exact], dict[int, Exact], NDArray[np.bool_]]:
@@ -150,15 +158,16 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
     return array
 
 
-def check_point(point: Sized, dimension: int) -> None:
-    """Refuse a point with the wrong number of coordinates."""
+def exact_point(point: Any, dimension: int) -> Exacts:
+    """Return a point as rationals, unless it has the wrong number of coordinates."""
     if len(point) != dimension:
         raise InputError(f"the point has {len(point):,} coordinates; give {dimension:,}, as the body has.")
+    return exacts(point)
 
 
 def check_sizes(name: str, inradius: Any, extent: Any) -> None:
-    """Refuse a body that is too small, too large or too far away for float64 to describe."""
-    if not inradius >= 1 / MAX_SIZE:
+    """Refuse a body that is too small, too large or too far away for float64 to hold the squares of its lengths."""
+    if not inradius >= 1e-150:
         raise InputError(f"{name} is too thin: its inradius is below the limit of 1e-150; rescale it.")
-    if not extent <= MAX_SIZE:
+    if not extent <= 1e150:
         raise InputError(f"{name} reaches past the limit of 1e150 from the origin; rescale or move it.")

@@ -2,29 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import hashlib
 import math
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
-from gmpy2 import mpq
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from fixedwalk.ballwalk.bodies.base import Body, Exact, digest_of
+from fixedwalk.ballwalk.bodies.base import digest_of
 from fixedwalk.ballwalk.bodies.exact.affine_hull import AffineHull, Empty, affine_hull
 from fixedwalk.ballwalk.bodies.exact.matrices import Budget, Inequalities, Matrix, TooMuchWork
 from fixedwalk.ballwalk.bodies.frames import shortened
 from fixedwalk.ballwalk.bodies.mapped import Chart, Mapped
-from fixedwalk.ballwalk.bodies.numbers import exact, exact_array, exact_vector, exacts, floats, to_float
+from fixedwalk.ballwalk.bodies.numbers import Exact, exact, exact_array, exact_vector, exacts, filled_with, floats
 from fixedwalk.ballwalk.bodies.shapes import MAX_DENSE_DIMENSION
 from fixedwalk.ballwalk.bodies.solids import middle_of, solid
 from fixedwalk.support.checks import check_memory, shown
 from fixedwalk.support.errors import InputError
 
-__all__ = ["MAX_ENTRIES", "Polytope", "check_size"]
+__all__ = ["Polytope", "check_size"]
 
 #: The most rows times columns.
 MAX_ENTRIES = 50_000_000
@@ -45,18 +44,20 @@ def check_size(name: str, rows: int, dimension: int) -> None:
     check_memory(_BYTES_PER_ENTRY * rows * dimension, name, "remove redundant rows")
 
 
-def _matrix(A: Any, b: Any, names: tuple[str, str]) -> NDArray[Any] | None:
+def _system(A: Any, b: Any, A_name: str, b_name: str) -> Inequalities | None:
+    """Check a matrix and its right side. Return None if they were left out."""
     if (A is None) != (b is None):
-        given, missing = names if b is None else names[::-1]
+        given, missing = (A_name, b_name) if b is None else (b_name, A_name)
         raise InputError(f"{given} was given without {missing}; give both.")
-    if A is None:
-        return None
     if len(shape := getattr(A, "shape", ())) == 2:
-        check_size(names[0], *shape)
-    array = exact_array(A, names[0])
+        check_size(A_name, *shape)
+    array = exact_array([] if A is None else A, A_name)
     if array.ndim not in (1, 2):
-        raise InputError(f"{names[0]} has shape {array.shape}; give a matrix with one row per constraint.")
-    return None if array.shape == (0,) else np.atleast_2d(array)
+        raise InputError(f"{A_name} has shape {array.shape}; give a matrix with one row per constraint.")
+    if array.shape == (0,):
+        return None
+    matrix = np.atleast_2d(array)
+    return Inequalities(Matrix.of(matrix), exact_vector(b, b_name, len(matrix)))
 
 
 def _bound_rows(bounds: Any, dimension: int | None) -> Inequalities:
@@ -65,46 +66,34 @@ def _bound_rows(bounds: Any, dimension: int | None) -> Inequalities:
         bounds = np.column_stack([bounds.lb, bounds.ub])
     try:
         pairs = np.atleast_2d(np.array(bounds, object))
+        n = dimension or len(pairs)
+        if pairs.shape[-1] != 2:
+            raise ValueError
+        limits = np.broadcast_to(pairs, (n, 2)).ravel()
     except ValueError:
-        pairs = np.empty((0, 0))
-    n = dimension or len(pairs)
-    if pairs.shape not in ((1, 2), (n, 2)):
         raise InputError(
-            f"bounds={shown(bounds)} does not fit; give one (lower, upper) pair, or one for each "
-            + (f"of the {n:,} coordinates." if dimension else "coordinate.")
-        )
+            f"bounds={shown(bounds)} does not fit; give one (lower, upper) pair, or one for each coordinate."
+        ) from None
     check_size("bounds", 2 * n, n)
-    found = [
-        (j, sign, sign * exact(bound, "bounds"))
-        for j, pair in enumerate(np.broadcast_to(pairs, (n, 2)))
-        for sign, bound in zip((-1, 1), pair, strict=True)
-        if bound is not None and not np.array_equal(bound, sign * math.inf)
-    ]
-    integers = np.zeros((len(found), n), object)
-    for i, (j, sign, _) in enumerate(found):
-        integers[i, j] = sign
-    return Inequalities(Matrix(integers, exacts([1] * len(found))), exacts(bound for _, _, bound in found))
-
-
-def _system(matrix: NDArray[Any] | None, side: Any, side_name: str, dimension: int) -> Inequalities:
-    if matrix is None:
-        return Inequalities(Matrix.of(np.empty((0, dimension))), exacts([]))
-    return Inequalities(Matrix.of(matrix), exact_vector(side, side_name, len(matrix)))
+    signs = np.tile([-1, 1], n)
+    given = [k for k, x in enumerate(limits) if x is not None and not np.array_equal(x, signs[k] * math.inf)]
+    rows = np.eye(n).repeat(2, axis=0) * signs[:, None]
+    return Inequalities(Matrix.of(rows[given]), signs[given] * exacts(limits[given], "bounds"))
 
 
 def _systems(A: Any, b: Any, A_eq: Any, b_eq: Any, bounds: Any) -> tuple[Inequalities, Inequalities]:
     """Check the arguments, and return the inequalities and the equalities."""
-    upper, equal = _matrix(A, b, ("A", "b")), _matrix(A_eq, b_eq, ("A_eq", "b_eq"))
-    widths = [matrix.shape[1] for matrix in (upper, equal) if matrix is not None]
+    upper, equal = _system(A, b, "A", "b"), _system(A_eq, b_eq, "A_eq", "b_eq")
+    widths = [rows.dimension for rows in (upper, equal) if rows is not None]
     if len(set(widths)) > 1:
         raise InputError(f"A has {widths[0]:,} columns and A_eq has {widths[1]:,}; give one per coordinate in both.")
-    limits = None if bounds is None else _bound_rows(bounds, widths[0] if widths else None)
-    if limits is None and not widths:
+    if bounds is None and not widths:
         raise InputError("a polytope with no constraints is unbounded; give A and b, or bounds.")
-    n = widths[0] if limits is None else limits.dimension
-    check_size("the polytope", sum(len(part) for part in (upper, equal, limits) if part is not None), n)
-    rows = _system(upper, b, "b", n)
-    return rows if limits is None else rows.joined(limits), _system(equal, b_eq, "b_eq", n)
+    limits = _bound_rows((None, None) if bounds is None else bounds, max(widths, default=None))
+    rows = upper.joined(limits) if upper else limits
+    equations = equal or rows[:0]
+    check_size("the polytope", len(rows) + len(equations), rows.dimension)
+    return rows, equations
 
 
 def _digest(*systems: Inequalities) -> str:
@@ -120,7 +109,7 @@ def _digest(*systems: Inequalities) -> str:
 
 def _meant(value: Exact) -> Exact:
     """Return the short fraction or decimal that a float stands for. Other numbers stay as they are."""
-    number = to_float(value)
+    number = float(floats(value))
     if value.denominator == 1 or number != value:
         return value
     simple = Fraction(number).limit_denominator(1_000)
@@ -129,115 +118,75 @@ def _meant(value: Exact) -> Exact:
 
 def _as_printed(rows: Inequalities) -> Inequalities:
     read = np.frompyfunc(functools.cache(_meant), 1, 1)
-    return Inequalities(Matrix.of(read(rows.A.integers * rows.A.scales[:, None])), read(rows.b))
+    return Inequalities(Matrix.of(read(rows.A.rationals)), read(rows.b))
 
 
 class _Degenerate(InputError):
     """A refusal that the rounding of the input may be to blame for."""
 
 
-def _check_independent(equations: Inequalities, name: str, rank: int) -> None:
-    """Refuse equalities that cost a dimension only because their coefficients were rounded."""
-    if rank < 2 or all(scale.denominator == 1 for scale in equations.A.scales):
-        return
-    units = equations.A.units
-    units = units[:, units.any(axis=0)]
-    singular = np.linalg.svd(units / np.abs(units).max(axis=0), compute_uv=False)
-    if singular[rank - 1] < 1e-14 * singular[0]:
-        raise _Degenerate(
-            f"{name} is too thin to decide: an equality follows from the others to within rounding, but not "
-            "exactly; leave out the redundant ones, or give exact coefficients."
-        )
-
-
-def _hull(rows: Inequalities, equations: Inequalities, name: str, budget: Budget) -> AffineHull:
+def _hull(rows: Inequalities, equations: Inequalities, name: str) -> AffineHull:
     try:
-        hull = affine_hull(rows, equations, budget)
+        hull = affine_hull(rows, equations, Budget())
     except Empty:
         raise _Degenerate(
             f"{name} is empty: no point satisfies all its constraints exactly; check their signs, and that "
             "rounded numbers have not made equalities disagree."
         ) from None
-    _check_independent(equations, name, hull.declared)
-    if hull.solution is not None and not len(hull.solution.free):
-        where = ", ".join(f"{value:.6g}" for value in floats(hull.solution.origin[:6]))
-        more = ", ..." if len(hull.solution.origin) > 6 else ""
-        raise _Degenerate(f"{name} is the single point ({where}{more}), so a walk cannot move; loosen a constraint.")
+
+    # Equalities may cost a dimension only because their coefficients were rounded.
+    if hull.declared > 1 and any(scale.denominator > 1 for scale in equations.A.scales):
+        units = equations.A.units[:, equations.A.units.any(axis=0)]
+        if np.linalg.matrix_rank(units / abs(units).max(axis=0), rtol=1e-14) < hull.declared:
+            raise _Degenerate(
+                f"{name} is too thin to decide: an equality follows from the others to within rounding, but not "
+                "exactly; leave out the redundant ones, or give exact coefficients."
+            )
+    if hull.solution and not len(hull.solution.free):
+        where = _abridged([f"{value:.6g}" for value in floats(hull.solution.origin)], 6)
+        raise _Degenerate(f"{name} is the single point ({where}), so a walk cannot move; loosen a constraint.")
     return hull
 
 
-@dataclass(frozen=True)
-class _Parts:
-    inner: Body
-    chart: Chart | None
-    given: Inequalities
-    coordinates: str
-
-    @property
-    def is_sliver(self) -> bool:
-        """Whether the body is as thin as the rounding of its own position."""
-        place = self.inner.center if self.chart is None else [*self.inner.center, *self.chart.origin]
-        return bool(self.inner.inradius < 1e-14 * max(map(abs, place)))
+def _abridged(words: list[str], most: int) -> str:
+    return ", ".join(words[:most] + ["..."] * (len(words) > most))
 
 
-def _parts(rows: Inequalities, equations: Inequalities, name: str) -> _Parts:
+def _build(rows: Inequalities, equations: Inequalities, name: str) -> Mapped:
     """Choose the walk's coordinates, and build the body in them."""
-    hull = _hull(rows, equations, name, Budget())
+    solution, free_rows, kept, inside, _ = _hull(rows, equations, name)
     budget = Budget()
-    if (solution := hull.solution) is None:
-        return _Parts(solid(hull.rows, hull.inside, name, budget), None, hull.rows, Body.coordinates)
-    given = rows[hull.kept]
+    if solution is None:
+        return Mapped(solid(free_rows, inside, name, budget), None, free_rows)
     d = len(solution.free)
     if np.count_nonzero(solution.basis.integers) == d:
-        chart = Chart(0 * hull.inside, np.full(d, mpq(1), object), solution)
-        listed = ", ".join(str(j + 1) for j in solution.free[:8]) + (", ..." if d > 8 else "")
+        chart = Chart(0 * inside, filled_with(1, d), solution)
+        listed = _abridged([str(j + 1) for j in solution.free], 8)
         words = f"the body's own coordinate{'s' * (d > 1)} {listed}; the others are constant"
-        return _Parts(solid(hull.rows, hull.inside, name, budget), chart, given, words)
-    triangle = np.asarray(np.linalg.qr(solution.basis.floats(), mode="r"))
-    axes = shortened(np.triu(np.linalg.inv(triangle * np.sign(triangle.diagonal())[:, None])))
-    origin = middle_of(hull.rows, hull.inside, name, budget)
-    inner = solid(hull.rows.substituted(origin, axes, budget), 0 * origin, name, budget)
-    words = "orthonormal coordinates of the affine hull, measured from the middle of the body"
-    return _Parts(inner, Chart(origin, axes, solution), given, words)
+    else:
+        triangle = np.asarray(np.linalg.qr(solution.basis.floats(), mode="r"))
+        axes = shortened(np.triu(np.linalg.inv(triangle * np.sign(triangle.diagonal())[:, None])))
+        chart = Chart(middle_of(free_rows, inside, name, budget), axes, solution)
+        free_rows = free_rows.substituted(chart.origin, axes, budget)
+        inside = 0 * inside
+        words = "orthonormal coordinates of the affine hull, measured from the middle of the body"
+    return Mapped(solid(free_rows, inside, name, budget), chart, rows[kept], coordinates=words)
 
 
-def _build(rows: Inequalities, equations: Inequalities, name: str) -> _Parts:
-    try:
-        return _parts(rows, equations, name)
-    except TooMuchWork:
-        raise InputError(
-            f"{name} is too thin, or its equalities too dense, to decide within the limit on exact work; "
-            "declare its equalities (A_eq, or a linearity line) with short coefficients, or widen it."
-        ) from None
+def _is_sliver(body: Mapped) -> bool:
+    """Tell whether a body is as thin as the rounding of its own position."""
+    place = [*body.center, *body.chart.origin] if body.chart else body.center
+    return bool(body.inradius < 1e-14 * max(map(abs, place)))
 
 
-def _build_as_printed(rows: Inequalities, equations: Inequalities, name: str, digest: str) -> _Parts | None:
-    """Build the polytope that its floats stand for, or return None if that is no other, or is refused too."""
-    if (len(rows) + len(equations)) * rows.dimension >= 10**6:
-        return None
-    printed = _as_printed(rows), _as_printed(equations)
-    if _digest(*printed) == digest:
-        return None
-    try:
-        return _build(*printed, name)
-    except InputError:
-        return None
-
-
-def _as_given_or_printed(
-    rows: Inequalities, equations: Inequalities, name: str, digest: str
-) -> tuple[_Parts, tuple[str, ...]]:
-    """Return a polytope and its notes. Floats are read as printed if that mends an empty body or a sliver."""
-    try:
-        given = _build(rows, equations, name)
-    except _Degenerate as error:
-        if (printed := _build_as_printed(rows, equations, name, digest)) is None:
-            raise InputError(str(error)) from None
-        return printed, (_AS_PRINTED,)
-    printed = _build_as_printed(rows, equations, name, digest) if given.is_sliver else None
-    if printed is not None and printed.inner.dimension < given.inner.dimension:
-        return printed, (_AS_PRINTED,)
-    return given, ()
+def _built_as_printed(rows: Inequalities, equations: Inequalities, name: str, below: float) -> Mapped | None:
+    """Build the polytope that its floats stand for, if that is sound, has a dimension `below` one, and is not large."""
+    if (len(rows) + len(equations)) * rows.dimension < 10**6:
+        with contextlib.suppress(InputError, TooMuchWork):
+            body = _build(_as_printed(rows), _as_printed(equations), name)
+            body._define(notes=(_AS_PRINTED,))
+            return body if body.dimension < below else None
+    return None
 
 
 class Polytope(Mapped):
@@ -285,7 +234,18 @@ class Polytope(Mapped):
     ) -> None:
         rows, equations = _systems(A, b, A_eq, b_eq, bounds)
         name = name or f"polytope:{rows.dimension}"
-        digest = _digest(rows, equations)
-        parts, notes = _as_given_or_printed(rows, equations, name, digest)
-        super().__init__(parts.inner, parts.chart, parts.given, name=name, coordinates=parts.coordinates, digest=digest)
-        self._define(counts=(len(rows), len(equations)), notes=notes + parts.inner.notes)
+        try:
+            body = _build(rows, equations, name)
+            if _is_sliver(body):
+                body = _built_as_printed(rows, equations, name, below=body.dimension) or body
+        except _Degenerate:
+            if (mended := _built_as_printed(rows, equations, name, below=math.inf)) is None:
+                raise
+            body = mended
+        except TooMuchWork:
+            raise InputError(
+                f"{name} is too thin, or its equalities too dense, to decide within the limit on exact work; "
+                "declare its equalities (A_eq, or a linearity line) with short coefficients, or widen it."
+            ) from None
+        self._define(**vars(body), name=name, digest=_digest(rows, equations), counts=(len(rows), len(equations)))
+        self._define(notes=body.notes + body.inner.notes)

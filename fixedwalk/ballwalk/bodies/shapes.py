@@ -4,32 +4,31 @@ from __future__ import annotations
 
 import functools
 import math
-import operator
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from gmpy2 import mpq
 from numpy.typing import ArrayLike
 
-from fixedwalk.ballwalk.bodies.base import Body, Bounds, Exact, FrozenBody, Halfspaces, Quadric, Randomness, digest_of
+from fixedwalk.ballwalk.bodies.base import Body, Bounds, Halfspaces, Quadric, Randomness, digest_of
 from fixedwalk.ballwalk.bodies.exact.matrices import Matrix
 from fixedwalk.ballwalk.bodies.frames import shortened
-from fixedwalk.ballwalk.bodies.mapped import ROUNDED, Chart, Mapped
+from fixedwalk.ballwalk.bodies.mapped import Chart, rounded_copy
 from fixedwalk.ballwalk.bodies.numbers import (
     EPSILON,
+    Exact,
     Exacts,
     Floats,
-    check_point,
+    apply_to_rows,
     check_sizes,
     exact,
     exact_array,
     exact_vector,
     exacts,
+    filled_with,
     floats,
     floats_above,
     read_only,
-    to_float,
 )
 from fixedwalk.support.checks import check_count, shown
 from fixedwalk.support.errors import InputError
@@ -58,12 +57,10 @@ def _pair(first: Any, second: Any, names: tuple[str, str]) -> tuple[Exacts, Exac
 
 
 def _rounded(body: Body, inner: Body, axes: Matrix | Exacts) -> Body:
-    digest = digest_of([body.digest, "rounded"])
-    chart = Chart(exacts(body.center), axes)
-    return Mapped(inner, chart, body, name=body.name, coordinates=ROUNDED, digest=digest)
+    return rounded_copy(body, inner, Chart(exacts(body.center), axes), body)
 
 
-class Box(FrozenBody):
+class Box(Body):
     """The points with ``lower <= x <= upper``, where either bound may be one number for all coordinates.
 
     Numbers are taken exactly; strings such as "0.1" and "1/3" are numbers too. For a box with a side of
@@ -90,24 +87,16 @@ class Box(FrozenBody):
         if halves[j] == 0:
             raise InputError(f"{name} is flat in x[{j}]; use Polytope(bounds=...) for a flat box.")
         check_sizes(name, halves[j], max(high.max(), -low.min()))
-        self._define(name=name, dimension=len(low), ambient_dimension=len(low), inradius=to_float(halves[j]))
+        reach = read_only(floats_above(halves))
+        self._define(name=name, inradius=float(halves[j]), reach=reach, length=2 * math.hypot(*reach))
         self._define(center=tuple(low + halves), shape=Bounds(tuple(low), tuple(high)), _halves=halves)
-
-    @functools.cached_property
-    def reach(self) -> Floats:
-        return read_only(floats_above(self._halves))
-
-    @property
-    def length(self) -> float:
-        return 2 * math.hypot(*self.reach)
 
     @functools.cached_property
     def digest(self) -> str:
         return digest_of(["box", *self.shape.lower, *self.shape.upper])
 
-    def contains(self, point: Sequence[Exact]) -> bool:
-        check_point(point, self.dimension)
-        return all(map(operator.le, self.shape.lower, point)) and all(map(operator.le, point, self.shape.upper))
+    def _contains(self, point: Exacts) -> Any:
+        return ((self.shape.lower <= point) & (point <= self.shape.upper)).all()
 
     def spread(self, randomness: Randomness) -> Floats:
         offsets = randomness.uniforms(self.dimension)
@@ -123,10 +112,10 @@ class Box(FrozenBody):
 def cube(dimension: int) -> Box:
     """Return the cube [-1, 1]^n, whose inradius is 1."""
     n = check_count("dimension", dimension, most=MAX_DIMENSION)
-    return Box(-1, np.full(n, mpq(1), object), name=f"cube:{n}")
+    return Box(-1, [mpq(1)] * n, name=f"cube:{n}")
 
 
-class Ellipsoid(FrozenBody):
+class Ellipsoid(Body):
     """An ellipsoid, given by its semi-axes along the coordinates or by a matrix.
 
     Parameters
@@ -147,8 +136,7 @@ class Ellipsoid(FrozenBody):
     shape: Quadric
     #: Carries the unit ball to the ellipsoid: the semi-axes, or an upper triangular matrix.
     _axes: Floats
-    _semiaxes: Exacts | None
-    _reach: Floats
+    _semiaxes: Exacts
 
     def __init__(
         self,
@@ -170,18 +158,18 @@ class Ellipsoid(FrozenBody):
         self._oblique(name or f"ellipsoid:{len(M)}", exact_vector(center, "center", len(M)), exacts(M))
 
     def _place(self, name: str, center: Exacts, inradius: float, reach: Floats) -> None:
-        check_sizes(name, inradius, np.abs(center).max() + reach.max())
-        self._define(name=name, dimension=len(center), ambient_dimension=len(center), center=tuple(center))
-        self._define(inradius=inradius, _reach=read_only(reach))
+        check_sizes(name, inradius, abs(center).max() + reach.max())
+        self._define(name=name, center=tuple(center), inradius=inradius, reach=read_only(reach))
 
     def _along_axes(self, name: str, center: Exacts, semiaxes: Exacts, level: Exact) -> None:
         if (least := semiaxes.min()) <= 0:
             degenerate = "flat" if semiaxes.any() else "a single point"
             verdict = "empty" if least < 0 else degenerate
-            raise InputError(f"{name} is {verdict}: it has a radius of {to_float(least):g}; give one above 0.")
+            raise InputError(f"{name} is {verdict}: it has a radius of {floats(least):g}; give one above 0.")
         check_sizes(name, least, semiaxes.max())
-        self._place(name, center, to_float(least), floats_above(semiaxes))
-        self._define(shape=Quadric(read_only(level / semiaxes**2), level), _axes=self._reach, _semiaxes=semiaxes)
+        self._place(name, center, float(least), floats_above(semiaxes))
+        shape = Quadric(read_only(level / semiaxes**2), level)
+        self._define(shape=shape, length=2 * float(self.reach.max()), _axes=self.reach, _semiaxes=semiaxes)
 
     def _oblique(self, name: str, center: Exacts, M: Exacts) -> None:
         if (M != M.T).any():  # Only the symmetric part counts in the quadratic form.
@@ -205,15 +193,7 @@ class Ellipsoid(FrozenBody):
         axes = np.triu(np.linalg.inv(np.linalg.cholesky(scaled).T)) / sizes[:, None]
         reach = np.linalg.norm(axes, axis=1) * (1 + 4 * error / spectrum[0])
         self._place(name, center, float(np.linalg.eigvalsh(approximate)[-1] ** -0.5), reach)
-        self._define(shape=Quadric(read_only(M), mpq(1)), _axes=axes, _semiaxes=None)
-
-    @property
-    def reach(self) -> Floats:
-        return self._reach
-
-    @property
-    def length(self) -> float:
-        return 2 * float(self._axes.max() if self._axes.ndim == 1 else np.linalg.norm(self._axes, 2))
+        self._define(shape=Quadric(read_only(M), mpq(1)), length=2 * float(np.linalg.norm(axes, 2)), _axes=axes)
 
     @functools.cached_property
     def digest(self) -> str:
@@ -223,22 +203,21 @@ class Ellipsoid(FrozenBody):
     def _form(self) -> Matrix:
         return Matrix.of(self.shape.matrix)
 
-    def contains(self, point: Sequence[Exact]) -> bool:
-        check_point(point, self.dimension)
-        offset, M = exacts(point) - exacts(self.center), self.shape.matrix
-        return bool(offset @ (M * offset if M.ndim == 1 else self._form.dot(offset)) <= self.shape.level)
+    def _contains(self, point: Exacts) -> Any:
+        offset, M = point - self.center, self.shape.matrix
+        return offset @ (M * offset if M.ndim == 1 else self._form.dot(offset)) <= self.shape.level
 
     def spread(self, randomness: Randomness) -> Floats:
         normals = randomness.normals(self.dimension)
         radii = randomness.uniforms(1) ** (1 / self.dimension)
         offsets = normals * (radii / np.sqrt(np.square(normals).sum(axis=1, keepdims=True) + 1e-300))
-        return np.asarray(offsets * self._axes if self._axes.ndim == 1 else np.einsum("pj,ij->pi", offsets, self._axes))
+        return apply_to_rows(self._axes, offsets)
 
     def rounded(self) -> Body:
-        if self._semiaxes is not None:
+        if self._axes.ndim == 1:
             return _rounded(self, ball(self.dimension), self._semiaxes)
         axes = shortened(self._axes)
-        matrix = Matrix.of(axes.entries().T).times(self._form.times(axes)).entries()
+        matrix = Matrix.of(axes.rationals.T).times(self._form.times(axes)).rationals
         return _rounded(self, Ellipsoid(0, matrix=matrix), axes)
 
 
@@ -256,41 +235,28 @@ class Ball(Ellipsoid):
         if np.ndim(np.asarray(radius, object)):
             raise InputError(f"radius={shown(radius)} is not one number; use Ellipsoid for several.")
         size = exact(radius, "radius")
-        self._along_axes(name or f"ball:{len(middle)}", middle, np.full(len(middle), size, object), size**2)
+        self._along_axes(name or f"ball:{len(middle)}", middle, filled_with(size, len(middle)), size**2)
 
 
 def ball(dimension: int) -> Ball:
     """Return the unit ball about the origin."""
-    return Ball(np.full(check_count("dimension", dimension, most=MAX_DIMENSION), mpq(0), object))
+    return Ball([mpq(0)] * check_count("dimension", dimension, most=MAX_DIMENSION))
 
 
-class _Simplex(FrozenBody):
+class _Simplex(Body):
     def __init__(self, n: int) -> None:
         radius = 1 / (n + math.sqrt(n))
-        self._define(name=f"simplex:{n}", dimension=n, ambient_dimension=n, inradius=radius, center=(mpq(radius),) * n)
+        reach = floats_above(exacts([1 - mpq(radius)])).repeat(n)
+        self._define(name=f"simplex:{n}", inradius=radius, center=(mpq(radius),) * n, reach=read_only(reach))
+        self._define(length=math.sqrt(min(2, n)), digest=digest_of(["simplex", n]))
 
     @functools.cached_property
     def shape(self) -> Halfspaces:  # type: ignore[override]
-        A = np.zeros((self.dimension + 1, self.dimension))
-        np.fill_diagonal(A, -1.0)
-        A[-1] = 1.0
-        return Halfspaces(read_only(A), (mpq(0),) * self.dimension + (mpq(1),))
+        n = self.dimension
+        return Halfspaces(read_only(np.vstack([0 - np.eye(n), np.ones(n)])), (mpq(0),) * n + (mpq(1),))
 
-    @functools.cached_property
-    def reach(self) -> Floats:
-        return read_only(floats_above(exacts([1 - self.center[0]])).repeat(self.dimension))
-
-    @property
-    def length(self) -> float:
-        return math.sqrt(min(2, self.dimension))
-
-    @property
-    def digest(self) -> str:
-        return digest_of(["simplex", self.dimension])
-
-    def contains(self, point: Sequence[Exact]) -> bool:
-        check_point(point, self.dimension)
-        return bool(min(point) >= 0 and exacts(point).sum() <= 1)
+    def _contains(self, point: Exacts) -> Any:
+        return point.min() >= 0 and point.sum() <= 1
 
     def spread(self, randomness: Randomness) -> Floats:
         gaps = np.log(randomness.uniforms(self.dimension + 1))

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
 
 import numpy as np
 from gmpy2 import mpq
-from numpy.typing import NDArray
 
-from fixedwalk.ballwalk.bodies.base import Body, Exact, FrozenBody, Halfspaces, Randomness
+from fixedwalk.ballwalk.bodies.base import Body, Halfspaces, Randomness
 from fixedwalk.ballwalk.bodies.exact.affine_hull import has_ray
 from fixedwalk.ballwalk.bodies.exact.matrices import Budget, Inequalities, Matrix, TooMuchWork
-from fixedwalk.ballwalk.bodies.exact.start_points import POOL_BITS, pick, plan_for, polytope_pool
+from fixedwalk.ballwalk.bodies.exact.start_points import POOL_BITS, SWEEPS, pick, polytope_pool, pool_shape
 from fixedwalk.ballwalk.bodies.frames import (
     RoundFrame,
     find_frame,
@@ -22,11 +20,10 @@ from fixedwalk.ballwalk.bodies.frames import (
     shortened,
     support,
 )
-from fixedwalk.ballwalk.bodies.mapped import ROUNDED, Chart, Mapped
+from fixedwalk.ballwalk.bodies.mapped import Chart, rounded_copy
 from fixedwalk.ballwalk.bodies.numbers import (
     Exacts,
     Floats,
-    check_point,
     check_sizes,
     coordinate_bounds,
     exacts,
@@ -42,17 +39,9 @@ from fixedwalk.support.errors import InputError
 __all__ = ["middle_of", "solid"]
 
 
-def _unbounded(name: str) -> InputError:
-    return InputError(f"{name} is unbounded, so it has no uniform law; add bounds on its coordinates.")
-
-
-def _plain_bounds(rows: Inequalities) -> tuple[dict[int, Exact], dict[int, Exact], NDArray[np.bool_]]:
-    return coordinate_bounds(rows.A.integers, rows.b / rows.A.scales)
-
-
 def _as_box(rows: Inequalities, name: str) -> Box | None:
     """Return the box that the plain bounds make, if no other row cuts it."""
-    lower, upper, plain = _plain_bounds(rows)
+    lower, upper, plain = coordinate_bounds(rows.A.integers, rows.b / rows.A.scales)
     if min(len(lower), len(upper)) < rows.dimension:
         return None
     low, high = (exacts(side[j] for j in range(rows.dimension)) for side in (lower, upper))
@@ -64,19 +53,18 @@ def _as_box(rows: Inequalities, name: str) -> Box | None:
 
 
 def _frame(rows: Inequalities, inside: Exacts, name: str, budget: Budget) -> RoundFrame:
-    if len(rows) <= rows.dimension:
-        raise _unbounded(name)
-    bounded = False
-    for attempt, frame in enumerate(find_frame(rows, inside, budget)):
-        if isinstance(frame, RoundFrame):
-            return frame
-        if (frame != inside).any() and (rows.A.dot(frame - inside) <= 0).all():
-            raise _unbounded(name)
-        if attempt == 1 and not (bounded := not has_ray(rows.A, budget)):
-            raise _unbounded(name)
-    if not bounded and has_ray(rows.A, budget):
-        raise _unbounded(name)
-    raise TooMuchWork
+    """Find a polytope's frame. If that takes long, ask whether it has none because it is unbounded."""
+    is_unbounded = functools.cache(lambda: has_ray(rows.A, budget))
+    for attempt, reached in enumerate(find_frame(rows, inside, budget) if len(rows) > rows.dimension else ()):
+        if isinstance(reached, RoundFrame):
+            return reached
+        along_ray = (reached != inside).any() and (rows.A.dot(reached - inside) <= 0).all()
+        if along_ray or (attempt and is_unbounded()):
+            break
+    else:
+        if not is_unbounded():
+            raise TooMuchWork
+    raise InputError(f"{name} is unbounded, so it has no uniform law; add bounds on its coordinates.")
 
 
 def solid(rows: Inequalities, inside: Exacts, name: str, budget: Budget) -> Body:
@@ -90,7 +78,10 @@ def middle_of(rows: Inequalities, inside: Exacts, name: str, budget: Budget) -> 
     return on_grid(frame.origin, exponent(min(frame.slacks) / rows.dimension) - 8)
 
 
-class _Solid(FrozenBody):
+class _Solid(Body):
+    """It is always the inner body of a `Mapped`, which has the digest."""
+
+    digest = ""
     _rows: Inequalities
     _frame: RoundFrame
     spread_bits = POOL_BITS
@@ -101,8 +92,12 @@ class _Solid(FrozenBody):
         check_sizes(name, inradius, 0)
         if at_most > inradius * (1 + 1e-6):
             self._define(notes=(f"The inradius is known only to lie between {inradius:.7g} and {at_most:.7g}.",))
-        self._define(name=name, dimension=rows.dimension, ambient_dimension=rows.dimension, _rows=rows, _frame=frame)
-        self._define(center=tuple(center), inradius=inradius, starts=str(plan_for(len(rows), rows.dimension)))
+        chains, kept = pool_shape(frame.G)
+        starts = (
+            f"picked from {chains * kept:,} points of an ideal hit-and-run in rounded coordinates "
+            f"({chains} chains of {SWEEPS} sweeps)"
+        )
+        self._define(name=name, center=tuple(center), inradius=inradius, starts=starts, _rows=rows, _frame=frame)
 
     @functools.cached_property
     def shape(self) -> Halfspaces:  # type: ignore[override]
@@ -117,14 +112,14 @@ class _Solid(FrozenBody):
     @functools.cached_property
     def _shift(self) -> Floats:
         """The frame's origin, as an offset from the centre."""
-        return floats(self._frame.origin - exacts(self.center))
+        return floats(self._frame.origin - self.center)
 
     @functools.cached_property
     def reach(self) -> Floats:
-        axes = self._frame.axes.floats()
+        rows, axes = self._rows, self._frame.axes.floats()
         sides = support(self._frame, np.vstack([-axes, axes])).reshape(2, -1)
         sides += [-self._shift, self._shift] + 1e-12 * (sides + np.abs(self._shift))
-        for side, bounds in zip(sides, _plain_bounds(self._rows)[:2], strict=True):
+        for side, bounds in zip(sides, coordinate_bounds(rows.A.integers, rows.b / rows.A.scales), strict=False):
             given = floats_above(exacts(abs(bound - self.center[j]) for j, bound in bounds.items()))
             side[list(bounds)] = np.minimum(side[list(bounds)], given)
         return read_only(sides.max(axis=0))
@@ -138,14 +133,13 @@ class _Solid(FrozenBody):
         principal = np.linalg.svd(self._frame.axes.floats() @ self._ellipsoid[1])[0].T
         return longest_chord(self._frame, principal[: max(1, min(16, 10**7 // self._frame.G.size // self.dimension))])
 
-    def contains(self, point: Sequence[Exact]) -> bool:
-        check_point(point, self.dimension)
-        return self._rows.contains(exacts(point))
+    def _contains(self, point: Exacts) -> bool:
+        return self._rows.contains(point)
 
     @functools.cached_property
     def _pool(self) -> Floats:
         G, (z, W) = self._frame.G, self._ellipsoid
-        points = z + polytope_pool(G @ W, 1 - G @ z, plan_for(*G.shape)) @ W.T
+        points = z + polytope_pool(G @ W, 1 - G @ z) @ W.T
         offsets = self._shift + points @ self._frame.axes.floats().T
         inside = self._rows.shifted(exacts(self.center)).holds(offsets)
         if inside.mean() < 0.5:
@@ -160,11 +154,11 @@ class _Solid(FrozenBody):
 
     def rounded(self) -> Body:
         z, W = self._ellipsoid
-        origin = self._frame.origin + self._frame.axes.dot(exacts(z))
+        origin = self._frame.at(z)
         axes = self._frame.axes.times(shortened(W, 30))
         approximate = axes.floats()
         if (condition := np.linalg.cond(approximate)) < 2.0**30:  # Then shorter axes round the body as well.
             axes = shortened(approximate, 16 + int(np.log2(condition)))
         rows = self._rows.substituted(origin, axes)
         inner = solid(rows, 0 * origin, self.name, Budget(np.inf))
-        return Mapped(inner, Chart(origin, axes), self, name=self.name, coordinates=ROUNDED, digest="")
+        return rounded_copy(self, inner, Chart(origin, axes), self)

@@ -221,7 +221,7 @@ def test_exact_products_agree_with_plain_rationals(bits):
         exacts(rng.choice([-1, 1], shape) * (2**bits - rng.integers(0, 5, shape).astype(object)))
         for shape in [(3, 40), (40, 4)]
     )
-    assert (Matrix.of(left / 3).times(Matrix.of(right)).entries() == left @ right / 3).all()
+    assert (Matrix.of(left / 3).times(Matrix.of(right)).rationals == left @ right / 3).all()
 
 
 @pytest.mark.parametrize("n", [2, 3, 5])

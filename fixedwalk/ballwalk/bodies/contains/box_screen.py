@@ -20,9 +20,9 @@ from fixedwalk.arithmetic.simd.lanes import (
     rarely,
 )
 from fixedwalk.arithmetic.simd.memory import load, store
-from fixedwalk.ballwalk.bodies.base import Body, Exact
+from fixedwalk.ballwalk.bodies.base import Body
 from fixedwalk.ballwalk.bodies.contains.screen import INSIDE, OUTSIDE, UNDECIDED, locates_by
-from fixedwalk.ballwalk.bodies.numbers import Floats, exacts, floats, floats_above
+from fixedwalk.ballwalk.bodies.numbers import Exact, Floats, exacts, floats, floats_above
 from fixedwalk.support.jit import inlined
 
 __all__ = ["BoxScreen", "locate_in_box", "origin_near"]

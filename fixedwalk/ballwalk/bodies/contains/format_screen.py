@@ -27,6 +27,7 @@ from fixedwalk.arithmetic.simd.quick import (
     quick_sum,
 )
 from fixedwalk.ballwalk.bodies.contains.screen import INSIDE, OUTSIDE, UNDECIDED, locates_by
+from fixedwalk.ballwalk.bodies.numbers import Floats
 from fixedwalk.support.jit import inlined, jitable
 
 __all__ = ["BOX", "DIAGONAL", "HALFSPACES", "QUADRIC", "FormatScreen"]
@@ -44,21 +45,17 @@ class FormatScreen(NamedTuple):
     rules: NDArray[Any]
     order: Parts
     #: The matrix as (panel, coordinate, lane), where a panel has a vector's worth of rows.
-    panels: NDArray[np.float64]
+    panels: Floats
     #: Two rows. A box has its lower and upper limits. A polytope has its limits, twice. A quadric has its centre and
     #: its matrix's diagonal.
-    vectors: NDArray[np.float64]
+    vectors: Floats
     level: float
     #: The rest is scratch space: the point, and a quadric's matrix times it; three arrays of (coordinate, lane); the
     #: counts of overflows and doubts; and no random words.
-    point: NDArray[np.float64]
-    columns: NDArray[np.float64]
+    point: Floats
+    columns: Floats
     tally: NDArray[np.uint32]
     noise: NDArray[np.uint32]
-
-    def for_this_thread(self) -> FormatScreen:
-        """Return the same screen with scratch space of its own."""
-        return self._replace(point=self.point.copy(), columns=self.columns.copy(), tally=self.tally.copy())
 
     @property
     def work(self) -> int:

@@ -13,6 +13,7 @@ from fixedwalk.ballwalk.bodies.contains.function_screen import FunctionScreen
 from fixedwalk.ballwalk.bodies.contains.polytope_screen import PolytopeScreen
 from fixedwalk.ballwalk.bodies.contains.quadric_screen import QuadricScreen
 from fixedwalk.ballwalk.bodies.contains.screen import INSIDE, UNDECIDED, AnyScreen, locate_all
+from fixedwalk.ballwalk.bodies.membership import Membership
 from fixedwalk.ballwalk.bodies.numbers import EPSILON
 
 __all__ = ["ExactOracle"]
@@ -23,7 +24,7 @@ class ExactOracle:
 
     #: An exact test has nothing to overflow.
     overflows = 0
-    _screen: AnyScreen
+    _screen: BoxScreen | PolytopeScreen | QuadricScreen | FunctionScreen
 
     def __init__(self, body: Body) -> None:
         self._body = body
@@ -35,7 +36,8 @@ class ExactOracle:
             case Quadric():
                 self._screen = QuadricScreen.of(body, shape)
             case None:
-                self._function = body.holds_point
+                assert isinstance(body, Membership)
+                self._function = body.ask
                 self._screen = FunctionScreen(id(self._function), 0, np.empty(body.dimension))
 
     def screen(self) -> AnyScreen:

@@ -24,12 +24,12 @@ from fixedwalk.arithmetic.simd.lanes import (
     usually,
 )
 from fixedwalk.arithmetic.simd.memory import aligned_empty, constant, load, load_row, padded_row, store
-from fixedwalk.ballwalk.bodies.base import Body, Exact, Halfspaces
+from fixedwalk.ballwalk.bodies.base import Body, Halfspaces
 from fixedwalk.ballwalk.bodies.contains.box_screen import BoxScreen, locate_in_box, origin_near
 from fixedwalk.ballwalk.bodies.contains.screen import INSIDE, OUTSIDE, locates_by
 from fixedwalk.ballwalk.bodies.contains.short_products import add_products, no_sums, reaches, scaled_sums
 from fixedwalk.ballwalk.bodies.contains.tracked_rows import Row, TrackedRows, locate_by_row, scaled_row
-from fixedwalk.ballwalk.bodies.numbers import EPSILON, Floats, coordinate_bounds
+from fixedwalk.ballwalk.bodies.numbers import EPSILON, Exact, Floats, coordinate_bounds
 from fixedwalk.support.jit import inlined, jitable
 
 __all__ = ["PolytopeScreen"]
@@ -60,7 +60,7 @@ class PolytopeScreen(NamedTuple):
     #: The rows' distances from the origin, negated and times `scale`. Each panel has four rows of them.
     heads: NDArray[np.float32]
     #: For each panel, the least such distance in it or in any later one.
-    clearances: NDArray[np.float64]
+    clearances: Floats
     scale: float
     #: The rest is scratch space: the point's offset in whole numbers, by ones and by twos; their gauge; and how far the
     #: point is beyond each row of a panel.
@@ -102,7 +102,7 @@ def _shifted_row(row: Array, limit: Exact, origin: Floats) -> Row:
     return Row(row, float(limit), 0.0 if mpq(float(limit)) == limit else EPSILON)
 
 
-def _first_look(matrix: NDArray[np.float64], limits: NDArray[np.float64]) -> dict[str, Any]:
+def _first_look(matrix: Floats, limits: Floats) -> dict[str, Any]:
     """Return the fields of a `PolytopeScreen` that hold its rows roughly. The limits have been scaled."""
     count, n = matrix.shape
     lengths = np.linalg.norm(matrix, axis=1)

@@ -17,10 +17,7 @@ OUTSIDE, INSIDE, UNDECIDED = range(3)
 
 
 class AnyScreen(Protocol):
-    """A named tuple for which `locate` is compiled."""
-
-    def for_this_thread(self) -> AnyScreen:
-        """Return the same screen with scratch space of its own."""
+    """A named tuple for which `locate` is compiled. It holds scratch space, so each thread needs its own."""
 
     @property
     def work(self) -> int:

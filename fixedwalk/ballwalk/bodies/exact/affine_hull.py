@@ -7,15 +7,23 @@ does, the exact simplex method decides.
 from __future__ import annotations
 
 import contextlib
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from gmpy2 import mpq
 from numpy.typing import NDArray
 
 from fixedwalk.ballwalk.bodies.exact.linear_programs import Iterate, deepest_point, iterates
-from fixedwalk.ballwalk.bodies.exact.matrices import Budget, Inequalities, Matrix, Solution, TooMuchWork, solve
-from fixedwalk.ballwalk.bodies.numbers import EPSILON, Exacts, Floats, exacts, exponent, floats
+from fixedwalk.ballwalk.bodies.exact.matrices import (
+    Budget,
+    Inequalities,
+    Matrix,
+    Solution,
+    TooMuchWork,
+    kernel_of,
+    solve,
+)
+from fixedwalk.ballwalk.bodies.numbers import EPSILON, Exacts, Floats, exacts, exponent, filled_with, floats
 
 __all__ = ["AffineHull", "Empty", "affine_hull", "has_ray"]
 
@@ -27,8 +35,7 @@ class Empty(Exception):
     """No point satisfies all the rows. This is proved."""
 
 
-@dataclass(frozen=True, eq=False)
-class AffineHull:
+class AffineHull(NamedTuple):
     """A polyhedron, as a full-dimensional one in some of its coordinates."""
 
     #: How the other coordinates follow from those, or None if there are no others.
@@ -94,9 +101,7 @@ def _surely_empty(G: Floats, h: Floats, y: Floats) -> bool:
 def _all_tight(rows: Inequalities, y: Floats) -> bool:
     """Look near y for an exact positive combination of the rows that reads 0 <= 0, or worse."""
     transposed = rows.A.integers.T[(rows.A.integers != 0).any(axis=0)]
-    ones = np.full(len(transposed), mpq(1), object)
-    solution = solve(Inequalities(Matrix(transposed, ones), 0 * ones), Budget(1e8))
-    assert solution is not None  # The equations are homogeneous.
+    solution = kernel_of(Matrix(transposed, filled_with(1, len(transposed))), Budget(1e8))
     weights = solution.basis.dot((exacts(y) / rows.A.powers)[solution.free])
     total = weights @ (rows.b / rows.A.scales)
     if (weights >= 0).all() and total < 0:
@@ -106,7 +111,7 @@ def _all_tight(rows: Inequalities, y: Floats) -> bool:
 
 def _probe(rows: Inequalities, budget: Budget) -> tuple[Exacts | None, NDArray[np.intp]]:
     """Return a point strictly inside, or else some rows that are tight everywhere."""
-    point = np.full(rows.dimension, mpq(0), object)
+    point = filled_with(0, rows.dimension)
     tight = tried = np.empty(0, np.intp)
     largest = np.abs(rows.A.units).max(axis=0, initial=0)
     stretch = np.ldexp(1.0, -np.frexp(np.maximum(largest, 1e-150 * (largest > 0)))[1])
@@ -157,8 +162,7 @@ def affine_hull(rows: Inequalities, equations: Inequalities, budget: Budget) -> 
                 declared = rows.dimension - len(step.free)
             rows = rows.substituted(step.origin, step.basis, budget)
             if hull is not None:
-                origin = hull.origin + hull.basis.dot(step.origin)
-                step = Solution(origin, hull.basis.times(step.basis, budget), hull.free[step.free])
+                step = Solution(hull.at(step.origin), hull.basis.times(step.basis, budget), hull.free[step.free])
             hull = step
         varying = rows.A.powers > 1
         if (rows.b[~varying] < 0).any():
@@ -177,7 +181,7 @@ def has_ray(A: Matrix, budget: Budget) -> bool:
     m, n = A.integers.shape
     if m <= n or not ((A.integers > 0).any(axis=0) & (A.integers < 0).any(axis=0)).all():
         return True
-    cone = Inequalities(A, np.full(m, mpq(0), object))
+    cone = Inequalities(A, filled_with(0, m))
     # A ray lowers the sum of the rows, unless it is a line that leaves every row unchanged.
     total = Matrix.of((A.integers * (max(A.powers) // A.powers)[:, None]).sum(axis=0)[None] * mpq(1))
     with contextlib.suppress(Empty):
@@ -187,8 +191,5 @@ def has_ray(A: Matrix, budget: Budget) -> bool:
     if singular[-1] > 8 * (m + n) * EPSILON * np.linalg.norm(singular):
         return False
     # A line that few coordinates take part in is quick to confirm.
-    few = A.integers[:, np.abs(directions[-1]) > 1e-9]
-    for part in (Inequalities(Matrix(few, A.scales), cone.b), cone):
-        if (lines := solve(part, budget)) is not None and len(lines.free):
-            return True
-    return False
+    few = Matrix(A.integers[:, np.abs(directions[-1]) > 1e-9], A.scales)
+    return any(len(kernel_of(part, budget).free) for part in (few, A))

@@ -8,24 +8,16 @@ from collections import Counter, defaultdict
 import numpy as np
 from gmpy2 import mpq
 
-from fixedwalk.ballwalk.bodies.exact.matrices import Budget, Inequalities, Matrix, TooMuchWork, solve
-from fixedwalk.ballwalk.bodies.numbers import EPSILON, Exacts, exacts
+from fixedwalk.ballwalk.bodies.exact.matrices import Budget, Matrix, TooMuchWork, kernel_of
+from fixedwalk.ballwalk.bodies.numbers import EPSILON, Exacts, exacts, filled_with
 from fixedwalk.ballwalk.bodies.polytope import Polytope
 from fixedwalk.support.errors import InputError
 
-__all__ = ["MAX_FACETS", "MAX_HULL_DIMENSION", "convex_hull"]
+__all__ = ["convex_hull"]
 
 #: The largest dimension of a hull. The points may have more coordinates.
 MAX_HULL_DIMENSION = 24
 MAX_FACETS = 50_000
-
-
-def _kernel(rows: Matrix, budget: Budget) -> tuple[Exacts, list[int]]:
-    """Return a basis, as rows, of the vectors that the rows send to zero, and the columns with pivots."""
-    solution = solve(Inequalities(rows, 0 * rows.scales), budget)
-    assert solution is not None  # The equations are homogeneous.
-    basis = solution.basis.integers * solution.basis.scales[:, None]
-    return basis.T, sorted(set(range(len(basis))) - set(solution.free.tolist()))
 
 
 class _Cone:
@@ -88,23 +80,27 @@ class _Cone:
             self.add_facet(normal, members)
 
 
+def _normals(points: Matrix, budget: Budget) -> Exacts:
+    """Return a basis, as rows of coprime integers, of the vectors that are orthogonal to some points."""
+    return Matrix.of(kernel_of(points, budget).basis.rationals.T).integers
+
+
 def _facets(points: Matrix, budget: Budget) -> list[Exacts]:
     """Return the facets' normals of the full-dimensional cone over some integer points."""
     order = np.random.default_rng(0).permutation(len(points.integers)).tolist()
-    size = points.integers.shape[1]
     places = [tuple(row[1:] / mpq(row[0])) for row in points.integers]
     # On a lattice, partial hulls stay simple in sorted order. Elsewhere a random order does least work.
     if 2 * len({place[:1] for place in places}) <= len(places):
         order.sort(key=places.__getitem__)
+
     corners: list[int] = []
-    for _ in range(size):
-        normal = _kernel(points[corners], budget)[0][0]
-        corners.append(order[int(np.flatnonzero(points.dot(normal)[order])[0])])
+    while len(normals := _normals(points[corners], budget)):
+        corners.append(next(index for index in order if points.integers[index] @ normals[0]))
     cone = _Cone(points, budget)
     for corner in corners:
         others = [other for other in corners if other != corner]
-        normal = Matrix.of(_kernel(points[others], budget)[0]).integers[0]
-        cone.add_facet(normal if normal @ points.integers[corner] > 0 else -normal, set(others))
+        (normal,) = _normals(points[others], budget)
+        cone.add_facet(normal * (normal @ points.integers[corner]), set(others))
     for index in order:
         cone.add_point(index)
     return list(cone.normals.values())
@@ -112,10 +108,11 @@ def _facets(points: Matrix, budget: Budget) -> list[Exacts]:
 
 def convex_hull(vertices: Exacts, name: str) -> Polytope:
     """Return the convex hull of the rows of an array of rationals."""
-    lifted = Matrix.of(np.column_stack([exacts([1] * len(vertices)), vertices]))
+    lifted = Matrix.of(np.column_stack([filled_with(1, len(vertices)), vertices]))
     budget = Budget(1.5e8)
     try:
-        equations, columns = _kernel(lifted, budget)
+        kernel = kernel_of(lifted, budget)
+        columns = np.setdiff1d(np.arange(len(kernel.origin)), kernel.free)
         if len(columns) - 1 > MAX_HULL_DIMENSION:
             raise TooMuchWork
         normals = _facets(Matrix(lifted.integers[:, columns], lifted.scales), budget)
@@ -124,9 +121,9 @@ def convex_hull(vertices: Exacts, name: str) -> Polytope:
             f"the hull of {name} is past the limits for vertices ({MAX_HULL_DIMENSION} dimensions, "
             f"{MAX_FACETS:,} facets, a fixed amount of work); convert it to inequalities with cdd or lrs."
         ) from None
-    rows = np.zeros((len(normals), lifted.integers.shape[1]), object)
+    rows = np.zeros((len(normals), len(kernel.origin)), object)
     rows[:, columns] = sorted(normal.tolist() for normal in normals)
     # Scaled to entries of about 1, the rows also suit a membership test in a narrow format.
     rows *= exacts(mpq(1, 1 << max(map(abs, row[1:])).bit_length()) * 2 for row in rows)[:, None]
-    whole = Matrix.of(equations).integers
+    whole = Matrix.of(kernel.basis.rationals.T).integers
     return Polytope(-rows[:, 1:], rows[:, 0], A_eq=-whole[:, 1:], b_eq=whole[:, 0], name=name)

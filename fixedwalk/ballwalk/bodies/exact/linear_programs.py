@@ -14,11 +14,10 @@ import numpy as np
 from gmpy2 import divexact, mpq, mpz
 from numpy.typing import NDArray
 
-from fixedwalk.ballwalk.bodies.base import Exact
 from fixedwalk.ballwalk.bodies.exact.matrices import Budget, Inequalities, as_integers, bits
-from fixedwalk.ballwalk.bodies.numbers import Exacts, Floats, exponent
+from fixedwalk.ballwalk.bodies.numbers import Exact, Exacts, Floats, exponent
 
-__all__ = ["Depth", "Iterate", "deepest_point", "iterates"]
+__all__ = ["Iterate", "deepest_point", "iterates"]
 
 
 class Iterate(NamedTuple):
@@ -71,17 +70,11 @@ def iterates(G: Floats, h: Floats, objectives: Floats, start: Iterate | None = N
         yield at
 
 
-class Depth(NamedTuple):
-    """The outcome of `deepest_point`."""
-
-    #: Positive if `point` is strictly inside, zero if the rows `tight` are equalities, negative if empty.
-    depth: Exact
-    point: Exacts
-    tight: NDArray[np.intp]
-
-
-def deepest_point(rows: Inequalities, near: Exacts, budget: Budget) -> Depth:
+def deepest_point(rows: Inequalities, near: Exacts, budget: Budget) -> tuple[Exact, Exacts, NDArray[np.intp]]:
     """Raise the least slack of the rows by the simplex method in integers, until it is positive or optimal.
+
+    Return that slack, the point, and some rows. The point is strictly inside if the slack is positive, the rows are
+    equalities if it is zero, and there is no solution if it is negative.
 
     Each line of the table gives one basic variable, times `scale`, as a constant plus multiples of the
     non-basic ones. Variables are numbered: the coordinates, the least slack, then the rows' slacks.
@@ -118,7 +111,7 @@ def deepest_point(rows: Inequalities, near: Exacts, budget: Budget) -> Depth:
             point = near.copy()
             for i in np.flatnonzero(basic < n):
                 point[basic[i]] += signs[basic[i]] * mpq(table[i, -1], scale * common)
-            return Depth(depth, point, outside[gains < 0] - n - 1)
+            return depth, point, outside[gains < 0] - n - 1
         # Bland's rule, which cannot cycle, takes over while the steps have length zero.
         column = int(rising[np.argmin(outside[rising]) if stalled > n else np.argmax(np.abs(gains[rising]))])
         if gains[column] < 0:

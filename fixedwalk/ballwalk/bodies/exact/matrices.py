@@ -17,12 +17,9 @@ import numpy as np
 from gmpy2 import mpq, mpz
 from numpy.typing import NDArray
 
-from fixedwalk.ballwalk.bodies.numbers import EPSILON, Exacts, Floats, exacts, exponent, floats
+from fixedwalk.ballwalk.bodies.numbers import EPSILON, Exacts, Floats, exacts, filled_with, floats
 
-__all__ = ["Budget", "Inequalities", "Matrix", "Solution", "TooMuchWork", "as_integers", "bits", "solve"]
-
-#: Products of two limbs, summed over up to 2^13 terms, are exact in float64.
-_LIMB_BITS = 20
+__all__ = ["Budget", "Inequalities", "Matrix", "Solution", "TooMuchWork", "as_integers", "bits", "kernel_of", "solve"]
 
 
 class TooMuchWork(Exception):
@@ -53,39 +50,6 @@ def as_integers(vector: Exacts) -> tuple[Exacts, int]:
     return np.fromiter((int(v.numerator * (common // v.denominator)) for v in vector), object), int(common)
 
 
-def _limbs(integers: Exacts, width_bits: int) -> list[Floats]:
-    """Split integers into digits, the lowest first. Only the highest has a sign."""
-    limbs = []
-    for _ in range(width_bits // (3 * _LIMB_BITS)):
-        word = (integers & (2 ** (3 * _LIMB_BITS) - 1)).astype(np.int64)
-        limbs += [(word >> (k * _LIMB_BITS)) & (2**_LIMB_BITS - 1) for k in range(3)]
-        integers = integers >> (3 * _LIMB_BITS)
-    word = integers.astype(np.int64)
-    for _ in range(width_bits % (3 * _LIMB_BITS) // _LIMB_BITS):
-        limbs.append(word & (2**_LIMB_BITS - 1))
-        word = word >> _LIMB_BITS
-    return [limb.astype(np.float64) for limb in [*limbs, word]]
-
-
-def _dense_product(left: Exacts, right: Exacts, budget: Budget) -> Exacts | None:
-    """Multiply integer matrices digit by digit in BLAS, or return None if they are too wide to gain."""
-    widths = bits(left), bits(right)
-    digits = sum(widths) // _LIMB_BITS + 1
-    if len(right) > 2**13 or 2 * digits > min(len(right), 200):
-        return None
-    result = np.zeros((len(left), right.shape[1]), object)
-    budget.spend(result.size * digits * (1 + digits * len(right) / 8_000))
-    lower = _limbs(right, widths[1])
-    for start in range(0, len(left), 256):
-        upper = _limbs(left[start : start + 256], widths[0])
-        block = result[start : start + 256]
-        for place in reversed(range(len(upper) + len(lower) - 1)):
-            pairs = [(limb, lower[place - k]) for k, limb in enumerate(upper) if 0 <= place - k < len(lower)]
-            block <<= _LIMB_BITS
-            block += np.sum([(one @ other).astype(np.int64) for one, other in pairs], axis=0).astype(object)
-    return result
-
-
 @dataclass(frozen=True, eq=False)
 class Matrix:
     """A rational matrix: each row is coprime Python integers times a positive rational scale."""
@@ -105,7 +69,7 @@ class Matrix:
     def of(array: NDArray[Any]) -> Matrix:
         """Convert a float64 array, or an object array of rationals."""
         integers = np.zeros(array.shape, object)
-        scales = np.full(len(array), mpq(1), object)
+        scales = filled_with(1, len(array))
         for i, row in enumerate(array):
             filled = np.flatnonzero(row)
             if array.dtype == object:
@@ -120,6 +84,16 @@ class Matrix:
                 integers[i, filled] = (significands >> zeros).astype(object) << shifts
                 scales[i] = mpq(2) ** (int(powers.min()) - 53)
         return Matrix.reduced(integers, scales)
+
+    @staticmethod
+    def diagonal(scales: Exacts) -> Matrix:
+        """Return the matrix with these positive rationals on its diagonal."""
+        return Matrix(np.eye(len(scales), dtype=object), scales)
+
+    @property
+    def rationals(self) -> Exacts:
+        """The entries."""
+        return np.asarray(self.integers * self.scales[:, None])
 
     def __getitem__(self, rows: Any) -> Matrix:
         return Matrix(self.integers[rows], self.scales[rows])
@@ -146,16 +120,14 @@ class Matrix:
         """Return the entries to within three roundings."""
         return np.asarray(self.units * floats(self.sizes)[:, None])
 
-    def entries(self) -> NDArray[Any]:
-        """Return the entries: as float64 if that holds them all exactly, and else as rationals."""
-        entries = np.empty(self.integers.shape)
-        for i, (row, scale) in enumerate(zip(self.integers, self.scales, strict=True)):
-            whole = row if scale.numerator == 1 else row * int(scale.numerator)
-            plain = gmpy2.popcount(scale.denominator) == 1 and max(bits(whole), -exponent(scale)) < 1000
-            if not plain or scale.denominator >= 2**1000 or (whole.astype(np.float64) != whole).any():
-                return np.asarray(self.integers * self.scales[:, None])
-            entries[i] = whole.astype(np.float64) / float(scale.denominator)
-        return entries
+    @np.errstate(all="ignore")
+    def entries(self) -> Exacts:
+        """Return the entries of a matrix with no zero row: as float64 if that holds them all, and else as rationals."""
+        rough = np.nan_to_num(self.floats())
+        held = Matrix.of(rough)
+        return (
+            rough if (held.integers == self.integers).all() and (held.scales == self.scales).all() else self.rationals
+        )
 
     def dot(self, vector: Exacts) -> Exacts:
         """Multiply by a rational vector."""
@@ -165,25 +137,27 @@ class Matrix:
         return np.asarray(self.scales * (columns @ numerators if len(used) else 0) / common)
 
     def times(self, other: Matrix, budget: Budget | None = None) -> Matrix:
-        """Multiply by another matrix."""
-        budget = budget or Budget(math.inf)
-        left, right = self.integers != 0, other.integers != 0
-        shape = len(left), right.shape[1]
-        terms = int(left.sum(axis=0) @ right.sum(axis=1))
-        if terms > 12 * math.prod(shape):
-            factors, common = as_integers(other.scales)
-            product = _dense_product(self.integers, other.integers * factors[:, None], budget)
-            if product is not None:
-                return Matrix.reduced(product, self.scales / common)
-        budget.spend(terms, math.isqrt(bits(self.integers[left]) * bits(other.integers[right])))
-        product, scales = np.zeros(shape, object), self.scales.copy()
-        for i in np.flatnonzero(left.any(axis=1)):
-            used = np.flatnonzero(left[i])
-            weights, common = as_integers(self.integers[i, used] * other.scales[used])
-            columns = np.flatnonzero(right[used].any(axis=0))
-            product[i, columns] = weights @ other.integers[np.ix_(used, columns)]
-            scales[i] /= common
-        return Matrix.reduced(product, scales)
+        """Multiply by another matrix.
+
+        Each of its rows is packed into one long integer, with a slot for each entry, so that GMP does the inner loop.
+        """
+        factors, common = as_integers(other.scales)
+        right = other.integers * factors[:, None]
+        product = np.zeros((len(self.integers), right.shape[1]), object)
+        left_bits = bits(self.integers)
+        slot = left_bits + bits(right) + len(right).bit_length() + 1
+        if budget:
+            limb_products = np.count_nonzero(self.integers) * right.shape[1] * (1 + slot / 64) * (1 + left_bits / 64)
+            budget.spend(4 * product.size + limb_products / 200)
+
+        # Slots hold positive numbers only, so each is raised by half of its range.
+        half = 1 << slot - 1
+        halves = gmpy2.pack([half] * right.shape[1], slot)
+        packed = np.array([gmpy2.pack(list(row + half), slot) - halves for row in right], object)
+        for i, row in enumerate(self.integers):
+            if len(used := np.flatnonzero(row)):
+                product[i] = [int(entry) - half for entry in gmpy2.unpack(row[used] @ packed[used] + halves, slot)]
+        return Matrix.reduced(product, self.scales / common)
 
 
 @dataclass(frozen=True, eq=False)
@@ -222,42 +196,27 @@ class Inequalities:
         """Return the rows in terms of ``x - origin``."""
         return Inequalities(self.A, self.b - self.A.dot(origin))
 
-    @functools.cached_property
-    def _bounds(self) -> Floats:
-        return np.clip(floats(self.b / self.A.sizes), -1e300, 1e300)
-
-    @functools.cached_property
-    def _magnitudes(self) -> Floats:
-        return np.abs(self.A.units)
-
-    def _screen(self, points: Floats) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-        """Return the points that may be inside, and the (point, row) pairs that float64 leaves open."""
-        with np.errstate(all="ignore"):
-            slacks = self._bounds - points @ self.A.units.T
-            sizes = np.abs(points) @ self._magnitudes.T + np.abs(self._bounds)
-            errors = (self.dimension + 4) * EPSILON * sizes + 1e-300 * (1 + np.abs(points).sum(axis=1))[:, None]
-            errors[np.abs(points).max(axis=1) > 1e200] = np.inf
-        return ~(slacks < -errors).any(axis=1), ~(slacks > errors)
-
-    def _settle(self, rows: NDArray[np.bool_], point: Exacts) -> bool:
-        return not rows.any() or bool((self.A[rows].dot(point) <= self.b[rows]).all())
-
     def contains(self, point: Exacts) -> bool:
         """Decide exactly whether a rational point satisfies every inequality."""
-        possible, undecided = self._screen(floats(point)[None])
-        return bool(possible[0]) and self._settle(undecided[0], point)
+        return bool((self.A.dot(point) <= self.b).all())
 
+    @np.errstate(all="ignore")
     def holds(self, points: Floats) -> NDArray[np.bool_]:
-        """Decide exactly which rows of an array of finite floats satisfy every inequality."""
-        inside = np.empty(len(points), bool)
-        step = 1 + 2**16 // len(self)
-        for start in range(0, len(points), step):
-            block = points[start : start + step]
-            possible, undecided = self._screen(block)
-            for i in np.flatnonzero(possible & undecided.any(axis=1)):
-                possible[i] = self._settle(undecided[i], exacts(block[i]))
-            inside[start : start + step] = possible
-        return inside
+        """Do as `contains` for each row of an array of finite floats. Float64 settles all but the close calls."""
+        units = self.A.units
+        bounds = np.clip(floats(self.b / self.A.sizes), -1e300, 1e300)
+        magnitudes = abs(units.T) + 1e-290
+        inside = []
+        for block in np.array_split(points, 1 + len(points) * len(self) // 2**16):
+            slacks = bounds - block @ units.T
+            errors = (self.dimension + 4) * EPSILON * (abs(block) @ magnitudes + abs(bounds) + 1e-280)
+            errors[abs(block).max(axis=1) > 1e200] = np.inf
+            close = ~(slacks > errors)
+            possible = ~(slacks < -errors).any(axis=1)
+            for i in np.flatnonzero(possible & close.any(axis=1)):
+                possible[i] = self[close[i]].contains(exacts(block[i]))
+            inside.append(possible)
+        return np.concatenate(inside)
 
 
 @dataclass(frozen=True, eq=False)
@@ -267,6 +226,10 @@ class Solution:
     origin: Exacts
     basis: Matrix
     free: NDArray[np.intp]
+
+    def at(self, free: Exacts) -> Any:
+        """Return the solution with these free coordinates."""
+        return self.origin + self.basis.dot(free)
 
 
 def solve(equations: Inequalities, budget: Budget) -> Solution | None:
@@ -303,10 +266,17 @@ def solve(equations: Inequalities, budget: Budget) -> Solution | None:
     if (sides[waiting] != 0).any():
         return None
     free = np.array([j for j in range(n) if j not in pivots], np.intp)
-    origin, scales = np.full(n, mpq(0), object), np.full(n, mpq(1), object)
+    origin, scales = filled_with(0, n), filled_with(1, n)
     basis = np.zeros((n, len(free)), object)
     basis[free, np.arange(len(free))] = 1
     for j, i in pivots.items():
         origin[j], scales[j] = sides[i] / rows[i, j], mpq(1, abs(rows[i, j]))
         basis[j] = [int(value) for value in rows[i, free] * -gmpy2.sign(rows[i, j])]
     return Solution(origin, Matrix.reduced(basis, scales), free)
+
+
+def kernel_of(A: Matrix, budget: Budget) -> Solution:
+    """Return the solutions of ``A @ x == 0``."""
+    solution = solve(Inequalities(A, 0 * A.scales), budget)
+    assert solution
+    return solution

@@ -2,46 +2,25 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from fixedwalk.ballwalk.bodies.base import Randomness
 from fixedwalk.ballwalk.bodies.numbers import Floats
 
-__all__ = ["POOL_BITS", "POOL_POINTS", "POOL_SEED", "PoolPlan", "pick", "plan_for", "polytope_pool"]
+__all__ = ["POOL_BITS", "POOL_POINTS", "POOL_SEED", "SWEEPS", "pick", "polytope_pool", "pool_shape"]
 
 #: A pool's points are random down to the rounding of float64, and this stays clear of that.
 POOL_BITS = 48
 POOL_SEED = 20_010_901
 POOL_POINTS = 4_096
+#: A sweep moves along every axis once. The first half of them is discarded.
+SWEEPS = 128
 
 
-class PoolPlan(NamedTuple):
-    """The size of a run. A sweep moves along every axis once, and the first half of them is discarded."""
-
-    chains: int
-    sweeps: int
-    #: The points kept from each chain.
-    kept: int
-
-    def __str__(self) -> str:
-        return (
-            f"picked from {self.chains * self.kept:,} points of an ideal hit-and-run in rounded coordinates "
-            f"({self.chains} chains of {self.sweeps:,} sweeps)"
-        )
-
-    def keeps(self, sweep: int) -> bool:
-        """Say whether the points after a sweep, counted from 0, go into the pool."""
-        before_end, spacing = self.sweeps - 1 - sweep, self.sweeps // 2 // self.kept
-        return before_end % spacing == 0 and before_end // spacing < self.kept
-
-
-def plan_for(rows: int, dimension: int) -> PoolPlan:
-    """Size the run for a polytope: under a second for a small one, and never too short to mix."""
-    sweeps = 128
-    chains = max(8, min(256, int(1e8 / (sweeps * dimension * rows))))
-    return PoolPlan(chains, sweeps, min(sweeps // 2, POOL_POINTS // chains))
+def pool_shape(G: Floats) -> tuple[int, int]:
+    """Return the chains of a polytope's run, and the points kept from each. A small one takes under a second."""
+    chains = max(8, min(256, 10**8 // (SWEEPS * G.size)))
+    return chains, min(SWEEPS // 2, POOL_POINTS // chains)
 
 
 def pick(pool: Floats, randomness: Randomness) -> Floats:
@@ -49,22 +28,23 @@ def pick(pool: Floats, randomness: Randomness) -> Floats:
     return pool.take((randomness.uniforms(1)[:, 0] * len(pool)).astype(np.intp), axis=0, mode="clip")
 
 
-def polytope_pool(G: Floats, h: Floats, plan: PoolPlan) -> Floats:
+def polytope_pool(G: Floats, h: Floats) -> Floats:
     """Run coordinate hit-and-run in a round polytope ``G @ z <= h``, from the origin."""
-    m, n = G.shape
+    chains, kept = pool_shape(G)
+    kept_sweeps = range(SWEEPS)[:: -(SWEEPS // 2 // kept)][:kept]
     rng = np.random.default_rng(POOL_SEED)
-    z = np.zeros((plan.chains, n))
-    scratch = np.empty((plan.chains, m))
     columns = np.ascontiguousarray(G.T)
+    z = np.zeros((chains, len(columns)))
+    scratch = np.empty((chains, len(G)))
     pool = []
-    for sweep in range(plan.sweeps):
+    for sweep in range(SWEEPS):
         slacks = np.maximum(h - z @ columns, 1e-300)
         # Staying off the very ends of each chord keeps the slacks positive despite rounding.
-        for j, shares in enumerate(rng.uniform(1e-9, 1 - 1e-9, (n, plan.chains))):
+        for j, shares in enumerate(rng.uniform(1e-9, 1 - 1e-9, z.T.shape)):
             np.divide(columns[j], slacks, out=scratch)
             moves = shares / scratch.max(axis=1) + (1 - shares) / scratch.min(axis=1)
             z[:, j] += moves
             slacks -= np.multiply(moves[:, None], columns[j], out=scratch)
-        if plan.keeps(sweep):
+        if sweep in kept_sweeps:
             pool.append(z.copy())
     return np.concatenate(pool)
