@@ -461,7 +461,7 @@ class Linker:
         if options.origins and op <= Op.SUM:
             self._test(address, "not_equal", "NaN", str(instruction.line))
             self._test(address, "isinf", "infinity", str(instruction.line))
-        if options.values and op in (Op.ADD, Op.SUB, Op.SUM, Op.CONSTANT, Op.DRAW):
+        if options.values and (op <= Op.SUM or op in (Op.CONSTANT, Op.DRAW)):
             events: list[Event] = []
             for operand in (*instruction.operands, result):
                 events.append(Event("values", str(id(instruction)), len(events), min(operand.size, _SHOWN_ENTRIES)))

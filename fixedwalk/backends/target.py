@@ -17,7 +17,7 @@ from fixedwalk.arithmetic.rounding import UNROUNDED, Rounding
 from fixedwalk.arithmetic.simd.correct_rounding import is_tame
 from fixedwalk.arithmetic.sums import Summation
 from fixedwalk.backends.tape import Tape
-from fixedwalk.ir.instructions import Instruction, Op, Rounds
+from fixedwalk.ir.instructions import STATE, Instruction, Op, Rounds
 from fixedwalk.samplers.base import Sampler
 
 __all__ = ["CONSTANTS_OF", "UPCAST", "NamedType", "Target", "at_least_float32"]
@@ -83,7 +83,7 @@ class Target:
         if instruction.named_type is not None:
             instruction = instruction._replace(row=instruction.named_type)
         # The state and recorded rows are stored in their own formats, whichever line computes them.
-        if not self.named or instruction.op == Op.FINISH or instruction.rounds is Rounds.IF_NAMED:
+        if not self.named or instruction.row == STATE or instruction.rounds is Rounds.IF_NAMED:
             return instruction
         places = [str(instruction.line), instruction.row]
         if instruction.op == Op.CONSTANT:

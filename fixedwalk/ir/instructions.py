@@ -70,10 +70,11 @@ class Rounds(enum.Enum):
 
 
 class Line(NamedTuple):
-    """A line of the user's source."""
+    """A line of source. One in a library has the user's line that called it, if the step has one."""
 
     file: str
     number: int
+    caller: Line | None = None
 
     def __str__(self) -> str:
         return f"{os.path.basename(self.file)}:{self.number}"

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from fixedwalk.report.bias import asked_facts, draw_intervals, worst_interval
 from fixedwalk.report.figures import RED, new_figure
-from fixedwalk.report.page import Fact, Page
+from fixedwalk.report.page import Page
 from fixedwalk.report.runs import walk_fact
 from fixedwalk.report.snippets import as_call, as_options
-from fixedwalk.report.wording import listed, printable
+from fixedwalk.report.wording import counted, printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -20,17 +20,7 @@ if TYPE_CHECKING:
 
 __all__ = ["page", "plot"]
 
-_PART_WORDS = {
-    "state": "the stored state",
-    "normal": "the normal sampler",
-    "uniform": "the uniform sampler",
-    "accumulator": "the accumulator of sums",
-    "summation": "the order of sums",
-    "membership": "the test of membership",
-}
-_REMEDY_WORDS = {"summation": "pairwise sums", "accumulator": "a wider accumulator"}
-#: The first sentence names so many parts, and the plot shows so many.
-_NAMED = 4
+#: The plot shows so many parts.
 _DRAWN = 12
 #: An error of more spreads than this, which may be infinite, is drawn as this.
 _LONGEST_BAR = 100
@@ -38,53 +28,31 @@ _LONGEST_BAR = 100
 _GAP = ("", "")
 
 
-def _part_words(part: str) -> str:
-    return _PART_WORDS.get(part, part if ":" in part else f"row {part}")
-
-
 def _sentence(result: Blame) -> str:
-    name = result.before.name
-    parts = [_part_words(part) for part in result.parts]
-    if result.status == "enough":
-        return f"{name} is enough, so nothing is to blame ({result.run_words})."
+    outcome = "is enough, so nothing is to blame"
     if result.status == "unmended":
-        return f"{name} is not mended, as {result.reason} ({result.run_words})."
-    if len(parts) > _NAMED:
-        parts[_NAMED - 1 :] = [f"{len(parts) - _NAMED + 1} other parts"]
-    return f"{name} becomes enough with a change to {listed(parts)} ({result.run_words})."
-
-
-def _mended_facts(result: Blame) -> list[Fact]:
-    assert result.after is not None
-    assert result.settings is not None
-    facts: list[Fact] = []
-    for part, cause in result.causes.items():
-        facts.append(_GAP)
-        if cause.text:
-            place = "" if cause.line in (None, part) else f"{cause.line}: "
-            facts += [(part, place + cause.text), ("", cause.reason)]
-        else:
-            facts.append((part, cause.reason))
-    return [
-        *facts,
-        _GAP,
-        ("use", as_call(result.settings)),
-        ("or", as_options(result.settings)),
-        ("then", f"{result.after.reason} ({result.after.pairs:,} fresh pairs)"),
-    ]
+        outcome = f"is not mended, as {result.reason}"
+    elif result.status == "mended":
+        outcome = f"becomes enough with {counted(len(result.advice), 'change')}"
+    return f"{result.before.name} {outcome} ({result.run_words})."
 
 
 def page(result: Blame) -> Page:
-    """Lead with the parts, and give each one's line and fault, and the machine to use."""
-    before = result.before
+    """Give each change to make, with its lines and its reason, and then the machine to use."""
+    before, after = result.before, result.after
     facts = [walk_fact(result.walk), *asked_facts(result), ("as given", f"{before.verdict}: {before.reason}")]
-    notes = []
-    if result.status == "mended":
-        facts += _mended_facts(result)
-    if result.alternatives:
-        remedies = " or ".join(_REMEDY_WORDS[name] for name in result.alternatives)
-        notes.append(f"In the search, {remedies} also mended what the sums do. That was not confirmed on fresh pairs.")
-    return Page(_sentence(result), facts, notes=[*notes, *result.notes])
+    for cause in result.advice:
+        lines = [result.causes[part] for part in cause.parts]
+        facts += [
+            _GAP,
+            ("change", cause.edit),
+            *((x.line, x.text or "") for x in lines if x.line),
+            ("why", cause.reason),
+        ]
+    if result.causes and result.settings and after:
+        facts += [_GAP, ("use", as_call(result.settings)), ("or", as_options(result.settings))]
+        facts.append(("then", f"{after.reason} ({after.pairs:,} fresh pairs)"))
+    return Page(_sentence(result), facts, notes=result.notes)
 
 
 def _draw_local_errors(panel: Any, errors: Mapping[str, float], blamed: Sequence[str]) -> None:

@@ -18,9 +18,11 @@ class Operation(NamedTuple):
     Attributes
     ----------
     kind
-        ``addition``, which covers subtraction; ``sum``, of so many `terms`; ``constant``; or ``uniform``, a draw.
+        ``addition``, which covers subtraction; ``sum``, of so many `terms`; ``constant``; ``cast``;
+        ``normal`` or ``uniform``, a draw; or ``other``.
     operands, right
-        The operands and the result on a wide machine. A sum has its terms, or the two factors of each.
+        The operands and the result on a wide machine. A sum has its terms, or the two factors of each. A
+        constant has all its entries as they were given, in one flat array.
     found
         The result on a narrow machine.
     """

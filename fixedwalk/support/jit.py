@@ -98,7 +98,7 @@ def _address(module: str, name: str, arguments: Types, result: Any) -> int:
 
 
 def _separate_call(function: Callable[..., Any], arguments: Types, result: Any) -> LinkedCall:
-    """LinkedCall a function's own machine code. Only compiling it can tell an unknown type of `result`."""
+    """Call a function's own machine code. Only compiling it can tell an unknown type of `result`."""
     signature = _compiled(function, arguments, None).signature if result is None else result(*arguments)
     find_address = functools.partial(_address, function.__module__, function.__name__, arguments, result)
     return internals.indirect_call(signature, find_address)

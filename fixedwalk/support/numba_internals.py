@@ -30,8 +30,8 @@ from numba.core.targetconfig import ConfigStack
 from numba.core.typing import templates
 
 __all__ = [
-    "LinkedCall",
     "Dispatcher",
+    "LinkedCall",
     "Types",
     "address_of",
     "by_reference",
@@ -158,14 +158,14 @@ def _lowered(function: Callable[..., Any], name: str, arguments: Types, result: 
 
 @functools.cache
 def linked_call(function: Callable[..., Any], arguments: Types, *, inline: bool) -> LinkedCall:
-    """LinkedCall a helper, whose code each kernel takes in."""
+    """Call a helper, whose code each kernel takes in."""
     lowered = _lowered(function, function.__name__, arguments, None, inline=inline)
     libraries = dict.fromkeys([lowered.library, *lowered.library._linking_libraries])
     return LinkedCall(lowered.fndesc.restype(*arguments), imputils.user_function(lowered.fndesc, libraries))
 
 
 def indirect_call(signature: Any, find_address: Callable[[], int]) -> LinkedCall:
-    """LinkedCall code that may not exist yet. The first call asks Python for it. What that raises ends the kernel."""
+    """Call code that may not exist yet. The first call asks Python for it. What that raises ends the kernel."""
     result_type, argument_types = signature.return_type, signature.args
 
     def emit_slot(context: Any, module: Any) -> Any:

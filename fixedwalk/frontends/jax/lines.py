@@ -64,6 +64,14 @@ def _line_of_scope(scopes: list[str]) -> Line | None:
     return None
 
 
+def _caller(equation: Any, around: Place) -> Line | None:
+    """Return the innermost line of the user's that was running when a library made an equation."""
+    for code, offset in frames_of(equation):
+        if _owner(code.co_filename) is _Owner.USER:
+            return Line(code.co_filename, line_number(equation, code, offset))
+    return around.line if _owner(around.line.file) is _Owner.USER else around.line.caller
+
+
 def place_of(equation: Any, around: Place, of_operand: Place | None) -> Place:
     """Return an equation's place, given that of the call `around` it and that of its first operand."""
     scopes = scopes_of(equation)
@@ -76,7 +84,7 @@ def place_of(equation: Any, around: Place, of_operand: Place | None) -> Place:
         line = Line(code.co_filename, line_number(equation, code, offset))
         if owner is _Owner.USER:
             return Place(line, None, gradient)
-        found = found or Place(line, code.co_qualname, gradient)
+        found = found or Place(line._replace(caller=_caller(equation, around)), code.co_qualname, gradient)
         if owner is _Owner.SAMPLER:
             break
 

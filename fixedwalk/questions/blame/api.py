@@ -7,13 +7,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+import numpy as np
+
+from fixedwalk.arithmetic.formats import NAMED_FORMATS
 from fixedwalk.arithmetic.wide.numbers import own_settings
+from fixedwalk.frontends.jax.step import LoweredStep
 from fixedwalk.questions.bias.api import open_study
 from fixedwalk.questions.bias.result import Asked, Bias, asked_fields, bias_of
 from fixedwalk.questions.bias.study import Judgement, Study
-from fixedwalk.questions.blame.causes import Cause, Diagnosis
-from fixedwalk.questions.blame.local_errors import LocalErrors
-from fixedwalk.questions.blame.parts import ACCUMULATOR, SUMMATION, Part, Parts, Width, format_words
+from fixedwalk.questions.blame.advice import Cause, causes_of
+from fixedwalk.questions.blame.diagnosis import Diagnosis
+from fixedwalk.questions.blame.machine_parts import MachineParts
+from fixedwalk.questions.blame.parts import Part, Widening, Width, format_words
 from fixedwalk.questions.blame.search import Search, has_room
 from fixedwalk.questions.runs import make_job
 from fixedwalk.runs.machine import Machine, check_machine
@@ -32,13 +37,12 @@ class Blame(Asked):
     status, reason
         ``mended``; ``enough``, if there was nothing to mend; or ``unmended``, with the reason.
     parts, causes
-        The parts that had to be widened, and a `Cause` for each. A part is a source line such as ``model.py:14``,
-        a row, ``state``, ``normal``, ``uniform``, ``accumulator``, ``summation``, ``matmul`` or ``membership``.
+        The parts at fault, the worst first, and the `Cause` of each. A part is a source line such as ``model.py:14``,
+        a row, a type that the code names, ``state``, ``normal``, ``uniform``, ``accumulator``, ``matmul``,
+        ``membership``, or ``format`` for the whole step.
     machine, settings
-        The machine that widens just those, and the arguments that make it. It is the given one if that is enough,
-        and None if none was found.
-    alternatives
-        Parts that also mended it in place of those with a sum at fault. They are not confirmed on fresh pairs.
+        The machine that widens those, and the arguments that make it. It is the given one if that is enough, and
+        None if none was found.
     local_errors
         For every part, the greatest first, the error of one step if only that part is narrow.
     before, after
@@ -52,11 +56,15 @@ class Blame(Asked):
     parts: tuple[str, ...] = ()
     causes: Mapping[str, Cause] = field(default_factory=dict)
     settings: Mapping[str, Any] | None = None
-    alternatives: tuple[str, ...] = ()
     local_errors: Mapping[str, float] = field(default_factory=dict)
     before: Bias
     after: Bias | None = None
     machine: Machine | None = field(default=None, metadata=BULK)
+
+    @property
+    def advice(self) -> list[Cause]:
+        """The changes to make, the worst cause first. Parts that one change mends are merged."""
+        return [cause for part, cause in self.causes.items() if part == cause.parts[0]]
 
 
 def _settings(machine: Machine) -> dict[str, Any]:
@@ -68,13 +76,15 @@ def _settings(machine: Machine) -> dict[str, Any]:
     return {**always, **given}
 
 
-def _confirmed(study: Study, parts: Parts, sets: Sequence[list[Part]], width: Width) -> tuple[list[Part], Judgement]:
+def _confirmed(
+    study: Study, widening: Widening, sets: Sequence[list[Part]], width: Width
+) -> tuple[list[Part], Judgement]:
     """Return the first set that is enough on fresh pairs, or else the last. The tries share the error rate."""
     tries = itertools.count(1)
 
     def confirmation(chosen: list[Part]) -> Judgement:
         number = next(tries)
-        return study.fresh(f"confirmation {number}").judge(parts.widened(chosen, width), error_share=2.0**-number)
+        return study.fresh(f"confirmation {number}").judge(widening.widened(chosen, width), error_share=2.0**-number)
 
     for chosen in sets:
         found = confirmation(chosen)
@@ -86,72 +96,50 @@ def _confirmed(study: Study, parts: Parts, sets: Sequence[list[Part]], width: Wi
     return chosen, found
 
 
-def _sum_remedies(search: Search, causes: Mapping[Part, Cause], width: Width) -> dict[Part, list[Part]]:
-    """Return the sets that mend the machine with a new order or accumulator, in place of the parts that sum."""
-    others = [part for part, cause in causes.items() if "sum" not in cause.faults]
-    if len(others) == len(causes):
-        return {}
-    sets = {remedy: [*others, remedy] for remedy in (SUMMATION, ACCUMULATOR) if remedy not in causes}
-    return {remedy: chosen for remedy, chosen in sets.items() if search.mends(chosen, width)}
-
-
-def _why_no_width(study: Study, parts: Parts, search: Search) -> str:
+def _why_no_width(study: Study, widening: Widening, search: Search) -> str:
     """Say why no width mends a machine, although every part gets it."""
     skipped = "wider formats are too slow to try within the effort"
-    if not search.widths:
+    if not search.tried:
         return skipped
-    widest = bias_of(study, search.widened(parts.all, search.widths[-1]))
-    found = f"with every part widened to {format_words(search.widths[-1])}, {widest.reason}"
+    width = list(search.tried)[-1]
+    widest = bias_of(study, search.tried[width])
+    found = f"with every part widened to {format_words(width)}, {widest.reason}"
     if widest.verdict == "enough":
         found += ", which is too near a limit to be confirmed"
-    if search.widths != parts.widths:
+    if len(search.tried) < len(widening.widths):
         return f"no width that was tried is shown to help: {found}; {skipped}"
     return f"{'no width helps' if widest.verdict == 'harmful' else 'no width is shown to help'}: {found}"
 
 
-def _notes(study: Study, given: Judgement, mended: bool) -> list[str]:
-    notes = []
-    if mended and given.verdict == "undecided":
+def _mend(study: Study, machine: Machine, given: Judgement, notes: list[str]) -> dict[str, Any]:
+    """Return the fields of `Blame` for a machine that is not shown to be enough, and add to the `notes`."""
+    widening = MachineParts(study.kind, machine)
+    search = Search(study, widening)
+    if (width := search.least_width()) is None:
+        return {"status": "unmended", "reason": _why_no_width(study, widening, search)}
+
+    evidence = Diagnosis(study, search, widening, given, width)
+    chosen, found = _confirmed(study, widening, search.candidates(evidence.local_errors, width), width)
+    after = bias_of(study, found)
+    errors = {part.name: error for part, error in evidence.local_errors.items() if not evidence.is_exact(part)}
+    fields = {"after": after, "local_errors": dict(sorted(errors.items(), key=lambda item: -item[1]))}
+    if found.verdict != "enough":
+        return {**fields, "status": "unmended", "reason": f"fresh pairs confirmed no mended machine: {after.reason}"}
+
+    advised = widening.widths[width]
+    if advised != width:
+        notes.append(f"The machine was confirmed with {width} in place of {advised}, which is slower to simulate.")
+    if given.verdict == "undecided":
         notes.append(
             "The given machine is not shown to be harmful. These parts may only keep it from being shown enough "
             "with so few pairs."
         )
-    if study.effort_factor > 1:
-        notes.append(
-            f"A mended machine was undecided, so later verdicts got {study.effort_factor:.2g} times the effort."
-        )
-    return notes
-
-
-def _mend(study: Study, machine: Machine, given: Judgement) -> dict[str, Any]:
-    """Return the fields of `Blame` for a machine that is not shown to be enough."""
-    parts = Parts(study.kind, machine)
-    search = Search(study, parts)
-    if (width := search.least_width()) is None:
-        return {"status": "unmended", "reason": _why_no_width(study, parts, search)}
-
-    errors = LocalErrors(study, parts, given)
-    ranking = errors.ranking()
-    sets = search.candidates(list(ranking), width)
-    diagnosis = Diagnosis(study, errors, search, parts.widened(sets[0], width))
-    causes = {part: diagnosis.cause(part) for part in sets[0]}
-    remedies = _sum_remedies(search, causes, width)
-    smaller = [chosen for chosen in remedies.values() if len(chosen) < len(causes)]
-
-    chosen, found = _confirmed(study, parts, [*smaller[:1], *sets], width)
-    after = bias_of(study, found)
-    fields = {"after": after, "local_errors": {part.name: error for part, error in ranking.items()}}
-    if found.verdict != "enough":
-        return {**fields, "status": "unmended", "reason": f"fresh pairs confirmed no mended machine: {after.reason}"}
-    return {
-        **fields,
-        "status": "mended",
-        "parts": [part.name for part in chosen],
-        "causes": {part.name: causes.get(part) or diagnosis.cause(part) for part in chosen},
-        "alternatives": [remedy.name for remedy in remedies if remedy not in chosen],
-        "machine": found.engine.machine,
-        "settings": _settings(found.engine.machine),
-    }
+    needs_x64 = advised == NAMED_FORMATS["float64"] and isinstance(getattr(study.kind.walk, "step", None), LoweredStep)
+    words = format_words(advised) + (" (enable x64)" if needs_x64 else "")
+    causes = causes_of(chosen, evidence, found.engine.machine, words)
+    mended = widening.widened(chosen, advised)
+    blamed = {"parts": list(causes), "causes": causes}
+    return {**fields, **blamed, "status": "mended", "machine": mended, "settings": _settings(mended)}
 
 
 @own_settings
@@ -165,11 +153,11 @@ def blame(
     progress: Progress | None = None,
     **options: Any,
 ) -> Blame:
-    """Find a small set of parts whose widening makes a machine enough for a run's estimates, and say what goes wrong.
+    """Find a few changes to a step that make a machine enough for a run's estimates, and say what goes wrong.
 
     Parts are ranked by the error that each makes in one step while all others are wide. The highest are widened until
     `bias` finds the machine enough, those that were not needed are dropped, and the mended machine is confirmed on
-    fresh pairs. The set is small, but not shown to be the least.
+    fresh pairs. The set is small, but not shown to be the least. If a few parts will not do, the whole step is widened.
 
     Parameters
     ----------
@@ -184,18 +172,21 @@ def blame(
     >>> import numpy as np, fixedwalk as fw
     >>> chain = fw.random_walk_metropolis(lambda x: -0.5 * (x * x).sum(axis=1), np.zeros(1), scale=10.0)
     >>> mended = fw.blame(chain, fw.Machine(format="bfloat16"), rng=0)
-    >>> mended.parts, mended.causes["uniform"].reason
-    (('uniform',), 'a uniform is 0 too often: with 8 bits, once in 256 draws')
+    >>> mended.advice[0].edit, mended.advice[0].reason
+    ('draw the uniforms in float32', 'a uniform is 0 too often: with 8 bits, once in 256 draws')
     """
     machine = check_machine(machine)
     study = open_study(walk, machine, make_job(rng, reference, workers, progress), **options)
     given = study.judge(machine)
     fields: dict[str, Any]
+    notes: list[str] = []
     if given.verdict == "enough":
         fields = {"status": "enough", "machine": machine, "settings": _settings(machine)}
     elif doubt := study.pilot.doubt or given.doubt:
         fields = {"status": "unmended", "reason": f"no width can be shown to help, because {doubt}"}
     else:
-        fields = _mend(study, machine, given)
-    notes = _notes(study, given, fields["status"] == "mended")
+        with np.errstate(all="ignore"):
+            fields = _mend(study, machine, given, notes)
+    if (factor := study.effort_factor) > 1:
+        notes.append(f"A mended machine was undecided, so later verdicts got {factor:.2g} times the effort.")
     return Blame(**asked_fields(study, machine, notes), before=bias_of(study, given), **fields)

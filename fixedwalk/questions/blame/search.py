@@ -1,27 +1,27 @@
-"""Searching for a small set of parts whose widening makes a machine enough."""
+"""Searching for a small set of parts whose widening makes a machine enough, on any kind of side."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import copy
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from fixedwalk.questions.bias.study import Judgement, Study
-from fixedwalk.questions.blame.parts import Part, Parts, Width
-from fixedwalk.runs.machine import Machine
+from fixedwalk.questions.blame.parts import Part, Widening, Width
 
 __all__ = ["Search", "has_room"]
 
-#: The share of the effort that a machine gets in the search, and how many verdicts' effort the pruning may take.
-_SEARCH_EFFORT, _PRUNING_EFFORT = 1 / 4, 2
+#: The share of a verdict's first pairs that a machine gets in the search.
+_SEARCH_SHARE = 1 / 4
+#: The trials together may take so many times the work of the given machine's verdict, and this much more.
+_TRIALS_FACTOR, _TRIALS_WORK = 1.5, 3e8
+#: One trial may take this share of that.
+_TRIAL_SHARE = 1 / 2
+#: So many of the highest-ranking parts are tried. If the last count is too few, the whole step is widened.
+_COUNTS = (1, 2, 4, 8, 12)
 #: A machine that is estimated to leave less than this share of a limit would seldom be confirmed.
 _LEAST_ROOM = 0.25
-
-
-def _growing_counts(total: int) -> Iterator[int]:
-    count = 1
-    while count < total:
-        yield count
-        count += max(count // 2, 1)
-    yield total
 
 
 def has_room(found: Judgement) -> bool:
@@ -30,71 +30,72 @@ def has_room(found: Judgement) -> bool:
 
 
 class Search:
-    """Judges mended machines on one set of ideal runs. Those verdicts only steer the search.
+    """Judges mended machines on one set of ideal runs, once the given machine has been. The verdicts only steer it.
 
     Attributes
     ----------
-    widths
-        Those of the parts' widths that are not too slow to try.
+    everything
+        The fewest parts that leave nothing narrow.
+    tried
+        The verdict on that machine, for each width that `least_width` has tried.
     """
 
-    def __init__(self, study: Study, parts: Parts) -> None:
+    def __init__(self, study: Study, widening: Widening) -> None:
         self._study = study
-        self._parts = parts
-        self._tried: dict[tuple[frozenset[Part], Width], Judgement] = {}
-        self.widths = [width for width in parts.widths if study.affords(parts.widened(parts.all, width))]
-
-    def judge(self, machine: Machine) -> Judgement:
-        """Judge any machine, with the search's effort."""
-        return self._study.judge(machine, effort_share=_SEARCH_EFFORT)
-
-    def widened(self, chosen: Sequence[Part], width: Width) -> Judgement:
-        """Judge the machine with some parts widened."""
-        key = frozenset(chosen), width
-        if key not in self._tried:
-            self._tried[key] = self.judge(self._parts.widened(chosen, width))
-        return self._tried[key]
-
-    def mends(self, chosen: Sequence[Part], width: Width) -> bool:
-        """Tell whether widening some parts is enough, with room to spare for the confirmation."""
-        found = self.widened(chosen, width)
-        return found.verdict == "enough" and has_room(found)
+        self._widening = widening
+        self._budget = _TRIALS_FACTOR * study.work + _TRIALS_WORK
+        self.everything = [part for part in widening.parts if part.own_format]
+        self.tried: dict[Width, Judgement] = {}
 
     def least_width(self) -> Width | None:
         """Return the first width that is enough if every part gets it. An undecided one first gets more effort."""
-        everything = self._parts.all
-        for width in self.widths:
-            if self.widened(everything, width).verdict == "undecided" and self._study.raise_effort():
-                del self._tried[frozenset(everything), width]
-            if self.mends(everything, width):
+        for width in self._widening.widths:
+            machine = self._widening.widened(self.everything, width)
+            if not self._study.affords(machine):
+                break
+            found = self._study.judge(machine, effort_share=_SEARCH_SHARE)
+            if found.verdict == "undecided" and self._study.raise_effort():
+                found = self._study.judge(machine, effort_share=_SEARCH_SHARE)
+            self.tried[width] = found
+            if found.verdict == "enough" and has_room(found):
                 return width
         return None
 
-    def candidates(self, ranking: Sequence[Part], width: Width) -> list[list[Part]]:
-        """Return ever larger sets that mend the machine. The first is the smallest found, and the last has every part.
+    def trial(self, machine: Any) -> Judgement:
+        """Judge a machine with no more than one trial's work."""
+        study = copy.copy(self._study)
+        effort = min(_TRIAL_SHARE * self._budget, study.question.effort or self._budget)
+        study.question = dataclasses.replace(study.question, effort=effort)
+        return study.judge(machine, effort_share=_SEARCH_SHARE)
 
-        The highest-ranking parts are widened until that is enough. Then those that were not needed are dropped.
+    def candidates(self, local_errors: Mapping[Part, float], width: Width) -> list[list[Part]]:
+        """Return ever larger sets that may mend the machine. The first is the smallest found, and the last is all.
+
+        The parts that err most, of those that a user can edit, are widened until that is enough. Then those that were
+        not needed are dropped.
         """
-        narrow = [part for part in ranking if self._parts.widened([part], width) != self._parts.machine]
-        self._tried[frozenset(narrow), width] = self.widened(self._parts.all, width)
-        leading = next(narrow[:count] for count in _growing_counts(len(narrow)) if self.mends(narrow[:count], width))
-        pruned = self._pruned(leading, width)
+        widening, most_work = self._widening, self._study.work + self._budget
+        verdicts: dict[tuple[Part, ...], bool] = {}
 
-        # The search is likeliest to miss a sampler's faults, which are rare, so the samplers come back first.
-        def with_samplers(chosen: list[Part]) -> list[Part]:
-            return [part for part in narrow if part in chosen or part.kind == "sampler"]
+        def mends(chosen: Sequence[Part]) -> bool:
+            if tuple(chosen) not in verdicts and chosen and self._study.work < most_work:
+                found = self.trial(widening.widened(chosen, width))
+                verdicts[tuple(chosen)] = found.verdict == "enough" and has_room(found)
+            return verdicts.get(tuple(chosen), False)
 
-        sets = [pruned, with_samplers(pruned), with_samplers(leading), narrow]
+        narrow = [part for part in widening.parts if widening.widened([part], width) != widening.machine]
+        narrow.sort(key=lambda part: -local_errors.get(part, 0))
+        # A sampler's faults are rare, so single steps may not show them, and the search is likeliest to miss them.
+        samplers = [part for part in narrow if part.kind == "sampler"]
+        editable = [part for part in narrow if part in samplers or (local_errors.get(part) and part.kind != "library")]
+        everything = leading = [part for part in narrow if part.own_format]
+        if mends(editable[: _COUNTS[-1]]):
+            leading = next(editable[:count] for count in _COUNTS if mends(editable[:count]))
+
+        pruned = leading
+        for part in reversed(leading):
+            if mends(fewer := [other for other in pruned if other != part]):
+                pruned = fewer
+
+        sets = [pruned, list(dict.fromkeys(pruned + samplers)), list(dict.fromkeys(leading + samplers)), everything]
         return [chosen for place, chosen in enumerate(sets) if chosen not in sets[:place]]
-
-    def _pruned(self, chosen: list[Part], width: Width) -> list[Part]:
-        """Drop runs of parts, then single ones, from the lowest rank up."""
-        most_work = self._study.work + _PRUNING_EFFORT * self._study.effort_for(self._parts.machine)
-        size = max(len(chosen) // 4, 1)
-        while size:
-            for end in range(len(chosen), 0, -size):
-                fewer = chosen[: max(end - size, 0)] + chosen[end:]
-                if fewer and self._study.work < most_work and self.mends(fewer, width):
-                    chosen = fewer
-            size //= 2
-        return chosen

@@ -15,7 +15,7 @@ from fixedwalk.runs.simulation.engine import ChainEngine
 
 __all__ = ["compare_operations"]
 
-_KINDS = {Op.ADD: "addition", Op.SUB: "addition", Op.SUM: "sum", Op.CONSTANT: "constant"}
+_KINDS = {Op.ADD: "addition", Op.SUB: "addition", Op.SUM: "sum", Op.CONSTANT: "constant", Op.CONVERT: "cast"}
 
 
 def _step(engine: ChainEngine, seed: int, states: Floats) -> Outcome:
@@ -28,7 +28,7 @@ def _step(engine: ChainEngine, seed: int, states: Floats) -> Outcome:
 
 
 def _kind(instruction: Instruction) -> str:
-    return str(instruction.detail[0]) if instruction.op == Op.DRAW else _KINDS[instruction.op]
+    return str(instruction.detail[0]) if instruction.op == Op.DRAW else _KINDS.get(instruction.op, "other")
 
 
 def compare_operations(narrow: ChainEngine, wide: ChainEngine, seed: int, states: Floats) -> list[Operation]:
@@ -42,12 +42,13 @@ def compare_operations(narrow: ChainEngine, wide: ChainEngine, seed: int, states
         both = (ours.turns[result][0] > 0) & (theirs.turns[result][0] > 0)
         if not both.any():
             continue
+        values = [approximate(theirs.records[event][:, 0, both]) for event in operands]
         operations.append(
             Operation(
                 kind=_kind(instruction),
                 line=instruction.line,
                 row=instruction.named_type or instruction.row,
-                operands=[approximate(theirs.records[event][:, 0, both]) for event in operands],
+                operands=[approximate(instruction.detail.entries)] if instruction.op == Op.CONSTANT else values,
                 right=approximate(theirs.records[result][:, 0, both]),
                 found=approximate(ours.records[result][:, 0, both]),
                 terms=instruction.detail.terms if instruction.op == Op.SUM else 1,

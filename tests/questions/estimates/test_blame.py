@@ -23,7 +23,7 @@ CASES = {
     "sum": (
         spoiled.logistic_mala(),
         fw.Machine(format="float32", rows={"log_density": "bfloat16"}),
-        {"logaddexp": "a sum stagnates: 200 terms"},
+        {"logaddexp": "200 terms make about"},
     ),
     "zero": (spoiled.wide_proposals(), fw.Machine(format="bfloat16"), {"uniform": "a uniform is 0 too often"}),
     "binomial": (
@@ -83,7 +83,8 @@ def test_a_sum_is_named_where_it_alone_biases_a_line_that_also_cancels():
 
     found = fw.blame(fw.Chain(step, [100.0, 3.0], batched=False), fw.Machine(format="float16"), **QUICK)
     assert [cause.faults for cause in found.causes.values()] == [("sum", "cancellation")]
-    assert "accumulator" in found.alternatives
+    assert found.advice[0].edit.startswith("sum this line in float32")
+    assert "10 terms make about 1,3" in found.advice[0].reason
 
 
 def test_a_narrow_accumulator_is_blamed_at_its_line():
@@ -132,6 +133,31 @@ def test_a_step_that_branches_is_blamed_too():
 
     found = fw.blame(fw.Chain(step, 0.0, batched=False), fw.Machine(format="float16"), **QUICK)
     assert [cause.text[:7] for cause in found.causes.values()] == ["ratio ="]
+
+
+def test_lines_that_feed_one_cancellation_are_one_cause_and_a_change_of_sign_is_none():
+    def log_density(x):
+        square = 0.5 * x[:, 0] ** 2
+        energy = square + 3000
+        negated = -energy
+        return negated * 1.01
+
+    found = fw.blame(spoiled.metropolis(log_density, [0.0], 2.0), fw.Machine(format="float16"), **QUICK)
+    (cause,) = found.advice
+    assert (cause.edit, cause.reason.count("under one ulp")) == ("compute these lines in float32", 1)
+    assert sorted(cause.text[:6] for cause in found.causes.values()) == ["energy", "return"]
+    assert len(found.machine.rows) == 3
+    assert fw.bias(spoiled.metropolis(log_density, [0.0], 2.0), found.machine, **QUICK).verdict == "enough"
+
+
+def test_the_sizes_in_a_reason_are_those_of_the_ideal_chain():
+    """The state's grid puts the machine 1,000 spreads away, whence the chain would take a long stride back."""
+    chain = fw.Chain(lambda x, rng: x - 0.5 * (x - 1000.01) + 1e-5 * rng.standard_normal(x.shape), [1000.01])
+    found = fw.blame(chain, fw.Machine(format="float64", rows={"Y": "float16"}), **SHORT)
+    where, move = found.causes["state"].reason.split(", and it moves by about ")
+    assert where.endswith("x[0] is about 1e+03, where the grid step is 0.5")
+    # A move is normal, with a variance of (1 + 1/3)·1e-10.
+    assert float(move) == pytest.approx(0.6745 * (4 / 3) ** 0.5 * 1e-5, rel=0.1)
 
 
 def cancelling(offset):
