@@ -24,7 +24,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_cast, models, register_model
 
-from fixedwalk.support.numba_internals import Call, cgutils, overload
+from fixedwalk.support.numba_internals import LinkedCall, cgutils, overload
 
 __all__ = [
     "EXPONENT_FIELD",
@@ -129,13 +129,13 @@ def _accepts(wanted: Any, given: Any) -> bool:
     return bool(wanted == given or promoted)
 
 
-_RULES: dict[Any, list[Call]] = {}
+_RULES: dict[Any, list[LinkedCall]] = {}
 
 
 def define(function: Any, result: Any, arguments: tuple[Any, ...], emit: Callable[..., Any]) -> None:
     """Compile ``function(*arguments)`` as ``emit(builder, *values)``. The first rule that fits applies."""
 
-    def resolve(*given: Any) -> Call | None:
+    def resolve(*given: Any) -> LinkedCall | None:
         # Python's own operators keep their meaning on scalars.
         if function.__module__.startswith("fixedwalk") or any(isinstance(item, _VectorType) for item in given):
             for rule in _RULES[function]:
@@ -146,7 +146,7 @@ def define(function: Any, result: Any, arguments: tuple[Any, ...], emit: Callabl
 
     if function not in _RULES:
         overload(function, resolve)
-    rule = Call(result(*arguments), lambda _context, builder, _signature, values: emit(builder, *values))
+    rule = LinkedCall(result(*arguments), lambda _context, builder, _signature, values: emit(builder, *values))
     _RULES.setdefault(function, []).append(rule)
 
 

@@ -17,7 +17,7 @@ from numba import types
 from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.simd.lanes import LANES, PAIRS, ROUGH, WIDTH, WORDS, Vector, call_intrinsic, define, splat
-from fixedwalk.support.numba_internals import Call, cgutils, overload
+from fixedwalk.support.numba_internals import LinkedCall, cgutils, overload
 
 __all__ = [
     "PAIR",
@@ -291,7 +291,7 @@ def _emit_transpose_tile(context: Any, builder: Any, signature: Any, values: Any
 
 def _register(function: Any, typer: Any, emit: Any) -> None:
     """Compile a function of an array. `typer` maps the types given to a signature, or to None."""
-    overload(function, lambda *given: (signature := typer(*given)) and Call(signature, emit))
+    overload(function, lambda *given: (signature := typer(*given)) and LinkedCall(signature, emit))
 
 
 _INDEX = types.intp

@@ -163,7 +163,7 @@ class Membership(Body):
         return low
 
     @functools.cached_property
-    def digest(self) -> str:
+    def digest(self) -> str:  # type: ignore[override]
         """A hash of the stated balls and of where the function puts the boundary along some fixed rays."""
         edges = map(self._edge, self._directions(_RAYS))
         return digest_of(["membership", self.exact, self.inradius, self.outer_radius, *self.center, *edges])

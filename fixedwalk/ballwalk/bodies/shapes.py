@@ -92,7 +92,7 @@ class Box(Body):
         self._define(center=tuple(low + halves), shape=Bounds(tuple(low), tuple(high)), _halves=halves)
 
     @functools.cached_property
-    def digest(self) -> str:
+    def digest(self) -> str:  # type: ignore[override]
         return digest_of(["box", *self.shape.lower, *self.shape.upper])
 
     def _contains(self, point: Exacts) -> Any:
@@ -196,7 +196,7 @@ class Ellipsoid(Body):
         self._define(shape=Quadric(read_only(M), mpq(1)), length=2 * float(np.linalg.norm(axes, 2)), _axes=axes)
 
     @functools.cached_property
-    def digest(self) -> str:
+    def digest(self) -> str:  # type: ignore[override]
         return digest_of(["quadric", self.dimension, *self.center, self.shape.level, *self.shape.matrix.flat])
 
     @functools.cached_property

@@ -75,7 +75,7 @@ def solid(rows: Inequalities, inside: Exacts, name: str, budget: Budget) -> Body
 def middle_of(rows: Inequalities, inside: Exacts, name: str, budget: Budget) -> Exacts:
     """Return a point of few bits near the analytic centre, given a point strictly inside."""
     frame = _frame(rows, inside, name, budget)
-    return on_grid(frame.origin, exponent(min(frame.slacks) / rows.dimension) - 8)
+    return np.asarray(on_grid(frame.origin, exponent(min(frame.slacks) / rows.dimension) - 8))
 
 
 class _Solid(Body):
@@ -115,11 +115,12 @@ class _Solid(Body):
         return floats(self._frame.origin - self.center)
 
     @functools.cached_property
-    def reach(self) -> Floats:
+    def reach(self) -> Floats:  # type: ignore[override]
         rows, axes = self._rows, self._frame.axes.floats()
         sides = support(self._frame, np.vstack([-axes, axes])).reshape(2, -1)
         sides += [-self._shift, self._shift] + 1e-12 * (sides + np.abs(self._shift))
-        for side, bounds in zip(sides, coordinate_bounds(rows.A.integers, rows.b / rows.A.scales), strict=False):
+        lower, upper, _ = coordinate_bounds(rows.A.integers, rows.b / rows.A.scales)
+        for side, bounds in zip(sides, (lower, upper), strict=True):
             given = floats_above(exacts(abs(bound - self.center[j]) for j, bound in bounds.items()))
             side[list(bounds)] = np.minimum(side[list(bounds)], given)
         return read_only(sides.max(axis=0))
@@ -129,7 +130,7 @@ class _Solid(Body):
         return largest_ellipsoid(self._frame.G)
 
     @functools.cached_property
-    def length(self) -> float:
+    def length(self) -> float:  # type: ignore[override]
         principal = np.linalg.svd(self._frame.axes.floats() @ self._ellipsoid[1])[0].T
         return longest_chord(self._frame, principal[: max(1, min(16, 10**7 // self._frame.G.size // self.dimension))])
 

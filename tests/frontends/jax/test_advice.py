@@ -125,7 +125,7 @@ def draws(step, start, seed):
 
 
 def worst_bias(found, right):
-    """Return the greatest bias of a mean, a variance or a tail's share in standard deviations, less and plus 4 errors."""
+    """Return the greatest bias of a mean, a variance or a share, in standard deviations, less and plus 4 errors."""
     centre, (low, high) = right.mean(axis=(0, 1)), np.quantile(right, [0.05, 0.95], axis=(0, 1))
     ours, theirs = (np.stack([x, (x - centre) ** 2, x <= low, x <= high]) for x in (found, right))
     scales = theirs.std(axis=(1, 2))

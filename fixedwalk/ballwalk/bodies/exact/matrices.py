@@ -212,7 +212,7 @@ class Inequalities:
             errors = (self.dimension + 4) * EPSILON * (abs(block) @ magnitudes + abs(bounds) + 1e-280)
             errors[abs(block).max(axis=1) > 1e200] = np.inf
             close = ~(slacks > errors)
-            possible = ~(slacks < -errors).any(axis=1)
+            possible = np.logical_not((slacks < -errors).any(axis=1))
             for i in np.flatnonzero(possible & close.any(axis=1)):
                 possible[i] = self[close[i]].contains(exacts(block[i]))
             inside.append(possible)
