@@ -52,6 +52,7 @@ from fixedwalk.finite.theorem import theorem as theorem
 from fixedwalk.frontends.chain import Chain as Chain
 from fixedwalk.frontends.jax.api import from_jax as from_jax
 from fixedwalk.frontends.jax.api import from_numpyro as from_numpyro
+from fixedwalk.frontends.jax.api import from_pymc as from_pymc
 from fixedwalk.frontends.numpy.helpers import data as data
 from fixedwalk.frontends.numpy.helpers import fma as fma
 from fixedwalk.frontends.numpy.helpers import root as root
@@ -59,6 +60,7 @@ from fixedwalk.frontends.numpy.helpers import row as row
 from fixedwalk.frontends.numpy.helpers import rows as rows
 from fixedwalk.frontends.numpy.special import logsumexp as logsumexp
 from fixedwalk.frontends.numpy.special import softmax as softmax
+from fixedwalk.frontends.torch.api import from_torch as from_torch
 from fixedwalk.library.chains import coordinate_hit_and_run as coordinate_hit_and_run
 from fixedwalk.library.chains import hit_and_run as hit_and_run
 from fixedwalk.library.chains import mala as mala
@@ -75,6 +77,7 @@ from fixedwalk.questions.sweep.growth import fit_growth as fit_growth
 from fixedwalk.questions.sweep.reading import read_sweep as read_sweep
 from fixedwalk.questions.trace import trace as trace
 from fixedwalk.runs.machine import Machine as Machine
+from fixedwalk.runs.native import Native as Native
 from fixedwalk.samplers.base import Sampler as Sampler
 from fixedwalk.samplers.catalog import parse_sampler as parse_sampler
 from fixedwalk.samplers.ideal import Exact as Exact

@@ -18,8 +18,9 @@ from fixedwalk.audits.sources.functions import load_function, name_of
 from fixedwalk.audits.sources.opening import open_source
 from fixedwalk.audits.sources.samplers import built_in_sampler, draws_of
 from fixedwalk.files.output import whole_file
-from fixedwalk.support.checks import Option, Progress, check_count
+from fixedwalk.support.checks import Option, check_count
 from fixedwalk.support.errors import InputError
+from fixedwalk.support.progress import shows_progress
 
 if TYPE_CHECKING:
     from fixedwalk.audits.fitness import IntendedRun
@@ -70,6 +71,7 @@ def _with_walk_fitness(result: Audit, run: IntendedRun | None, known: Sampler | 
     return dataclasses.replace(result, fitness=judge_fitness(result, run, known))
 
 
+@shows_progress
 def audit(
     source: Any,
     law: Any = None,
@@ -89,7 +91,7 @@ def audit(
     steps: int | None = None,
     epsilon: float | None = None,
     rng: Any = 0,
-    progress: Progress | None = None,
+    progress: Any = None,
 ) -> Audit:
     """Test a random number generator: what is wrong with it, and how wrong.
 

@@ -352,9 +352,10 @@ class ArrayRunner:
             upper, lower = (addresses.words(Purpose.UNIFORM, code.terms, depth=depth) for depth in (0, 1))
             self._write(code, (upper.astype(np.int64) << 32 | lower).T.reshape(-1, 1), real=False)
             return
-        values, overflows = drawn(
-            self._target, draw_table(self._instruction, code.terms, self._rule(code.rule)), addresses
-        )
+        table = draw_table(self._instruction, code.terms, self._rule(code.rule))
+        tails = self._tables.keyed_tails(table.law, code.size, self._slot()) if self._target.forced else None
+        tails = None if tails is None else tails.reshape(code.repeats, -1).T
+        values, overflows = drawn(self._target, table, addresses, tails)
         self._write(code, self._carrier.array(values).T.reshape(-1, 1))
         self._count(code.rule, overflows)
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
@@ -108,13 +109,13 @@ def _carrier_for(target: Target, rule: Rounding) -> Carrier:
     return carrier_for([rule], min(SPARE_BITS - rule.format.step_exponent(0), DOUBLE.bits))
 
 
-def drawn(target: Target, table: DrawTable, addresses: Addresses) -> tuple[Array, int]:
+def drawn(target: Target, table: DrawTable, addresses: Addresses, tails: Array | None) -> tuple[Array, int]:
     """Return a table's values as (position, item), and how many overflowed."""
     sampler = target.sampler(table.law, table.named_type)
     words = None if table.words is None else addresses.words(table.words[0], table.positions, group=table.words[1])
     # Under one key the normal is the quantile of the uniform, as it is in JAX.
     purpose = Purpose.NORMAL if table.law == "normal" and table.path is None else Purpose.UNIFORM
-    draws = Draws(addresses, purpose, table.positions, _carrier_for(target, table.rule), group=table.group)
+    draws = Draws(addresses, purpose, table.positions, _carrier_for(target, table.rule), group=table.group, tails=tails)
     return rounded_values(sampler.ideal if target.ideal else sampler.implemented, draws, table.rule, words)
 
 
@@ -131,6 +132,7 @@ class Tables:
         self.words = Arena(np.uint32)
         self._addresses: Addresses | None = None
         self._fresh_words = 0
+        self._keyed_draws: Counter[tuple[str, int]] = Counter()
 
     def reserve_fresh_words(self, count: int) -> None:
         """Keep room for `FreshWords`, before any table is filled."""
@@ -213,9 +215,18 @@ class Tables:
     def _drawn(self, table: DrawTable, rule: Rounding) -> tuple[Array, int]:
         addresses = self._addresses
         assert addresses is not None
+        tails = addresses.tails(table.law, (table.group, table.path, table.positions), table.positions)
         if table.path is not None:
             addresses = key_addresses(functools.reduce(child_keys, table.path, step_keys(addresses)))
-        return drawn(self._target, dataclasses.replace(table, rule=rule), addresses)
+        return drawn(self._target, dataclasses.replace(table, rule=rule), addresses, tails)
+
+    def keyed_tails(self, law: str, size: int, slot: int) -> Array | None:
+        """Do as `Addresses.tails` for a step's next draws by computed keys, which are told apart by their order."""
+        assert self._addresses is not None
+        item = self._addresses.take(np.array([slot]))
+        chain = law, int(item.counters[0, 0])
+        self._keyed_draws[chain] += 1
+        return item.tails(law, (self._keyed_draws[chain], size), size)
 
     def _overflows_by_item(self, table: DrawTable) -> NDArray[np.uint32]:
         """Find which draws overflowed, by rounding them into more range. Only those that a chain takes count."""

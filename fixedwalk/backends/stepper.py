@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -21,6 +21,7 @@ from fixedwalk.backends.target import NamedType, Target
 from fixedwalk.ir.instructions import STATE, Rounds
 from fixedwalk.ir.program import Program
 from fixedwalk.samplers.base import LAWS, Sampler
+from fixedwalk.samplers.forcing import ForcedSeed
 from fixedwalk.samplers.ideal import Exact
 
 __all__ = ["EXACT_SAMPLERS", "Floats", "Rules", "Stepper", "Stretch", "padded_to"]
@@ -176,7 +177,8 @@ class Stepper:
         """Take `count` steps from step `first` on. A coupling needs a `guide`: x̂ before each (chain, step)."""
         options = RecordOptions(events=events, rows=rows)
         if options not in self._runners:
-            self._runners[options] = ProgramRunner(self._program, self._target, options)
+            target = replace(self._target, forced=isinstance(seed, ForcedSeed))
+            self._runners[options] = ProgramRunner(self._program, target, options)
         runner = self._runners[options]
         outcome = runner.advance(StepRange(seed, chains, first, count, thin, offsets), states, guide)
         if self._rules is not None:

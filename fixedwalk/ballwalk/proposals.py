@@ -124,7 +124,9 @@ class Proposer:
             given = sampler.next_values(positions * len(addresses)).reshape(-1, positions).T.copy()
             values, count = self.carrier.apply("convert", rounding, [self.carrier.array(given)], words)
         else:
-            draws = Draws(addresses, purpose, positions, self.carrier)
+            draws = Draws(
+                addresses, purpose, positions, self.carrier, tails=addresses.tails(sampler.law, row, positions)
+            )
             values, count = rounded_values(sampler.ideal if self.ideal else sampler.implemented, draws, rounding, words)
         overflows[row] += count
         return values
@@ -242,7 +244,8 @@ class Proposer:
         """Return, for each item, its first attempt that is not void. `only_steps` lets it keep row W alone."""
         if isinstance(self.setup.normal, BlackBox):
             return self._in_sequence(addresses)
-        fused = only_steps and len(addresses) * self.setup.n >= _LEAST_FUSED and self._fused is not None
+        many = len(addresses) * self.setup.n >= _LEAST_FUSED
+        fused = only_steps and many and addresses.forcing is None and self._fused is not None
         block = self._fused_attempt(addresses) if fused else self.attempt(addresses)
 
         again = np.flatnonzero(block.void)

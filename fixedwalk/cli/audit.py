@@ -108,7 +108,7 @@ def command(sources: tuple[str, ...], as_json: bool, plot: Path | None, **option
     The exit status is 1 if a flaw is found.
     """
     from fixedwalk.audits.api import audit
-    from fixedwalk.report.progress import progress_bar
+    from fixedwalk.support.progress import progress_bar
 
     piped = options["export"] == "-"
     result: Audit | StreamsAudit

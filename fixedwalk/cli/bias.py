@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +12,16 @@ from fixedwalk.cli import commands
 from fixedwalk.cli import settings as shared
 from fixedwalk.cli.commands import options, question_option
 from fixedwalk.cli.output import emit, output_options
-from fixedwalk.report.progress import progress_bar
 from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.importing import load_object
+from fixedwalk.support.progress import progress_bar
 
 __all__ = ["command", "estimate_options", "estimates_from", "question_from", "question_options"]
 
 #: What a question about estimates has that one about paths lacks.
 estimate_options = options(
+    question_option("--length", metavar="LENGTH", help="The steps of the real run, like 1e9.  [default: 100000]"),
     question_option("--warmup", type=shared.COUNT, help="Steps before the averages begin.  [default: until mixed]"),
     question_option("--tolerance", type=float, help="The bias allowed, in standard deviations.  [default: 0.05]"),
     question_option(
@@ -37,6 +38,18 @@ estimate_options = options(
         default=None,
         help="Judge only the functions of --quantity.",
     ),
+    question_option(
+        "--derived", multiple=True, metavar="FILE.py:NAME", help="A function of the quantities' means to judge too."
+    ),
+    question_option(
+        "--against",
+        multiple=True,
+        metavar="TRUTH",
+        help="A reference chain, given as to --chain; or NAME=VALUE for each known mean.  [default: the ideal chain]",
+    ),
+    click.option("--seconds", type=float, help="Give the result so far after this time."),
+    click.option("--out", metavar="FILE.jsonl", help="Keep the runs in this file, and use those that it has."),
+    click.option("--scheduler", "executor", metavar="ADDRESS", help="Take the runs on this Dask cluster."),
 )
 
 question_options = options(
@@ -53,30 +66,45 @@ question_options = options(
 )
 
 
+def _functions(option: str, specs: Sequence[str], arguments: str) -> dict[str, Any] | None:
+    functions = {}
+    for spec in specs:
+        name = spec.rpartition(":")[2]
+        if name in functions:
+            raise InputError(f"{option} names {shown(name)} twice; give each function a name of its own.")
+        functions[name] = load_object(spec)
+        if not callable(functions[name]):
+            raise InputError(f"{option} {spec} is no function; name one that takes {arguments} and returns numbers.")
+    return functions or None
+
+
+def _truth(specs: Sequence[str]) -> Any:
+    from fixedwalk.cli.chain_specs import chain_from
+
+    if len(specs) == 1 and "=" not in specs[0].rpartition(":")[2]:
+        return chain_from(specs[0], None)
+    try:
+        return {name.strip(): float(value) for name, _, value in (spec.rpartition("=") for spec in specs)} or None
+    except ValueError:
+        raise InputError("--against takes one chain, or known values like energy=-1.4531.") from None
+
+
 def estimates_from(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Return the arguments for those of `estimate_options` that were given."""
-    quantities = {}
-    for spec in settings["quantities"]:
-        name = spec.rpartition(":")[2]
-        if name in quantities:
-            raise InputError(f"--quantity names {shown(name)} twice; give each function a name of its own.")
-        quantities[name] = load_object(spec)
-        if not callable(quantities[name]):
-            raise InputError(f"--quantity {spec} is no function; name one that takes draws and returns numbers.")
     given = {
-        "warmup": settings["warmup"],
-        "tolerance": settings["tolerance"],
-        "quantities": quantities or None,
-        "coordinates": settings["coordinates"],
+        **{x: settings[x] for x in ("length", "warmup", "tolerance", "coordinates", "seconds", "out", "executor")},
+        "quantities": _functions("--quantity", settings["quantities"], "draws"),
+        "derived": _functions("--derived", settings["derived"], "means"),
+        "against": _truth(settings["against"]),
     }
     return {name: value for name, value in given.items() if value is not None}
 
 
 def question_from(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the arguments of `check_question` that `question_options` describe."""
+    """Return the arguments of `bias` that `question_options` describe."""
     return {
         **estimates_from(settings),
-        **{name: settings[name] for name in ("steps", "confidence", "effort", "chains")},
+        **{name: settings[name] for name in ("steps", "confidence", "effort", "chains", "reference", "workers")},
     }
 
 
@@ -88,27 +116,21 @@ def question_from(settings: Mapping[str, Any]) -> dict[str, Any]:
 )
 @shared.walk_options
 @shared.machine_options
+@shared.native_options
 @question_options
 @output_options
 def command(as_json: bool, plot: Path | None, seed: int, **settings: Any) -> int:
     """Tell whether a format spoils a chain's estimates.
 
-    With neither --format nor --bits, each named format is judged. Otherwise the exit status is 1 unless the machine
-    is enough.
+    With no --format, --bits or --native, the step is judged as it is written, and then in each named format. Otherwise
+    the exit status is 1 unless the machine is enough.
     """
     from fixedwalk.questions.bias.api import bias, bias_by_format
-    from fixedwalk.questions.runs import make_job
 
-    walk, machine = shared.walk_from(settings), shared.machine_from(settings)
-    running = {"rng": seed, "reference": settings["reference"], "workers": settings["workers"]}
-    question = question_from(settings)
-    if settings["format"] is None and settings["bits"] is None:
-        with progress_bar("judging") as progress:
-            table = bias_by_format(walk, machine, make_job(**running, progress=progress), **question)
-        emit(table, as_json, plot)
-        return 0
-
+    walk, machine = shared.walk_from(settings), shared.machine_or_native_from(settings)
+    by_format = not settings["native"] and all(settings[name] is None for name in ("format", "bits", "device"))
     with progress_bar("judging") as progress:
-        found = bias(walk, machine, **running, progress=progress, **question)
+        ask: Any = bias_by_format if by_format else bias
+        found = ask(walk, machine, rng=seed, progress=progress, **question_from(settings))
     emit(found, as_json, plot)
-    return int(found.verdict != "enough")
+    return int(not by_format and found.verdict != "enough")

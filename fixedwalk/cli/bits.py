@@ -12,7 +12,7 @@ from fixedwalk.cli import settings as shared
 from fixedwalk.cli.bias import estimate_options, estimates_from
 from fixedwalk.cli.commands import options, question_option
 from fixedwalk.cli.output import emit, output_options
-from fixedwalk.report.progress import progress_bar
+from fixedwalk.support.progress import progress_bar
 
 __all__ = ["PATH_QUESTION", "command", "path_options"]
 
@@ -60,8 +60,8 @@ path_options = options(
 def command(as_json: bool, plot: Path | None, seed: int, **settings: Any) -> None:
     """Find how many bits a run needs: proved, measured, and too few.
 
-    The machine is a template, of which only the width varies. --warmup, --tolerance, --quantity and
-    --no-coordinates are for --goal estimates.
+    The machine is a template, of which only the width varies. The options that bias has too, such as --length
+    and --tolerance, are for --goal estimates.
     """
     from fixedwalk.questions.bits.api import required_bits
     from fixedwalk.support.cores import local_cores

@@ -9,7 +9,7 @@ from fixedwalk.cli import commands
 from fixedwalk.cli import settings as shared
 from fixedwalk.cli.bias import question_from, question_options
 from fixedwalk.cli.output import emit, output_options
-from fixedwalk.report.progress import progress_bar
+from fixedwalk.support.progress import progress_bar
 
 __all__ = ["command"]
 
@@ -22,6 +22,7 @@ __all__ = ["command"]
 )
 @shared.walk_options
 @shared.machine_options
+@shared.native_options
 @question_options
 @output_options
 def command(as_json: bool, plot: Path | None, seed: int, **settings: Any) -> int:
@@ -31,9 +32,8 @@ def command(as_json: bool, plot: Path | None, seed: int, **settings: Any) -> int
     """
     from fixedwalk.questions.blame.api import blame
 
-    walk, machine = shared.walk_from(settings), shared.machine_from(settings)
-    own = {**question_from(settings), "reference": settings["reference"], "workers": settings["workers"]}
+    walk, machine = shared.walk_from(settings), shared.machine_or_native_from(settings)
     with progress_bar("searching") as progress:
-        found = blame(walk, machine, rng=seed, progress=progress, **own)
+        found = blame(walk, machine, rng=seed, progress=progress, **question_from(settings))
     emit(found, as_json, plot)
     return int(found.status == "unmended")

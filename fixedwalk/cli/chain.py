@@ -60,7 +60,7 @@ def command(
         raise click.UsageError("give either a perturbed chain Q or --bits to round P to, but not both.")
 
     from fixedwalk.finite.compare import compare_chains
-    from fixedwalk.report.progress import progress_bar
+    from fixedwalk.support.progress import progress_bar
 
     with progress_bar("comparing") as progress:
         result = compare_chains(

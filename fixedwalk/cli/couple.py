@@ -11,7 +11,7 @@ from fixedwalk.cli import commands
 from fixedwalk.cli import settings as shared
 from fixedwalk.cli.commands import question_option
 from fixedwalk.cli.output import output_options
-from fixedwalk.report.progress import progress_bar
+from fixedwalk.support.progress import progress_bar
 
 __all__ = ["command"]
 

@@ -26,7 +26,7 @@ def command(epsilon: float, sizes: int, as_json: bool, plot: Path | None) -> Non
     It falls linearly, quadratically or exponentially, in the theorem's three regimes.
     """
     from fixedwalk.finite.regimes import regimes
-    from fixedwalk.report.progress import progress_bar
+    from fixedwalk.support.progress import progress_bar
 
     with progress_bar("measuring") as progress:
         result = regimes(epsilon=epsilon, sizes=sizes, progress=progress)

@@ -10,7 +10,7 @@ from fixedwalk.cli import settings as shared
 from fixedwalk.cli.commands import output_option, question_option
 from fixedwalk.cli.output import output_options
 from fixedwalk.cli.output_files import writable
-from fixedwalk.report.progress import progress_bar
+from fixedwalk.support.progress import progress_bar
 
 __all__ = ["command"]
 
@@ -23,6 +23,7 @@ __all__ = ["command"]
 )
 @shared.walk_options
 @shared.machine_options
+@shared.native_options
 @question_option("--steps", type=shared.COUNT, help="Steps in a chain.  [default: 10000, or fewer if they are slow]")
 @question_option("--chains", type=shared.COUNT, default=1, help="Independent chains.")
 @question_option("--thin", type=shared.COUNT, default=1, help="Keep one state in so many.")
@@ -35,7 +36,9 @@ def command(as_json: bool, plot: Path | None, seed: int, out: Path | None, **set
 
     own = {name: settings[name] for name in ("steps", "chains", "thin", "workers")}
     with progress_bar("steps") as progress:
-        result = sample(shared.walk_from(settings), shared.machine_from(settings), rng=seed, progress=progress, **own)
+        result = sample(
+            shared.walk_from(settings), shared.machine_or_native_from(settings), rng=seed, progress=progress, **own
+        )
     if out is not None and not result.frozen:
         result.save(out)
     shared.emit_run(result, as_json, plot)

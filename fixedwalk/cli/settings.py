@@ -25,6 +25,8 @@ __all__ = [
     "emit_run",
     "machine_from",
     "machine_options",
+    "machine_or_native_from",
+    "native_options",
     "reference_option",
     "run_options",
     "seed_option",
@@ -152,6 +154,11 @@ machine_options = options(
     ),
 )
 
+native_options = options(
+    machine_option("--native", is_flag=True, help="Run the step by its own library. Only --format then applies."),
+    machine_option("--device", metavar="KIND", help="For --native: cpu or gpu.  [default: the library's choice]"),
+)
+
 seed_option = click.option("--seed", type=SEED, metavar="N", default=0, help="The same seed gives the same result.")
 
 run_options = options(
@@ -237,6 +244,18 @@ def machine_from(settings: Mapping[str, Any]) -> Machine:
         **samplers,
         **{name: settings[name] for name in _PASSED_ON},
     )
+
+
+def machine_or_native_from(settings: Mapping[str, Any]) -> Any:
+    """Do as `machine_from` for a command that has `native_options` too."""
+    from fixedwalk.runs.machine import Machine
+    from fixedwalk.runs.native import Native
+
+    if not (settings["native"] or settings["device"]):
+        return machine_from(settings)
+    if machine_from({**settings, "format": None}) != Machine():
+        raise InputError("--native runs the step as it is written; of the machine's options, give only --format.")
+    return Native(format=settings["format"], device=settings["device"])
 
 
 def _sampler_from(spec: str, law: str) -> Any:

@@ -16,10 +16,10 @@ from fixedwalk.cli.bits import PATH_QUESTION, path_options
 from fixedwalk.cli.commands import chain_option, output_option, question_option
 from fixedwalk.cli.output import emit, output_options
 from fixedwalk.cli.output_files import writable
-from fixedwalk.report.progress import progress_bar
 from fixedwalk.support.checks import check_real, shown
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.importing import load_object
+from fixedwalk.support.progress import progress_bar
 
 if TYPE_CHECKING:
     from fixedwalk.questions.sweep.result import Sweep

@@ -10,7 +10,7 @@ from fixedwalk.cli import settings as shared
 from fixedwalk.cli.commands import output_option, question_option
 from fixedwalk.cli.output import output_options
 from fixedwalk.cli.output_files import writable
-from fixedwalk.report.progress import progress_bar
+from fixedwalk.support.progress import progress_bar
 
 __all__ = ["command"]
 

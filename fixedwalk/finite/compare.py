@@ -19,6 +19,7 @@ from fixedwalk.finite.round_chain import round_chain
 from fixedwalk.finite.theorem import bounds_by_rounds, settling_time, theorem
 from fixedwalk.support.checks import Option, Progress, check_real
 from fixedwalk.support.errors import InputError
+from fixedwalk.support.progress import shows_progress
 from fixedwalk.support.results import BULK, Result
 
 __all__ = ["ChainComparison", "ClosedClassGap", "CurvePoint", "closed_class_gaps", "compare_chains", "snapped"]
@@ -155,6 +156,7 @@ def _curve(
     return curve
 
 
+@shows_progress
 def compare_chains(
     ideal: Any,
     perturbed: Any = None,
@@ -165,7 +167,7 @@ def compare_chains(
     bits: int | None = None,
     method: str | None = None,
     epsilon: float = 0.01,
-    progress: Progress | None = None,
+    progress: Any = None,
 ) -> ChainComparison:
     """Apply the perturbation theorem to two finite chains, and compute the true distance beside its bound.
 

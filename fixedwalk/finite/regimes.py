@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from fixedwalk.finite.counterexamples import counterexample
 from fixedwalk.finite.longrun import check_mixes, threshold_time_of
 from fixedwalk.finite.matrices import CheckedChains, as_chains
 from fixedwalk.finite.theorem import theorem
-from fixedwalk.support.checks import Progress, check_count, check_real
+from fixedwalk.support.checks import check_count, check_real
+from fixedwalk.support.progress import shows_progress
 from fixedwalk.support.results import Result
 
 __all__ = ["RegimeExample", "RegimeFamily", "Regimes", "regimes"]
@@ -93,7 +94,8 @@ def _member(family: str, size: int, epsilon: float) -> RegimeExample:
     )
 
 
-def regimes(*, epsilon: float = 0.1, sizes: int = 5, progress: Progress | None = None) -> Regimes:
+@shows_progress
+def regimes(*, epsilon: float = 0.1, sizes: int = 5, progress: Any = None) -> Regimes:
     """Find the step error δ that moves each counterexample's limit by `epsilon`, as its τ grows.
 
     The perturbed step is taken with some probability and the ideal step otherwise. That probability is

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,7 +14,9 @@ from fixedwalk.arithmetic.api import operand
 from fixedwalk.arithmetic.carriers.base import Array, approximate
 from fixedwalk.frontends.base import FrontEnd
 from fixedwalk.frontends.names import check_coverage, check_names, coordinate_names, variables_of
+from fixedwalk.frontends.native import NativeStep
 from fixedwalk.frontends.numpy.mistakes import sentence_of
+from fixedwalk.frontends.numpy.native import PlainStep
 from fixedwalk.frontends.numpy.step import NumpyStep
 from fixedwalk.frontends.tracing.source_lines import line_of, line_of_error
 from fixedwalk.support.checks import Option, check_real, shown
@@ -103,6 +105,10 @@ class Chain:
     names: Any = None
     #: Whether the start came with a type of its own, as an array does and a list does not.
     typed: bool = field(init=False, repr=False)
+    #: The library that the step is written for.
+    library: ClassVar[str] = "NumPy"
+    #: The first steps, in which it is known to tune itself.
+    adapting_steps: int = field(default=0, init=False, repr=False)
 
     def __post_init__(self) -> None:
         _check_function("step", self.step, "x, rng")
@@ -125,8 +131,8 @@ class Chain:
         if not np.isfinite(values).all():
             place = int(np.isfinite(values).argmin())
             raise InputError(
-                f"start is not finite: {self.coordinate_name(place)} is {values[place]}; give a point where the chain "
-                "can begin."
+                f"start is not finite: {self.coordinate_names()[place]} is {values[place]}; give a point where the "
+                "chain can begin."
             )
 
     @cached_property
@@ -137,6 +143,10 @@ class Chain:
         """Return what traces the step for a simulation."""
         return self._numpy_step
 
+    def native_step(self, format: str | None, device: Any) -> NativeStep:
+        """Return the step as its own library runs it, given the options of `Native`."""
+        return PlainStep(self, format, device)
+
     def started_at(self, start: Any) -> Chain:
         """Return the chain with another start: one number for all coordinates, or a list of one for each."""
         if isinstance(start, str) or len(start) not in (1, self.dimension):
@@ -145,12 +155,12 @@ class Chain:
             )
         return dataclasses.replace(self, start=np.reshape(start * (self.dimension // len(start)), self.start.shape))
 
-    def coordinate_name(self, index: int) -> str:
-        """Return what messages call an entry of the flattened state: its own name, or one such as ``x[0]``."""
+    def coordinate_names(self) -> Sequence[str]:
+        """Return what messages call the entries of the flattened state: their own names, or such as ``x[0]``."""
         if self.output is None:
-            return coordinate_names(variables_of(self.names, self.start.shape or (1,)))[index]
+            return coordinate_names(variables_of(self.names, self.start.shape or (1,)))
         # The names, given or not, are those of the outputs.
-        return f"the state's {coordinate_names({'x': self.start.shape})[index]}"
+        return [f"the state's {name}" for name in coordinate_names({"x": self.start.shape})]
 
     def reported(self, states: Array) -> Array:
         """Return the draws for states whose last axes are those of the start."""

@@ -70,14 +70,17 @@ class Rounds(enum.Enum):
 
 
 class Line(NamedTuple):
-    """A line of source. One in a library has the user's line that called it, if the step has one."""
+    """A line of source. One in a library has the user's line that called it, if the step has one.
+
+    One with the number 0 is known only by a name, such as that of a model's variable.
+    """
 
     file: str
     number: int
     caller: Line | None = None
 
     def __str__(self) -> str:
-        return f"{os.path.basename(self.file)}:{self.number}"
+        return f"{os.path.basename(self.file)}:{self.number}" if self.number else self.file
 
 
 class Operand(NamedTuple):

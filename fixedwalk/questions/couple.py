@@ -30,8 +30,9 @@ from fixedwalk.questions.steered import SteeredPairs
 from fixedwalk.runs.machine import Machine, check_machine
 from fixedwalk.runs.paths import Paths, run_paths
 from fixedwalk.samplers.streams import MAX_CHAINS, MAX_STEPS
-from fixedwalk.support.checks import Option, Progress, check_count, check_memory, check_real
+from fixedwalk.support.checks import Option, check_count, check_memory, check_real
 from fixedwalk.support.errors import InputError
+from fixedwalk.support.progress import shows_progress
 from fixedwalk.support.results import BULK
 
 __all__ = ["Coupling", "SteeringCost", "couple"]
@@ -130,6 +131,7 @@ def _steered_distances(paths: Paths, tail: float, lam: float, confidence: float)
 
 
 @own_settings
+@shows_progress
 def couple(
     walk: Any,
     machine: Machine | None = None,
@@ -142,7 +144,7 @@ def couple(
     reference: str = "auto",
     confidence: float = 0.95,
     workers: int = 1,
-    progress: Progress | None = None,
+    progress: Any = None,
 ) -> Coupling:
     """Run a chain on a machine beside its ideal twin, and measure how often and how far the two part.
 

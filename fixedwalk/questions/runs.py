@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import math
 from collections.abc import Callable, Mapping
@@ -12,14 +13,17 @@ from fixedwalk.ballwalk.bodies.base import digest_of
 from fixedwalk.ballwalk.walk import BallWalk
 from fixedwalk.frontends.chain import Chain
 from fixedwalk.questions.kinds.ball import BallKind
-from fixedwalk.questions.kinds.base import Kind, black_boxes
+from fixedwalk.questions.kinds.base import Kind, Subject, black_boxes
 from fixedwalk.questions.kinds.custom import CustomKind
+from fixedwalk.questions.kinds.native import NativeKind
 from fixedwalk.runs.blocks import Job
-from fixedwalk.runs.engine import Activity, Engine
+from fixedwalk.runs.engine import Activity
 from fixedwalk.runs.machine import Machine
+from fixedwalk.runs.native import Native
 from fixedwalk.runs.paths import run_draws
 from fixedwalk.runs.precision import REFERENCES
-from fixedwalk.support.checks import Progress, check_choice, check_count, seed_from, shown
+from fixedwalk.runs.sides import Implementation
+from fixedwalk.support.checks import Option, Progress, check_choice, check_count, seed_from, shown
 from fixedwalk.support.cores import local_cores
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.results import Result
@@ -31,8 +35,10 @@ __all__ = [
     "kind_of",
     "make_job",
     "nonzero_float",
+    "reference_of",
     "run_fields",
     "side_work",
+    "subject_of",
     "with_control",
 ]
 
@@ -101,6 +107,33 @@ def kind_of(walk: Any) -> Kind:
     raise InputError(f"walk={shown(walk)} is no chain; give one like BallWalk(cube(16)) or Chain(step, start).")
 
 
+def subject_of(walk: Any, machine: Machine | Native) -> Subject:
+    """Do as `kind_of`, for whichever runs the chain."""
+    if not isinstance(machine, Native):
+        return kind_of(walk)
+    if not isinstance(walk, Chain):
+        kind_of(walk)
+        raise InputError("the ball walk has no code of its own for Native() to run; give a Machine.")
+    return NativeKind(walk, machine)
+
+
+def reference_of(walk: Any) -> tuple[Subject, Implementation]:
+    """Return a chain whose ideal side is taken for the truth, and an engine that maps its states to draws.
+
+    A step that can be neither widened nor traced is taken as it is written.
+    """
+    if not isinstance(walk, Chain | BallWalk):
+        raise InputError(Option("against", walk), " is no chain; give one, or known values like {'e': -1.4531}.")
+    if isinstance(walk, Chain):
+        native = NativeKind(walk, Native())
+        with contextlib.suppress(InputError):
+            if native.no_ideal:
+                return (kind := kind_of(walk)), kind.engine(Machine())
+        return native, native.engine(Native())
+    kind = kind_of(walk)
+    return kind, kind.engine(Machine())
+
+
 def make_job(rng: Any, reference: str, workers: int | None, progress: Progress | None) -> Job:
     """Check the options that say how to carry a run out. Without `workers`, each core gets one."""
     workers = local_cores() if workers is None else workers
@@ -131,7 +164,7 @@ def side_work(cost: float, chains: int, steps: int) -> float:
     return max(4 * steps * chains * cost, 1e8)
 
 
-def _frozen_cause(engine: Engine, job: Job, activity: Activity) -> str | None:
+def _frozen_cause(engine: Implementation, job: Job, activity: Activity) -> str | None:
     """Say why the chain cannot move, if it cannot. A short run that never moved is followed by longer ones."""
     size = 1
     while not activity.moves and max(activity.steps, size**2) < _PROBE_STEPS:
@@ -141,7 +174,7 @@ def _frozen_cause(engine: Engine, job: Job, activity: Activity) -> str | None:
 
 
 def run_fields(
-    kind: Kind, engine: Engine, job: Job, activity: Activity, shape: tuple[int, int] | None
+    kind: Subject, engine: Implementation, job: Job, activity: Activity, shape: tuple[int, int] | None
 ) -> dict[str, Any]:
     """Return the fields of `Run`. `shape` is (chains, steps) if `activity` is of whole paths."""
     cause = _frozen_cause(engine, job, activity)

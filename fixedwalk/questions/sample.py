@@ -16,13 +16,15 @@ from fixedwalk.distances.mixing import least_mixed
 from fixedwalk.files.output import check_writable, whole_file
 from fixedwalk.files.spreadsheets import csv_line
 from fixedwalk.frontends.names import Variables, by_variable, coordinate_names, variables_of
-from fixedwalk.questions.kinds.base import Horizon, Kind
-from fixedwalk.questions.runs import Run, affordable, kind_of, make_job, run_fields, side_work
-from fixedwalk.runs.machine import Machine, check_machine
+from fixedwalk.questions.kinds.base import Horizon, Subject
+from fixedwalk.questions.runs import Run, affordable, make_job, run_fields, side_work, subject_of
+from fixedwalk.runs.machine import Machine
+from fixedwalk.runs.native import Native, check_machine_or_native
 from fixedwalk.runs.paths import run_draws
 from fixedwalk.samplers.streams import MAX_CHAINS, MAX_STEPS
-from fixedwalk.support.checks import Progress, check_count
+from fixedwalk.support.checks import check_count
 from fixedwalk.support.errors import FixedwalkError
+from fixedwalk.support.progress import shows_progress
 from fixedwalk.support.results import BULK
 
 __all__ = ["Sample", "sample"]
@@ -91,7 +93,7 @@ class Sample(Run):
                 file.write("".join(lines).encode())
 
 
-def _with_mixing(found: Sample, kind: Kind) -> Sample:
+def _with_mixing(found: Sample, kind: Subject) -> Sample:
     """Say so if a run has plainly not mixed."""
     unmixed = least_mixed(found.draws.reshape(*found.draws.shape[:2], -1))
     if unmixed is None:
@@ -104,16 +106,17 @@ def _with_mixing(found: Sample, kind: Kind) -> Sample:
 
 
 @own_settings
+@shows_progress
 def sample(
     walk: Any,
-    machine: Machine | None = None,
+    machine: Machine | Native | None = None,
     *,
     steps: int | None = None,
     chains: int = 1,
     thin: int = 1,
     rng: Any = None,
     workers: int = 1,
-    progress: Progress | None = None,
+    progress: Any = None,
 ) -> Sample:
     """Run a chain on a machine, bit for bit. The paths are those that `couple` takes from the same seed.
 
@@ -121,6 +124,8 @@ def sample(
     ----------
     walk
         A `BallWalk` or a `Chain`.
+    machine
+        A `Machine`, or `Native` for a run by the step's own library.
     steps
         The length of each chain: by default 10,000, or 1,000 for a `Chain`, or fewer where steps are slow.
     thin
@@ -135,16 +140,17 @@ def sample(
     (4, 100, 3)
     """
     job = make_job(rng, "auto", workers, progress)
-    kind = kind_of(walk)
-    engine = kind.engine(check_machine(machine))
+    machine = check_machine_or_native(machine)
+    kind = subject_of(walk, machine)
+    engine = kind.engine(machine)
     chains = check_count("chains", chains, most=MAX_CHAINS)
     if steps is None:
-        steps = affordable(kind.usual_steps, engine.cost(None), 10)
+        steps = affordable(kind.usual_steps, engine.cost(), 10)
     steps = check_count("steps", steps, most=MAX_STEPS)
     thin = check_count("thin", thin, most=steps)
 
     states, activity = run_draws(engine, job, chains, steps, thin)
-    horizon = Horizon(steps=steps, work=side_work(engine.cost(None), chains, steps), scaled=False)
+    horizon = Horizon(steps=steps, work=side_work(engine.cost(), chains, steps), scaled=False)
     fields = run_fields(kind.over(horizon), engine, job, activity, (chains, steps))
     draws = engine.to_user(states)
     variables = variables_of(kind.names, draws.shape[2:])

@@ -31,7 +31,8 @@ from fixedwalk.runs.engine import Engine
 from fixedwalk.runs.machine import Machine, check_machine
 from fixedwalk.runs.trials import TrialPlan, Trials, run_trials
 from fixedwalk.samplers.streams import MAX_CHAINS
-from fixedwalk.support.checks import Progress, check_count, check_memory, check_real
+from fixedwalk.support.checks import check_count, check_memory, check_real
+from fixedwalk.support.progress import shows_progress
 from fixedwalk.support.results import BULK
 
 __all__ = ["RowErrors", "Trace", "trace"]
@@ -140,6 +141,7 @@ def _in_full(found: Trials, index: int) -> dict[str, Any]:
 
 
 @own_settings
+@shows_progress
 def trace(
     walk: Any,
     machine: Machine | None = None,
@@ -152,7 +154,7 @@ def trace(
     dump: str | os.PathLike[str] | None = None,
     show: int | None = None,
     workers: int = 1,
-    progress: Progress | None = None,
+    progress: Any = None,
 ) -> Trace:
     """Take one step on a machine and exactly, on coupled randomness, and measure each row's error.
 

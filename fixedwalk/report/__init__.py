@@ -1,1 +1,1 @@
-"""Tables, plots and progress bars. Each kind of result has a module with `page` and `plot`."""
+"""Tables and plots. Each kind of result has a module with `page` and `plot`."""

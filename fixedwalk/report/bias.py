@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from fixedwalk.questions.bias.result import Asked, Bias, Quantity
 
-__all__ = ["asked_facts", "draw_intervals", "page", "plot", "worst_interval"]
+__all__ = ["asked_facts", "draw_intervals", "native_facts", "page", "plot", "worst_interval"]
 
 _VERDICT_COLOURS = {"enough": GREEN, "harmful": RED, "undecided": ORANGE}
 
@@ -34,6 +34,11 @@ def asked_facts(result: Asked) -> list[Fact]:
         ("run", f"averages {result.run_words}; seed {result.seed}"),
         ("tolerance", f"{result.tolerance:g} standard deviations, at {percent(result.confidence)} confidence"),
     ]
+
+
+def native_facts(result: Bias | None) -> list[Fact]:
+    """Name the library and the device of a native run."""
+    return machine_facts(result.machine) if result and result.machine.get("native") else []
 
 
 def _worst_first(result: Bias) -> list[str]:
@@ -84,7 +89,13 @@ def _advice(result: Bias) -> list[str]:
         else:
             advice.append(f"Up to {draws} effective draws, every bias is smaller than a run's own chance error.")
     if result.verdict == "enough":
-        advice.append(f"A fault that strikes fewer than 1 run in {round_count(result.pairs / 3)} may not have shown.")
+        kind = "" if result.ruined_share is None else " needs more than one rare draw, and"
+        seen = round_count(result.pairs * (result.warmup + result.steps) / 3)
+        advice.append(f"The test cannot see a fault that{kind} strikes less than once in {seen} steps.")
+    if result.safe_length and result.safe_until:
+        advice.insert(
+            0, f"It is safe for about {round_count(result.safe_length)} steps (estimated): {result.safe_until}."
+        )
     if result.more_pairs is not None:
         advice.append(f"About {result.more_pairs:,} more pairs would settle it (estimated); raise the effort.")
     if result.verdict == "harmful":
@@ -160,13 +171,28 @@ def _draw_laws(panel: Any, result: Bias) -> None:
     panel.legend()
 
 
+def _draw_harm(panel: Any, result: Bias) -> None:
+    """Draw the chance that a run is harmed against its length."""
+    lengths, (shares, lower, upper) = list(result.ruin_by_length), np.array(list(result.ruin_by_length.values())).T
+    panel.fill_between(lengths, lower, upper, color=RED, alpha=0.2, linewidth=0)
+    panel.plot(lengths, shares, color=RED, label="ruined by a rare draw")
+    if result.safe_until and result.safe_length:
+        panel.axvline(result.safe_length, color=ORANGE, label="safe up to here")
+    panel.axvline(result.length, color="black", linewidth=0.6, label="the run")
+    panel.set(xscale="log", xlabel="steps in a run", ylabel="share of runs", ylim=(-0.02, 1.02))
+    panel.legend()
+
+
 def plot(result: Bias) -> Figure:
-    """Draw the worst intervals against the tolerance, and the two laws of the worst quantity."""
+    """Draw the worst intervals against the tolerance, the worst quantity's two laws, and any harm by length."""
     if not result.quantities:
         figure, (panel,) = new_figure(result.sentence)
         panel.set_axis_off()
         return figure
-    figure, (intervals, laws) = new_figure(result.sentence, columns=2)
+    late = bool(result.ruin_by_length and (result.safe_until or result.ruined_share))
+    figure, (intervals, laws, *others) = new_figure(result.sentence, columns=2 + late)
+    if late:
+        _draw_harm(others[0], result)
     worst = [Interval(name, result.quantities[name]) for name in _worst_first(result)[:_DRAWN]]
     draw_intervals(intervals, worst, result.tolerance)
     _draw_laws(laws, result)

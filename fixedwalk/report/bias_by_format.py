@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from fixedwalk.report.bias import asked_facts, draw_intervals, worst_interval
+from fixedwalk.report.bias import asked_facts, draw_intervals, native_facts, worst_interval
+from fixedwalk.report.bias import page as bias_page
 from fixedwalk.report.figures import new_figure
 from fixedwalk.report.page import Page, PageTable
 from fixedwalk.report.runs import walk_fact
@@ -19,14 +21,22 @@ if TYPE_CHECKING:
 __all__ = ["format_table", "page", "plot"]
 
 
-def _sentence(result: BiasByFormat) -> str:
+def _formats_sentence(result: BiasByFormat) -> str:
     clauses = []
     for verdict in ("enough", "harmful", "undecided"):
         if names := [name for name, found in result.formats.items() if found.verdict == verdict]:
             clauses.append(f"{listed(names)} {'is' if len(names) == 1 else 'are'} {verdict}")
     replaced = {found.machine.get("replaced_type") for found in result.formats.values()} - {None, "float32"}
     place = f" with each format in place of the state's {replaced.pop()}" if replaced else ""
-    return f"For this chain's estimates{place}, {'; '.join(clauses)} (measured {result.run_words})."
+    return f"For this chain's estimates{place}, {'; '.join(clauses)} (measured {result.scope_words})."
+
+
+def _sentence(result: BiasByFormat) -> str:
+    written, formats = result.as_written, _formats_sentence(result)
+    if written is None or not result.formats:
+        return formats if written is None else written.sentence
+    where = f"on {written.machine['device']}" if written.machine.get("native") else "in float64"
+    return f"As written, {where}, the step is {written.verdict}: {written.reason}. {formats}"
 
 
 def format_table(formats: Mapping[str, Bias]) -> PageTable:
@@ -37,7 +47,9 @@ def format_table(formats: Mapping[str, Bias]) -> PageTable:
 
 def page(result: BiasByFormat) -> Page:
     """Lead with the verdicts, and give a line to each format."""
-    facts = [walk_fact(result.walk), *asked_facts(result)]
+    if result.as_written and not result.formats:
+        return bias_page(dataclasses.replace(result.as_written, notes=result.notes))
+    facts = [walk_fact(result.walk), *native_facts(result.as_written), *asked_facts(result)]
     if measured := [found for found in result.formats.values() if found.quantities]:
         most = max(measured, key=lambda found: found.pairs)
         facts.append(("acceptance", f"{number(most.ideal_acceptance, 2)} on the ideal side"))
@@ -47,6 +59,7 @@ def page(result: BiasByFormat) -> Page:
 def plot(result: BiasByFormat) -> Figure:
     """Draw each format's worst interval against the tolerance."""
     figure, (panel,) = new_figure(_sentence(result))
-    intervals = [worst_interval(name, found) for name, found in result.formats.items()]
+    judged = {"as written": result.as_written, **result.formats}
+    intervals = [worst_interval(name, found) for name, found in judged.items() if found]
     draw_intervals(panel, intervals, result.tolerance)
     return figure

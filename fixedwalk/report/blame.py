@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from fixedwalk.report.bias import asked_facts, draw_intervals, worst_interval
+from fixedwalk.report.bias import asked_facts, draw_intervals, native_facts, worst_interval
 from fixedwalk.report.figures import RED, new_figure
 from fixedwalk.report.page import Page
 from fixedwalk.report.runs import walk_fact
@@ -34,13 +34,18 @@ def _sentence(result: Blame) -> str:
         outcome = f"is not mended, as {result.reason}"
     elif result.status == "mended":
         outcome = f"becomes enough with {counted(len(result.advice), 'change')}"
-    return f"{result.before.name} {outcome} ({result.run_words})."
+    return f"{result.before.name} {outcome} ({result.scope_words})."
 
 
 def page(result: Blame) -> Page:
     """Give each change to make, with its lines and its reason, and then the machine to use."""
     before, after = result.before, result.after
-    facts = [walk_fact(result.walk), *asked_facts(result), ("as given", f"{before.verdict}: {before.reason}")]
+    facts = [
+        walk_fact(result.walk),
+        *native_facts(before),
+        *asked_facts(result),
+        ("as given", f"{before.verdict}: {before.reason}"),
+    ]
     for cause in result.advice:
         lines = [result.causes[part] for part in cause.parts]
         facts += [
@@ -49,8 +54,10 @@ def page(result: Blame) -> Page:
             *((x.line, x.text or "") for x in lines if x.line),
             ("why", cause.reason),
         ]
-    if result.causes and result.settings and after:
-        facts += [_GAP, ("use", as_call(result.settings)), ("or", as_options(result.settings))]
+    if result.causes and after:
+        facts.append(_GAP)
+        if result.settings:
+            facts += [("use", as_call(result.settings)), ("or", as_options(result.settings))]
         facts.append(("then", f"{after.reason} ({after.pairs:,} fresh pairs)"))
     return Page(_sentence(result), facts, notes=result.notes)
 

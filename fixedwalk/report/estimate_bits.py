@@ -22,11 +22,11 @@ __all__ = ["page", "plot"]
 
 def _sentence(result: EstimateBits) -> str:
     if result.measured is None:
-        return f"No width is shown to be enough for the estimates: {result.measured_cause} ({result.run_words})."
+        return f"No width is shown to be enough for the estimates: {result.measured_cause} ({result.scope_words})."
     harm = "" if result.too_few is None else f", and {result.too_few} are too few"
     enough = f"{result.measured} {unit(result.floating)} are enough for the estimates"
     rows = f"; {per_row_clause(result.per_row)}" if result.per_row else ""
-    return f"{enough}{harm} (measured {result.run_words}){rows}."
+    return f"{enough}{harm} (measured {result.scope_words}){rows}."
 
 
 def page(result: EstimateBits) -> Page:

@@ -125,6 +125,8 @@ def _mode_words(machine: Mapping[str, Any]) -> list[str]:
 
 def machine_facts(machine: Mapping[str, Any]) -> list[Fact]:
     """Describe a machine from its settled settings."""
+    if machine.get("native"):
+        return [("native", f"{machine['library']} on {machine['device']}, with a state of {machine['type']}")]
     fused = ", fused products" if machine.get("fused") else ""
     matmul = f", matrix operands in {machine['matmul']}" if machine.get("matmul", "exact") != "exact" else ""
     accumulator = _beside(machine.get("given_names", {}).get("accumulator"), machine["accumulator"])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -27,6 +27,10 @@ class Job:
     reference: str = "auto"
     workers: int = 1
     progress: Progress | None = None
+
+    def with_seed(self, seed: int) -> Job:
+        """Return the job for other runs."""
+        return replace(self, seed=seed)
 
 
 class BlockShape(NamedTuple):
@@ -63,6 +67,10 @@ class Block:
     def rows(self) -> slice:
         """The chains' places in an array with a row for every chain."""
         return slice(self.chains.start, self.chains.stop)
+
+    def rows_in(self, chains: range) -> slice:
+        """Return their places in an array with a row for each of some chains."""
+        return slice(self.chains.start - chains.start, self.chains.stop - chains.start)
 
     def addresses(self, seed: int) -> Addresses:
         """Return the items."""

@@ -14,7 +14,8 @@ from fixedwalk.runs.blocks import Block, BlockShape
 from fixedwalk.runs.machine import Machine
 from fixedwalk.runs.precision import Precision
 from fixedwalk.runs.sides import LOST, Activity, Implementation, Runner
-from fixedwalk.samplers.base import Sampler
+from fixedwalk.samplers.base import LAWS, Sampler
+from fixedwalk.samplers.forcing import DEEPEST_BITS
 from fixedwalk.samplers.live import BlackBox
 from fixedwalk.support.results import frozen
 
@@ -174,6 +175,15 @@ class Engine(Implementation, Protocol):
     def samplers(self) -> tuple[Sampler, Sampler]:
         """The coarsest normal and uniform samplers that a step draws from."""
         return self.machine.samplers
+
+    def samplers_of(self, law: str) -> Sequence[Sampler]:
+        """Return all those that a step draws a law from."""
+        return [sampler for sampler in self.samplers if sampler.law == law]
+
+    @property
+    def draw_bits(self) -> Mapping[str, int] | None:
+        widths = {law: [getattr(x, "bits", None) or self.machine.width for x in self.samplers_of(law)] for law in LAWS}
+        return None if self.live else {law: min(max(*bits, 1), DEEPEST_BITS) for law, bits in widths.items()}
 
     @property
     def carrier(self) -> Carrier:  # type: ignore[override]

@@ -372,6 +372,10 @@ class Machine:
         fraction_bits = width - 1 if isinstance(self.format, FloatFormat) else width
         return dataclasses.replace(self, format=dataclasses.replace(self.format, fraction_bits=fraction_bits))
 
+    def drawing_as(self, other: Machine) -> Machine:
+        """Return the machine with another's samplers."""
+        return dataclasses.replace(self, normal=other.normal, uniform=other.uniform)
+
     def with_formats(self, **changes: Any) -> Machine:
         """Return the machine with other settings, and without the overflow modes that its new formats cannot have."""
         bare = dataclasses.replace(self, **changes, overflow=None, row_overflow={})

@@ -90,7 +90,7 @@ class Side(Protocol):
         room: Callable[[Block], Array] | None = None,
         look: Callable[[Block, Array], None] | None = None,
     ) -> Activity:
-        """Run chains from their start, or from `starts` that the side can hold, which has a line for every chain.
+        """Run chains from their start, or from `starts` that the side can hold, which has a line for each of them.
 
         A block's states after every `thin`-th step, as (chain, draw, coordinate), go into the array that `room`
         gives, or else into a new one. Then `look` sees them. Threads call both, each for chains of its own.
@@ -106,7 +106,7 @@ class Side(Protocol):
                 if not block.first and starts is None:
                     states = runner.starts(block.numbers, activity)
                 elif not block.first and starts is not None:
-                    states = self.carrier.array(starts[block.rows].copy())
+                    states = self.carrier.array(starts[block.rows_in(chains)].copy())
                 kept = (room or new_room)(block)
                 states = runner.advance(block, states, activity, thin, kept)
                 if look is not None:
@@ -144,6 +144,8 @@ class Implementation(Side, Protocol):
 
     #: How many numbers `sample` holds at once for each draw, which it may map to other coordinates.
     drawn_size: int
+    #: The `Machine` or the `Native` that it stands for.
+    machine: Any
 
     @property
     def state_format(self) -> Format | None:
@@ -154,6 +156,10 @@ class Implementation(Side, Protocol):
     def whole_format(self) -> Format | None:
         """A format that holds the state if that is integers, which nothing rounds."""
         return None
+
+    @property
+    def draw_bits(self) -> Mapping[str, int] | None:
+        """For each law, the most bits behind a draw; or None if a `ForcedSeed` does not reach its draws."""
 
     def describe(self) -> dict[str, Any]:
         """Return ``walk`` and ``machine``: the settings as plain values, with every format settled."""

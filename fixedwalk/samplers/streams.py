@@ -11,6 +11,7 @@ the step's upper bits (8), attempt (8), purpose (6) and depth in the string (10)
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,6 +22,7 @@ from numpy.typing import NDArray
 from fixedwalk.arithmetic.carriers.base import Array, Carrier
 from fixedwalk.arithmetic.carriers.compiled import SINGLE
 from fixedwalk.arithmetic.simd.memory import aligned_empty
+from fixedwalk.samplers.forcing import ForcedSeed
 from fixedwalk.samplers.philox import Source, fill_uniforms, fill_words
 
 __all__ = ["MAX_ATTEMPTS", "MAX_CHAINS", "MAX_STEPS", "Addresses", "Draws", "Purpose", "uniform_bits"]
@@ -56,6 +58,8 @@ class Addresses:
     key: tuple[int, int]
     counters: NDArray[np.uint32]
     attempt: int = 0
+    #: The seed, if it forces draws.
+    forcing: ForcedSeed | None = None
 
     @classmethod
     def of(cls, seed: int, chains: Any, steps: Any) -> Addresses:
@@ -65,14 +69,14 @@ class Addresses:
         counters[0], counters[1] = chains, steps
         if steps.size and steps.max() >> 32:
             counters[3] = (steps >> 32) << 24
-        return cls(_key(seed), counters.reshape(4, -1))
+        return cls(_key(seed), counters.reshape(4, -1), forcing=seed if isinstance(seed, ForcedSeed) else None)
 
     def __len__(self) -> int:
         return int(self.counters.shape[1])
 
     def take(self, items: NDArray[np.intp]) -> Addresses:
         """Return some of the items."""
-        return Addresses(self.key, self.counters.take(items, axis=1), self.attempt)
+        return replace(self, counters=self.counters.take(items, axis=1))
 
     def along(self, steps: Any) -> Addresses:
         """Return, under the same seed, steps of the first chain."""
@@ -80,13 +84,19 @@ class Addresses:
 
     def again(self, attempt: int) -> Addresses:
         """Return the same items at another attempt."""
-        return Addresses(self.key, self.counters, attempt)
+        return replace(self, attempt=attempt)
 
     def at_attempts(self, attempts: NDArray[Any]) -> Addresses:
         """Return the same items, each at an attempt of its own."""
         counters = self.counters.copy()
         counters[3] += attempts.astype(np.uint32) << 16
         return Addresses(self.key, counters)
+
+    def tails(self, law: str, site: Hashable, size: int) -> NDArray[np.float64] | None:
+        """Do as `ForcedSeed.tails_at` for each item. Only a first attempt is forced."""
+        if self.forcing is None or self.attempt:
+            return None
+        return self.forcing.tails_at(law, site, size, self.counters[0])
 
     def tag(self, purpose: int) -> int:
         """Return the attempt's and the purpose's share of the last counter word."""
@@ -111,6 +121,8 @@ class Draws:
     group: int = 0
     #: If set, the block has one row, and item i stands for position ``picked[i]`` of its group of four.
     picked: NDArray[np.intp] | None = None
+    #: If set, the block's forced values, as `ForcedSeed.tails_at` gives them.
+    tails: NDArray[np.float64] | None = None
 
     def only(self, which: NDArray[np.bool_], carrier: Carrier) -> Draws:
         """Return the draws behind some of the values, as one row in another carrier."""
@@ -118,7 +130,8 @@ class Draws:
         addresses = self.addresses.take(items)
         addresses.counters[2] += (positions // 4).astype(np.uint32)
         picked = positions % 4 if self.picked is None else self.picked[items]
-        return replace(self, addresses=addresses, positions=4, carrier=carrier, picked=picked)
+        tails = None if self.tails is None else self.tails[which][None]
+        return replace(self, addresses=addresses, positions=4, carrier=carrier, picked=picked, tails=tails)
 
     @property
     def odd(self) -> NDArray[np.intp]:
@@ -128,7 +141,7 @@ class Draws:
     @property
     def plain(self) -> bool:
         """Whether a kernel of one word can draw the block from its `source`. A subclass has numbers of its own."""
-        return type(self) is Draws and self.carrier is SINGLE and self.picked is None
+        return type(self) is Draws and self.carrier is SINGLE and self.picked is None and self.tails is None
 
     def holds(self, bits: int | None) -> bool:
         """Tell whether `uniform` is exact for this many bits. If not, it errs by less than an operation."""
@@ -154,15 +167,24 @@ class Draws:
         """
         source = self.source(bits, midpoint=midpoint, part=part)
         rows = self.positions if mate is None else self.positions + self.positions % 2
+        in_cell = _in_cell(source.bits, midpoint=midpoint, folded=folded)
         if self.carrier.compiled:
             out = aligned_empty((rows, len(self.addresses)), self.carrier.dtype)
             fill_uniforms(source, folded, out)
-            return self._chosen(out, mate)
+            numbers = self._chosen(out, mate)
+        else:
+            depths = range(-(-source.bits // 32))
+            blocks = (self.addresses.words(self.purpose, rows, group=source.group, depth=depth) for depth in depths)
+            words = np.stack([self._chosen(block, mate) for block in blocks], axis=-1)
+            strings = words.astype(">u4").view(f"V{4 * len(depths)}")[..., 0]
+            of_string = np.frompyfunc(lambda string: in_cell(int.from_bytes(string) >> (-source.bits % 32)), 1, 1)
+            numbers = self.carrier.array(np.asarray(of_string(strings)))
 
-        depths = range(-(-source.bits // 32))
-        blocks = (self.addresses.words(self.purpose, rows, group=source.group, depth=depth) for depth in depths)
-        words = [self._chosen(block, mate) for block in blocks]
-        return self.carrier.array(_exact_uniforms(words, source.bits, midpoint=midpoint, folded=folded))
+        if self.tails is not None and not (part or mate) and (forced := self.tails != 0).any():
+            ratios = map(float.as_integer_ratio, self.tails[forced].tolist())
+            cells = [(above << source.bits) // below % (1 << source.bits) for above, below in ratios]
+            numbers[forced] = self.carrier.array(np.array([in_cell(cell) for cell in cells], object))
+        return numbers
 
     def _chosen(self, block: Array, mate: int | None) -> Array:
         """Return the entries of a block that the values read."""
@@ -172,17 +194,17 @@ class Draws:
         return block if mate is None else block[np.arange(self.positions) & ~1 | mate]
 
 
-def _exact_uniforms(words: list[NDArray[np.uint32]], bits: int, *, midpoint: bool, folded: bool) -> Array:
-    """Do as `Draws.uniform` in gmpy2, given the numbers' first words, their second words, and so on."""
-    strings = np.stack(words, axis=-1).astype(">u4").view(f"V{4 * len(words)}")[..., 0]
+@functools.lru_cache(maxsize=64)
+def _in_cell(bits: int, *, midpoint: bool, folded: bool) -> Callable[[int], Any]:
+    """Return the function from a number's leading bits to what `Draws.uniform` gives for it, exactly, in gmpy2."""
     exactly = gmpy2.context(precision=bits + 2)
     halves_in_one = 2 << bits
     half_cell = exactly.div(1, halves_in_one)
 
-    def number(string: bytes) -> Any:
-        halves = (int.from_bytes(string) >> (-bits % 32) << 1) + midpoint
+    def number(cell: int) -> Any:
+        halves = (cell << 1) + midpoint
         if folded:
             halves = -halves if 2 * halves < halves_in_one else halves_in_one - halves
         return exactly.mul(half_cell, halves)
 
-    return np.asarray(np.frompyfunc(number, 1, 1)(strings))
+    return number

@@ -18,7 +18,7 @@ from fixedwalk.audits.streams.multiples import multiples, proportional
 from fixedwalk.audits.streams.pairs import common_factor, cross_correlations, lagged_correlations, neighbours
 from fixedwalk.audits.streams.result import StreamFinding, StreamsAudit
 from fixedwalk.audits.streams.seeds import seed_patterns
-from fixedwalk.support.checks import Progress
+from fixedwalk.support.progress import shows_progress
 
 __all__ = ["audit_streams"]
 
@@ -128,6 +128,7 @@ class _StreamTests:
         return sorted(impossible + particular + firm + shared, key=lambda finding: finding.kind == "resolution")
 
 
+@shows_progress
 def audit_streams(
     streams: Any,
     law: Any = None,
@@ -142,7 +143,7 @@ def audit_streams(
     samples: int | None = None,
     false_alarm: float = 1e-4,
     rng: Any = 0,
-    progress: Progress | None = None,
+    progress: Any = None,
 ) -> StreamsAudit:
     """Test streams that should be independent of each other, and name those that are not.
 

@@ -10,15 +10,15 @@ from typing import Any
 
 from fixedwalk.frontends.chain import Chain
 from fixedwalk.frontends.tracing.source_lines import line_of
-from fixedwalk.support.checks import shown
+from fixedwalk.support.checks import check_count, seed_from, shown
 from fixedwalk.support.errors import InputError
 
-__all__ = ["from_jax", "from_numpyro"]
+__all__ = ["from_jax", "from_numpyro", "from_pymc"]
 
 
-def _require(package: str) -> None:
+def _require(package: str, extra: str = "jax") -> None:
     if importlib.util.find_spec(package) is None:
-        raise InputError(f"{package} is not installed; run pip install 'fixedwalk[jax]'.")
+        raise InputError(f"{package} is not installed; run pip install 'fixedwalk[{extra}]'.")
 
 
 def _usual_position(state: Any) -> Any:
@@ -89,17 +89,18 @@ def from_jax(
 
 
 def from_numpyro(mcmc: Any, /, *args: Any, **kwargs: Any) -> Chain:
-    """Make a `Chain` of a NumPyro sampler that has run, as `from_jax` does of a step.
+    """Make a `Chain` of a NumPyro sampler, as `from_jax` does of a step.
 
-    Chains start at the last state of the run's first chain, and keep its step size and mass matrix. Draws are the
-    model's own variables in their constrained space, deterministic ones included.
+    After a run, chains start at the last state of its first chain, and keep its step size and mass matrix. Before one,
+    they start where NumPyro does, and their first ``num_warmup`` steps adapt. Draws are the model's own variables in
+    their constrained space, deterministic ones included. The state of AIES or ESS is the whole ensemble.
 
     Parameters
     ----------
     mcmc
-        A ``numpyro.infer.MCMC``, after its ``run`` or its ``warmup``.
+        A ``numpyro.infer.MCMC``.
     args, kwargs
-        The model's arguments in that run. They may be left out.
+        The model's arguments. After a run they may be left out.
 
     Examples
     --------
@@ -113,3 +114,24 @@ def from_numpyro(mcmc: Any, /, *args: Any, **kwargs: Any) -> Chain:
     from fixedwalk.frontends.jax.numpyro_models import chain_of_run
 
     return chain_of_run(mcmc, args, kwargs)
+
+
+def from_pymc(model: Any, *, tune: int = 1000, rng: Any = 0) -> Chain:
+    """Make a `Chain` of BlackJAX's NUTS on a PyMC model, after `tune` steps of tuning in the model's floating type.
+
+    Draws are the model's own variables, deterministic ones included. `blame` names a variable for the terms of its
+    density.
+
+    Examples
+    --------
+    .. code-block:: python
+
+        with pm.Model() as model:
+            pm.Normal("y", pm.Normal("mu", 0, 10), 1, observed=y)
+        print(fw.bias(fw.from_pymc(model), fw.Machine(format="float32")))
+    """
+    for package in ("pymc", "blackjax"):
+        _require(package, "pymc")
+    from fixedwalk.frontends.jax.pymc_models import chain_of_model
+
+    return chain_of_model(model, check_count("tune", tune, least=20), seed_from(rng))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ import cloudpickle
 
 from fixedwalk.frontends.chain import Chain
 from fixedwalk.frontends.jax.step import LoweredStep
+from fixedwalk.frontends.native import NativeStep
 from fixedwalk.support.checks import Option
 from fixedwalk.support.errors import InputError
 
@@ -24,6 +26,8 @@ class JaxChain(Chain):
 
     A copy that has been pickled stays as it was lowered then.
     """
+
+    library = "JAX"
 
     def __init__(self, source: JaxSource) -> None:
         vars(self).update(source=source, name=source.name, typed=True, _follows_code=True)
@@ -79,8 +83,13 @@ class JaxChain(Chain):
         self._follow_code()
         return self.step
 
-    def coordinate_name(self, index: int) -> str:
-        return self.step.coordinate_names[index]
+    def native_step(self, format: str | None, device: Any) -> NativeStep:
+        from fixedwalk.frontends.jax.native import JaxStep
+
+        return JaxStep(self.source, format, device)
+
+    def coordinate_names(self) -> Sequence[str]:
+        return self.step.coordinate_names
 
     def started_at(self, start: Any) -> Chain:
         raise InputError(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fixedwalk.frontends.jax.integers import whole
-from fixedwalk.frontends.jax.internals import definition_of, jaxpr_of, scan_counts
+from fixedwalk.frontends.jax.internals import CALLS, definition_of, jaxpr_of, scan_counts
 from fixedwalk.frontends.jax.lowering import Call, rule
 from fixedwalk.frontends.jax.values import Value, builder, cells_of, flat, held_as, is_known, reshaped, selected
 from fixedwalk.frontends.tracing.arrays import REAL, Traced
@@ -174,7 +174,7 @@ def _platform(call: Call) -> Value:
     return np.array(next((k for k, names in enumerate(platforms) if "cpu" in names), 0))
 
 
-@rule("closed_call", "eval_jaxpr", "custom_jvp_call", "custom_vjp_call", "remat2", "composite", "custom_vmap_call")
+@rule(*CALLS)
 def _called(call: Call, *operands: Value) -> list[Value]:
     """A custom derivative that the step uses is in its jaxpr already, so only the function itself is left."""
     (jaxpr,) = (setting for setting in call.params.values() if hasattr(setting, "eqns"))

@@ -19,6 +19,7 @@ from jax.extend.core import jaxprs_in_params
 from fixedwalk.support.tracing_lock import TRACING
 
 __all__ = [
+    "CALLS",
     "arrays_read_afresh",
     "casts_unfolded",
     "definition_of",
@@ -28,11 +29,14 @@ __all__ = [
     "in_truncated_normal",
     "jaxpr_of",
     "line_number",
+    "reads_own_bits",
     "scan_counts",
     "scopes_of",
     "unit_uniforms",
 ]
 
+#: Beside ``jit``, the primitives that only call the jaxpr among their settings.
+CALLS = ("closed_call", "eval_jaxpr", "custom_jvp_call", "custom_vjp_call", "remat2", "composite", "custom_vmap_call")
 #: The public functions for which some private ones do the work.
 _FUNCTIONS = {"_normal_real": "random.normal", "_uniform": "random.uniform"}
 #: From release 0.12 on, these files compute ``betaln``, ``ndtr`` and the like, by formulas for float32 and float64.
@@ -83,6 +87,11 @@ def frames_of(equation: Any) -> Iterator[tuple[CodeType, int]]:
 def in_special_function(equation: Any) -> bool:
     """Tell whether an equation is a part of one of the special functions that JAX computes from a number's bits."""
     return any(code.co_filename.replace("\\", "/").endswith(_SPECIAL_FILES) for code, _ in frames_of(equation))
+
+
+def reads_own_bits(equation: Any) -> bool:
+    """Tell whether it is one of JAX's own functions that turns a number into bits or back, as ``signbit`` does."""
+    return in_special_function(equation) or any(x.co_name in ("signbit", "frexp") for x, _ in frames_of(equation))
 
 
 def in_truncated_normal(equation: Any) -> bool:

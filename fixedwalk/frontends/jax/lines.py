@@ -17,12 +17,14 @@ from fixedwalk.frontends.jax.internals import frames_of, line_number, scopes_of
 from fixedwalk.frontends.tracing.source_lines import LIBRARIES
 from fixedwalk.ir.instructions import Line
 
-__all__ = ["Place", "place_of", "scope_for"]
+__all__ = ["Place", "place_of", "scope_for", "scope_of"]
 
 _SCOPE = "fixedwalk-line-"
 _SAMPLERS = ("/blackjax/", "/numpyro/infer/", "/tensorflow_probability/substrates/jax/mcmc/")
 #: This file calls a NumPyro model, is called by it, and adds up its terms.
 _GO_BETWEEN = "/numpyro/infer/util.py"
+#: PyTensor writes a model's function under this name into a temporary file.
+_GENERATED = "jax_funcified_fgraph"
 _JAX = os.path.dirname(jax.__file__) + os.sep
 
 
@@ -49,11 +51,16 @@ def _owner(file: str) -> _Owner:
     return _Owner.SAMPLER if any(folder in path for folder in _SAMPLERS) else _Owner.HELPER
 
 
+def scope_of(line: Line) -> str:
+    """Return the name of a scope whose equations belong to a line, unless they have one of the user's."""
+    return f"{_SCOPE}{line.number}-{line.file.encode().hex()}"
+
+
 def scope_for(frame: Any) -> str | None:
     """Return the name of a scope whose equations belong to the innermost line of the user's that is running."""
     while frame is not None and _owner(frame.f_code.co_filename) is not _Owner.USER:
         frame = frame.f_back
-    return None if frame is None else f"{_SCOPE}{frame.f_lineno}-{frame.f_code.co_filename.encode().hex()}"
+    return None if frame is None else scope_of(Line(frame.f_code.co_filename, frame.f_lineno))
 
 
 def _line_of_scope(scopes: list[str]) -> Line | None:
@@ -79,7 +86,7 @@ def place_of(equation: Any, around: Place, of_operand: Place | None) -> Place:
     found = None
     for code, offset in frames_of(equation):
         owner = _owner(code.co_filename)
-        if owner is _Owner.HELPER:
+        if owner is _Owner.HELPER or code.co_name == _GENERATED:
             continue
         line = Line(code.co_filename, line_number(equation, code, offset))
         if owner is _Owner.USER:

@@ -56,15 +56,17 @@ def _check_run(mcmc: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Non
     if not isinstance(mcmc, MCMC):
         given = type(mcmc).__name__ if isinstance(mcmc, MCMCKernel) else getattr(mcmc, "__name__", shown(mcmc))
         raise InputError(f"mcmc={given} is no numpyro.infer.MCMC; give one like MCMC(NUTS(model), ...).")
-    if mcmc.last_state is None:
-        raise InputError(
-            "the MCMC has not run, so it has no step size and no state; call mcmc.run or mcmc.warmup first."
-        )
-    if (args or kwargs) and not _same((tuple(args), dict(kwargs)), (tuple(mcmc._args), dict(mcmc._kwargs))):
+    used = tuple(mcmc._args), dict(mcmc._kwargs)
+    if mcmc.last_state is not None and (args or kwargs) and not _same((tuple(args), dict(kwargs)), used):
         raise InputError("the model's arguments are not those of the MCMC's last run; give those, or run it on these.")
-    if mcmc.sampler.is_ensemble_kernel:
-        kind = type(mcmc.sampler).__name__
-        raise InputError(f"the chains of {kind} interact; give fw.from_jax a step of the ensemble.")
+
+
+def _before_warmup(mcmc: Any, args: Sequence[Any], kwargs: Mapping[str, Any], line: Line) -> tuple[Any, Any]:
+    """Return a sampler of its own, and the state in which NumPyro begins."""
+    sampler, key = copy.deepcopy(mcmc.sampler), jax.random.key(0)
+    keys = jax.random.split(key, mcmc.num_chains) if sampler.is_ensemble_kernel else key
+    with explained(line, "give the model's arguments, or run the MCMC first"):
+        return sampler, sampler.init(keys, mcmc.num_warmup, None, args, kwargs)
 
 
 def _for_one_chain(mcmc: Any, line: Line) -> tuple[Any, Any]:
@@ -73,6 +75,8 @@ def _for_one_chain(mcmc: Any, line: Line) -> tuple[Any, Any]:
     sampler = object.__new__(type(mcmc.sampler))
     vars(sampler).update(vars(mcmc.sampler))
     last = mcmc.last_state
+    if sampler.is_ensemble_kernel:
+        return sampler, last
     if mcmc.num_chains > 1:
         last = jax.tree.map(lambda leaf: leaf[0], last)
     mapped_over_chains = mcmc.num_chains > 1 and mcmc.chain_method == "vectorized"
@@ -86,19 +90,22 @@ def _for_one_chain(mcmc: Any, line: Line) -> tuple[Any, Any]:
 
 
 def chain_of_run(mcmc: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Chain:
-    """Go on from the last state of a run's first chain, with its adaptation over."""
+    """Go on from the last state of a run's first chain, with its adaptation over; or begin a run that has not begun."""
     _check_run(mcmc, args, kwargs)
-    args, kwargs = mcmc._args, mcmc._kwargs
+    adapts = mcmc.last_state is None
+    if not adapts:
+        args, kwargs = mcmc._args, mcmc._kwargs
     given_sampler = mcmc.sampler
     model = getattr(given_sampler, "model", None) or getattr(given_sampler, "_potential_fn", None)
     model = model or type(given_sampler).sample
     line = line_of(model)
-    sampler, last = _for_one_chain(mcmc, line)
+    sampler, last = _before_warmup(mcmc, args, kwargs, line) if adapts else _for_one_chain(mcmc, line)
 
-    # The count of steps stays where the run left it, which is past the warm-up, and each step brings its own keys.
+    # After a run, the count of steps stays where that left it, past the warm-up. Each step brings its own keys.
+    fixed = ("rng_key",) if adapts else ("i", "rng_key")
     with_paths, structure = jax.tree.flatten_with_path(last)
     fields = [_field(path) for path, _ in with_paths]
-    held = {k: leaf for k, (_, leaf) in enumerate(with_paths) if fields[k] in ("i", "rng_key")}
+    held = {k: leaf for k, (_, leaf) in enumerate(with_paths) if fields[k] in fixed}
     state = structure.unflatten([0 if k in held else leaf for k, (_, leaf) in enumerate(with_paths)])
 
     def step(key: Any, state: Any) -> Any:
@@ -110,7 +117,11 @@ def chain_of_run(mcmc: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> C
 
     def variables(state: Any) -> Any:
         constrained = mcmc.postprocess_fn or sampler.postprocess_fn(args, kwargs)
-        return constrained(getattr(state, sampler.sample_field))
+        return (jax.vmap(constrained) if sampler.is_ensemble_kernel else constrained)(
+            getattr(state, sampler.sample_field)
+        )
 
     name = getattr(model, "__name__", type(sampler).__name__)
-    return chain_of(step, state, variables, None, name=name, line=line)
+    chain = chain_of(step, state, variables, None, name=name, line=line)
+    vars(chain).update(adapting_steps=mcmc.num_warmup if adapts else 0)
+    return chain

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from fixedwalk.frontends.jax.values import UnsupportedError, from_array, held_as
+from fixedwalk.frontends.jax.values import from_array, held_as
 from fixedwalk.frontends.names import coordinate_names
 from fixedwalk.frontends.tracing.arrays import REAL
 from fixedwalk.ir.instructions import Line
@@ -33,9 +33,9 @@ def start_of(path: Any, leaf: Any) -> NDArray[Any]:
     """Return a leaf as a known value."""
     try:
         dtype = jax.typeof(leaf).dtype
-        start = from_array(leaf, dtype).astype(held_as(dtype).type, casting="safe")
-    except (TypeError, UnsupportedError, OverflowError):
-        raise InputError(f"{leaf_name(path)}={shown(leaf)} is no array of real numbers; close over it.") from None
+        start = from_array(leaf, dtype)
+    except (TypeError, OverflowError):
+        raise InputError(f"{leaf_name(path)}={shown(leaf)} is no array of numbers; close over it.") from None
     return start
 
 
@@ -60,6 +60,10 @@ def _outline(tree: Any) -> str:
     return textwrap.shorten(re.sub(r"\*", lambda _: next(kinds, "*"), pattern), _MOST_CHARACTERS, placeholder=" ...")
 
 
+def _kind_of_number(dtype: Any) -> Any:
+    return complex if jax.dtypes.issubdtype(dtype, np.complexfloating) else held_as(dtype)
+
+
 def next_state(result: Any, state: Any, line: Line, subject: str = "the step") -> list[Any]:
     """Return the leaves of the state that a step has returned, with or without its information."""
     structure = jax.tree.structure(state)
@@ -72,7 +76,7 @@ def next_state(result: Any, state: Any, line: Line, subject: str = "the step") -
         )
     for (path, old), new in zip(jax.tree.leaves_with_path(state), jax.tree.leaves(result), strict=True):
         before, after = jax.typeof(old), jax.typeof(new)
-        if before.shape != after.shape or held_as(before.dtype) != held_as(after.dtype):
+        if before.shape != after.shape or _kind_of_number(before.dtype) != _kind_of_number(after.dtype):
             raise InputError(
                 f"{line}: {subject} turns {leaf_name(path)} from {before.str_short()} into {after.str_short()}; "
                 "return the shape and the kind of number with which it starts, or start it with those."
@@ -90,7 +94,7 @@ def draw_names(draw: Any) -> dict[str, tuple[int, ...]]:
         if name in names:
             raise InputError(f"two parts of a draw are both called {name}; give a position= that names them apart.")
         if leaf.size:
-            names[name] = leaf.shape
+            names[name] = (*leaf.shape, 2) if _kind_of_number(leaf.dtype) is complex else leaf.shape
     return names
 
 

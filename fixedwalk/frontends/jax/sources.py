@@ -76,6 +76,30 @@ class JaxSource:
             start_of(path, leaf)
         self._jaxprs(self.state)
 
+    def with_state_in(self, dtype: Any) -> JaxSource:
+        """Return the source with another type in the place of the state's. Its step and its refresh store that too."""
+        own = self.traces().state_type
+        replaced = [jax.typeof(leaf).dtype == own for leaf in jax.tree.leaves(self.state)]
+        structure = jax.tree.structure(self.state)
+
+        def stored(leaves: list[Any], dtypes: list[Any]) -> Any:
+            kinds = zip(leaves, dtypes, replaced, strict=True)
+            return structure.unflatten([jax.numpy.asarray(x, new) if wanted else x for x, new, wanted in kinds])
+
+        def storing(function: Callable[..., Any]) -> Callable[..., Any]:
+            def call(*arguments: Any) -> Any:
+                # The second trace gives the state yet another type.
+                dtypes = [leaf.dtype for leaf in jax.tree.leaves(arguments[-1])]
+                return stored(next_state(function(*arguments), arguments[-1], self.line), dtypes)
+
+            return call
+
+        x64 = self.x64 or dtype == np.float64
+        with jax.enable_x64(x64):
+            state = stored(jax.tree.leaves(self.state), [dtype] * len(replaced))
+        refresh = self.refresh and storing(self.refresh)
+        return dataclasses.replace(self, step=storing(self.step), state=state, refresh=refresh, x64=x64)
+
     def traces(self) -> Traces:
         """Trace the functions as they are written, and again in another type."""
         with jax.enable_x64(self.x64), jax.default_matmul_precision(self.matmul_precision):

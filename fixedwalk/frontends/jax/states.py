@@ -296,6 +296,9 @@ def lowered_chain(traces: Traces, name: str, line: Line, conventions: Convention
     """Make a chain of a step's traces, unless the state has raw keys that must first be given their type."""
     stepping, reporting, refreshing, draw = traces.written
     paths, starts, kinds = traces.paths, traces.starts, stepping.in_avals[1:]
+    for path, start in zip(paths, starts, strict=True):
+        if np.iscomplexobj(start):
+            raise InputError(f"{leaf_name(path)} is complex, which is not simulated; use Native(), or real numbers.")
     filled = [k for k, start in enumerate(starts) if start.size]
     keys = [k for k in filled if is_key(kinds[k].dtype)]
     layout = _Layout(traces, [k for k in filled if k not in keys], keys, line)

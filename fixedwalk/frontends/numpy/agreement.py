@@ -228,7 +228,7 @@ class _Comparison:
         worst = int(np.nanargmax(_gaps(traced, plain, self.scales(traced, plain))))
         values = f"is {plain.values[worst]:.4g} on plain NumPy and {traced.values[worst]:.4g} when it is simulated"
         if worst < self._chain.dimension:
-            return f"the new {self._chain.coordinate_name(worst)} {values}"
+            return f"the new {self._chain.coordinate_names()[worst]} {values}"
         methods = [x.label.removeprefix(GIVEN) for x in traced.notes if x.label.startswith(GIVEN) for _ in x.values]
         return f"a parameter of rng.{methods[worst - self._chain.dimension]} {values}"
 

@@ -11,7 +11,7 @@ from typing import Any
 import fixedwalk
 from fixedwalk.ir.instructions import Line
 
-__all__ = ["LIBRARIES", "is_shipped", "lacks_code", "line_of", "line_of_error"]
+__all__ = ["LIBRARIES", "is_shipped", "lacks_code", "line_of", "line_of_error", "line_running"]
 
 _PACKAGE = os.path.dirname(fixedwalk.__file__) + os.sep
 #: A file in one of these folders is taken not to be the user's.
@@ -46,3 +46,9 @@ def line_of_error(error: BaseException, otherwise: Line) -> Line:
     """Return the innermost line of the user's own code that was running when an error arose."""
     lines = [Line(frame.f_code.co_filename, number) for frame, number in traceback.walk_tb(error.__traceback__)]
     return next((line for line in reversed(lines) if _is_users(line.file)), otherwise)
+
+
+def line_running(frame: Any, otherwise: Line) -> Line:
+    """Return the innermost line of the user's own code that is running around a frame."""
+    lines = (Line(outer.f_code.co_filename, number) for outer, number in traceback.walk_stack(frame))
+    return next((line for line in lines if _is_users(line.file)), otherwise)

@@ -10,14 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.arithmetic.carriers.base import Array, approximate
+from fixedwalk.ballwalk.starts import NoStartError
 from fixedwalk.questions.bias.intervals import Floats
-from fixedwalk.questions.bias.quantities import STATISTICS, Quantities
+from fixedwalk.questions.bias.quantities import Quantities
 from fixedwalk.runs.blocks import Block, Job
 from fixedwalk.runs.engine import Activity
 from fixedwalk.runs.sides import Side
+from fixedwalk.support.errors import FormatOverflowError, StepError
 
-__all__ = ["Length", "Runs", "take_runs"]
+__all__ = ["RUN_FAILURES", "Keep", "Length", "Runs", "take_runs"]
 
+#: What stops a run on a machine that is too narrow, where the ideal run goes on.
+RUN_FAILURES = (FormatOverflowError, NoStartError, StepError)
 #: A run is frozen only if it stands still for so many steps. Any chain may do so for a few.
 _FEWEST_STILL = 20
 
@@ -32,6 +36,13 @@ class Length(NamedTuple):
     def total(self) -> int:
         """All the steps of a run."""
         return self.warmup + self.steps
+
+
+class Keep(NamedTuple):
+    """So many of the first runs keep so many states each."""
+
+    runs: int
+    each: int
 
 
 @dataclass(frozen=True)
@@ -60,34 +71,42 @@ class Runs:
 
     @classmethod
     def joined(cls, batches: Sequence[Runs]) -> Runs:
-        """Return the runs of several batches, with the states that the first kept."""
+        """Return the runs of several batches."""
         return cls(
             averages=np.concatenate([batch.averages for batch in batches]),
             frozen=np.concatenate([batch.frozen for batch in batches]),
             lost=np.concatenate([batch.lost for batch in batches]),
-            kept=batches[0].kept,
+            kept=np.concatenate([batch.kept for batch in batches]),
             activity=sum((batch.activity for batch in batches), Activity()),
         )
 
 
+_NO_STATES = Keep(0, 0)
+
+
 def take_runs(
-    side: Side, job: Job, count: int, length: Length, quantities: Quantities | None, most_kept: int = 0
+    side: Side,
+    job: Job,
+    chains: range,
+    length: Length,
+    quantities: Quantities | None,
+    keep: Keep = _NO_STATES,
+    starts: Floats | None = None,
 ) -> Runs:
-    """Take `count` runs, and keep about `most_kept` of their states. Without `quantities`, nothing is averaged."""
-    columns = 0 if quantities is None else len(quantities.columns.names)
-    sums = np.zeros((count, STATISTICS, columns))
+    """Take some runs. Without `quantities`, nothing is averaged."""
+    count = len(chains)
+    sums = np.zeros((count, 0, 0)) if quantities is None else quantities.no_sums(count)
     moved = np.full(count, length.total < _FEWEST_STILL)
     watched_from = min(length.warmup, length.total - _FEWEST_STILL)
     lost = np.zeros(count, bool)
     last = np.empty((count, side.dimension))
 
-    keeping = min(count, most_kept)
-    each = min(length.steps, most_kept // max(keeping, 1))
+    each = min(length.steps, keep.each)
     kept_steps = length.total - 1 - length.steps * np.arange(each)[::-1] // max(each, 1)
-    kept = np.empty((keeping, each, side.dimension))
+    kept = np.empty((keep.runs, each, side.dimension))
 
     def note_moves(block: Block, states: Floats) -> None:
-        rows, skipped = block.rows, max(watched_from - block.first, 0)
+        rows, skipped = block.rows_in(chains), max(watched_from - block.first, 0)
         if skipped < block.count and not moved[rows].all():
             # With no step before, the first state stands in for the start.
             before = states[:, skipped - 1] if skipped else last[rows] if block.first else states[:, 0]
@@ -97,7 +116,7 @@ def take_runs(
     def look(block: Block, states: Array) -> None:
         values = approximate(states)
         note_moves(block, values)
-        rows, skipped = block.rows, max(length.warmup - block.first, 0)
+        rows, skipped = block.rows_in(chains), max(length.warmup - block.first, 0)
         if skipped < block.count:
             values = values[:, skipped:]
             with np.errstate(all="ignore"):
@@ -108,5 +127,5 @@ def take_runs(
             due = slice(*np.searchsorted(kept_steps, [block.first, block.end]))
             kept[rows, due] = values[: len(kept[rows]), kept_steps[due] - block.first - skipped]
 
-    activity = side.run(job, range(count), length.total, look=look)
+    activity = side.run(job, chains, length.total, starts=starts, look=look)
     return Runs(sums / length.steps, ~moved, lost, kept, activity)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -11,8 +12,9 @@ from numpy.typing import NDArray
 from fixedwalk.arithmetic.carriers.base import approximate
 from fixedwalk.frontends.names import Variables, coordinate_names, variables_of
 from fixedwalk.questions.bias.contrasts import Contrast
+from fixedwalk.questions.bias.derived import Derived
 from fixedwalk.questions.bias.intervals import Floats
-from fixedwalk.support.checks import Option, shown
+from fixedwalk.support.checks import shown
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.results import frozen
 from fixedwalk.support.tracing_lock import TRACING
@@ -24,19 +26,15 @@ Functions = Mapping[str, Callable[[Any], Any]]
 _EXAMPLE = "lambda x: np.exp(x[..., 1])"
 
 
-def check_functions(quantities: Any, coordinates: Any) -> Functions:
-    """Check the options ``quantities=`` and ``coordinates=``, and return the former."""
-    quantities = {} if quantities is None else quantities
-    if not isinstance(quantities, Mapping) or not all(isinstance(name, str) and name for name in quantities):
-        raise InputError(f"quantities={shown(quantities)} is no mapping of names; give one like {{'tau': {_EXAMPLE}}}.")
-    for name, function in quantities.items():
+def check_functions(option: str, given: Any, example: str = _EXAMPLE) -> Functions:
+    """Check an option that holds functions by name."""
+    given = {} if given is None else given
+    if not isinstance(given, Mapping) or not all(isinstance(name, str) and name for name in given):
+        raise InputError(f"{option}={shown(given)} is no mapping of names; give one like {{'tau': {example}}}.")
+    for name, function in given.items():
         if not callable(function):
-            raise InputError(f"quantities[{shown(name)}]={shown(function)} is no function; give one like {_EXAMPLE}.")
-    if not isinstance(coordinates, bool):
-        raise InputError(Option("coordinates", coordinates), " is not allowed; give True or False.")
-    if not (coordinates or quantities):
-        raise InputError(Option("coordinates", False), " leaves nothing to judge; give ", Option("quantities"), " too.")
-    return dict(quantities)
+            raise InputError(f"{option}[{shown(name)}]={shown(function)} is no function; give one like {example}.")
+    return dict(given)
 
 
 def _called(name: str, function: Callable[[Any], Any], draws: NDArray[Any]) -> Floats:
@@ -71,6 +69,8 @@ def _check_each_draw_alone(name: str, function: Callable[[Any], Any], draws: NDA
 class Columns:
     """Maps states to real numbers, the *columns*: the coordinates and their contrasts, if wanted; then functions.
 
+    Last come those of any `derived` functions of the functions' means.
+
     Parameters
     ----------
     to_user
@@ -92,7 +92,7 @@ class Columns:
         coordinates: bool,
         states: Floats,
     ) -> None:
-        self._to_user = to_user
+        self.to_user = to_user
         self._functions = functions
         self.contrasts: list[Contrast] = []
         with np.errstate(all="ignore"):
@@ -105,6 +105,19 @@ class Columns:
         reported = coordinate_names(variables_of(names, draws.shape[2:])) if coordinates else []
         self.coordinates = len(reported)
         self.names = [*reported, *coordinate_names(shapes)]
+        self.draw_shape = draws.shape[2:]
+        self.derived: Derived | None = None
+        self._shapes = shapes
+
+    @property
+    def of_functions(self) -> slice:
+        """The places of the functions' columns."""
+        return slice(self.coordinates, self.coordinates + sum(map(math.prod, self._shapes.values())))
+
+    def add_derived(self, functions: Functions, values: Floats) -> None:
+        """Put some functions of means last, given the columns so far in the pilot. It can be done once."""
+        self.derived = Derived(functions, self._shapes, values.reshape(-1, len(self.names))[:, self.of_functions])
+        self.names += functions
 
     def add_contrasts(self, contrasts: list[Contrast]) -> None:
         """Put some after the coordinates. It can be done once."""
@@ -113,7 +126,7 @@ class Columns:
         self.coordinates += len(contrasts)
 
     def _draws(self, states: Floats) -> NDArray[Any]:
-        draws = self._to_user(states)
+        draws = self.to_user(states)
         return approximate(draws) if draws.dtype == object else draws
 
     def of(self, states: Floats) -> Floats:
@@ -126,4 +139,6 @@ class Columns:
                 flat = draws.reshape(*states.shape[:2], -1)
                 parts[:0] = [flat, *(flat[:, :, places] @ weights for places, weights, _ in self.contrasts)]
         parts = [part.reshape(*states.shape[:2], -1) for part in parts]
+        if self.derived is not None:
+            parts.append(self.derived.columns(np.concatenate(parts[-len(self._functions) :], axis=2)))
         return np.ascontiguousarray(parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2), np.float64)

@@ -16,7 +16,6 @@ from fixedwalk.questions.bias.intervals import (
     variance_witnesses,
 )
 from fixedwalk.questions.bias.quantities import Quantities
-from fixedwalk.questions.bias.rare_draws import Provoked
 
 __all__ = ["MOST_VARIANCE", "Comparison", "Limits", "Test"]
 
@@ -85,38 +84,35 @@ class Comparison:
     ----------
     undefined
         For each quantity, how many runs have no finite average of it.
-    may_hide_variance
-        Whether draws that these pairs are too few to meet might push some variance over its limit.
+    averages, truth
+        Those of the machine's runs, and those that they are held to: the ideal twins', unless others are given.
     """
 
     def __init__(
-        self, quantities: Quantities, implemented: Runs, ideal: Runs, limits: Limits, provoked: Provoked | None
+        self, quantities: Quantities, implemented: Runs, ideal: Runs, limits: Limits, truth: Floats | None = None
     ) -> None:
         steps, tolerance, self.error_rate = limits
+        self.steps = steps
         self.quantities = quantities = quantities.with_rare_events(implemented.averages, ideal.averages, steps)
         self.implemented = implemented
         self.ideal = ideal
+        self.averages, twins = (quantities.with_derived(runs.averages) for runs in (implemented, ideal))
+        self.truth = twins if truth is None else truth
         # Where the ideal chain has converged, a run does right to stand still.
         self._frozen_alone = implemented.frozen & ~ideal.frozen & ~quantities.constant.all()
         count = len(quantities)
         # Harm is sought in each bias, in each variance, and in frozen runs.
         self._joint_rate = self.error_rate / (2 * count + 1)
 
-        least_variances = np.zeros(count)
-        self.may_hide_variance = False
-        if provoked is not None and len(ideal) < provoked.worth:
-            least_variances = provoked.squares
-            self.may_hide_variance = bool((provoked.variance_ratios > MOST_VARIANCE).any())
-
         self.undefined = np.empty(count, np.int64)
         biases, variances = np.empty((2, 3, count))
         size = max(_AVERAGES_AT_ONCE // len(ideal), 1)
         with np.errstate(all="ignore"):
             for some in (slice(first, first + size) for first in range(0, count, size)):
-                ours, theirs = quantities.judged(implemented.averages, some), quantities.judged(ideal.averages, some)
+                ours, theirs = quantities.judged(self.averages, some), quantities.judged(twins, some)
                 self.undefined[some] = (~np.isfinite(ours)).sum(axis=0)
-                estimates = bias_estimates(ours, theirs, steps)._replace(least_variance=least_variances[some])
-                biases[:, some] = self._figures(estimates)
+                right = theirs if truth is None else quantities.judged(truth, some)
+                biases[:, some] = self._figures(bias_estimates(ours, right, steps))
                 variances[:, some] = self._variance_figures(ours, theirs, steps)
         self.bias = Test(biases[0], np.abs(biases[0]), biases[1], biases[2], tolerance)
         self.variance = Test(variances[0], variances[0], variances[1], variances[2], math.log(MOST_VARIANCE))
@@ -151,10 +147,15 @@ class Comparison:
         """Whether some run has frozen on the machine, and none on the ideal side."""
         return bool(self._frozen_alone.any() and not self.ideal.frozen.any())
 
-    @property
-    def suspect(self) -> bool:
-        """Whether there are signs of a rare fault, which more pairs would settle."""
-        return self.may_freeze or self.may_hide_variance
+    def allow_for(self, unseen: Floats) -> None:
+        """Widen the intervals by a bias that these pairs may have missed."""
+        self.bias = self.bias._replace(margins=self.bias.margins + unseen)
+
+    def summary(self) -> str:
+        """Say in a few words how the verdict stands."""
+        worst = self.bias.ranking()[0]
+        interval = f"{self.bias.values[worst]:.2g} ± {self.bias.margins[worst]:.1g} sd"
+        return f"{self.pairs:,} pairs, {self.quantities.name[worst]}: {interval}"
 
     @property
     def verdict(self) -> str:
@@ -163,7 +164,7 @@ class Comparison:
             return "harmful"
         if self.freezes or self.bias.failed or self.variance.failed:
             return "harmful"
-        return "enough" if self.bias.passed and self.variance.passed and not self.suspect else "undecided"
+        return "enough" if self.bias.passed and self.variance.passed and not self.may_freeze else "undecided"
 
     @property
     def room(self) -> float:

@@ -25,14 +25,12 @@ _INDEPENDENT_VARIANCE_TERMS = 2.0
 class Estimates(NamedTuple):
     """A figure for each quantity, from `terms` that each pair contributes and whose mean has the same error.
 
-    `apart` is the standard deviation that the terms would have if the two sides were independent. Their variance is
-    taken to be at least `least_variance`.
+    `apart` is the standard deviation that the terms would have if the two sides were independent.
     """
 
     values: Floats
     terms: Floats
     apart: Floats
-    least_variance: Floats | float = 0.0
 
     def margins(self, *error_rates: float) -> list[Floats]:
         """Return, for each error rate, the half-widths of two-sided intervals.
@@ -48,7 +46,7 @@ class Estimates(NamedTuple):
         much = squares > (_MUCH * self.apart) ** 2
         counts = much.sum(axis=0)
         usual_square = np.maximum((squares * much).sum(axis=0) / np.maximum(counts, 1), self.apart**2)
-        seen = np.maximum(self.terms.var(axis=0, ddof=1), self.least_variance)
+        seen = self.terms.var(axis=0, ddof=1)
         farthest = squares.max(axis=0)
         normal_farthest = 2 * np.log(pairs) * np.maximum(squares.sum(axis=0) - farthest, 0) / pairs
         tail = np.maximum(farthest - normal_farthest, 0)

@@ -7,12 +7,13 @@ been, since a machine's bias takes as long to build up as the chain takes to for
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fixedwalk.questions.bias.intervals import Floats
 from fixedwalk.questions.bias.quantities import Quantities
 from fixedwalk.questions.bias.scales import centred
 
-__all__ = ["unmixed_words"]
+__all__ = ["keeps_changing", "unmixed_words"]
 
 #: The share of a column's variance that may lie between runs. In an autoregression, 96% of a bias then shows.
 _MOST_BETWEEN = 1 / 3
@@ -56,3 +57,10 @@ def unmixed_words(quantities: Quantities, states: Floats) -> str | None:
     if shares.max() > _MOST_BETWEEN:
         return f"its runs still disagree about {names[random[shares.argmax()]]}"
     return None
+
+
+def keeps_changing(states: Floats) -> NDArray[np.bool_]:
+    """Tell which coordinates of (run, draw, coordinate) have not settled. Too few draws clear none."""
+    if states.shape[1] < _FEWEST_DRAWS:
+        return np.ones(states.shape[2], bool)
+    return (_drifts(states) > _MOST_DRIFT) | (_shares_between_runs(states) > _MOST_BETWEEN)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from fixedwalk.questions.bias.averages import Length, take_runs
+from fixedwalk.questions.bias.averages import Keep, Length, take_runs
 from fixedwalk.questions.bias.columns import Columns
 from fixedwalk.questions.bias.contrasts import tight_contrasts
 from fixedwalk.questions.bias.intervals import Floats
@@ -16,12 +16,15 @@ from fixedwalk.questions.bias.mixing import unmixed_words
 from fixedwalk.questions.bias.quantities import Quantities
 from fixedwalk.questions.bias.question import Question
 from fixedwalk.questions.bias.scales import FINEST_SPREAD
-from fixedwalk.questions.kinds.base import Horizon, Kind, Units
+from fixedwalk.questions.kinds.base import Horizon, Subject, Units
+from fixedwalk.questions.runs import derived_seed
 from fixedwalk.runs.blocks import Job
-from fixedwalk.runs.engine import Engine
-from fixedwalk.runs.sides import Side
+from fixedwalk.runs.one_path import OnePath
+from fixedwalk.runs.sides import Implementation, Side
 
-__all__ = ["Baseline", "run_pilot"]
+__all__ = ["PILOT_SEED", "Baseline", "run_pilot"]
+
+PILOT_SEED = derived_seed(0, "pilot")
 
 #: A pilot run has about this much work, and between so many runs.
 _WORK, _FEWEST_RUNS, _MOST_RUNS = 3e7, 32, 512
@@ -49,19 +52,26 @@ class Baseline:
         The accuracy of the narrowest arithmetic that can stand for the ideal chain.
     states, zeros
         Those that it kept, as (run, draw, coordinate); and what `_zero_sizes` finds of them.
+    one_path
+        Whether the chain draws nothing, so that its runs are stretches of one path.
     quantities, doubt
         The quantities, or None if the ideal chain gives nothing to compare; and why no machine can be shown enough.
     """
 
-    kind: Kind
+    kind: Subject
     length: Length
     mixed: bool = False
     least_bits: int = 0
+    one_path: bool = False
     states: Floats | None = None
     zeros: Floats | float = 0.0
     quantities: Quantities | None = None
     doubt: str | None = None
     notes: tuple[str, ...] = ()
+
+    def finest(self, sides: Sequence[Side]) -> Side:
+        """Return the fastest of some ideal sides that the pilot did not fault."""
+        return next((side for side in sides if side.carrier.bits >= self.least_bits), sides[-1])
 
 
 class _NothingToCompare(Exception):
@@ -72,7 +82,7 @@ def _ideal_states(side: Side, job: Job, length: Length) -> Floats:
     most_kept = int(np.clip(_KEPT_NUMBERS // side.dimension, _FEWEST_KEPT, _MOST_KEPT))
     most_runs = min(_MOST_RUNS, most_kept // min(_FEWEST_EACH, length.steps))
     count = int(np.clip(_WORK / (length.total * side.cost()), _FEWEST_RUNS, most_runs))
-    runs = take_runs(side, job, count, length, None, most_kept)
+    runs = take_runs(side, job, range(count), length, None, Keep(count, most_kept // count))
     if runs.lost.any():
         raise _NothingToCompare("some runs of the ideal chain itself are not finite")
     return runs.kept
@@ -97,7 +107,7 @@ def _agrees(side: Side, wider: Sequence[Side], states: Floats, spreads: Floats, 
     return bool((_step_errors(side, checker, states, seed) <= _AGREEMENT * spreads).all())
 
 
-def _zero_sizes(kind: Kind, side: Side, states: Floats, seed: int) -> Floats:
+def _zero_sizes(kind: Subject, side: Side, states: Floats, seed: int) -> Floats:
     """Return a size for each coordinate that is zero but for rounding, and 0 for the others.
 
     Such a coordinate shrinks with the arithmetic's errors, as a small one that is real does not. Its size is that of
@@ -113,17 +123,17 @@ def _zero_sizes(kind: Kind, side: Side, states: Floats, seed: int) -> Floats:
     return np.where(sizes < noise, np.minimum(cancelled, sizes.max()), decayed)
 
 
-def _check_runs_differ(engine: Engine, side: Side, job: Job, states: Floats) -> None:
-    """Look at the first steps too, since the runs of a descent differ only before they converge."""
-    first = take_runs(side, job, _FEWEST_RUNS, Length(0, _FEWEST_EACH), None, _FEWEST_KEPT).kept
-    if all((draws == draws[0]).all() for draws in map(engine.to_user, (states, first))):
-        raise _NothingToCompare(
-            "no random draw reaches what the chain reports, so all pairs would be one pair; draw from rng, or compare "
-            "the one path with couple"
-        )
+def _are_alike(engine: Implementation, states: Floats) -> bool:
+    draws = engine.to_user(states)
+    return bool((draws == draws[0]).all())
 
 
-def _blind_spot(kind: Kind, length: Length, states: Floats) -> str | None:
+def _runs_are_alike(engine: Implementation, side: Side, job: Job, steps: int) -> bool:
+    runs = take_runs(side, job, range(_FEWEST_RUNS), Length(0, steps), None, Keep(_FEWEST_RUNS, _FEWEST_EACH))
+    return _are_alike(engine, runs.kept)
+
+
+def _blind_spot(kind: Subject, length: Length, states: Floats) -> str | None:
     """Name a coordinate that keeps varying, but by too little for float64 to show."""
     finest = 4 * FINEST_SPREAD * np.abs(states).max(axis=(0, 1))
     units = kind.state_units()
@@ -140,21 +150,29 @@ def _blind_spot(kind: Kind, length: Length, states: Floats) -> str | None:
     )
 
 
-def _quantities(kind: Kind, engine: Engine, question: Question, states: Floats, units: Units) -> Quantities:
-    if engine.whole_format and np.abs(states).max() > 2**53:
-        raise _NothingToCompare("the state has integers beyond 2**53, whose last bits averages in float64 cannot show")
+def _quantities(kind: Subject, engine: Implementation, question: Question, states: Floats, units: Units) -> Quantities:
+    if engine.whole_format and np.abs(states).max() > 2**53 and np.abs(engine.to_user(states)).max() > 2**53:
+        raise _NothingToCompare(
+            "the draws have integers beyond 2**53, whose last bits averages in float64 cannot show; leave them out "
+            "with output="
+        )
     columns = Columns(engine.to_user, kind.names, question.functions, question.coordinates, states[:3, :5])
     values = columns.of(states)
+    if question.derived:
+        columns.add_derived(question.derived, values)
+        values = columns.of(states)
     if not (finite := np.isfinite(values).all(axis=(0, 1))).all():
         raise _NothingToCompare(f"{columns.names[finite.argmin()]} is not finite on the ideal chain itself")
     quantities = Quantities(columns, states, values, units)
-    if contrasts := tight_contrasts(values, quantities.found, columns.coordinates):
+    if isinstance(question.against, Mapping):
+        quantities.keep_means(question.against)
+    elif contrasts := tight_contrasts(values, quantities.found, columns.coordinates):
         columns.add_contrasts(contrasts)
         return Quantities(columns, states, columns.of(states), units)
     return quantities
 
 
-def _pilot_over(kind: Kind, engine: Engine, job: Job, length: Length, question: Question) -> Baseline:
+def _pilot_over(kind: Subject, engine: Implementation, job: Job, length: Length, question: Question) -> Baseline:
     """Run the pilot on ever wider references, until one is confirmed or none is left."""
     if fault := kind.ideal_fault():
         raise _NothingToCompare(fault)
@@ -163,8 +181,9 @@ def _pilot_over(kind: Kind, engine: Engine, job: Job, length: Length, question: 
     watched = Length(length.warmup - margin, length.steps + margin)
 
     sides = kind.ideal_sides(None, job.reference)
+    one_path = question.against is not None and _runs_are_alike(engine, sides[0], job, length.total)
     for place, side in enumerate(sides):
-        kept = _ideal_states(side, job, watched)
+        kept = _ideal_states(OnePath(side) if one_path else side, job, watched)
         states = kept[:, kept.shape[1] * margin // watched.steps :]
         zeros = _zero_sizes(kind, side, states, job.seed)
         units = kind.state_units()._replace(zeros=zeros)
@@ -173,8 +192,13 @@ def _pilot_over(kind: Kind, engine: Engine, job: Job, length: Length, question: 
         if side is sides[-1] or _agrees(side, sides[place + 1 :], states, tightness * units.spreads, job.seed):
             break
 
-    if (doubt := _blind_spot(kind, length, states)) is None:
-        _check_runs_differ(engine, side, job, kept)
+    doubt = _blind_spot(kind, length, states)
+    # The runs of a descent differ only before they converge, so the first steps count too.
+    if not (doubt or one_path) and _are_alike(engine, kept) and _runs_are_alike(engine, side, job, _FEWEST_EACH):
+        raise _NothingToCompare(
+            "no random draw reaches what the chain reports, so all pairs would be one pair; draw from rng, or if its "
+            "generator is in its state, give against= a reference chain or known values"
+        )
     unmixed = unmixed_words(quantities, kept)
     if unmixed and not question.describes_run:
         doubt = "the ideal chain has not mixed; raise the effort, or give your run's warmup and steps"
@@ -183,6 +207,7 @@ def _pilot_over(kind: Kind, engine: Engine, job: Job, length: Length, question: 
         length=length,
         mixed=not (unmixed or question.describes_run),
         least_bits=side.carrier.bits,
+        one_path=one_path,
         states=states,
         zeros=zeros,
         quantities=quantities,
@@ -191,7 +216,7 @@ def _pilot_over(kind: Kind, engine: Engine, job: Job, length: Length, question: 
     )
 
 
-def run_pilot(kind: Kind, engine: Engine, job: Job, question: Question) -> Baseline:
+def run_pilot(kind: Subject, engine: Implementation, job: Job, question: Question) -> Baseline:
     """Run the ideal chain alone, for longer until it has mixed. `engine` only maps states to draws."""
     for length in question.lengths(2 * kind.ideal_sides(None, job.reference)[0].cost()):
         judged = kind.over(Horizon(steps=length.total, work=_UNITS_WORK, scaled=False))

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ from fixedwalk.questions.bias.columns import Columns
 from fixedwalk.questions.bias.intervals import Floats
 from fixedwalk.questions.bias.scales import NOTHING, find_scales
 from fixedwalk.questions.kinds.base import Units
-from fixedwalk.support.checks import shown
+from fixedwalk.support.checks import Option, shown
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.jit import lean_kernel
 
@@ -148,6 +149,38 @@ class Quantities:
         rescaled.constant = self.constant & ~(seen | jumped)
         rescaled.deviation = np.where((seen | jumped)[self.column], deviations[self.column], self.deviation)
         return rescaled
+
+    def keep_means(self, names: Collection[str]) -> None:
+        """Judge only the means of some columns."""
+        if unknown := [name for name in names if name not in self.columns.names]:
+            raise InputError(
+                Option("against"), f" names {shown(unknown[0])}, which is none of {shown(self.columns.names)}."
+            )
+        kept = (self.statistic == MEAN) & np.isin(self.columns.names, list(names))[self.column]
+        self.column, self.statistic, self.deviation = self.column[kept], self.statistic[kept], self.deviation[kept]
+        self.name = self._names()
+
+    def for_draws(self, to_user: Callable[[Floats], NDArray[Any]]) -> Quantities:
+        """Return the same quantities for another chain, given the map from its states to its draws."""
+        other = copy.copy(self)
+        other.columns = copy.copy(self.columns)
+        other.columns.to_user = to_user
+        return other
+
+    def with_derived(self, averages: Floats) -> Floats:
+        """Return all the averages of one side, with the derived columns taken at that side's own means."""
+        if (derived := self.columns.derived) is None:
+            return averages
+        given, (centres, scales, _) = self.columns.of_functions, self.standard
+        own = slice(given.stop, None)
+        values = derived.of_runs(centres[given] + scales[given] * averages[:, MEAN, given])
+        averages = averages.copy()
+        averages[:, MEAN, own] = (values - centres[own]) / scales[own]
+        return averages
+
+    def no_sums(self, runs: int) -> Floats:
+        """Return zeros, as (run, statistic, column)."""
+        return np.zeros((runs, STATISTICS, len(self.columns.names)))
 
     def __len__(self) -> int:
         return len(self.name)

@@ -7,10 +7,11 @@ import math
 import numpy as np
 
 from fixedwalk.questions.bias.comparison import MOST_VARIANCE, Comparison
+from fixedwalk.questions.bias.judgement import Judgement
 from fixedwalk.questions.bias.quantities import MEAN, SHARES, SQUARE
-from fixedwalk.questions.bias.study import Judgement
+from fixedwalk.questions.bias.rare_draws import RareDraws
 
-__all__ = ["reason_for", "worst_quantity"]
+__all__ = ["reason_for", "ruin_words", "worst_quantity"]
 
 
 def _subject(comparison: Comparison, quantity: int) -> str:
@@ -49,8 +50,8 @@ def worst_quantity(comparison: Comparison) -> int:
 def _spread_ratio(comparison: Comparison, column: int) -> float:
     """Return a column's standard deviation on the machine over that on the ideal side."""
     variances = []
-    for runs in (comparison.implemented, comparison.ideal):
-        averages = runs.averages[:, :, column].mean(axis=0)
+    for of_runs in (comparison.averages, comparison.truth):
+        averages = of_runs[:, :, column].mean(axis=0)
         variances.append(max(averages[SQUARE] - averages[MEAN] ** 2, 0.0))
     return math.sqrt(variances[0] / variances[1]) if variances[1] else math.inf
 
@@ -68,7 +69,7 @@ def _bias_words(comparison: Comparison, quantity: int) -> str:
         if ratio >= 2:
             return f"the spread of {name} is {ratio:.3g} times what it should be"
         return f"the spread of {name} is {abs(ratio - 1):.0%} too {'large' if ratio > 1 else 'small'}"
-    ours, theirs = (runs.averages[:, statistic, column].mean() for runs in (comparison.implemented, comparison.ideal))
+    ours, theirs = (averages[:, statistic, column].mean() for averages in (comparison.averages, comparison.truth))
     share = SHARES[statistic - SQUARE - 1]
     return f"{name} is at or below its {share:.0%} point in {ours:.1%} of draws, and should be in {theirs:.1%}"
 
@@ -97,6 +98,25 @@ def _harm_words(found: Judgement, comparison: Comparison, names_state: bool) -> 
     )
 
 
+def ruin_words(rare: RareDraws, length: int) -> str:
+    """Say which draws ruin most runs of some length, and how."""
+    culprit, share = rare.culprit(length), rare.ruined_share(length).estimate
+    runs = f"{share:.0%} of runs" if share < 0.995 else "nearly all runs"
+    if not culprit.farthest:
+        return f"{culprit.words} {'stops' if culprit.stops else 'spoils the averages of'} {runs}"
+    column, value = min(culprit.farthest, key=lambda place: (not math.isfinite(place[1]), abs(place[1])))
+    if not math.isfinite(value):
+        return f"{culprit.words} makes {runs} infinite or NaN"
+    return f"{culprit.words} throws {runs} into a trap, such as {rare.quantities.columns.names[column]} = {value:.2g}"
+
+
+def _rare_bias_words(rare: RareDraws, comparison: Comparison) -> str:
+    values, margins = rare.bias()
+    worst = int((np.abs(values) - margins).argmax())
+    culprit = max(rare.strata, key=lambda stratum: abs(rare.bias(strata=[stratum])[0][worst]))
+    return f"{culprit.words} moves {_subject(comparison, worst)} by {abs(values[worst]):.2g} standard deviations"
+
+
 def _open_words(comparison: Comparison) -> str:
     worst = worst_quantity(comparison)
     subject, bias, variance = _subject(comparison, worst), comparison.bias, comparison.variance
@@ -109,21 +129,25 @@ def _open_words(comparison: Comparison) -> str:
     if not variance.passed:
         most = math.exp(min(variance.values[worst] + variance.margins[worst], 700))
         return f"{subject} may take {most:.2g} times as many steps to estimate as well, and {MOST_VARIANCE} are allowed"
-    if comparison.may_hide_variance:
-        return "a uniform of 0 throws a run far off, and that is too rare for so few pairs to weigh"
     return f"{comparison.implemented.frozen.sum():,} of {comparison.pairs:,} runs never move, and every ideal one does"
 
 
 def reason_for(found: Judgement, names_state: bool) -> str:
     """Say why a machine has its verdict. With `names_state`, the first columns are the entries of the state."""
-    comparison = found.comparison
+    comparison, rare = found.comparison, found.rare
+    if aged := found.aged:
+        return f"after about {float(f'{aged.age:.1g}'):,.0f} steps, {reason_for(aged.found, names_state)}"
     if comparison is None:
         return found.failure or found.doubt or ""
+    if rare and (rare.ruins or rare.biases):
+        return ruin_words(rare, rare.length) if rare.ruins else _rare_bias_words(rare, comparison)
     if found.verdict == "harmful":
         return _harm_words(found, comparison, names_state)
     if found.verdict == "enough":
         reach = (comparison.bias.sizes + comparison.bias.margins).max()
         return f"no estimate is off by more than {_rounded_up(reach)} standard deviations"
+    if found.stopped and comparison.verdict != "enough":
+        return f"{found.doubt}; so far {_open_words(comparison)}"
     return found.doubt or _open_words(comparison)
 
 

@@ -5,46 +5,35 @@ from __future__ import annotations
 import copy
 import dataclasses
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
-from fixedwalk.ballwalk.starts import NoStartError
-from fixedwalk.questions.bias.averages import Runs, take_runs
+from fixedwalk.questions.bias.against import ReferenceChain, known_averages
+from fixedwalk.questions.bias.averages import RUN_FAILURES, Runs
+from fixedwalk.questions.bias.batches import Batches, Stopped
 from fixedwalk.questions.bias.comparison import Comparison, Limits
-from fixedwalk.questions.bias.intervals import NEGLIGIBLE_VARIANCE
-from fixedwalk.questions.bias.pilot import run_pilot
+from fixedwalk.questions.bias.intervals import Floats
+from fixedwalk.questions.bias.judgement import Judgement
+from fixedwalk.questions.bias.later import LaterRuns
+from fixedwalk.questions.bias.looks import FEWEST_FIRST, Look, doubling_looks
+from fixedwalk.questions.bias.pilot import PILOT_SEED, Baseline, run_pilot
 from fixedwalk.questions.bias.quantities import STATISTICS, Quantities
 from fixedwalk.questions.bias.question import MOST_EFFORT, Question
-from fixedwalk.questions.bias.rare_draws import Provoked, provoking
-from fixedwalk.questions.kinds.base import Kind, Stuck
+from fixedwalk.questions.bias.rare_draws import RareDraws
+from fixedwalk.questions.kinds.base import Stuck, Subject
 from fixedwalk.questions.runs import derived_seed
 from fixedwalk.runs.blocks import Job
-from fixedwalk.runs.engine import Engine
-from fixedwalk.runs.machine import Machine
-from fixedwalk.runs.sides import Side
+from fixedwalk.runs.one_path import OnePath
+from fixedwalk.runs.sides import Implementation, Side
 from fixedwalk.support.checks import check_memory
-from fixedwalk.support.errors import FormatOverflowError, StepError
+from fixedwalk.support.errors import StepError
 
-__all__ = ["RUN_FAILURES", "Judgement", "Study"]
+__all__ = ["Study"]
 
-#: What stops a run on a machine that is too narrow, where the ideal run goes on.
-RUN_FAILURES = (FormatOverflowError, NoStartError, StepError)
-
-#: The first look has as many pairs as this much work buys, within these limits. A rare fault needs many to show.
-_FIRST_WORK, _FEWEST_FIRST, _MOST_FIRST = 4e8, 32, 8192
-#: Doubling holds no more averages than this for a side. A look needs about so many copies of them.
-_MOST_AVERAGES, _COPIES = 2**26, 5
-#: The first batch keeps about this many numbers of each side's states.
-_KEPT_NUMBERS = 2**18
-#: Doubling stops once the margins are this share of the limits: the figure is then too near its limit to matter.
-#: It goes beyond the effort that was asked for only while they are wider than the second share.
-_FINEST_MARGIN, _SEARCH_MARGIN = 1 / 16, 1 / 3
-#: The pilot sets the quantities. On a coarse grid a share's bias depends on just where its point lies, so every seed
-#: must get the same points.
-_PILOT_SEED = derived_seed(0, "pilot")
+#: A look needs about so many copies of the averages.
+_COPIES = 5
 #: A machine is slow if a pair costs so many times the template's. Two words cost up to 16 times one, gmpy2 far more.
 _SLOW = 32
 #: A search that lacks effort may raise it once, so many times.
@@ -53,47 +42,8 @@ _MORE_EFFORT = 4
 _PERSISTENCE = 8
 #: So many guesses are made at what rounded data were before, and each is first tried on so many pairs.
 _DATA_GUESSES, _PAIRS_FOR_GUESS = 4, 4
-
-
-class _Batch(NamedTuple):
-    """So many new pairs, which are taken unless every open margin is below a share of its limit."""
-
-    pairs: int
-    finest_margin: float = _FINEST_MARGIN
-
-    def could_settle(self, comparison: Comparison) -> bool:
-        """Tell whether these pairs are worth adding to those of an undecided look."""
-        tests = comparison.bias, comparison.variance
-        too_close = all(test.passed or test.margins.max() < self.finest_margin * test.limit for test in tests)
-        return comparison.suspect or not too_close
-
-
-@dataclass(frozen=True)
-class Judgement:
-    """What was found of one machine.
-
-    Attributes
-    ----------
-    comparison
-        The last look, or None if the runs gave none.
-    failure, doubt
-        Why the machine fails outright, and why nothing can show it to be enough.
-    """
-
-    engine: Engine
-    comparison: Comparison | None = None
-    reference: str | None = None
-    failure: str | None = None
-    stuck: Stuck | None = None
-    doubt: str | None = None
-
-    @property
-    def verdict(self) -> str:
-        """``enough``, ``harmful`` or ``undecided``."""
-        if self.failure or self.stuck:
-            return "harmful"
-        measured = "undecided" if self.comparison is None else self.comparison.verdict
-        return "undecided" if self.doubt and measured == "enough" else measured
+#: Rare draws get this share of the work of the first ordinary pairs, in each of two stages.
+_RARE_SHARE = 1 / 8
 
 
 class Study:
@@ -103,200 +53,256 @@ class Study:
 
     Attributes
     ----------
-    work
-        What all the runs have cost so far, those of `fresh` studies among them.
+    covered_steps
+        The length of the run that an ``enough`` speaks for.
     effort_factor
         How many times the question's effort a verdict may take.
     persistent
         Whether a verdict is the whole answer, and so worth more than the default effort.
     """
 
-    def __init__(self, kind: Kind, template: Machine, question: Question, job: Job, *, persistent: bool) -> None:
+    def __init__(self, kind: Subject, template: Any, question: Question, batches: Batches, *, persistent: bool) -> None:
         self.question = question
         self.persistent = persistent and question.effort is None
-        self.job = job
+        self.batches = batches
         self.effort_factor = 1.0
-        self._template = template
-        self._spent: list[float] = []
-        self._seed = job.seed
+        self.template = template
+        self._seed = batches.job.seed
         self._ideal: dict[tuple[int, int, int], Runs] = {}
         self._data_seed: int | None = None
-        pilot_job = dataclasses.replace(self.job_for("pilot"), seed=_PILOT_SEED)
-        self.pilot = run_pilot(kind, kind.engine(template), pilot_job, question)
-        self.kind, self.length = self.pilot.kind, self.pilot.length
+
+        engine, pilot_job = kind.engine(template), batches.job.with_seed(PILOT_SEED)
+        self._reference = None
+        try:
+            pilot = run_pilot(kind, engine, pilot_job, question)
+            if pilot.quantities is not None and not isinstance(question.against, Mapping | None):
+                self._reference = ReferenceChain(question.against, pilot, pilot_job, question)
+        except (Stopped, KeyboardInterrupt) as stop:
+            pilot = Baseline(kind=kind, length=next(question.lengths(1)), doubt=batches.stop(stop))
+        self.pilot, self.kind, self.length = pilot, pilot.kind, pilot.length
+
+        self._forces = engine.draw_bits is not None and not (pilot.one_path or kind.no_ideal)
+        self.real_length = question.real_length(self.length)
+        self.covered_steps = self.real_length if self._forces else self.length.total
+        self.later = LaterRuns(self)
 
     @property
     def work(self) -> float:
-        return sum(self._spent)
+        """What all the runs have cost so far, those of `fresh` studies among them."""
+        return self.batches.work
 
     def fresh(self, name: str) -> Study:
         """Return a study with the same pilot, whose pairs are independent of this one's."""
         study = copy.copy(self)
         study._seed = self.job_for(name).seed
         study._ideal = {}
+        study.later = self.later.fresh(name)
+        return study
+
+    def started_at(self, point: Floats) -> Study | None:
+        """Return a study of just as long a run from another start, against the chain's own ideal side."""
+        if (kind := self.kind.started_at(point)) is None:
+            return None
+        question = dataclasses.replace(self.question, **self.length._asdict(), length=None, against=None)
+        study = Study(kind, self.template, question, self.batches, persistent=False)
+        study._forces = False
         return study
 
     def job_for(self, *purpose: object) -> Job:
-        """Return a job with a seed of its own. It reports its progress as work done in all."""
-        progress, before = self.job.progress, int(self.work)
-        return dataclasses.replace(
-            self.job,
-            seed=derived_seed(self._seed, *purpose),
-            progress=progress and (lambda done, _: progress(before + done, 0)),
-        )
+        """Return a job with a seed of its own."""
+        return self.batches.job.with_seed(derived_seed(self._seed, *purpose))
 
-    def ideal_side(self, machine: Machine) -> Side:
+    def ideal_side(self, machine: Any) -> Side:
         """Return the fastest ideal side that is well finer than a machine, and that the pilot did not fault."""
-        samplers = dataclasses.replace(machine, normal=self._template.normal, uniform=self._template.uniform)
-        sides = self.kind.ideal_sides(samplers, self.job.reference, self._data_seed)
-        return next((side for side in sides if side.carrier.bits >= self.pilot.least_bits), sides[-1])
+        drawing = machine.drawing_as(self.template)
+        return self.pilot.finest(self.kind.ideal_sides(drawing, self.batches.job.reference, self._data_seed))
 
-    def _pair_cost(self, machine: Machine) -> float:
-        return self.length.total * (self.kind.engine(machine).cost(None) + self.ideal_side(machine).cost())
+    def _pair_cost(self, machine: Any) -> float:
+        return self.length.total * (self.kind.engine(machine).cost() + self.ideal_side(machine).cost())
 
-    def _is_slow(self, machine: Machine) -> bool:
-        return self._pair_cost(machine) > _SLOW * self._pair_cost(self._template)
+    def _is_slow(self, machine: Any) -> bool:
+        return self._pair_cost(machine) > _SLOW * self._pair_cost(self.template)
 
-    def effort_for(self, machine: Machine) -> float:
+    def effort_for(self, machine: Any) -> float:
         """Return the work that a verdict on a machine may take. A slow one gets no more than the template."""
-        pair_cost = self._pair_cost(self._template if self._is_slow(machine) else machine)
+        pair_cost = self._pair_cost(self.template if self._is_slow(machine) else machine)
         return self.effort_factor * self.question.effort_for(pair_cost)
 
-    def affords(self, machine: Machine) -> bool:
+    def affords(self, machine: Any) -> bool:
         """Tell whether a search may try a machine: not if it is slow, and its first pairs alone exceed the effort."""
-        first_work = (self.question.pairs or _FEWEST_FIRST) * self._pair_cost(machine)
+        first_work = (self.question.pairs or FEWEST_FIRST) * self._pair_cost(machine)
         return not self._is_slow(machine) or first_work <= self.effort_for(machine)
 
     def raise_effort(self) -> bool:
         """Give all later verdicts more effort, unless that was done before or could not help. Tell whether it did."""
-        factor = min(_MORE_EFFORT, MOST_EFFORT / self.effort_for(self._template))
-        if self.effort_factor > 1 or self.question.pairs or factor < 2:
+        factor = min(_MORE_EFFORT, MOST_EFFORT / self.effort_for(self.template))
+        if self.effort_factor > 1 or self.question.pairs or factor < 2 or self.batches.stopped:
             return False
         self.effort_factor = factor
         return True
 
-    def _batches(
-        self, quantities: Quantities, side: Side, ideal: Side, effort: float, share: float
-    ) -> Iterator[_Batch]:
-        """Yield the new pairs of each look. They double, while the effort and the memory last."""
-        columns = len(quantities.columns.names)
-        if (given := self.question.pairs) is not None:
-            numbers = given * (_COPIES * STATISTICS * columns + side.dimension)
-            check_memory(8 * numbers, f"{given:,} pairs of runs", "ask for fewer chains")
-            yield _Batch(given)
-            return
-        # The first look's size does not depend on the machine, so that the ideal runs can be shared.
-        usual_cost = self.length.total * 2 * (ideal.cost() + columns)
-        room = max(_MOST_AVERAGES // (STATISTICS * columns), 2 * _FEWEST_FIRST)
-        afforded = share * min(min(_FIRST_WORK, effort / 4) / usual_cost, _MOST_FIRST)
-        pairs = 2 ** int(math.log2(np.clip(afforded, _FEWEST_FIRST, room // 2)))
-        yield _Batch(pairs)
-
-        pair_cost = self.length.total * (side.cost() + ideal.cost() + 2 * columns)
-        most_work = min(_PERSISTENCE * effort, MOST_EFFORT) if self.persistent else effort
-        while 2 * pairs <= min(most_work / pair_cost, room):
-            beyond_share = 2 * pairs * pair_cost > share * effort
-            yield _Batch(pairs, _SEARCH_MARGIN if beyond_share else _FINEST_MARGIN)
-            pairs *= 2
-
-    def _runs(self, side: Side, batch: int, count: int) -> Runs:
-        most_kept = 0 if batch else max(_KEPT_NUMBERS // side.dimension, 64)
-        runs = take_runs(side, self.job_for("pairs", batch), count, self.length, self.pilot.quantities, most_kept)
-        self._spent.append(count * self.length.total * side.cost())
-        return runs
-
-    def _ideal_runs(self, side: Side, batch: int, count: int) -> Runs:
-        key = side.carrier.bits, batch, count
-        if key not in self._ideal:
-            self._ideal[key] = self._runs(side, batch, count)
-        return self._ideal[key]
-
-    def _provoked(self, engine: Engine, quantities: Quantities, ideal: Runs) -> Provoked | None:
-        """Take some of the first pairs again, with rare draws made common."""
-        if (found := provoking(engine, self.length.total)) is None:
-            return None
-        coarser, factor = found
-        count = min(max(len(ideal) // 4, _FEWEST_FIRST), len(ideal))
-        try:
-            averages = self._runs(self.kind.engine(coarser), 0, count).averages
-        except RUN_FAILURES:
-            averages = np.full_like(ideal.averages[:count], np.nan)
-        with np.errstate(all="ignore"):
-            sides = quantities.judged(averages), quantities.judged(ideal.averages[:count])
-            return Provoked.of(*sides, factor, NEGLIGIBLE_VARIANCE / self.length.steps)
-
-    def _stuck(self, engine: Engine, runs: Runs) -> Stuck | None:
-        """A coordinate that is zero but for rounding need not move."""
-        moves = runs.activity.coordinate_moves + np.greater(self.pilot.zeros, 0)
-        activity = dataclasses.replace(runs.activity, coordinate_moves=moves)
-        return self.kind.stuck(engine, activity, (len(runs), self.length.total), trial=False)
-
-    def judge(self, machine: Machine, *, effort_share: float = 1.0, error_share: float = 1.0) -> Judgement:
-        """Give a verdict, with shares of the question's effort and of its error rate.
-
-        If some data came rounded, a machine is enough only if it is so for each guess at what they were before.
-        """
-        found = self._judge(machine, effort_share, error_share)
-        if found.comparison is None or found.verdict != "enough" or not self.kind.rounded_types:
+    def judge(self, machine: Any, *, effort_share: float = 1.0, error_share: float = 1.0) -> Judgement:
+        """Give a verdict on the whole run, with shares of the question's effort and of its error rate."""
+        found = self.judge_young(machine, effort_share, error_share)
+        if found.verdict != "enough":
             return found
-        bias = found.comparison.bias
+        try:
+            found = self._with_guesses_at_data(found, effort_share, error_share)
+            if found.verdict == "enough":
+                found = self.later.judge(found, effort_share, error_share)
+        except (Stopped, KeyboardInterrupt) as stop:
+            return dataclasses.replace(found, doubt=self.batches.stop(stop), stopped=True)
+        if found.verdict == "enough" and self.covered_steps < (self.question.length or 0):
+            doubt = f"its draws cannot be forced, so it is shown to be enough only for {self.covered_steps:,} steps"
+            return dataclasses.replace(found, doubt=doubt)
+        return found
+
+    def _with_guesses_at_data(self, found: Judgement, effort_share: float, error_share: float) -> Judgement:
+        """If some data came rounded, a machine is enough only if it is so for each guess at what they were before."""
+        assert found.comparison is not None
+        bias, machine = found.comparison.bias, found.engine.machine
         spare = bias.limit - (bias.sizes + bias.margins).max()
-        for seed in range(_DATA_GUESSES):
+        for seed in range(_DATA_GUESSES if self.kind.rounded_types and self.question.against is None else 0):
             guess = copy.copy(self)
-            guess._data_seed, guess._ideal = seed, {}
+            guess._data_seed, guess._ideal, guess._forces = seed, {}, False
             # Twice the distance of a few pairs stands for the most that the guess can change an estimate.
             if 2 * guess._distance(machine, found.comparison) <= spare:
                 continue
-            if guess._judge(machine, effort_share, error_share).verdict != "enough":
-                doubt = (
+            if guess.judge_young(machine, effort_share, error_share).verdict != "enough":
+                doubt = self.batches.stopped or (
                     f"the data had been rounded to {' and '.join(self.kind.rounded_types)} before the step was traced, "
                     "by enough to matter; pass float64 data, as NumPy arrays"
                 )
                 return dataclasses.replace(found, doubt=doubt)
         return found
 
-    def _distance(self, machine: Machine, other: Comparison) -> float:
+    def _distance(self, machine: Any, other: Comparison) -> float:
         """Return how far the first ideal runs are from another study's, on average, in the farthest quantity."""
-        ours = self._runs(self.ideal_side(machine), 0, _PAIRS_FOR_GUESS).averages
+        side = self.ideal_side(machine)
+        ours = other.quantities.with_derived(self._runs(side, 0, _PAIRS_FOR_GUESS).averages)
         judged = other.quantities.judged
         with np.errstate(all="ignore"):
-            return float(np.abs(judged(ours) - judged(other.ideal.averages[: len(ours)])).mean(axis=0).max())
+            return float(np.abs(judged(ours) - judged(other.truth[: len(ours)])).mean(axis=0).max())
 
-    def _judge(self, machine: Machine, effort_share: float, error_share: float) -> Judgement:
-        """Double the pairs until there is a verdict."""
-        engine, quantities = self.kind.engine(machine), self.pilot.quantities
-        if quantities is None:
-            return Judgement(engine, doubt=self.pilot.doubt)
-        question, side, ideal = self.question, engine, self.ideal_side(machine)
+    def _looks(self, machine: Any, quantities: Quantities, share: float) -> Iterator[Look]:
+        columns, total = len(quantities.columns.names), self.length.total
+        if (given := self.question.pairs) is not None:
+            numbers = given * (_COPIES * STATISTICS * columns + self.ideal_side(machine).dimension)
+            check_memory(8 * numbers, f"{given:,} pairs of runs", "ask for fewer chains")
+            return iter([Look(given)])
+        effort = self.effort_for(machine)
+        return doubling_looks(
+            columns,
+            ideal_cost=total * (self.ideal_side(machine).cost() + columns),
+            pair_cost=self._pair_cost(machine) + 2 * total * columns,
+            effort=effort,
+            most_work=min(_PERSISTENCE * effort, MOST_EFFORT) if self.persistent else effort,
+            share=share,
+        )
+
+    def _runs(self, side: Side, look: int, count: int) -> Runs:
+        assert self.pilot.quantities is not None
+        seed = self.job_for("pairs", look).seed
+        return self.batches.take(side, seed, count, self.length, self.pilot.quantities, keep=look < 2)
+
+    def _ideal_runs(self, side: Side, look: int, count: int) -> Runs:
+        key = side.carrier.bits, look, count
+        if key not in self._ideal:
+            self._ideal[key] = self._runs(side, look, count)
+        return self._ideal[key]
+
+    def _truth(self, quantities: Quantities, look: int, count: int) -> Floats:
+        """Return the averages that some new runs should have, given ``against=``."""
+        if (reference := self._reference) is None:
+            return known_averages(quantities, self.question.against, count)
+        key = 0, look, count
+        if key not in self._ideal:
+            seed, length = self.job_for("reference", look).seed, reference.pilot.length
+            self._ideal[key] = self.batches.take(reference.side, seed, count, length, reference.quantities, keep=False)
+        return self._ideal[key].averages
+
+    def _stuck(self, engine: Implementation, runs: Runs) -> Stuck | None:
+        """A coordinate that is zero but for rounding need not move."""
+        moves = runs.activity.coordinate_moves + np.greater(self.pilot.zeros, 0)
+        activity = dataclasses.replace(runs.activity, coordinate_moves=moves)
+        return self.kind.stuck(engine, activity, (len(runs), self.length.total), trial=False)
+
+    def _rare_draws(self, engine: Implementation, ideal: Side, look: Comparison) -> RareDraws:
+        """Force some, and then more while harm has been seen that may or may not matter."""
+        rare = RareDraws(engine, ideal, look, self.job_for("rare draws"), self.real_length)
+        work = _RARE_SHARE * look.pairs * self._pair_cost(engine.machine)
+        with np.errstate(all="ignore"):
+            rare.spend(work)
+            rare.spend(work)
+            for _ in range(int(math.log2(max(self.effort_for(engine.machine) / work, 1)))):
+                if rare.is_open:
+                    rare.spend(work := 2 * work, only_suspects=True)
+        self.batches.work += rare.work
+        return rare
+
+    def judge_young(self, machine: Any, effort_share: float, error_share: float) -> Judgement:
+        """Judge runs from the chain's own start. If the study is stopped, return the last look."""
+        found = Judgement(self.kind.engine(machine), doubt=self.pilot.doubt)
+        if self.pilot.quantities is None:
+            return found
+        try:
+            for found in self._judgements(found.engine, self.pilot.quantities, effort_share, error_share):  # noqa: B007, B020
+                pass
+        except (Stopped, KeyboardInterrupt) as stop:
+            return dataclasses.replace(found, doubt=self.batches.stop(stop), stopped=True)
+        return found
+
+    def _judgements(
+        self, engine: Implementation, quantities: Quantities, effort_share: float, error_share: float
+    ) -> Iterator[Judgement]:
+        """Double the pairs until there is a verdict, and yield what is known after each look."""
+        question, ideal = self.question, self.ideal_side(engine.machine)
+        sides = (OnePath(engine), OnePath(ideal)) if self.pilot.one_path else (engine, ideal)
+        doubt = self.pilot.doubt or (None if self._reference is None else self._reference.doubt)
         error_rate = (1 - question.confidence) * error_share
         ours: list[Runs] = []
         theirs: list[Runs] = []
+        truths: list[Floats] = []
+        comparison = rare = None
 
-        batches = self._batches(quantities, side, ideal, self.effort_for(machine), effort_share)
-        found = Judgement(engine)
-        for look, batch in enumerate(batches):
-            if found.comparison and not batch.could_settle(found.comparison):
-                break
-            theirs.append(self._ideal_runs(ideal, look, batch.pairs))
-            if not np.isfinite(theirs[-1].averages).all():
-                return Judgement(engine, doubt="some runs of the ideal chain itself have no finite averages")
+        for number, look in enumerate(self._looks(engine.machine, quantities, effort_share)):
+            if comparison and look.finest_margin and not look.could_settle(comparison):
+                return
+            self.batches.announce(comparison, look.pairs * self._pair_cost(engine.machine))
+            if ideal is not engine:
+                theirs.append(self._ideal_runs(sides[1], number, look.pairs))
+                if not np.isfinite(theirs[-1].averages).all():
+                    yield Judgement(engine, doubt="some runs of the ideal chain itself have no finite averages")
+                    return
             try:
-                ours.append(self._runs(side, look, batch.pairs))
+                ours.append(self._runs(sides[0], number, look.pairs))
             except RUN_FAILURES as error:
-                return Judgement(engine, failure=_failure_words(error))
-            if look == 0:
-                provoked = self._provoked(engine, quantities, theirs[0])
+                yield Judgement(engine, failure=_failure_words(error))
+                return
+            if question.against is not None:
+                truths.append(self._truth(quantities, number, look.pairs))
 
             error_rate /= 1 if question.pairs else 2
             limits = Limits(self.length.steps, question.tolerance, error_rate)
-            implemented = Runs.joined(ours)
-            comparison = Comparison(quantities, implemented, Runs.joined(theirs), limits, provoked)
+            implemented, truth = Runs.joined(ours), np.concatenate(truths) if truths else None
+            if truth is not None and self._reference is not None:
+                truth = quantities.with_derived(truth)
+            comparison = Comparison(quantities, implemented, Runs.joined(theirs or ours), limits, truth)
             stuck = self._stuck(engine, implemented)
-            found = Judgement(engine, comparison, ideal.carrier.name, stuck=stuck, doubt=self.pilot.doubt)
+            found = Judgement(engine, comparison, ideal.carrier.name, stuck=stuck, doubt=doubt)
+            yield found
+            if found.verdict == "harmful":
+                return
+            if look.early:
+                continue
+
+            if self._forces and not doubt:
+                rare = rare or self._rare_draws(engine, ideal, comparison)
+                comparison.allow_for(rare.allowance())
+                yield (found := dataclasses.replace(found, rare=rare, doubt=rare.doubt()))
             # Where only harm can be shown, more pairs are taken only if some estimate points to it.
-            if stuck or comparison.verdict != "undecided" or (found.doubt and comparison.room > 0):
-                break
-        return found
+            if found.verdict != "undecided" or comparison.verdict == "enough" or (found.doubt and comparison.room > 0):
+                return
 
 
 def _failure_words(error: Exception) -> str:

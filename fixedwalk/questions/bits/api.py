@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
 from typing import Any, Literal, overload
 
-from fixedwalk.questions.bias.api import open_study
+from fixedwalk.questions.bias.opening import check_keywords, open_studies
 from fixedwalk.questions.bits.estimates import EstimateBits, bits_for_estimates
 from fixedwalk.questions.bits.path import RequiredBits, bits_for_path
 from fixedwalk.questions.bits.question import check_path_question
 from fixedwalk.questions.runs import kind_of, make_job
 from fixedwalk.runs.machine import Machine, check_machine
-from fixedwalk.support.checks import Option, Progress, check_choice
+from fixedwalk.support.checks import Option, check_choice
 from fixedwalk.support.errors import InputError
+from fixedwalk.support.progress import shows_progress
 
 __all__ = ["required_bits"]
 
@@ -37,7 +37,8 @@ def required_bits(
 def required_bits(
     walk: Any, machine: Machine | None = None, *, goal: Literal["path"] = "path", **options: Any
 ) -> RequiredBits: ...
-def required_bits(  # type: ignore[misc]
+@shows_progress
+def required_bits(
     walk: Any,
     machine: Machine | None = None,
     *,
@@ -46,16 +47,13 @@ def required_bits(  # type: ignore[misc]
     tau: int | str | None = None,
     epsilon: float | None = None,
     per_row: bool = False,
-    warmup: int | None = None,
-    tolerance: float | None = None,
-    quantities: Mapping[str, Callable[[Any], Any]] | None = None,
-    coordinates: bool | None = None,
     brief: bool = False,
     confidence: float = 0.95,
     effort: float | None = None,
     rng: Any = None,
     workers: int = 1,
-    progress: Progress | None = None,
+    progress: Any = None,
+    **options: Any,
 ) -> RequiredBits | EstimateBits:
     """Find the width that keeps a whole run within `epsilon` of the ideal one, or that keeps its estimates right.
 
@@ -72,7 +70,7 @@ def required_bits(  # type: ignore[misc]
         A template, of which only the width varies. Rows and samplers with widths of their own keep them.
     goal
         ``path``, or ``estimates``: the least width that `bias` finds enough, which is usually far less. That goal
-        takes `warmup`, `tolerance`, `quantities` and `coordinates`, and has the defaults of `bias`. It has no `tau`
+        takes the other `options` of `bias`, such as `length` and `tolerance`, and has its defaults. It has no `tau`
         or `epsilon`.
     steps, epsilon
         The run's length, up to 10^30, or a formula like ``"n^2"``; and the distance allowed. By default 1,000 and 0.01.
@@ -98,18 +96,19 @@ def required_bits(  # type: ignore[misc]
     >>> found.too_few < found.measured <= found.proved, found.extrapolated
     (True, False)
     """
+    check_keywords("required_bits", options)
     given, job = check_machine(machine), make_job(rng, "auto", workers, progress)
     if given.format == "exact" and given.samplers == (given.normal, given.uniform):
         raise InputError(
             "nothing in this machine depends on its width; give a format that rounds, or default samplers."
         )
-    of_estimates = {"warmup": warmup, "tolerance": tolerance, "quantities": quantities, "coordinates": coordinates}
     if check_choice("goal", goal, ("path", "estimates")) == "estimates":
         _refuse_others(goal, "path", tau=tau, epsilon=epsilon)
-        asked: dict[str, Any] = {name: value for name, value in of_estimates.items() if value is not None}
-        study = open_study(walk, given, job, steps=steps, confidence=confidence, effort=effort, **asked)
-        return bits_for_estimates(study, given, per_row=per_row, brief=brief)
-    _refuse_others(goal, "estimates", **of_estimates)
+        asked = {name: value for name, value in options.items() if value is not None}
+        asked |= {"steps": steps, "confidence": confidence, "effort": effort, "workers": workers, "progress": progress}
+        with open_studies(walk, {**asked, "rng": None if rng is None else job.seed}) as studies:
+            return bits_for_estimates(studies.of(given), given, per_row=per_row, brief=brief)
+    _refuse_others(goal, "estimates", **options)
 
     kind = kind_of(walk)
     dimension = kind.engine(given).dimension

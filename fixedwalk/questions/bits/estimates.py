@@ -7,15 +7,17 @@ import dataclasses
 import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from fixedwalk.arithmetic.formats import FixedFormat, FloatFormat
 from fixedwalk.questions.bias.api import judge_formats
+from fixedwalk.questions.bias.judgement import Judgement
 from fixedwalk.questions.bias.result import Asked, Bias, asked_fields, bias_of
-from fixedwalk.questions.bias.study import Judgement, Study
+from fixedwalk.questions.bias.study import Study
 from fixedwalk.questions.bits.per_row import PerRow, narrow_rows
 from fixedwalk.questions.bits.search import Family, least_width
 from fixedwalk.questions.bits.widths import MeasuredWidth
+from fixedwalk.questions.kinds.base import Kind
 from fixedwalk.runs.machine import Machine
 from fixedwalk.support.reasons import Reason
 
@@ -105,7 +107,7 @@ class _Search:
         for high in filter(self.affords, self.ladder):
             if self.verdict(high) == "enough":
                 return self.bisected(low, high)
-            if self._study.pilot.doubt and self.verdict(high) != "harmful":
+            if self._study.batches.stopped or (self._study.pilot.doubt and self.verdict(high) != "harmful"):
                 break
             low = high + 1
         return None
@@ -162,7 +164,7 @@ def _row_widths(study: Study, template: Machine, bits: int) -> PerRow:
         # If no width is confirmed, the one at which nothing is saved stands for `bits` in every part.
         return MeasuredWidth(search.confirm("enough", candidate, +1)[0] or first + bits)
 
-    return narrow_rows(study.kind, template, MeasuredWidth(bits), estimate, together)
+    return narrow_rows(cast(Kind, study.kind), template, MeasuredWidth(bits), estimate, together)
 
 
 def bits_for_estimates(study: Study, template: Machine, *, per_row: bool, brief: bool) -> EstimateBits:
@@ -176,10 +178,14 @@ def bits_for_estimates(study: Study, template: Machine, *, per_row: bool, brief:
         too_few, harm = search.confirm("harmful", suspect, -1)
         witness = None if too_few is None else bias_of(study, harm)
 
-    engine = study.kind.engine(template) if measured is None else judgement.engine
+    engine = cast(Kind, study.kind).engine(template if measured is None else judgement.engine.machine)
     fixed = [format.integer_bits for format in engine.formats.values() if isinstance(format, FixedFormat)]
     floating = isinstance(template.format, FloatFormat)
-    cause = None if measured is not None else study.pilot.doubt or _why_no_width(search, judgement, evidence)
+    cause = (
+        None
+        if measured is not None
+        else study.batches.stopped or study.pilot.doubt or _why_no_width(search, judgement, evidence)
+    )
     return EstimateBits(
         **asked_fields(study, template, []),
         measured=measured,

@@ -2,27 +2,33 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
 from fixedwalk.arithmetic.formats import NAMED_FORMATS
 from fixedwalk.arithmetic.wide.numbers import own_settings
-from fixedwalk.frontends.jax.step import LoweredStep
-from fixedwalk.questions.bias.api import open_study
+from fixedwalk.questions.bias.batches import Stopped
+from fixedwalk.questions.bias.judgement import Judgement
+from fixedwalk.questions.bias.opening import Studies, check_keywords, open_studies
 from fixedwalk.questions.bias.result import Asked, Bias, asked_fields, bias_of
-from fixedwalk.questions.bias.study import Judgement, Study
+from fixedwalk.questions.bias.study import Study
 from fixedwalk.questions.blame.advice import Cause, causes_of
 from fixedwalk.questions.blame.diagnosis import Diagnosis
 from fixedwalk.questions.blame.machine_parts import MachineParts
-from fixedwalk.questions.blame.parts import Part, Widening, Width, format_words
+from fixedwalk.questions.blame.native_parts import NativeDiagnosis, NativeParts, opaque_words
+from fixedwalk.questions.blame.parts import Evidence, Part, Widening, Width, format_words
 from fixedwalk.questions.blame.search import Search, has_room
-from fixedwalk.questions.runs import make_job
-from fixedwalk.runs.machine import Machine, check_machine
-from fixedwalk.support.checks import Progress
+from fixedwalk.questions.kinds.base import Kind
+from fixedwalk.questions.kinds.native import NativeKind
+from fixedwalk.runs.machine import Machine
+from fixedwalk.runs.native import Native, check_machine_or_native
+from fixedwalk.support.errors import InputError
+from fixedwalk.support.progress import shows_progress
 from fixedwalk.support.results import BULK
 
 __all__ = ["Blame", "blame"]
@@ -42,7 +48,7 @@ class Blame(Asked):
         ``membership``, or ``format`` for the whole step.
     machine, settings
         The machine that widens those, and the arguments that make it. It is the given one if that is enough, and
-        None if none was found.
+        None if none was found. A native one has no settings.
     local_errors
         For every part, the greatest first, the error of one step if only that part is narrow.
     before, after
@@ -59,7 +65,7 @@ class Blame(Asked):
     local_errors: Mapping[str, float] = field(default_factory=dict)
     before: Bias
     after: Bias | None = None
-    machine: Machine | None = field(default=None, metadata=BULK)
+    machine: Machine | Native | None = field(default=None, metadata=BULK)
 
     @property
     def advice(self) -> list[Cause]:
@@ -67,8 +73,10 @@ class Blame(Asked):
         return [cause for part, cause in self.causes.items() if part == cause.parts[0]]
 
 
-def _settings(machine: Machine) -> dict[str, Any]:
+def _settings(machine: Machine | Native) -> dict[str, Any] | None:
     """Return the arguments that make a machine, without those that have their defaults."""
+    if isinstance(machine, Native):
+        return None
     size = {"bits": machine.bits, "format": machine.format}
     usual = Machine(**size, rows=machine.rows, accumulator=machine.accumulator).describe()
     given = {name: value for name, value in machine.describe().items() if value != usual.get(name)}
@@ -106,19 +114,28 @@ def _why_no_width(study: Study, widening: Widening, search: Search) -> str:
     found = f"with every part widened to {format_words(width)}, {widest.reason}"
     if widest.verdict == "enough":
         found += ", which is too near a limit to be confirmed"
+    if widest.verdict == "harmful" and study.question.against is not None:
+        return f"the fault lies in its method or in a generator that it keeps, and not in its rounding: {found}"
     if len(search.tried) < len(widening.widths):
         return f"no width that was tried is shown to help: {found}; {skipped}"
     return f"{'no width helps' if widest.verdict == 'harmful' else 'no width is shown to help'}: {found}"
 
 
-def _mend(study: Study, machine: Machine, given: Judgement, notes: list[str]) -> dict[str, Any]:
+def _mend(study: Study, machine: Any, given: Judgement, notes: list[str]) -> dict[str, Any]:
     """Return the fields of `Blame` for a machine that is not shown to be enough, and add to the `notes`."""
-    widening = MachineParts(study.kind, machine)
+    kind = study.kind
+    widening = (
+        NativeParts(kind.step, machine) if isinstance(kind, NativeKind) else MachineParts(cast(Kind, kind), machine)
+    )
     search = Search(study, widening)
     if (width := search.least_width()) is None:
         return {"status": "unmended", "reason": _why_no_width(study, widening, search)}
 
-    evidence = Diagnosis(study, search, widening, given, width)
+    evidence: Evidence
+    if isinstance(widening, NativeParts):
+        evidence = NativeDiagnosis(study, widening, given, width)
+    else:
+        evidence = Diagnosis(study, search, widening, given, width)
     chosen, found = _confirmed(study, widening, search.candidates(evidence.local_errors, width), width)
     after = bias_of(study, found)
     errors = {part.name: error for part, error in evidence.local_errors.items() if not evidence.is_exact(part)}
@@ -134,7 +151,7 @@ def _mend(study: Study, machine: Machine, given: Judgement, notes: list[str]) ->
             "The given machine is not shown to be harmful. These parts may only keep it from being shown enough "
             "with so few pairs."
         )
-    needs_x64 = advised == NAMED_FORMATS["float64"] and isinstance(getattr(study.kind.walk, "step", None), LoweredStep)
+    needs_x64 = advised == NAMED_FORMATS["float64"] and getattr(kind.walk, "library", None) == "JAX"
     words = format_words(advised) + (" (enable x64)" if needs_x64 else "")
     causes = causes_of(chosen, evidence, found.engine.machine, words)
     mended = widening.widened(chosen, advised)
@@ -142,17 +159,29 @@ def _mend(study: Study, machine: Machine, given: Judgement, notes: list[str]) ->
     return {**fields, **blamed, "status": "mended", "machine": mended, "settings": _settings(mended)}
 
 
+def _outcome(studies: Studies, study: Study, given: Judgement, notes: list[str]) -> dict[str, Any]:
+    """Return the fields of `Blame` that say what was found."""
+    kind, machine = study.kind, given.engine.machine
+    if given.verdict == "enough":
+        return {"status": "enough", "machine": machine, "settings": _settings(machine)}
+    if doubt := study.pilot.doubt or (None if given.verdict == "harmful" else given.doubt):
+        return {"status": "unmended", "reason": f"no width can be shown to help, because {doubt}"}
+    if not isinstance(kind, NativeKind) or (not kind.no_ideal and kind.step.parts()):
+        return _mend(study, machine, given, notes)
+
+    # What cannot be widened where it runs is looked into in a simulation, if that shows the harm too.
+    with contextlib.suppress(InputError):
+        machine = Machine(format="float64" if kind.step.whole else kind.step.facts["type"])
+        simulation = studies.of(machine)
+        if (simulated := simulation.judge(machine)).verdict != "enough":
+            notes.append("The search ran in a simulation of the step.")
+            return _outcome(studies, simulation, simulated, notes)
+    return {"status": "unmended", "reason": opaque_words(kind.step, given)}
+
+
 @own_settings
-def blame(
-    walk: Any,
-    machine: Machine | None = None,
-    *,
-    reference: str = "auto",
-    rng: Any = None,
-    workers: int | None = None,
-    progress: Progress | None = None,
-    **options: Any,
-) -> Blame:
+@shows_progress
+def blame(walk: Any, machine: Machine | Native | None = None, **options: Any) -> Blame:
     """Find a few changes to a step that make a machine enough for a run's estimates, and say what goes wrong.
 
     Parts are ranked by the error that each makes in one step while all others are wide. The highest are widened until
@@ -164,7 +193,7 @@ def blame(
     walk
         A `Chain`, or a `BallWalk`, which has rows and no lines.
     options
-        Those of `bias`, as are `reference` and `workers`. The effort is that of each verdict. It is raised once, up to
+        Those of `bias`. The effort is that of each verdict. It is raised once, up to
         4 times, if a confirmation or the machine with every part widened is undecided.
 
     Examples
@@ -175,18 +204,20 @@ def blame(
     >>> mended.advice[0].edit, mended.advice[0].reason
     ('draw the uniforms in float32', 'a uniform is 0 too often: with 8 bits, once in 256 draws')
     """
-    machine = check_machine(machine)
-    study = open_study(walk, machine, make_job(rng, reference, workers, progress), **options)
-    given = study.judge(machine)
-    fields: dict[str, Any]
-    notes: list[str] = []
-    if given.verdict == "enough":
-        fields = {"status": "enough", "machine": machine, "settings": _settings(machine)}
-    elif doubt := study.pilot.doubt or given.doubt:
-        fields = {"status": "unmended", "reason": f"no width can be shown to help, because {doubt}"}
-    else:
-        with np.errstate(all="ignore"):
-            fields = _mend(study, machine, given, notes)
+    check_keywords("blame", options)
+    machine, notes = check_machine_or_native(machine), list[str]()
+    with open_studies(walk, options) as studies:
+        study = studies.of(machine)
+        given = study.judge(machine)
+        try:
+            with np.errstate(all="ignore"):
+                fields = _outcome(studies, study, given, notes)
+        except (Stopped, KeyboardInterrupt) as stop:
+            studies.batches.stop(stop)
+            fields = {"status": "unmended"}
+        if studies.batches.stopped and fields["status"] == "unmended":
+            fields["reason"] = studies.batches.stopped
+        before = bias_of(study, study.later.located(given))
     if (factor := study.effort_factor) > 1:
         notes.append(f"A mended machine was undecided, so later verdicts got {factor:.2g} times the effort.")
-    return Blame(**asked_fields(study, machine, notes), before=bias_of(study, given), **fields)
+    return Blame(**asked_fields(study, machine, notes), before=before, **fields)

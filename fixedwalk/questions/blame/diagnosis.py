@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import dataclasses
-import math
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
-
-import numpy as np
 
 from fixedwalk.arithmetic.formats import FixedFormat, FloatFormat
 from fixedwalk.backends.target import CONSTANTS_OF
 from fixedwalk.ir.instructions import STATE
-from fixedwalk.questions.bias.study import RUN_FAILURES, Judgement, Study
+from fixedwalk.questions.bias.averages import RUN_FAILURES
+from fixedwalk.questions.bias.judgement import Judgement
+from fixedwalk.questions.bias.study import Study
 from fixedwalk.questions.blame import signs
 from fixedwalk.questions.blame.machine_parts import MachineParts, has_width
-from fixedwalk.questions.blame.parts import FORMAT, Part, Sign, Width, format_words
+from fixedwalk.questions.blame.parts import Part, Sign, Width, format_words
 from fixedwalk.questions.blame.search import Search
+from fixedwalk.questions.blame.single_steps import SingleSteps
+from fixedwalk.questions.kinds.base import Kind
 from fixedwalk.runs.machine import Machine
 from fixedwalk.runs.operations import Operation
 from fixedwalk.samplers.base import Sampler
@@ -27,12 +27,8 @@ from fixedwalk.samplers.uniform import Grid, Midpoints
 
 __all__ = ["Diagnosis"]
 
-#: The parts together are tried on as many steps as this much work buys, and each within these limits.
-_WORK, _FEWEST_STEPS, _MOST_STEPS, _MOST_NUMBERS = 1e8, 32, 2**15, 2**21
 #: The values inside so many steps are looked into.
 _INSPECTED = 16
-#: No step counts as further off than so many spreads, so that one wild step does not decide the ranking.
-_FARTHEST = 30.0
 #: A remedy explains a part's local error if it leaves no more than this share.
 _EXPLAINED = 0.4
 _DIRECTED = ("down", "up", "toward-zero")
@@ -44,48 +40,15 @@ def _with_more_range(spec: Any) -> Any:
     return spec.fraction_bits if isinstance(spec, FixedFormat) else spec
 
 
-class Diagnosis:
-    """The `Evidence` of a simulated machine: steps from the same states and draws, on a wide machine and on others."""
+class Diagnosis(SingleSteps):
+    """The `Evidence` of a simulated machine, whose values can be looked into."""
+
+    _kind: Kind
 
     def __init__(self, study: Study, search: Search, parts: MachineParts, given: Judgement, width: Width) -> None:
-        self._kind, self._search, self._parts, self._width = study.kind, search, parts, width
-        self._seed = study.job_for("local errors").seed
-        self._spreads = study.kind.state_units().spreads
-        self._wide = parts.alone(None, width)
-
-        side = study.kind.engine(self._wide)
-        afforded = min(_WORK / len(parts.parts) / side.cost(), _MOST_NUMBERS / side.dimension)
-        self._half = int(np.clip(afforded, _FEWEST_STEPS, _MOST_STEPS)) // 2
-        self._states = self._choose_states(study, given)
-        self._right = side.step(self._seed, self._states)[0]
-        self.local_errors: Mapping[Part, float] = {
-            part: self._error(parts.alone(part, width))[0] for part in parts.parts if part != FORMAT
-        }
-
-    def _choose_states(self, study: Study, given: Judgement) -> Any:
-        """Return ideal states, and then as many of the given machine's, which may go where the ideal chain does not."""
-        assert study.pilot.states is not None
-        ideal = visited = study.pilot.states.reshape(-1, len(self._spreads))
-        if given.comparison is not None:
-            kept = given.comparison.implemented.kept.reshape(-1, len(self._spreads))
-            near = (np.abs(kept - ideal[0]) < 2.0**20 * self._spreads).all(axis=1)
-            visited = kept[near] if near.any() else ideal
-
-        generator = np.random.default_rng(self._seed)
-        states = np.concatenate([generator.choice(pool, self._half) for pool in (ideal, visited)])
-        if isinstance(self._width, int):
-            return np.ldexp(np.rint(np.ldexp(states, self._width)), -self._width)
-        return states
-
-    def _error(self, machine: Machine) -> tuple[float, int]:
-        """Return the root mean square distance from the wide machine's step in spreads, and the overflows."""
-        try:
-            found, activity = self._kind.engine(machine).step(self._seed, self._states)
-        except RUN_FAILURES:
-            return math.inf, 0
-        squares = (((found - self._right) / self._spreads) ** 2).sum(axis=1)
-        comparable = np.isfinite(self._right).all(axis=1)
-        return math.sqrt(np.fmin(squares[comparable], _FARTHEST**2).sum() / len(squares)), activity.overflows.total()
+        super().__init__(study, parts, given, width)
+        self._search, self._parts = search, parts
+        self._ruins_by_zero = bool(given.rare and given.rare.ruins and given.rare.culprit(given.rare.length).is_zero)
 
     def _operations(self, narrow: Machine) -> list[Operation]:
         try:
@@ -151,25 +114,13 @@ class Diagnosis:
         plain = Sign("rounding", f"rounding to {format_words(spec)} is too coarse here")
         return [*(found or signs.vanishing_uniform(own, spec) or [plain]), *signs.offset(own)]
 
-    def _state_sign(self, spec: Any) -> Sign:
-        """Describe the coordinate whose grid is coarsest beside its moves or its spread, on the ideal chain."""
-        states, after = self._states[: self._half], self._right[: self._half]
-        sizes = np.median(np.abs(states), axis=0)
-        steps = np.array([signs.grid_step(spec, size) for size in sizes])
-        moves = np.array([np.median(move[move > 0]) if move.any() else np.inf for move in np.abs(after - states).T])
-        worst = int(np.nanargmax(steps / np.minimum(moves, self._spreads)))
-
-        name = self._kind.coordinate_name(worst)
-        where = f"{name} is about {sizes[worst]:.3g}, where the grid step is {steps[worst]:.2g}"
-        if moves[worst] < steps[worst]:
-            return Sign("absorption", f"a step is under one ulp: {where}, and it moves by about {moves[worst]:.2g}")
-        return Sign("rounding", f"the grid is too coarse: {where}")
-
     def _sampler_sign(self, sampler: Any, narrow: Machine, mended: Machine) -> Sign:
         if not has_width(sampler):
             return self._unsound_sign(sampler, mended)
         values = f"{2**sampler.width:,}"
-        if isinstance(sampler, Grid) and self._explains(narrow, uniform=Midpoints(sampler.width)):
+        if isinstance(sampler, Grid) and (
+            self._ruins_by_zero or self._explains(narrow, uniform=Midpoints(sampler.width))
+        ):
             return Sign("zero", f"a uniform is 0 too often: with {sampler.width} bits, once in {values} draws")
         if isinstance(sampler, JaxNormal):
             return Sign("sampler", f"JAX's normal has only {values} values here, and their mean is below 0")

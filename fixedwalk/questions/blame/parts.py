@@ -86,3 +86,6 @@ class Widening(Protocol):
 
     def widened(self, parts: Collection[Part], width: Width) -> Any:
         """Return the machine with just these parts widened."""
+
+    def alone(self, part: Part | None, width: Width) -> Any:
+        """Return the machine in which only this part is as narrow as it was."""

@@ -7,7 +7,8 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fixedwalk.questions.bias.study import Judgement, Study
+from fixedwalk.questions.bias.judgement import Judgement
+from fixedwalk.questions.bias.study import Study
 from fixedwalk.questions.blame.parts import Part, Widening, Width
 
 __all__ = ["Search", "has_room"]

@@ -6,7 +6,7 @@ import copy
 import dataclasses
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,19 +16,18 @@ from fixedwalk.ballwalk.proofs.rare import RareFailures, fixed_samplers
 from fixedwalk.frontends.chain import Chain
 from fixedwalk.ir.instructions import STATE, Line
 from fixedwalk.library import chains as library
-from fixedwalk.questions.kinds.base import Horizon, Kind, Stuck, Units, black_boxes
-from fixedwalk.runs.engine import Activity, Engine
+from fixedwalk.questions.kinds.base import Horizon, Kind, black_boxes
+from fixedwalk.questions.kinds.observed import Observed
 from fixedwalk.runs.machine import Machine
 from fixedwalk.runs.operations import Operation
-from fixedwalk.runs.sides import Side
+from fixedwalk.runs.sides import Implementation, Side
 from fixedwalk.runs.simulation.binding import HEADROOM
 from fixedwalk.runs.simulation.coupling_check import check_coupling
 from fixedwalk.runs.simulation.engine import ChainEngine
-from fixedwalk.runs.simulation.ideal_run import CARRIERS, IdealRun, affordable_steps
+from fixedwalk.runs.simulation.ideal_run import CARRIERS
 from fixedwalk.runs.simulation.inspection import compare_operations
 from fixedwalk.runs.simulation.pilot import pilot_of
 from fixedwalk.runs.simulation.runner import IdealSide
-from fixedwalk.runs.simulation.stuck import stuck_in_run, stuck_in_trial, stuck_words, trial_steps
 from fixedwalk.samplers.streams import MAX_STEPS
 from fixedwalk.support.checks import check_count
 
@@ -39,49 +38,53 @@ DEFAULT_WARMUP = 100
 _LEAST_HEADROOM = 16
 
 
-class CustomKind(Kind):
-    """Checks a chain and runs its pilot. All else that is known of it comes from an `IdealRun`, made when needed."""
+class CustomKind(Observed, Kind):
+    """Checks a chain and runs its pilot."""
 
     walk: Chain
-    usual_steps = 1000
     rate_halves = False
 
     def __init__(self, chain: Chain) -> None:
         self._pilot = pilot = pilot_of(chain)
+        super().__init__(whole=pilot.dtype.kind != "f", reported=chain.output is None)
         self.walk = chain
         self.lam = chain.lam or 1.0
         self.names = chain.names
         self.rounded_types = tuple(pilot.program.rounded_data.types)
         self.matmul_formats = pilot.conventions.matmul_formats if pilot.program.has_matmul else ()
-        self._horizon = Horizon(steps=1, work=0, scaled=False)
-        self._runs: dict[tuple[int, bool], IdealRun] = {}
 
-    def over(self, horizon: Horizon) -> CustomKind:
+    def over(self, horizon: Horizon) -> Self:
         if horizon.own_coupling:
             check_coupling(self.walk, self._pilot)
-        judged = copy.copy(self)
-        judged._horizon = horizon
-        return judged
+        scaled = horizon.scaled and self.walk.lam is None
+        return super().over(dataclasses.replace(horizon, scaled=scaled, rows=horizon.rows and scaled))
+
+    def started_at(self, point: NDArray[np.float64]) -> Self:
+        # Integer bits that are left to us must hold what the state has grown to.
+        pilot, size = self._pilot, float(np.abs(point).max())
+        sizes: dict[str, Any] = {"largest": max(pilot.largest, size), "needed": max(pilot.needed, size)}
+        moved = copy.copy(self)
+        moved._pilot, moved._runs = dataclasses.replace(pilot, start=point, **sizes), {}
+        return moved
+
+    def references(self) -> list[IdealSide]:
+        return [IdealSide(self._pilot, carrier) for carrier in CARRIERS]
+
+    def _for_trial(self, engine: Implementation) -> ChainEngine:
+        # The trial must take no values from a live generator, so a sound sampler stands in for one.
+        sound: dict[str, Any] = dict.fromkeys(black_boxes(engine.machine), "exact")
+        return self.engine(dataclasses.replace(engine.machine, **sound))
 
     @property
     def _scaled(self) -> bool:
-        return self._horizon.scaled and self.walk.lam is None
-
-    @property
-    def _ideal(self) -> IdealRun:
-        sides = [IdealSide(self._pilot, carrier) for carrier in CARRIERS]
-        steps = affordable_steps(sides[0], self._horizon.steps, self._horizon.work)
-        rows = self._horizon.rows and self._scaled
-        if (steps, rows) not in self._runs:
-            self._runs[steps, rows] = IdealRun(sides, self.coordinate_name, steps, rows=rows)
-        return self._runs[steps, rows]
+        return self._horizon.scaled
 
     @property
     def _seen_whole(self) -> bool:
         return self._ideal.steps == self._horizon.steps
 
     def coordinate_name(self, index: int) -> str:
-        return self.walk.coordinate_name(index)
+        return self.walk.coordinate_names()[index]
 
     def engine(self, machine: Machine) -> ChainEngine:
         return ChainEngine(self.walk, self._pilot, machine, self._ideal if self._scaled else None)
@@ -89,13 +92,6 @@ class CustomKind(Kind):
     def ideal_sides(self, machine: Machine | None, reference: str, data_seed: int | None = None) -> list[Side]:
         engine = self.engine(machine or Machine(format="float16"))
         return [engine.ideal_side(carrier, data_seed) for carrier in engine.precision.references(reference)]
-
-    def state_units(self) -> Units:
-        whole = self._pilot.dtype.kind != "f"
-        ideal = self._ideal
-        # What is left of a converging coordinate's spread is no unit.
-        spreads = np.where(ideal.converges(), ideal.mean_move, ideal.units[STATE])
-        return Units(spreads, ideal.moved(), whole, reported=self.walk.output is None)
 
     def operations(self, narrow: Machine, wide: Machine, seed: int, states: NDArray[np.float64]) -> list[Operation]:
         return compare_operations(self.engine(narrow), self.engine(wide), seed, states)
@@ -140,9 +136,6 @@ class CustomKind(Kind):
             return [f"These figures mean little, because {fault}."]
         return [] if self._seen_whole else [f"The spreads are those of the first {self._ideal.steps:,} ideal steps."]
 
-    def ideal_fault(self) -> str | None:
-        return self._ideal.fault()
-
     def unsettled(self) -> str | None:
         return self._ideal.unsettled()
 
@@ -165,17 +158,3 @@ class CustomKind(Kind):
 
     def should_move(self) -> bool:
         return bool(self._ideal.moved().any())
-
-    def stuck(self, engine: Engine, activity: Activity, shape: tuple[int, int] | None, *, trial: bool) -> Stuck | None:
-        still = np.zeros(engine.dimension) + activity.coordinate_moves == 0
-        if not still.any():
-            return None
-        stuck = np.zeros_like(still) if shape is None else stuck_in_run(self._ideal, still, *shape)
-        if trial:
-            # The trial must take no values from a live generator, so a sound sampler stands in for one.
-            sound: dict[str, Any] = dict.fromkeys(black_boxes(engine.machine), "exact")
-            stand_in = self.engine(dataclasses.replace(engine.machine, **sound))
-            stuck = stuck | stuck_in_trial(self._ideal, stand_in, still & ~stuck)
-        coordinates = np.flatnonzero(stuck).tolist()
-        steps = trial_steps(self._ideal)[-1] if shape is None else shape[1]
-        return Stuck(coordinates, steps, stuck_words(self._ideal, engine, coordinates)) if coordinates else None

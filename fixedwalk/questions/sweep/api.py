@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from fixedwalk.ballwalk.bodies.base import digest_of
+from fixedwalk.questions.executors import open_executor
 from fixedwalk.questions.sweep.fingerprint import Fingerprinter
 from fixedwalk.questions.sweep.grid import convert_settings, expand, setting_names, with_growth_defaults
 from fixedwalk.questions.sweep.journal import JournalHeader, open_journal
@@ -18,13 +19,15 @@ from fixedwalk.questions.sweep.measures import growth_point, is_built_in, loaded
 from fixedwalk.questions.sweep.points import measure_point, resolve
 from fixedwalk.questions.sweep.result import Sweep, make_sweep
 from fixedwalk.questions.sweep.resuming import check_resumable
-from fixedwalk.questions.sweep.workers import open_executor, run_tasks
-from fixedwalk.support.checks import Progress, check_count, check_flag, seed_from
+from fixedwalk.questions.sweep.workers import run_tasks
+from fixedwalk.support.checks import check_count, check_flag, seed_from
 from fixedwalk.support.cores import local_cores
+from fixedwalk.support.progress import shows_progress
 
 __all__ = ["sweep"]
 
 
+@shows_progress
 def sweep(
     measure: Any = None,
     grid: Any = None,
@@ -35,7 +38,7 @@ def sweep(
     executor: Any = None,
     workers: int | None = None,
     rng: Any = 0,
-    progress: Progress | None = None,
+    progress: Any = None,
 ) -> Sweep:
     """Run a measurement at every point of a grid of settings, and return flat records.
 

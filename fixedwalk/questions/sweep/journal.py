@@ -16,26 +16,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
-from fixedwalk.files.output import check_file_name
+from fixedwalk.files.journals import DAMAGE, add_line, check_format_version, open_for_adding
 from fixedwalk.support.errors import InputError
-from fixedwalk.support.inputs import remember_input
 from fixedwalk.support.version import FORMAT_VERSION, __version__
 
 __all__ = [
-    "DAMAGE",
     "Journal",
     "JournalContents",
     "JournalHeader",
-    "check_format_version",
     "checked_record",
     "open_journal",
     "read_journal",
 ]
 
 _OPENING = b'{"fixedwalk": "sweep"'
-
-#: What parsing raises for JSON that is broken, or is not laid out as it should be.
-DAMAGE = (ValueError, TypeError, KeyError, AttributeError, RecursionError)
 
 
 def _require(value: Any, kind: Any) -> None:
@@ -101,15 +95,6 @@ class JournalContents:
     ends_in_newline: bool = True
 
 
-def check_format_version(stored: Mapping[str, Any], path: Path) -> None:
-    """Refuse what a later release stored in a layout that this one does not know."""
-    if stored["format_version"] > FORMAT_VERSION:
-        raise InputError(
-            f"{path} is from a later release: its format_version is {stored['format_version']}, "
-            f"and this one reads up to {FORMAT_VERSION}; upgrade fixedwalk."
-        )
-
-
 def _add_line(contents: JournalContents, line: bytes, path: Path) -> None:
     stored = json.loads(line)
     if contents.header is None:
@@ -165,40 +150,16 @@ class Journal:
         if not self.stored.ends_in_newline:
             self._file.write(b"\n")
         if self.stored.header is None:
-            self._write({"fixedwalk": "sweep", **vars(header)})
+            add_line(self._file, {"fixedwalk": "sweep", **vars(header)})
 
     def add(self, index: int, record: Mapping[str, Any], *, forced: bool) -> None:
         """Put a finished point on disk."""
         line = {"point": index, "record": record}
-        self._write({**line, "forced": True} if forced else line)
-
-    def _write(self, line: Mapping[str, Any]) -> None:
-        self._file.write(json.dumps(line, allow_nan=False).encode() + b"\n")
-        self._file.flush()
-        os.fsync(self._file.fileno())
-
-
-def _lock(file: IO[bytes], path: Path) -> None:
-    if os.name != "posix":
-        return
-    import fcntl
-
-    try:
-        # Unlike flock, this lock is not inherited by an executor's forked workers, which may outlive us.
-        fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        raise InputError(f"another sweep is writing {path}; wait for it, or give another file.") from None
+        add_line(self._file, {**line, "forced": True} if forced else line)
 
 
 @contextmanager
 def open_journal(path: str | os.PathLike[str]) -> Iterator[Journal]:
     """Open or create a sweep's file, which no other sweep may have open. No output may replace it afterwards."""
-    target = check_file_name(path, (".jsonl", ".ndjson"))
-    try:
-        file = target.open("a+b")
-    except OSError as error:
-        raise InputError(f"cannot write {target}: {error.strerror}; choose another path.") from None
-    with file:
-        _lock(file, target)
-        yield Journal(file, target)
-    remember_input(target)
+    with open_for_adding(path, "sweep") as opened:
+        yield Journal(*opened)

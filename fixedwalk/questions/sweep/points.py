@@ -14,6 +14,7 @@ from fixedwalk.questions.sweep.labels import label, point_seed
 from fixedwalk.questions.sweep.measures import BUILT_IN, is_built_in, run_built_in, settings_taken_by
 from fixedwalk.support.checks import check_choice
 from fixedwalk.support.errors import FixedwalkError, InputError
+from fixedwalk.support.progress import interrupts_end_all
 from fixedwalk.support.results import Result, plain
 
 __all__ = ["failure", "measure_point", "resolve"]
@@ -114,6 +115,7 @@ def measure_point(
 ) -> dict[str, Any]:
     """Return the cells of one point of a sweep with this `seed`: what it measured, or only its ``error``."""
     try:
-        return _cells(measure, settings, labels, point_seed(seed, labels))
+        with interrupts_end_all():
+            return _cells(measure, settings, labels, point_seed(seed, labels))
     except (Exception, SystemExit) as error:
         return failure(error)

@@ -8,12 +8,11 @@ import os
 from pathlib import Path
 from typing import IO
 
+from fixedwalk.files.journals import DAMAGE, check_format_version
 from fixedwalk.files.tables import open_binary
 from fixedwalk.questions.sweep.journal import (
-    DAMAGE,
     JournalContents,
     JournalHeader,
-    check_format_version,
     checked_record,
     read_journal,
 )

@@ -202,12 +202,12 @@ class Binding:
         own = row in self.rules.named or row in program.regions or row in program.types
         return self._rules_of(row if own else program.homes.get(row, row)).result.format
 
-    def coarsest_sampler(self, law: str) -> Sampler:
-        """Return the sampler with the fewest bits among those that the step draws a law from, in any of its types."""
+    def samplers_of(self, law: str) -> list[Sampler]:
+        """Return those that the step draws a law from, in any of its types, with the fewest bits first."""
         types = [self.rules.types.get(name or "") for own, name in list(self.pilot.program.draws) if own == law]
         usual = self.samplers[law]
         drawn = [usual if named is None else named.samplers.get(law, usual) for named in types]
-        return min(drawn, key=lambda sampler: getattr(sampler, "bits", None) or 0, default=usual)
+        return sorted(drawn, key=lambda sampler: getattr(sampler, "bits", None) or 0) or [usual]
 
     @property
     def replaced_type(self) -> str | None:
@@ -290,7 +290,7 @@ class Binding:
             accumulator = str(widened)
         settled = {"accumulator": accumulator, "formats": formats, **self.machine.describe_rules(rules)}
         settled["summation"] = self.machine.summation or ("pairwise" if widens else self.pilot.conventions.summation)
-        settled |= {law: str(self.coarsest_sampler(law)) for law in self.samplers}
+        settled |= {law: str(self.samplers_of(law)[0]) for law in self.samplers}
         if any(rule.flush for rule in rules.values()):
             settled["subnormals"] = "flush"
         if self.rules.matmul is not None:

@@ -78,9 +78,9 @@ class _CouplingTest:
     """Compares the moves of a step and of its coupling from chosen states."""
 
     def __init__(self, chain: Chain, pilot: Pilot, coupling: Program) -> None:
-        self._chain = chain
+        self._chain, names = chain, chain.coordinate_names()
         self._whole_state = pilot.dtype.kind != "f"
-        self._ideal = IdealRun([IdealSide(pilot, carrier) for carrier in CARRIERS], chain.coordinate_name, _STEPS)
+        self._ideal = IdealRun([IdealSide(pilot, carrier) for carrier in CARRIERS], names.__getitem__, _STEPS)
         self._units = self._ideal.units[STATE]
         self._carrier: Carrier = SINGLE if self._ideal.reference_bits <= SINGLE.bits else DOUBLE
         self._step = Stepper(pilot.program, self._carrier, EXACT_SAMPLERS)
@@ -88,7 +88,7 @@ class _CouplingTest:
         self._count = int(min(max(2**20 // (pilot.work + 1), _FEWEST_DRAWS), _MOST_DRAWS))
         self._runs = itertools.count()
         watched = np.unique(np.linspace(0, chain.dimension - 1, _COORDINATES).astype(int)).tolist()
-        self._coordinates = {chain.coordinate_name(i): i for i in watched}
+        self._coordinates = {names[i]: i for i in watched}
 
     def states(self) -> list[Array]:
         """Return the start, and some states that the ideal chain has reached."""

@@ -58,7 +58,10 @@ class ChainEngine(Engine):
 
     @property
     def samplers(self) -> tuple[Sampler, Sampler]:
-        return self.binding.coarsest_sampler("normal"), self.binding.coarsest_sampler("uniform")
+        return self.samplers_of("normal")[0], self.samplers_of("uniform")[0]
+
+    def samplers_of(self, law: str) -> list[Sampler]:
+        return self.binding.samplers_of(law)
 
     def describe(self) -> dict[str, Any]:
         return self.binding.describe()

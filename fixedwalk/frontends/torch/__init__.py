@@ -1,0 +1,1 @@
+"""Steps that are written in PyTorch. They run natively only."""
