@@ -82,7 +82,7 @@ def _measured_facts(result: Bias) -> list[Fact]:
 
 def _advice(result: Bias) -> list[str]:
     advice = []
-    if result.hidden_draws is not None and result.hidden_draws >= 1:
+    if result.hidden_draws is not None and result.hidden_draws >= 1 and not result.safe_until:
         draws = round_count(result.hidden_draws)
         if result.verdict == "harmful":
             advice.append(f"A bias may outweigh a run's own chance error beyond {draws} effective draws.")

@@ -214,7 +214,8 @@ class JaxStep(NativeStep):
         numbers = chains.start + rows
         forcing = Forcing({law: np.full(size, -1, np.int32) for law in LAWS}, np.zeros(size))
         if isinstance(seed, ForcedSeed) and seed.tails is not None:
-            forcing = Forcing({law: seed.numbers[law][numbers].astype(np.int32) for law in LAWS}, seed.tails[numbers])
+            waits = {law: forced[numbers].astype(np.int32) for law, forced in seed.numbers.items()}
+            forcing = Forcing(forcing.waits | waits, seed.tails[numbers])
 
         leaves = self._leaves(states[rows], variant.width)
         flags = np.array([name in variant.parts for name in self._parts] if variant.parts is not None else [], bool)

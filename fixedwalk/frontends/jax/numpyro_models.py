@@ -90,7 +90,7 @@ def _for_one_chain(mcmc: Any, line: Line) -> tuple[Any, Any]:
 
 
 def chain_of_run(mcmc: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Chain:
-    """Go on from the last state of a run's first chain, with its adaptation over; or begin a run that has not begun."""
+    """Go on from the last state of a run's first chain, with its adaptation over; or start a new run."""
     _check_run(mcmc, args, kwargs)
     adapts = mcmc.last_state is None
     if not adapts:
@@ -101,7 +101,7 @@ def chain_of_run(mcmc: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> C
     line = line_of(model)
     sampler, last = _before_warmup(mcmc, args, kwargs, line) if adapts else _for_one_chain(mcmc, line)
 
-    # After a run, the count of steps stays where that left it, past the warm-up. Each step brings its own keys.
+    # After a run, the count of steps stays past the warm-up. Each step brings its own keys.
     fixed = ("rng_key",) if adapts else ("i", "rng_key")
     with_paths, structure = jax.tree.flatten_with_path(last)
     fields = [_field(path) for path, _ in with_paths]

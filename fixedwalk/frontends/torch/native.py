@@ -54,7 +54,8 @@ def _names(state: Any) -> dict[str, tuple[int, ...]]:
 
 
 def _agree(ours: Sequence[Any], theirs: Sequence[Any]) -> bool:
-    return np.array_equal(*(packed([as_array(x) for x in leaves], 0) for leaves in (ours, theirs)), equal_nan=True)
+    first, second = (packed([as_array(x) for x in leaves], 0) for leaves in (ours, theirs))
+    return np.array_equal(first, second, equal_nan=True)
 
 
 class TorchStep(NativeStep):

@@ -34,8 +34,10 @@ _RUINOUS_ERRORS = 10
 _SHELL_BITS, _FIRST_BITS, _COMMON = 3, 10, 1 / 8
 #: Two states differ if a coordinate is off by this share of its spread.
 _DIFFERENT = 1 / 4
-#: Pairs are followed for up to so many rounds, each twice as long as the one before.
-_ROUNDS = 7
+#: Pairs are followed in rounds, each twice as long as the one before: so many, and more within this much work.
+_ROUNDS, _FOLLOWING_WORK = 7, 5e7
+#: A step of a few chains costs as much as one of so many.
+_LEAST_CHAINS = 32
 #: A stage forces at least so many draws in each stratum, and at most so many, with so many coordinates, in all.
 _FEWEST_EACH, _MOST_PAIRS, _MOST_NUMBERS = 4, 2**16, 2**22
 #: The standard errors in the margin of a bias. A draw counts for no more than shifting so long a run by a deviation.
@@ -198,29 +200,40 @@ class RareDraws:
             stratum.pairs += 1
 
     def _is_away(self, runs: Runs) -> NDArray[np.bool_]:
-        far = ~(runs.averages[:, SQUARE] <= self._usual_squares).all(axis=1)
+        """Tell which runs stand still, or were far out and still are."""
+        last = self.quantities.no_sums(len(runs))
+        self.quantities.add(runs.kept, last)
+        far = ~(np.minimum(runs.averages, last)[:, SQUARE] <= self._usual_squares).all(axis=1)
         return np.asarray(far | runs.lost | (runs.frozen & self._usually_moves))
 
     def _follow(self, strata: list[Stratum], states: Floats, seed: int) -> None:
-        """Go on from states of (side, pair, coordinate), on common random numbers, while either side is away."""
+        """Go on from states of (side, pair, coordinate), on common random numbers, while either is away.
+
+        Both go on on the machine, so that its ordinary bias does not count as the forced draw's.
+        """
         quantities = self.quantities
         sums = np.stack([quantities.no_sums(len(strata))] * 2)
         for side_states, side_sums in zip(states, sums, strict=True):
             quantities.add(side_states[:, None], side_sums)
         away = ~np.asarray(np.isfinite(states).all(axis=2))
         going, steps, taken = np.flatnonzero(~away[0]), self._first_round, 1
-        for _ in range(_ROUNDS):
-            if not len(going) or taken >= self.length:
+        side = self._sides[0]
+        cost = 2 * side.cost()
+        while len(going) and taken < self.length:
+            if (
+                steps >> _ROUNDS >= self._first_round
+                and max(len(going), _LEAST_CHAINS) * steps * cost > _FOLLOWING_WORK
+            ):
                 break
             job = self._job.with_seed(derived_seed(seed, taken))
-            for place, side in enumerate(self._sides):
+            for place in range(2):
                 starts = states[place, going]
                 runs = take_runs(
                     side, job, range(len(going)), Length(0, steps), quantities, Keep(len(going), 1), starts
                 )
                 sums[place, going] += steps * runs.averages
                 states[place, going], away[place, going] = runs.kept[:, -1], self._is_away(runs)
-                self.work += len(going) * steps * side.cost()
+            self.work += len(going) * steps * cost
             going = going[away[:, going].any(axis=0) & np.isfinite(states[:, going]).all(axis=(0, 2))]
             taken, steps = taken + steps, 2 * steps
         self._note(strata, sums[0] - sums[1], away, states[0])
@@ -282,7 +295,8 @@ class RareDraws:
     def biases(self) -> bool:
         """Whether the rare draws alone are shown to bias an average beyond the tolerance."""
         values, margins = self.bias()
-        return bool((np.abs(values) - margins > self._tolerance).any()) and self.length >= _LEAST_CAP
+        joint = max(math.sqrt(2 * math.log(2 * len(values) / self._error_rate)) / _ERRORS, 1)
+        return bool((np.abs(values) - joint * margins > self._tolerance).any()) and self.length >= _LEAST_CAP
 
     @property
     def is_open(self) -> bool:
