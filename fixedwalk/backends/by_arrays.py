@@ -353,8 +353,11 @@ class ArrayRunner:
             self._write(code, (upper.astype(np.int64) << 32 | lower).T.reshape(-1, 1), real=False)
             return
         table = draw_table(self._instruction, code.terms, self._rule(code.rule))
-        tails = self._tables.keyed_tails(table.law, code.size, self._slot()) if self._target.forced else None
-        tails = None if tails is None else tails.reshape(code.repeats, -1).T
+        waits, tails = self._outputs.waits[self._chains.start], None
+        if 0 <= waits[code.variant] < code.size:
+            forced = waits[code.variant] == np.arange(code.size).reshape(code.repeats, -1).T
+            tails = forced * self._outputs.tails[self._chains.start]
+        waits[code.variant] -= code.size
         values, overflows = drawn(self._target, table, addresses, tails)
         self._write(code, self._carrier.array(values).T.reshape(-1, 1))
         self._count(code.rule, overflows)

@@ -139,6 +139,9 @@ class Outputs(NamedTuple):
     turns: NDArray[np.int32]
     #: The greatest finite size seen, and the size at which values saturate.
     watch: NDArray[np.float64]
+    #: (chain, law): as `ForcedSeed.waits` for the draws by computed keys, counted down. Then each chain's tail.
+    waits: NDArray[np.int64]
+    tails: NDArray[np.float64]
 
 
 def padded(places: int) -> int:

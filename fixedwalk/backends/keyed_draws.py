@@ -49,7 +49,7 @@ def kernel_fields(target: Target, sampler: Sampler, rule: Rounding) -> dict[str,
     known = by_quantile if target.ideal else isinstance(sampler, Exact | InverseCDF | JaxNormal | Grid | Midpoints)
     unrounded = rule.format is None or _holds_grid(rule, sampler)
     can_round = unrounded or (carrier is SINGLE and SINGLE.holds(rule))
-    if target.forced or not (known and carrier.compiled and can_round):
+    if not (known and carrier.compiled and can_round):
         return {"referred": True}
 
     enough = uniform_bits(carrier)

@@ -9,7 +9,6 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
@@ -132,7 +131,6 @@ class Tables:
         self.words = Arena(np.uint32)
         self._addresses: Addresses | None = None
         self._fresh_words = 0
-        self._keyed_draws: Counter[tuple[str, int]] = Counter()
 
     def reserve_fresh_words(self, count: int) -> None:
         """Keep room for `FreshWords`, before any table is filled."""
@@ -219,14 +217,6 @@ class Tables:
         if table.path is not None:
             addresses = key_addresses(functools.reduce(child_keys, table.path, step_keys(addresses)))
         return drawn(self._target, dataclasses.replace(table, rule=rule), addresses, tails)
-
-    def keyed_tails(self, law: str, size: int, slot: int) -> Array | None:
-        """Do as `Addresses.tails` for a step's next draws by computed keys, which are told apart by their order."""
-        assert self._addresses is not None
-        item = self._addresses.take(np.array([slot]))
-        chain = law, int(item.counters[0, 0])
-        self._keyed_draws[chain] += 1
-        return item.tails(law, (self._keyed_draws[chain], size), size)
 
     def _overflows_by_item(self, table: DrawTable) -> NDArray[np.uint32]:
         """Find which draws overflowed, by rounding them into more range. Only those that a chain takes count."""

@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 from fixedwalk.arithmetic.carriers.base import Array
 from fixedwalk.backends.code import Outputs
 from fixedwalk.backends.frame import Frame
+from fixedwalk.backends.interpreter.keyed import KEYED_LAWS
 from fixedwalk.backends.records import Event, RecordLayout, RecordOptions
 from fixedwalk.backends.step_range import StepRange
 from fixedwalk.backends.target import Target
 from fixedwalk.ir.instructions import Instruction
 from fixedwalk.ir.program import Program
+from fixedwalk.samplers.forcing import ForcedSeed
 from fixedwalk.samplers.live import BlackBox
 
 __all__ = ["Outcome", "ProgramRunner"]
@@ -91,7 +93,12 @@ class ProgramRunner:
             digests=np.empty(no_rows, np.int64),
             turns=np.empty(no_rows, np.int32),
             watch=self._layout.watch,
+            waits=np.full((chains, len(KEYED_LAWS)), -1),
+            tails=np.zeros(chains),
         )
+        if isinstance(seed := step_range.seed, ForcedSeed) and seed.tails is not None:
+            outputs.waits[:] = np.transpose([seed.waits(law, step_range.chains) for law in KEYED_LAWS])
+            outputs.tails[:] = seed.tails[step_range.chains]
         overflows: Counter[str] = Counter()
         lanes = min(self._most_lanes, 1 << (chains - 1).bit_length())
         group, step = 0, step_range.first
@@ -99,6 +106,8 @@ class ProgramRunner:
             frame = self._frame(lanes)
             group, step = frame.run_tile(step_range, group, step, outputs, overflows)
             outputs = frame.outputs
+        if isinstance(seed, ForcedSeed):
+            seed.note_waits(dict(zip(KEYED_LAWS, outputs.waits.T, strict=True)))
         if self._layout.options.sizes:
             self._program.cost = frame.linker.cost()
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -21,7 +21,6 @@ from fixedwalk.backends.target import NamedType, Target
 from fixedwalk.ir.instructions import STATE, Rounds
 from fixedwalk.ir.program import Program
 from fixedwalk.samplers.base import LAWS, Sampler
-from fixedwalk.samplers.forcing import ForcedSeed
 from fixedwalk.samplers.ideal import Exact
 
 __all__ = ["EXACT_SAMPLERS", "Floats", "Rules", "Stepper", "Stretch", "padded_to"]
@@ -139,20 +138,27 @@ class Stepper:
         self._target = ideal if rules is None else rules.target(carrier, samplers)
         self._runners: dict[RecordOptions, ProgramRunner] = {}
 
-    def starts(self, point: Array, count: int, overflows: Counter[str]) -> Array:
-        """Return `count` states at a point, which the implemented side rounds to nearest-even."""
+    def entered(self, points: Array, overflows: Counter[str]) -> Array:
+        """Return states at some points, which the implemented side rounds to nearest-even, with their caches filled."""
         rounds = Rounds.NEVER if self._rules and self._rules.whole_state else Rounds.TO_NEAREST
-        own = np.isin(np.arange(len(point)), self._program.own_coordinates)
+        own = np.isin(np.arange(points.shape[1]), self._program.own_coordinates)
         with np.errstate(all="ignore"):
-            start, overflowed = self._target.constant(np.where(own, 0, point), STATE, rounds)
-        start[own] = self.carrier.array(point[own])
+            states, overflowed = self._target.constant(np.where(own, 0, points).ravel(), STATE, rounds)
+        states = states.reshape(points.shape)
+        states[:, own] = self.carrier.array(points[:, own])
         if overflowed:
-            overflows[STATE] += count
+            overflows[STATE] += len(points)
             self._target.rule(STATE, rounds).report(overflowed, "the start")
-        if self._opener is not None:
-            opened = self._opener.advance(StepRange(0, np.zeros(1, np.int64), 0, 1), start[None])
-            overflows.update({row: count * found for row, found in opened.overflows.items()})
-            start = opened.last[0]
+        if self._opener is None:
+            return states
+        opened = self._opener.advance(StepRange(0, np.arange(len(points)), 0, 1), states)
+        overflows.update(opened.overflows)
+        return opened.last
+
+    def starts(self, point: Array, count: int, overflows: Counter[str]) -> Array:
+        """Return `count` states that are `entered` at one point."""
+        start = self.entered(point[None], found := Counter[str]())
+        overflows.update({row: count * each for row, each in found.items()})
         return np.tile(start, (count, 1))
 
     @cached_property
@@ -177,8 +183,7 @@ class Stepper:
         """Take `count` steps from step `first` on. A coupling needs a `guide`: x̂ before each (chain, step)."""
         options = RecordOptions(events=events, rows=rows)
         if options not in self._runners:
-            target = replace(self._target, forced=isinstance(seed, ForcedSeed))
-            self._runners[options] = ProgramRunner(self._program, target, options)
+            self._runners[options] = ProgramRunner(self._program, self._target, options)
         runner = self._runners[options]
         outcome = runner.advance(StepRange(seed, chains, first, count, thin, offsets), states, guide)
         if self._rules is not None:

@@ -63,8 +63,6 @@ class Target:
     own_order: bool = False
     #: What the ideal side puts in the place of its constants, to see whether their own errors could matter.
     moved_data: Callable[[Array], Array] | None = None
-    #: Whether it runs under a `ForcedSeed`, which the kernel's own draws know nothing of.
-    forced: bool = False
 
     @property
     def ideal(self) -> bool:

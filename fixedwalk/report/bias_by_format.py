@@ -21,22 +21,20 @@ if TYPE_CHECKING:
 __all__ = ["format_table", "page", "plot"]
 
 
-def _formats_sentence(result: BiasByFormat) -> str:
-    clauses = []
+def _sentence(result: BiasByFormat) -> str:
+    clauses, written = [], result.as_written
+    if written and not result.formats:
+        return written.sentence
     for verdict in ("enough", "harmful", "undecided"):
         if names := [name for name, found in result.formats.items() if found.verdict == verdict]:
             clauses.append(f"{listed(names)} {'is' if len(names) == 1 else 'are'} {verdict}")
     replaced = {found.machine.get("replaced_type") for found in result.formats.values()} - {None, "float32"}
     place = f" with each format in place of the state's {replaced.pop()}" if replaced else ""
-    return f"For this chain's estimates{place}, {'; '.join(clauses)} (measured {result.scope_words})."
-
-
-def _sentence(result: BiasByFormat) -> str:
-    written, formats = result.as_written, _formats_sentence(result)
-    if written is None or not result.formats:
-        return formats if written is None else written.sentence
-    where = f"on {written.machine['device']}" if written.machine.get("native") else "in float64"
-    return f"As written, {where}, the step is {written.verdict}: {written.reason}. {formats}"
+    opening = "For this chain's estimates"
+    if written:
+        where = f"on {written.machine['device']}" if written.machine.get("native") else "in float64"
+        opening = f"As written, {where}, the step is {written.verdict}; simulated"
+    return f"{opening}{place}, {'; '.join(clauses)} (measured {result.scope_words})."
 
 
 def format_table(formats: Mapping[str, Bias]) -> PageTable:
@@ -53,6 +51,8 @@ def page(result: BiasByFormat) -> Page:
     if measured := [found for found in result.formats.values() if found.quantities]:
         most = max(measured, key=lambda found: found.pairs)
         facts.append(("acceptance", f"{number(most.ideal_acceptance, 2)} on the ideal side"))
+    if (written := result.as_written) and written.machine.get("native"):
+        facts.append(("as written", f"{written.verdict}: {written.reason}"))
     return Page(_sentence(result), facts, [format_table(result.formats)], result.notes)
 
 

@@ -55,6 +55,10 @@ class Runner(Protocol):
     def starts(self, chains: NDArray[np.int64], activity: Activity) -> Array:
         """Return the chains' first states, as (chain, coordinate)."""
 
+    def adopted(self, states: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Return another side's states as this one would begin at them, so far as it knows what they cache."""
+        return states
+
     def advance(self, block: Block, states: Array, activity: Activity, thin: int, draws: Array) -> Array:
         """Take a block's steps and return the last states. `draws` gets those after every `thin`-th step of the run."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ __all__ = ["DEEPEST_BITS", "DrawSites", "ForcedSeed"]
 
 #: No run is long enough to meet a draw that is rarer than this.
 DEEPEST_BITS = 60
+_IN_ORDER = "in order"
 
 
 class DrawSites:
@@ -64,3 +65,17 @@ class ForcedSeed(int):
             return None
         forced = np.arange(size)[:, None] == self.sites[law].positions(site, self.numbers[law][chains])
         return np.where(forced, self.tails[chains], 0.0) if forced.any() else None
+
+    def waits(self, law: str, chains: NDArray[Any]) -> NDArray[np.int64]:
+        """For the draws that are known only by their order in a step, return how many precede each forced one.
+
+        A step counts these down. Where they are negative, it forces nothing.
+        """
+        if self.tails is None or law not in self.sites:
+            return np.full(len(chains), -1)
+        return self.sites[law].positions(_IN_ORDER, self.numbers[law][chains])
+
+    def note_waits(self, after: Mapping[str, NDArray[Any]]) -> None:
+        """Fill in the site of those draws, given what steps that forced nothing have counted the waits down to."""
+        for law, sites in self.sites.items() if self.tails is None else ():
+            sites.add(_IN_ORDER, -1 - int(after[law].min()))

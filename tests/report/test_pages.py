@@ -75,7 +75,7 @@ RESULTS = {
     "bits": (lambda: fw.required_bits(walk(), steps=4, epsilon=0.2, per_row=True, **SMALL), "row by row"),
     "estimates": (lambda: fw.required_bits(chain(), goal="estimates", steps=20, **SMALL), "for the estimates"),
     "bias": (lambda: fw.bias(chain(), fw.Machine(format="binary32", rows={LONG: 0}), steps=20, **SMALL), "binary32"),
-    "formats": (lambda: fw.bias(chain(), steps=20, **SMALL), "For this chain's estimates"),
+    "formats": (lambda: fw.bias(chain(), steps=20, **SMALL), "As written, in float64"),
     "blame": (lambda: fw.blame(chain(), fw.Machine(rows={LONG: -1}), steps=20, rng=0), "becomes enough"),
     "sweep": (lambda: fw.sweep(many_figures, {"k": [0, 1, 2]}, workers=1), "1 of 3 points failed"),
     "sweep of couple": (

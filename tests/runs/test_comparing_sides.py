@@ -69,7 +69,7 @@ def test_the_ideal_run_keeps_the_rows_of_one_step_only():
     pilot = pilot_of(chain)
     tracemalloc.start()
     try:
-        units = IdealRun([IdealSide(pilot, SINGLE)], chain.coordinate_name, 1600, rows=True).units
+        units = IdealRun([IdealSide(pilot, SINGLE)], str, 1600, rows=True).units
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

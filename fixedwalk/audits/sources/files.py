@@ -143,10 +143,10 @@ def file_source(file: Any, name: str, dtype: Any, column: str | int | None) -> V
         )
 
     if dtype is None:
-        raise InputError(f"{name} is binary; say what it holds with dtype, such as float64, uint32 or bfloat16.")
+        raise InputError(f"{name} is binary; say what it holds with ", Option("dtype"), ", such as float64 or uint32.")
     stated = parse_dtype(dtype)
     if len(start) >= 64 and _PRINTED_NUMBERS.fullmatch(start):
-        raise InputError(f"{name} is text, not raw {stated.name} values; leave out dtype.")
+        raise InputError(f"{name} is text, not raw {stated.name} values; leave out ", Option("dtype"), ".")
     if column is not None:
         raise InputError(Option("column", column), " does not apply to raw binary; leave it out.")
     return _raw_source(file, name, stated.stored)

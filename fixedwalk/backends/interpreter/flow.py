@@ -8,7 +8,7 @@ from numba import types
 
 from fixedwalk.arithmetic.simd.lanes import WIDTH
 from fixedwalk.arithmetic.simd.memory import load_whole, store_whole
-from fixedwalk.backends.code import Memory
+from fixedwalk.backends.code import Memory, Outputs
 from fixedwalk.backends.interpreter.keyed import draw_by_key, make_noise
 from fixedwalk.ir.opcodes import Op
 from fixedwalk.support.jit import deferred, inlined
@@ -44,7 +44,7 @@ def _move(code: Any, values: Any, integers: Any) -> None:
 
 
 @deferred(types.int64)
-def run_flow(code: Any, place: int, memory: Memory) -> int:
+def run_flow(code: Any, place: int, memory: Memory, outputs: Outputs, chain: int) -> int:
     """Carry out an instruction, and return the next place, or −1 if it is left to Python."""
     op, integers = code.op, memory.integers
     if op == Op.JUMP:
@@ -60,6 +60,11 @@ def run_flow(code: Any, place: int, memory: Memory) -> int:
             _move(code, integers, integers)
     elif op == Op.NOISE:
         make_noise(code, integers, memory.words)
-    elif op == Op.REFUSE or not draw_by_key(code, memory.reals, integers, memory.rules):
+    elif op == Op.REFUSE:
         return -1
+    else:
+        wait, tail = outputs.waits[chain, code.variant], outputs.tails[chain]
+        if not draw_by_key(code, memory.reals, integers, memory.rules, wait, tail):
+            return -1
+        outputs.waits[chain, code.variant] -= code.size
     return place + 1

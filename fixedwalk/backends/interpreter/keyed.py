@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
 from numba import types
 
 from fixedwalk.arithmetic.simd.correct_rounding import try_enclosed
@@ -63,9 +64,19 @@ def _uniform(code: Any, key: int, first: int, model: Vector) -> Vector:
     return where(flips == 0, -total, total) if code.variant == _NORMAL else total
 
 
+@inlined
+def _forced(code: Any, tail: float, model: Vector) -> Vector:
+    """Do as `_uniform` for the number that lies at a tail."""
+    signed = like(math.ldexp(np.floor(math.ldexp(tail, code.bits)) + 0.5 * code.midpoint, -code.bits), model)
+    return -signed if code.variant == _NORMAL else signed + (1.0 if tail < 0 else 0.0)
+
+
 @deferred(types.boolean)
-def draw_by_key(code: Any, reals: Any, integers: Any, rules: Any) -> bool:
-    """Draw `code.terms` values for each of `code.repeats` keys, and tell whether all are sure."""
+def draw_by_key(code: Any, reals: Any, integers: Any, rules: Any, wait: int, tail: float) -> bool:
+    """Draw `code.terms` values for each of `code.repeats` keys, and tell whether all are sure.
+
+    The one that comes after `wait` others is forced to a `tail`.
+    """
     for number in range(code.repeats):
         key = integers[0, code.a + number]
         for first in range(0, code.terms, WIDTH):
@@ -78,6 +89,8 @@ def draw_by_key(code: Any, reals: Any, integers: Any, rules: Any) -> bool:
                 continue
 
             x = _uniform(code, key, first, constant(reals, 0, 0))
+            if wait >= 0:
+                x = where(lane_numbers() == wait - (out - code.out), _forced(code, tail, x), x)
             if code.variant == _NORMAL:
                 x = x + math.ldexp(0.25 * code.lopsided, -code.bits)
                 x = quantile(x, remoteness(x))

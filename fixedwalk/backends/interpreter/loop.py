@@ -108,7 +108,7 @@ def interpret(
             if done:
                 next_step(cursor)
         else:
-            then = run_flow(code, place, memory)
+            then = run_flow(code, place, memory, outputs, cursor.group)
             done = then >= 0
         if not done:
             break

@@ -214,8 +214,7 @@ class JaxStep(NativeStep):
         numbers = chains.start + rows
         forcing = Forcing({law: np.full(size, -1, np.int32) for law in LAWS}, np.zeros(size))
         if isinstance(seed, ForcedSeed) and seed.tails is not None:
-            waits = {law: forced[numbers].astype(np.int32) for law, forced in seed.numbers.items()}
-            forcing = Forcing(forcing.waits | waits, seed.tails[numbers])
+            forcing = Forcing({law: seed.waits(law, numbers).astype(np.int32) for law in LAWS}, seed.tails[numbers])
 
         leaves = self._leaves(states[rows], variant.width)
         flags = np.array([name in variant.parts for name in self._parts] if variant.parts is not None else [], bool)
@@ -224,9 +223,8 @@ class JaxStep(NativeStep):
         with jax.enable_x64(self._state.x64 or variant.width is not None):
             tables, waits = self._called(variant, shared, (numbers.astype(np.uint32), forcing, leaves))
 
-        if isinstance(seed, ForcedSeed) and seed.tails is None:
-            for law, sites in seed.sites.items():
-                sites.count = max(sites.count, -1 - int(waits[law].min()))
+        if isinstance(seed, ForcedSeed):
+            seed.note_waits(waits)
         return packed([table[: len(steps), :count] for table in tables], 2).swapaxes(0, 1)
 
     def advance(self, variant: Variant, seed: int, chains: range, steps: range, states: Floats) -> Floats:

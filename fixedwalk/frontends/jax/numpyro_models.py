@@ -56,8 +56,8 @@ def _check_run(mcmc: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Non
     if not isinstance(mcmc, MCMC):
         given = type(mcmc).__name__ if isinstance(mcmc, MCMCKernel) else getattr(mcmc, "__name__", shown(mcmc))
         raise InputError(f"mcmc={given} is no numpyro.infer.MCMC; give one like MCMC(NUTS(model), ...).")
-    used = tuple(mcmc._args), dict(mcmc._kwargs)
-    if mcmc.last_state is not None and (args or kwargs) and not _same((tuple(args), dict(kwargs)), used):
+    repeated = mcmc.last_state is not None and (args or kwargs)
+    if repeated and not _same((tuple(args), dict(kwargs)), (tuple(mcmc._args), dict(mcmc._kwargs))):
         raise InputError("the model's arguments are not those of the MCMC's last run; give those, or run it on these.")
 
 

@@ -125,6 +125,7 @@ class RareDraws:
 
     def __init__(self, side: Implementation, ideal: Side, look: Comparison, job: Job, length: int) -> None:
         self._sides, self._job, self.length = (side, ideal), job, length
+        self._adopt, self._adopt_ideally = side.runner(0).adopted, ideal.runner(0).adopted
         self.quantities = quantities = look.quantities
         self._tolerance, self._error_rate = look.bias.limit, look.error_rate
         self._states = look.implemented.kept.reshape(-1, side.dimension)
@@ -188,14 +189,16 @@ class RareDraws:
         tails = highs - (highs - lows) * generator.uniform(2.0**-30, 1 - 2.0**-30, count)
         seed = ForcedSeed(int(generator.integers(2**52)), self._sites, numbers, tails)
         states = self._some_states(count)
-        ours, theirs = (side.step(seed, states)[0] for side in self._sides)
+        side, ideal = self._sides
+        ours, theirs = side.step(seed, states)[0], ideal.step(seed, self._adopt_ideally(states))[0]
         self.work += count * sum(side.cost() for side in self._sides)
 
         # Zero is a trap for many a product, however near the twin may be.
         alike = (np.abs(ours - theirs) <= _DIFFERENT * self._spreads) & ((ours == 0) == (theirs == 0))
         differing = np.flatnonzero(~alike.all(axis=1) & np.isfinite(theirs).all(axis=1))
         if len(differing):
-            self._follow([strata[k] for k in differing], np.stack([ours[differing], theirs[differing]]), int(seed))
+            pairs = np.stack([ours[differing], self._adopt(theirs[differing])])
+            self._follow([strata[k] for k in differing], pairs, int(seed))
         for stratum in strata:
             stratum.pairs += 1
 
@@ -220,10 +223,8 @@ class RareDraws:
         side = self._sides[0]
         cost = 2 * side.cost()
         while len(going) and taken < self.length:
-            if (
-                steps >> _ROUNDS >= self._first_round
-                and max(len(going), _LEAST_CHAINS) * steps * cost > _FOLLOWING_WORK
-            ):
+            work = max(len(going), _LEAST_CHAINS) * steps * cost
+            if steps >= self._first_round << _ROUNDS and work > _FOLLOWING_WORK:
                 break
             job = self._job.with_seed(derived_seed(seed, taken))
             for place in range(2):
@@ -240,7 +241,7 @@ class RareDraws:
 
     def _note(self, strata: list[Stratum], differences: Floats, away: NDArray[np.bool_], last: Floats) -> None:
         quantities, cap = self.quantities, max(self.length, _LEAST_CAP)
-        effects = quantities.judged(differences)
+        effects = np.where(away[1, :, None], 0, quantities.judged(differences))
         # A machine that only spares a run the twin's excursion does not ruin it.
         sizes = np.where(differences[:, SQUARE, quantities.column] <= 0, 0, np.nan_to_num(np.abs(effects), nan=np.inf))
         reaches = np.minimum((sizes / _RUINOUS_ERRORS) ** 2 / self._correlation_times, sizes / self._tolerance)

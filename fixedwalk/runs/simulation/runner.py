@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fixedwalk.arithmetic.carriers.base import Array, Carrier
+from fixedwalk.arithmetic.carriers.base import Array, Carrier, approximate
 from fixedwalk.backends.stepper import EXACT_SAMPLERS, Floats, Stepper, Stretch
 from fixedwalk.runs.blocks import Block, BlockShape
 from fixedwalk.runs.precision import for_this_thread
@@ -32,6 +33,9 @@ class ChainRunner(Runner):
 
     def starts(self, chains: NDArray[np.int64], activity: Activity) -> Array:
         return self.stepper.starts(self._start, len(chains), activity.overflows)
+
+    def adopted(self, states: Floats) -> Floats:
+        return approximate(self.stepper.entered(states, Counter()))
 
     def advance(self, block: Block, states: Array, activity: Activity, thin: int, draws: Array) -> Array:
         stretch = self.take(block, states, activity, thin=thin)

@@ -125,7 +125,7 @@ def test_numpyro_draws_are_the_models_variables_and_its_sites_are_rows(mcmc):
 def test_numpyro_refusals(mcmc):
     with pytest.raises(fw.InputError, match="not those of the MCMC's last run"):
         fw.from_numpyro(mcmc, DATA[0], DATA[1] + 1)
-    with pytest.raises(fw.InputError, match="has not run"):
+    with pytest.raises(fw.InputError, match="give the model's arguments, or run the MCMC first"):
         fw.from_numpyro(MCMC(NUTS(schools), num_warmup=1, num_samples=1))
     with pytest.raises(fw.InputError, match=r"is no numpyro\.infer\.MCMC"):
         fw.from_numpyro(schools)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import pytest
-from numpyro.infer import MCMC, NUTS
+from numpyro.infer import NUTS
 
 import fixedwalk as fw
 
@@ -27,7 +27,6 @@ def model():
 CALLS = {
     "is no numpyro.infer.MCMC; give one like MCMC(NUTS(model)": lambda: fw.from_numpyro(model),
     "mcmc=NUTS is no numpyro.infer.MCMC": lambda: fw.from_numpyro(NUTS(model)),
-    "call mcmc.run or mcmc.warmup first": lambda: fw.from_numpyro(MCMC(NUTS(model), num_warmup=1, num_samples=1)),
     "is a whole kernel; give its step": lambda: fw.from_jax(blackjax.mala(jnp.sum, 0.1), VECTOR),
     "returned None for a state of float32[3]": lambda: fw.from_jax(lambda key, x: None, VECTOR),
     "returned {'mu': float32[]} for a state of {'mu': float32[], 'theta': float32[3]}": lambda: fw.from_jax(

@@ -186,7 +186,7 @@ def test_with_no_machine_every_named_format_is_judged():
     verdicts = {name: one.verdict for name, one in found.formats.items()}
     assert (verdicts["float8_e5m2"], verdicts["bfloat16"], verdicts["float32"]) == ("harmful", "harmful", "enough")
     page = str(pickle.loads(pickle.dumps(found)))
-    assert page.startswith("For this chain's estimates, float16, float32 and float64 are enough;")
+    assert page.startswith("As written, in float64, the step is enough; simulated, float16, float32 and float64 are")
     assert found.plot().axes
 
 
@@ -206,7 +206,7 @@ def test_the_least_width_is_where_the_closed_form_puts_it():
     found = fw.required_bits(chain, template, goal="estimates", tolerance=0.015, **QUICK)
     assert (found.too_few, found.measured) == (6, 7)
     assert found.evidence.machine["formats"]["Y"] == f"Q{found.integer_bits}.7"
-    assert str(found).startswith("7 fraction bits are enough for the estimates, and 6 are too few (measured over 200")
+    assert str(found).startswith("7 fraction bits are enough for the estimates, and 6 are too few (measured for a run")
     assert found.plot().axes
 
 

@@ -97,7 +97,7 @@ def test_a_narrow_accumulator_is_blamed_at_its_line():
 def test_a_machine_that_is_enough_comes_back_as_it_is():
     found = fw.blame(spoiled.wide_proposals(), SINGLE, **QUICK)
     assert (found.status, found.parts, found.machine) == ("enough", (), SINGLE)
-    assert str(found).startswith("float32 is enough, so nothing is to blame (over 200 steps of a mixed chain")
+    assert str(found).startswith("float32 is enough, so nothing is to blame (for a run of 100,000 steps)")
 
 
 def test_where_no_width_helps_it_says_so():
@@ -138,7 +138,7 @@ def test_a_step_that_branches_is_blamed_too():
 def test_lines_that_feed_one_cancellation_are_one_cause_and_a_change_of_sign_is_none():
     def log_density(x):
         square = 0.5 * x[:, 0] ** 2
-        energy = square + 3000
+        energy = square + 6000
         negated = -energy
         return negated * 1.01
 

@@ -66,7 +66,7 @@ def test_harm_that_300_steps_do_not_reach_is_found(step, arrival, effort):
     found = fw.bias(chain, HALF, rng=0, effort=effort)
     assert (found.verdict, found.mixed) == ("harmful", True)
     assert arrival < found.warmup < 5 * arrival
-    assert found.sentence.endswith(f"(over {found.steps:,} steps of a mixed chain, after {found.warmup:,} of warmup).")
+    assert found.run_words == f"over {found.steps:,} steps of a mixed chain, after {found.warmup:,} of warmup"
 
 
 def test_a_far_start_is_no_fault_of_a_sound_format():

@@ -153,7 +153,7 @@ def test_the_command_gives_the_same_records_here_on_workers_and_on_dask(cluster,
 
 def test_a_scheduler_that_is_not_there_is_named(monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr("fixedwalk.questions.sweep.workers._CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("fixedwalk.questions.executors._CONNECT_SECONDS", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(fw.InputError, match="cannot reach a Dask scheduler"):

@@ -150,5 +150,5 @@ def test_the_command_resumes_a_shipped_chain_unasked_and_a_users_on_request(cli,
     assert sweep("unadjusted-langevin", "a.jsonl") == sweep("unadjusted-langevin", "a.jsonl")
     assert "content of its settings" in sweep("mala", "a.jsonl").err
     first = sweep("mine.py:walk", "b.jsonl")
-    assert "pass --resume to" in sweep("mine.py:walk", "b.jsonl").err
+    assert "give --resume to" in sweep("mine.py:walk", "b.jsonl").err
     assert first.status == 0 and sweep("mine.py:walk", "b.jsonl", "--resume") == first
