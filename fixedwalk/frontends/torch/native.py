@@ -47,7 +47,7 @@ def _names(state: Any) -> dict[str, tuple[int, ...]]:
     """Name each leaf by its path, such as ``layer.weights``. A bare tensor is ``x``."""
     names = {}
     for path, leaf in pytree.tree_leaves_with_path(state):
-        name = ".".join(str(next(iter(vars(entry).values()))) for entry in path)
+        name = ".".join(str(entry).strip(".[]'") for entry in path)
         name = name if name[:1].isidentifier() else f"x.{name}".rstrip(".")
         names[name] = (*leaf.shape, 2) if leaf.is_complex() else tuple(leaf.shape)
     return names

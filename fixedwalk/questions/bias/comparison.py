@@ -147,6 +147,12 @@ class Comparison:
         """Whether some run has frozen on the machine, and none on the ideal side."""
         return bool(self._frozen_alone.any() and not self.ideal.frozen.any())
 
+    @property
+    def ideal_is_off(self) -> bool:
+        """Whether the ideal runs themselves are shown to miss the truth."""
+        limits = Limits(self.steps, self.bias.limit, self.error_rate)
+        return Comparison(self.quantities, self.ideal, self.ideal, limits, self.truth).bias.failed
+
     def allow_for(self, unseen: Floats) -> None:
         """Widen the intervals by a bias that these pairs may have missed."""
         self.bias = self.bias._replace(margins=self.bias.margins + unseen)

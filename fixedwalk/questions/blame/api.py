@@ -114,8 +114,6 @@ def _why_no_width(study: Study, widening: Widening, search: Search) -> str:
     found = f"with every part widened to {format_words(width)}, {widest.reason}"
     if widest.verdict == "enough":
         found += ", which is too near a limit to be confirmed"
-    if widest.verdict == "harmful" and study.question.against is not None:
-        return f"the fault lies in its method or in a generator that it keeps, and not in its rounding: {found}"
     if len(search.tried) < len(widening.widths):
         return f"no width that was tried is shown to help: {found}; {skipped}"
     return f"{'no width helps' if widest.verdict == 'harmful' else 'no width is shown to help'}: {found}"
@@ -166,6 +164,9 @@ def _outcome(studies: Studies, study: Study, given: Judgement, notes: list[str])
         return {"status": "enough", "machine": machine, "settings": _settings(machine)}
     if doubt := study.pilot.doubt or (None if given.verdict == "harmful" else given.doubt):
         return {"status": "unmended", "reason": f"no width can be shown to help, because {doubt}"}
+    if given.comparison is not None and not kind.no_ideal and given.comparison.ideal_is_off:
+        reason = "its ideal chain is off too, so the fault lies in its method or in a generator that it keeps"
+        return {"status": "unmended", "reason": reason}
     if not isinstance(kind, NativeKind) or (not kind.no_ideal and kind.step.parts()):
         return _mend(study, machine, given, notes)
 
