@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
@@ -18,6 +18,7 @@ from fixedwalk.frontends.native import NativeStep
 from fixedwalk.frontends.numpy.mistakes import sentence_of
 from fixedwalk.frontends.numpy.native import PlainStep
 from fixedwalk.frontends.numpy.step import NumpyStep
+from fixedwalk.frontends.numpy.structures import Structure, is_structured
 from fixedwalk.frontends.tracing.source_lines import line_of, line_of_error
 from fixedwalk.support.checks import Option, check_real, shown
 from fixedwalk.support.errors import FixedwalkError, InputError
@@ -33,11 +34,6 @@ def _check_function(name: str, function: Any, arguments: str) -> None:
 
 def _checked_start(given: Any, *, least_axes: int) -> Array:
     """Return a start as an array of its own type, or else exactly."""
-    if isinstance(given, Mapping):
-        raise InputError(
-            f"start={shown(given)} is no array; put all variables into one, and name them as in "
-            "names={'mu': (), 'theta': 8}."
-        )
     start = np.array(operand("start", given), ndmin=least_axes)
     if not start.size:
         raise InputError(f"start has shape {start.shape}; give one point, such as np.zeros(8), for all chains.")
@@ -67,7 +63,8 @@ class Chain:
         ``step(x, rng)`` takes states with the chain as their first axis, and returns the next ones.
     start
         The state at which every chain starts, of any shape. The implemented side rounds it to nearest-even. If it holds
-        integers and the step keeps them so, the state is exact. The step is given the type that it returns.
+        integers and the step keeps them so, the state is exact. The step is given the type that it returns. It may
+        be complex, or a dict or a tuple of arrays of one type; draws then have all its real numbers in a row.
     batched
         With False, `step` and `coupling` take one chain's state, with no axis for the chain.
     name
@@ -119,8 +116,10 @@ class Chain:
         if not isinstance(self.batched, bool):
             raise InputError(f"batched={shown(self.batched)} is not allowed; give True or False.")
 
-        start = _checked_start(self.start, least_axes=int(self.batched))
         name = getattr(self.step, "__name__", type(self.step).__name__) if self.name is None else str(self.name)
+        if is_structured(self.start):
+            self._flatten(Structure(self.start))
+        start = _checked_start(self.start, least_axes=int(self.batched))
         lam = None if self.lam is None else check_real("lam", self.lam, above=0)
         names = None if self.names is None else check_names(self.names)
         if names is not None and self.output is None:
@@ -134,6 +133,13 @@ class Chain:
                 f"start is not finite: {self.coordinate_names()[place]} is {values[place]}; give a point where the "
                 "chain can begin."
             )
+
+    def _flatten(self, structure: Structure) -> None:
+        if self.coupling is not None:
+            raise InputError("coupling= needs a start that is one array of real numbers; put all parts into one.")
+        output = self.output and structure.output_of_vectors(self.output)
+        names = structure.names if self.names is None and output is None else self.names
+        vars(self).update(step=structure.step_of_vectors(self.step), start=structure.start, output=output, names=names)
 
     @cached_property
     def _numpy_step(self) -> NumpyStep:

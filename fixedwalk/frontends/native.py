@@ -98,6 +98,6 @@ def unpacked(states: Floats, models: Sequence[NDArray[Any]]) -> list[NDArray[Any
     """Cut vectors into float64 or complex128 arrays with the shapes of some `models`. Any rest is dropped."""
     ends = np.cumsum([math.prod(model.shape) * (1 + np.iscomplexobj(model)) for model in models])
     return [
-        (part.copy().view(np.complex128) if np.iscomplexobj(model) else part).reshape(*states.shape[:-1], *model.shape)
+        (part.copy().view(np.complex128) if np.iscomplexobj(model) else part).reshape(states.shape[:-1] + model.shape)
         for part, model in zip(np.split(states, ends, axis=-1), models, strict=False)
     ]

@@ -69,9 +69,9 @@ def test_a_pytree_names_its_draws_and_distributions_keep_the_chains_together():
     chain = fw.from_torch(step, {"mu": torch.zeros(2), "n": 0})
     assert chain.native_step(None, None).batch[0] > 100
     drawn = fw.sample(chain, NATIVE, steps=20, chains=2000, rng=0)
-    assert (drawn["n"][:, -1] == 20).all()
+    assert (drawn.names, (drawn.draws[:, -1, 2] == 20).all()) == (["mu[0]", "mu[1]", "n"], True)
     # The variance is 4/3, with a standard error of 0.03.
-    assert drawn["mu"][:, -1].var() == pytest.approx(4 / 3, abs=0.15)
+    assert drawn.draws[:, -1, :2].var() == pytest.approx(4 / 3, abs=0.15)
 
 
 def test_a_step_that_branches_takes_each_chains_own_branch():

@@ -123,9 +123,11 @@ class Widened(Evaluation):
         settings = {key: self._setting(setting) for key, setting in params.items()}
         if name in ("dot_general", "conv_general_dilated"):
             settings["precision"] = (jax.lax.Precision.HIGHEST,) * 2
-        wide = (
-            operands if name == "reduce_precision" else super().primitive(equation.replace(params=settings), operands)
-        )
+        take = functools.partial(super().primitive, equation.replace(params=settings))
+        if name == "conv_general_dilated" and jax.default_backend() == "cpu":
+            # XLA would make the chains' convolutions in float64 one dense one, of all chains with all.
+            take = jax.custom_batching.sequential_vmap(take)
+        wide = operands if name == "reduce_precision" else take(operands)
         if self._is_wide is None or name in _MOVES:
             return wide
         narrow = super().primitive(equation, self._narrow(equation, operands))
@@ -147,9 +149,11 @@ class Widened(Evaluation):
         keys = operands[0]
         other_keys = jax.random.wrap_key_data(jax.random.key_data(keys) ^ _OTHER_KEY, impl=jax.random.key_impl(keys))
         (bits,) = (x for x in uniform.eqns if x.primitive.name == "random_bits")
-        further = bits.primitive.bind(other_keys, **{**bits.params, "bit_width": 32}).astype(np.float64)
+        (further,) = self._as_written.primitive(bits.replace(params={**bits.params, "bit_width": 32}), [other_keys])
         cell = 2.0 ** -jnp.finfo(units.aval.dtype).nmant
-        fine = found["units"].astype(np.float64) + cell * 2.0**-32 * (further.reshape(units.aval.shape) + 0.5)
+        fine = found["units"].astype(np.float64) + cell * 2.0**-32 * (
+            further.astype(np.float64).reshape(units.aval.shape) + 0.5
+        )
         fine = jnp.where(forced, self._tail + (self._tail < 0), fine)
 
         margin = float(jnp.finfo(self.width).epsneg)

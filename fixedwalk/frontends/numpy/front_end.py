@@ -13,6 +13,7 @@ import fixedwalk.frontends.numpy.helpers
 import fixedwalk.frontends.numpy.laws
 import fixedwalk.frontends.numpy.math_functions
 import fixedwalk.frontends.numpy.scipy_linalg
+import fixedwalk.frontends.numpy.scipy_sparse
 import fixedwalk.frontends.numpy.scipy_stats
 import fixedwalk.frontends.numpy.special  # noqa: F401
 from fixedwalk.frontends.numpy.generator import SimulatedGenerator

@@ -19,6 +19,7 @@ from fixedwalk.frontends.tracing.arrays import (
     replaced,
 )
 from fixedwalk.frontends.tracing.bytecode import errors_are_caught
+from fixedwalk.frontends.tracing.complex_numbers import Complex, call_with_complex, is_complex
 from fixedwalk.frontends.tracing.promotion import apply_ufunc, in_result_type
 from fixedwalk.frontends.tracing.protocol import HOOKS, IMPLEMENTATIONS, Simulated, name_of
 from fixedwalk.frontends.tracing.selections import Selected, call_with_selections
@@ -167,6 +168,8 @@ def call(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
 
     given = (*args, *kwargs.values())
     simulated = depends_on_run(given)
+    if any(type(x) is Complex or (simulated and is_complex(x)) for x in leaves(given)):
+        return call_with_complex(function, args, kwargs)
     if simulated:
         _check_rules(given, keeps_labels=elementwise)
     if any(isinstance(x, Selected) for x in leaves(given)):

@@ -22,8 +22,8 @@ HOOKS: dict[str, Callable[..., Any]] = {}
 
 #: These methods do what NumPy's function of the same name does.
 METHODS = frozenset(
-    "all any argmax argmin argsort clip cumprod cumsum diagonal dot max mean min nonzero prod ravel repeat round "  # noqa: SIM905
-    "searchsorted squeeze std sum swapaxes take trace var".split()
+    "all any argmax argmin argsort clip conj conjugate cumprod cumsum diagonal dot max mean min nonzero prod "  # noqa: SIM905
+    "ravel repeat round searchsorted squeeze std sum swapaxes take trace var".split()
 )
 
 
@@ -50,7 +50,11 @@ def name_of(function: Any) -> str:
 
 
 def _operator(ufunc: np.ufunc) -> Callable[..., Any]:
-    return lambda *operands: HOOKS["call"](ufunc, operands, {})
+    def operate(*operands: Any) -> Any:
+        declines = getattr(type(operands[-1]), "__array_ufunc__", True) is None
+        return NotImplemented if declines else HOOKS["call"](ufunc, operands, {})
+
+    return operate
 
 
 def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
@@ -125,6 +129,10 @@ class Simulated:
     @property
     def real(self) -> Any:
         return self
+
+    @property
+    def imag(self) -> Any:
+        return np.zeros_like(self)
 
     def transpose(self, *axes: Any) -> Any:
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)

@@ -20,7 +20,12 @@ LIBRARIES = (_PACKAGE, *(sysconfig.get_path(name) for name in ("stdlib", "pureli
 
 def line_of(function: Any) -> Line:
     """Return where a function, a method or a callable object is defined."""
-    for candidate in (function, getattr(function, "func", None), type(function).__call__):
+    for candidate in (
+        getattr(function, "__wrapped__", None),
+        function,
+        getattr(function, "func", None),
+        type(function).__call__,
+    ):
         if code := getattr(candidate, "__code__", None):
             return Line(code.co_filename, code.co_firstlineno)
     return Line(getattr(function, "__name__", "the step"), 0)

@@ -133,6 +133,8 @@ class RareDraws:
         self._generator = np.random.default_rng(job.seed)
         self._first_round = max(min(look.steps // 4, length), 1)
         self.work = 0.0
+        #: The steps for which pairs have been followed, and how many pairs. It begins with a guess.
+        self._followed = np.array([self._first_round, 1.0])
 
         usual = look.ideal
         self._usual_squares = np.where(quantities.found.random, 2 * usual.averages[:, SQUARE].max(axis=0), np.inf)
@@ -156,7 +158,7 @@ class RareDraws:
         if not strata:
             return
         shares = np.array([(len(x.reaches) + 0.5) / (x.pairs + 0.5) for x in strata])
-        costs = sum(side.cost() for side in self._sides) * (1 + 2 * shares * self._first_round)
+        costs = sum(side.cost() for side in self._sides) * (1 + 2 * shares * self._followed[0] / self._followed[1])
         counts = work * shares / shares.sum() / costs
         counts *= min(min(_MOST_PAIRS, _MOST_NUMBERS / len(self._spreads)) / counts.sum(), 1)
         self._force([x for x, count in zip(strata, counts, strict=True) for _ in range(max(int(count), _FEWEST_EACH))])
@@ -218,11 +220,12 @@ class RareDraws:
         sums = np.stack([quantities.no_sums(len(strata))] * 2)
         for side_states, side_sums in zip(states, sums, strict=True):
             quantities.add(side_states[:, None], side_sums)
-        away = ~np.asarray(np.isfinite(states).all(axis=2))
-        going, steps, taken = np.flatnonzero(~away[0]), self._first_round, 1
+        finite = np.isfinite(states[0]).all(axis=1)
+        away = np.stack([np.ones_like(finite), finite])
+        going, steps, taken = np.flatnonzero(finite), self._first_round, 1
         side = self._sides[0]
         cost = 2 * side.cost()
-        while len(going) and taken < self.length:
+        while len(going) and taken < max(self.length, 2):
             work = max(len(going), _LEAST_CHAINS) * steps * cost
             if steps >= self._first_round << _ROUNDS and work > _FOLLOWING_WORK:
                 break
@@ -233,8 +236,11 @@ class RareDraws:
                     side, job, range(len(going)), Length(0, steps), quantities, Keep(len(going), 1), starts
                 )
                 sums[place, going] += steps * runs.averages
-                states[place, going], away[place, going] = runs.kept[:, -1], self._is_away(runs)
+                states[place, going] = runs.kept[:, -1]
+                # What befalls a run once it has been back is another draw's doing.
+                away[place, going] &= self._is_away(runs)
             self.work += len(going) * steps * cost
+            self._followed += len(going) * np.array([steps, taken == 1])
             going = going[away[:, going].any(axis=0) & np.isfinite(states[:, going]).all(axis=(0, 2))]
             taken, steps = taken + steps, 2 * steps
         self._note(strata, sums[0] - sums[1], away, states[0])
@@ -302,7 +308,9 @@ class RareDraws:
     @property
     def is_open(self) -> bool:
         """Whether harm has been seen, and is neither shown to matter nor shown not to."""
-        may_matter = self.ruined_share(self.length).upper >= MOST_RUINED or self.allowance().max() > self._tolerance / 2
+        values, margins = self.bias(late=True)
+        unsure_bias = (np.abs(values) + margins > self._tolerance / 2) & (margins > np.abs(values) / 4)
+        may_matter = self.ruined_share(self.length).upper >= MOST_RUINED or bool(unsure_bias.any())
         return may_matter and not (self.ruins or self.biases)
 
     def doubt(self) -> str | None:

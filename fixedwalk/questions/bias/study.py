@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -234,9 +233,9 @@ class Study:
         with np.errstate(all="ignore"):
             rare.spend(work)
             rare.spend(work)
-            for _ in range(int(math.log2(max(self.effort_for(engine.machine) / work, 1)))):
-                if rare.is_open:
-                    rare.spend(work := 2 * work, only_suspects=True)
+            effort = self.effort_for(engine.machine)
+            while max(rare.work, work := 2 * work) < effort / 2 and rare.is_open:
+                rare.spend(work, only_suspects=True)
         self.batches.work += rare.work
         return rare
 

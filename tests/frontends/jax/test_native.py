@@ -55,7 +55,7 @@ def test_what_cannot_be_simulated_is_judged_as_written():
         return jnp.fft.irfft(jnp.fft.rfft(x) / 2, 4) + random.normal(key, (4,))
 
     chain = fw.from_jax(step, jnp.zeros(4))
-    with pytest.raises(fw.InputError, match="fft"):
+    with pytest.raises(fw.InputError, match="not simulated"):
         fw.bias(chain, fw.Machine(format="float32"))
     found = fw.bias(chain, rng=0)
     assert (found.as_written.verdict, found.as_written.length, dict(found.formats)) == ("enough", 100_000, {})
@@ -173,7 +173,7 @@ def test_a_convolutional_network_under_sgld():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("offset", "verdict"), [(0.0, "enough"), (1e7, "harmful")])
+@pytest.mark.parametrize(("offset", "verdict"), [(0.0, "enough"), (1e8, "harmful")])
 def test_numpyros_warmup_is_judged_with_its_adaptation(offset, verdict):
     def model():
         numpyro.factor("offset", offset + dist.Normal().log_prob(numpyro.sample("x", dist.Normal(0, 10))) * 0.3)

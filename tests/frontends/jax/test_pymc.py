@@ -25,10 +25,10 @@ NOISE = np.random.default_rng(0).normal(size=20)
 def test_draws_have_the_models_names_and_its_posterior():
     chain = fw.from_pymc(regression(X, X + NOISE), tune=200)
     assert not jax.config.jax_enable_x64
-    drawn = fw.sample(chain, fw.Native(), steps=50, chains=200, rng=0)
+    drawn = fw.sample(chain, fw.Native(), steps=50, chains=200, rng=0).to_arviz().posterior
     precision = X @ X + 0.01
-    assert drawn["slope"].mean() == pytest.approx(X @ (X + NOISE) / precision, abs=0.03)
-    assert drawn["twice"].std() == pytest.approx(2 / precision**0.5, rel=0.05)
+    assert float(drawn["slope"].mean()) == pytest.approx(X @ (X + NOISE) / precision, abs=0.03)
+    assert float(drawn["twice"].std()) == pytest.approx(2 / precision**0.5, rel=0.05)
     assert fw.bias(chain, fw.Machine(format="float32"), rng=0).verdict == "enough"
 
 
@@ -41,7 +41,7 @@ def test_blame_names_the_variable_of_an_uncentred_regression():
     assert "y" in found.local_errors and not any("tmp" in part for part in found.local_errors)
     with pytensor.config.change_flags(floatX="float32"):
         narrow = fw.from_pymc(regression(X, y), tune=300)
-    assert len(np.unique(fw.sample(narrow, fw.Native(), steps=200, chains=20, rng=0)["level"])) < 12
+    assert len(np.unique(fw.sample(narrow, fw.Native(), steps=200, chains=20, rng=0).draws[..., 0])) < 12
     assert fw.bias(narrow, fw.Native(), warmup=50, steps=100, rng=0).verdict == "harmful"
 
 

@@ -189,3 +189,13 @@ def shuffle(rng: SimulatedGenerator, x: Any, axis: int = 0) -> None:
         raise NotImplementedError("rng.shuffle takes an axis only with an array; leave it out for a list.")
     else:
         _shuffle_list(rng, x)
+
+
+@law
+def permuted(rng: SimulatedGenerator, x: Any, *, axis: int | None = None) -> Any:
+    """Return a copy with each slice along an axis in an order of its own, by sorting fair bits."""
+    x = _population(x)
+    if axis is None:
+        return permutation(rng, x.ravel()).reshape(x.shape)
+    keys = rng.integers(2**31, size=x.shape) * 2**31 + rng.integers(2**31, size=x.shape)
+    return np.take_along_axis(x, np.argsort(keys, axis=axis), axis)

@@ -8,6 +8,7 @@ import numpy as np
 
 from fixedwalk.frontends.numpy.generator import SimulatedGenerator, affine, draw_shape, law
 from fixedwalk.frontends.numpy.laws.parameters import meets, non_negative, positive, real, unless_zero
+from fixedwalk.frontends.numpy.laws.rejection import first_accepted
 from fixedwalk.frontends.numpy.laws.uniforms import exponentials, inside_unit
 from fixedwalk.frontends.tracing.arrays import shape_of
 from fixedwalk.frontends.tracing.dispatch import depends_on_run
@@ -156,3 +157,38 @@ def multivariate_normal(
     if simulated and check_valid == "raise":
         require(~is_nan(factor), "rng.multivariate_normal has a simulated cov that is not positive definite.")
     return mean + rng.standard_normal((*draw_shape(size), len(mean))) @ factor.T
+
+
+@law
+def power(rng: SimulatedGenerator, a: Any, size: Any = None) -> Any:
+    """Take a root of a uniform number."""
+    a = stored_real(positive("power", "a", a))
+    return rng.random(draw_shape(size, a)) ** (1 / a)
+
+
+@law
+def triangular(rng: SimulatedGenerator, left: Any, mode: Any, right: Any, size: Any = None) -> Any:
+    """Invert the law."""
+    left, mode, right = (stored_real(real(x)) for x in (left, mode, right))
+    require((left <= mode) & (mode <= right) & (left < right), "rng.triangular needs left ≤ mode ≤ right, and a width.")
+    u, width = rng.random(draw_shape(size, left, mode, right)), right - left
+    rising, falling = np.sqrt(u * width * (mode - left)), np.sqrt((1 - u) * width * (right - mode))
+    return where(u * width <= mode - left, left + rising, right - falling)
+
+
+@law
+def vonmises(rng: SimulatedGenerator, mu: Any, kappa: Any, size: Any = None) -> Any:
+    """Reject from a wrapped Cauchy law (Best and Fisher, 1979), in half-angles, where nothing cancels for any κ."""
+    mu, kappa = real(mu), stored_real(non_negative("vonmises", "kappa", kappa))
+    shape = draw_shape(size, mu, kappa)
+    # Their r is 1 + 2·g/κ, and the tangent of half the angle is a Cauchy draw times √((r − 1)/(r + 1)).
+    g = np.broadcast_to((1 + 1 / (np.sqrt(1 + 4 * kappa * kappa) + 2 * kappa)) / 4, shape)[..., None]
+    kappa = np.broadcast_to(kappa, shape)[..., None]
+
+    def attempts(shape: tuple[int, ...]) -> tuple[Any, Any]:
+        half = np.arctan(np.sqrt(g / (g + kappa)) * np.tan(_angles(rng, shape)))
+        c = 2 * (g + kappa * np.sin(half) ** 2)
+        return 2 * half, rng.random(shape) < c * np.exp(1 - c)
+
+    angle = mu + first_accepted(attempts, shape, rejection=0.35)
+    return np.arctan2(np.sin(angle), np.cos(angle))
