@@ -2,7 +2,7 @@
 
 __all__ = ["FORMAT_VERSION", "__version__"]
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 #: Written into every stored result. Raise it, with a migration, when a stored layout changes.
 FORMAT_VERSION = 1

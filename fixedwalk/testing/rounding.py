@@ -19,7 +19,7 @@ from fixedwalk.support.checks import check_real
 from fixedwalk.testing.equality import identical
 from fixedwalk.testing.search import check_cases
 from fixedwalk.testing.spelling import spelled
-from fixedwalk.testing.subject import Subject
+from fixedwalk.testing.subject import TestedChain
 
 __all__ = ["assert_correctly_rounded", "assert_within_ulps"]
 
@@ -71,7 +71,7 @@ def assert_correctly_rounded(
     """
     __tracebackhide__ = True
     rule = make_rounding(format, rounding, overflow, subnormals=subnormals)
-    subject = Subject(function, operation, rule, inputs, degree)
+    subject = TestedChain(function, operation, rule, inputs, degree)
     signs = signed_zeros and not callable(operation) and isinstance(subject.format, FloatFormat)
 
     def compare(got: Number, expected: list[Number], *_: Any) -> str:
@@ -127,7 +127,7 @@ def assert_within_ulps(
     """
     __tracebackhide__ = True
     rule = replace(make_rounding(format, overflow=overflow, subnormals=subnormals), mode="nearest-even")
-    subject = Subject(function, operation, rule, inputs, degree)
+    subject = TestedChain(function, operation, rule, inputs, degree)
     allowed = mpq(check_real("ulps", ulps, above=0.5, below=2.0**60, closed=True))
     values = values_of(subject.format)
 

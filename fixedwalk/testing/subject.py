@@ -26,14 +26,14 @@ if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
 
-__all__ = ["Subject"]
+__all__ = ["TestedChain"]
 
 #: Takes what a function gave, the correctly rounded results, and the operation with its operands. Says what is wrong.
 Comparison: TypeAlias = Callable[[Number, list[Number], str, tuple[Any, ...]], str]
 
 
 @dataclasses.dataclass(frozen=True)
-class Subject:
+class TestedChain:
     """A user's function of numbers, and the operation that it stands for."""
 
     function: Callable[..., Any]

@@ -19,7 +19,7 @@ def is_structured(start: Any) -> bool:
     """Tell whether a start is more than real numbers. A plain tuple of numbers is a vector."""
     if isinstance(start, tuple):
         return hasattr(start, "_fields") or any(isinstance(part, np.ndarray) for part in start)
-    return isinstance(start, Mapping) or isinstance(start, complex) or getattr(start, "dtype", None) in ("F", "D")
+    return isinstance(start, Mapping | complex) or getattr(start, "dtype", None) in ("F", "D")
 
 
 class Structure:

@@ -18,7 +18,7 @@ from fixedwalk.frontends.native import AS_WRITTEN, NativeStep, NoTwinError, Vari
 from fixedwalk.frontends.numpy.mistakes import sentence_of
 from fixedwalk.frontends.torch.internals import pytree
 from fixedwalk.frontends.torch.recording import Recording
-from fixedwalk.frontends.torch.widening import Widening, as_array, type_name
+from fixedwalk.frontends.torch.widening import WideMode, as_array, type_name
 from fixedwalk.frontends.tracing.source_lines import line_of, line_of_error
 from fixedwalk.ir.instructions import Line
 from fixedwalk.ir.rounded_data import RoundedData
@@ -159,14 +159,14 @@ class TorchStep(NativeStep):
             return False
         return True
 
-    def _leaves(self, states: Floats, widening: Widening | None) -> list[Any]:
+    def _leaves(self, states: Floats, widening: WideMode | None) -> list[Any]:
         types = self._types if widening is None else map(widening.widened, self._types)
         arrays = zip(unpacked(states, self._models), types, strict=True)
         return [torch.tensor(array, device=self._device).to(dtype) for array, dtype in arrays]
 
     def _stepper(self, variant: Variant, *, batched: bool) -> Callable[[list[Any]], list[Any]]:
         """Return the step of a batch."""
-        widening = Widening(variant, self.rounded_data) if variant.width else None
+        widening = WideMode(variant, self.rounded_data) if variant.width else None
 
         def one_by_one(leaves: list[Any]) -> list[Any]:
             with widening or contextlib.nullcontext():
@@ -191,7 +191,7 @@ class TorchStep(NativeStep):
 
     def advance(self, variant: Variant, seed: int, chains: range, steps: range, states: Floats) -> Floats:
         step = self._stepper(variant, batched=self._batched)
-        leaves = self._leaves(states, Widening(variant, self.rounded_data) if variant.width else None)
+        leaves = self._leaves(states, WideMode(variant, self.rounded_data) if variant.width else None)
         path = []
         for number in steps:
             # A step whose draws are not those of its twin's then parts them no further.

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 
 from fixedwalk.frontends.torch.internals import CHECKS_ARGUMENTS, TorchDispatchMode, pytree
-from fixedwalk.frontends.torch.widening import Widening
+from fixedwalk.frontends.torch.widening import WideMode
 from fixedwalk.frontends.tracing.source_lines import line_running
 from fixedwalk.ir.instructions import Line
 
@@ -86,7 +86,7 @@ class Recording(TorchDispatchMode):  # type: ignore[misc]
         self._after = [self._slot(leaf) for leaf in after]
 
     def replay(
-        self, leaves: Sequence[Any], data: dict[int, Any], widening: Widening | None, parts: frozenset[str] | None
+        self, leaves: Sequence[Any], data: dict[int, Any], widening: WideMode | None, parts: frozenset[str] | None
     ) -> list[Any]:
         """Take one chain's step, under ``vmap``. A `widening` holds every value, and computes the `parts`, or all."""
         values = {**data, **dict(enumerate(leaf.clone() for leaf in leaves))}

@@ -11,7 +11,7 @@ from fixedwalk.frontends.native import NoTwinError, Variant
 from fixedwalk.frontends.torch.internals import TorchDispatchMode, changes_first_operand, pytree
 from fixedwalk.ir.rounded_data import RoundedData
 
-__all__ = ["Widening", "as_array", "type_name"]
+__all__ = ["WideMode", "as_array", "type_name"]
 
 #: Standard draws are made in float32, so that a step that draws in it shares them with its twin.
 _STANDARD_DRAWS = ("rand", "randn", "rand_like", "randn_like")
@@ -27,7 +27,7 @@ def as_array(tensor: Any) -> Any:
     return (tensor.double() if tensor.is_floating_point() else tensor).numpy(force=True)
 
 
-class Widening(TorchDispatchMode):  # type: ignore[misc]
+class WideMode(TorchDispatchMode):  # type: ignore[misc]
     """Widens every operation that is given to `call`, or that runs while it is entered."""
 
     def __init__(self, variant: Variant, rounded: RoundedData) -> None:

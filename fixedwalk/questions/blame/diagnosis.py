@@ -13,10 +13,10 @@ from fixedwalk.questions.bias.averages import RUN_FAILURES
 from fixedwalk.questions.bias.judgement import Judgement
 from fixedwalk.questions.bias.study import Study
 from fixedwalk.questions.blame import signs
+from fixedwalk.questions.blame.local_errors import LocalErrors
 from fixedwalk.questions.blame.machine_parts import MachineParts, has_width
 from fixedwalk.questions.blame.parts import Part, Sign, Width, format_words
 from fixedwalk.questions.blame.search import Search
-from fixedwalk.questions.blame.single_steps import SingleSteps
 from fixedwalk.questions.kinds.base import Kind
 from fixedwalk.runs.machine import Machine
 from fixedwalk.runs.operations import Operation
@@ -40,7 +40,7 @@ def _with_more_range(spec: Any) -> Any:
     return spec.fraction_bits if isinstance(spec, FixedFormat) else spec
 
 
-class Diagnosis(SingleSteps):
+class Diagnosis(LocalErrors):
     """The `Evidence` of a simulated machine, whose values can be looked into."""
 
     _kind: Kind

@@ -13,9 +13,9 @@ from fixedwalk.arithmetic.formats import NAMED_FORMATS, parse_format
 from fixedwalk.frontends.native import NativeStep
 from fixedwalk.questions.bias.judgement import Judgement
 from fixedwalk.questions.bias.study import Study
+from fixedwalk.questions.blame.local_errors import LocalErrors
 from fixedwalk.questions.blame.machine_parts import part_of
 from fixedwalk.questions.blame.parts import FORMAT, Part, Sign, Width
-from fixedwalk.questions.blame.single_steps import SingleSteps
 from fixedwalk.runs.native import Native
 
 __all__ = ["NativeDiagnosis", "NativeParts", "opaque_words"]
@@ -45,7 +45,7 @@ class NativeParts:
         return self.widened([other for other in self._names if other != part], width)
 
 
-class NativeDiagnosis(SingleSteps):
+class NativeDiagnosis(LocalErrors):
     """The `Evidence` of a native step. Its values cannot be looked into, so a line has only the size of its error."""
 
     def __init__(self, study: Study, parts: NativeParts, given: Judgement, width: Width) -> None:

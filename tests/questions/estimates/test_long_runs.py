@@ -102,9 +102,10 @@ def test_a_trap_is_harmless_in_a_short_run_and_ruins_a_long_one():
 
 def test_the_share_of_states_that_are_thrown_beyond_3():
     """Quadrature gives 0.0020. The test raises a false alarm once in 10⁴."""
-    with open_studies(quartic_mala(), {"rng": 0, "length": 10**9, "chains": 2**15}) as studies:
+    with open_studies(quartic_mala(), {"rng": 0, "length": 1000}) as studies:
         rare = studies.of(SINGLE).judge(SINGLE).rare
-    zero = rare.culprit(10**9)
+        rare.spend(1e8, only_suspects=True)
+    zero = rare.culprit(1000)
     beyond = sum(abs(value) > 3 for _, value in zero.farthest)
     assert zero.is_zero and zero.weight == 2**-24
     assert binomtest(beyond, zero.pairs, 0.002).pvalue > 1e-4 > binomtest(beyond, zero.pairs, 0.006).pvalue

@@ -14,7 +14,7 @@ from fixedwalk.questions.bias.study import Study
 from fixedwalk.questions.blame.parts import FORMAT, Evidence, Part, Sign, Widening, Width
 from fixedwalk.questions.blame.signs import grid_step
 
-__all__ = ["SingleSteps"]
+__all__ = ["LocalErrors"]
 
 #: The parts together are tried on as many steps as this much work buys, and each within these limits.
 _WORK, _FEWEST_STEPS, _MOST_STEPS, _MOST_NUMBERS = 1e8, 32, 2**15, 2**21
@@ -22,7 +22,7 @@ _WORK, _FEWEST_STEPS, _MOST_STEPS, _MOST_NUMBERS = 1e8, 32, 2**15, 2**21
 _FARTHEST = 30.0
 
 
-class SingleSteps(Evidence):
+class LocalErrors(Evidence):
     """They start where the `given` machine does harm, which may be late in the run."""
 
     def __init__(self, study: Study, widening: Widening, given: Judgement, width: Width) -> None:
