@@ -59,15 +59,16 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
-def _is_built_in(result: Sweep) -> bool:
-    """Tell whether the measure is one of ours. A user's function may share the name of one."""
-    return result.measure in _HEADLINES and {*_HEADLINES[result.measure]} <= {*result.columns}
+def _measure(result: Sweep) -> str | None:
+    """Return which of our measures the records are like. A user's function may share the name of one, or call it."""
+    names = [result.measure, "bias"] if result.measure in _HEADLINES else ["bias"]
+    return next((name for name in names if {*_HEADLINES[name]} <= {*result.columns}), None)
 
 
 def _measured_columns(result: Sweep) -> list[str]:
     """Return the measured columns worth showing."""
-    if _is_built_in(result):
-        return list(_HEADLINES[result.measure])
+    if measure := _measure(result):
+        return list(_HEADLINES[measure])
     return [name for name in result.columns if name not in (*result.settings, "rng", "error")][:_MAX_COLUMNS]
 
 
@@ -122,12 +123,12 @@ def _range_of(result: Sweep, column: str, spell: Callable[[float], str] = number
     return f"{extent}, and has no finite value at {missing:,} of them" if missing else extent
 
 
-def _built_in_finding(result: Sweep) -> str:
-    if result.measure == "bias":
+def _built_in_finding(result: Sweep, measure: str) -> str:
+    if measure == "bias":
         verdicts = Counter(point["verdict"] for point in result.successes)
         tally = [f"{verdict} at {count:,}" for verdict, count in verdicts.most_common()]
         return f"the machine is {listed(tally)} (measured)"
-    column, words = _SUMMARIES[result.measure]
+    column, words = _SUMMARIES[measure]
     extrapolated = any(point.get("extrapolated") for point in result.successes)
     extent = _range_of(result, column, at_most if column.endswith("_upper") else number)
     return f"{words} {extent} ({'in part extrapolated' if extrapolated else 'measured'})"
@@ -138,8 +139,8 @@ def _finding(result: Sweep) -> str:
     if result.shows_growth:
         return growth.finding(result)
     over = f"Over {counted(len(result.successes), 'point')},"
-    if _is_built_in(result):
-        return f"{over} {_built_in_finding(result)}"
+    if measure := _measure(result):
+        return f"{over} {_built_in_finding(result, measure)}"
     columns = _columns_of_numbers(result)
     if not columns:
         return f"{over} the sweep gives no figure to sum up"
@@ -166,7 +167,7 @@ def _answer(result: Sweep) -> str:
         warnings.append("the sweep is unfinished")
     if result.failures:
         warnings.append(f"{len(result.failures):,} of {counted(len(result), 'point')} failed")
-    if _is_built_in(result):
+    if _measure(result):
         warnings += _ailments(result)
 
     clauses = [listed(warnings)] if warnings else []

@@ -60,6 +60,7 @@ def test_every_feature_of_hardware_comes_up():
     assert all(part in machines for part in parts)
 
 
+@pytest.mark.slow
 def test_cases_shrink_to_readable_ones():
     assert find(strategies.from_format("float64"), lambda x: True) == 1
     assert find(strategies.from_format("float32"), lambda x: 1 < x < 2) == 1.5

@@ -56,7 +56,10 @@ def plain_energy(chain, steps=20_000):
     return total / steps
 
 
-@pytest.mark.parametrize(("advance", "bits", "verdict"), [(lfsr16, 16, "harmful"), (congruential, 31, "enough")])
+@pytest.mark.parametrize(
+    ("advance", "bits", "verdict"),
+    [(lfsr16, 16, "harmful"), pytest.param(congruential, 31, "enough", marks=pytest.mark.slow)],
+)
 def test_a_generator_in_the_state_is_judged_against_the_exact_energy(advance, bits, verdict):
     chain = ising_with(advance, bits)
     found = fw.bias(chain, SINGLE, quantities={"e": energy}, against={"e": EXACT_ENERGY}, rng=0)

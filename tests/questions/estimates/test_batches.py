@@ -120,3 +120,29 @@ def test_a_verdict_that_is_killed_and_resumed_on_dask_equals_the_uninterrupted_o
             [*command, "--out", out, "--scheduler", cluster.scheduler_address], capture_output=True
         )
     assert resumed.stdout == whole
+
+
+def test_a_sweep_of_a_users_verdicts_prints_and_plots_verdicts():
+    def verdict(bits, rng):
+        wide = fw.Chain(lambda x, rng: x / 2 + rng.standard_normal(x.shape), np.zeros(40))
+        return fw.bias(wide, fw.Machine(bits=bits, rounding="down"), rng=rng, effort=1e7)
+
+    found = fw.sweep(verdict, {"bits": [2, 20]}, workers=1, rng=0)
+    assert str(found).startswith("Over 2 points, the machine is harmful at 1 and enough at 1")
+    assert len(found.columns) < 80
+    assert "bias" in found.plot().axes[0].get_ylabel()
+
+
+def test_the_command_takes_native_runs_truths_and_a_file(cli, tmp_path):
+    (model := tmp_path / "model.py").write_text(
+        "import fixedwalk as fw\n"
+        "chain = fw.Chain(lambda x, rng: x / 2 + rng.standard_normal(x.shape), [0.0])\n"
+        "square = lambda x: x[..., 0] ** 2\n"
+        "twice = lambda mean: 2 * mean['square']\n"
+    )
+    given = "bias", "--chain", f"{model}:chain", "--quantity", f"{model}:square", "--derived", f"{model}:twice"
+    right = cli(*given, "--native", "--against", "twice=2.6667", "--out", tmp_path / "runs.jsonl", "--seconds", 600)
+    assert (right.status, "NumPy" in right.out, (tmp_path / "runs.jsonl").exists()) == (0, True, True)
+    assert cli(*given, "--format", "float32", "--against", "square=1").status == 1
+    assert cli(*given, "--format", "float32", "--against", f"{model}:chain").status == 0
+    assert "give only --format" in cli(*given, "--native", "--rounding", "up").err

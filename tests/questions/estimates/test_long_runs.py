@@ -67,6 +67,7 @@ def test_a_running_sum_outgrows_its_grid():
     assert verdicts[0] == "enough" != verdicts[1]
 
 
+@pytest.mark.slow
 def test_the_width_grows_with_the_length():
     ask = {"goal": "estimates", "brief": True, "rng": 0, "effort": 1e8}
     short, long = (fw.required_bits(clock(), fw.Machine(format="e8m7"), length=x, **ask) for x in (10**3, 10**6))
@@ -96,6 +97,10 @@ def test_a_trap_is_harmless_in_a_short_run_and_ruins_a_long_one():
     assert (found.verdict, 10**7 < found.safe_length < 10**8) == ("harmful", True)
     assert found.safe_until.startswith("a uniform of 0 throws 1% of runs into a trap")
     assert "It is safe for about" in str(found)
+
+
+@pytest.mark.slow
+def test_blame_names_the_sampler_that_throws_runs_into_the_trap():
     mended = fw.blame(quartic_mala(), SINGLE, length=10**10, rng=0)
     assert [cause.edit for cause in mended.advice] == ["draw the uniforms in float64"]
 

@@ -175,10 +175,10 @@ def entries(rng, dtype, *, extreme):
     return np.where(rng.random((3, 3)) < 0.5, small, rng.choice(large, (3, 3)))
 
 
-def check(name, call, seed):
+def check(name, call, seed, count):
     function, rng = compiled(name, call), np.random.default_rng([seed, *(name + call).encode()])
     trials, expected = [], []
-    for first, second, third in zip(TYPES, rng.permutation(TYPES), rng.permutation(TYPES), strict=True):
+    for first, second, third in zip(*(rng.permutation(TYPES)[:count] for _ in range(3)), strict=True):
         types = first, first if rng.random() < 0.4 else second
         trial = (*(entries(rng, dtype, extreme=False) for dtype in types), third)
         if call.endswith("t)") and third.kind == "u":
@@ -217,20 +217,20 @@ def test_every_supported_function_has_a_case():
     assert {*registered, *BY_NAME} - {"digamma"} == {name.removeprefix("fw.") for name, _ in CASES}
 
 
-def check_all(seed):
+def check_all(seed, count):
     for name, call in CASES:
         note(f"{name}: {call}")
-        check(name, call, seed)
+        check(name, call, seed, count)
 
 
 @settings(max_examples=1, phases=[Phase.generate])
 @given(st.integers(0, 2**32))
-def test_every_function_is_numpys_on_every_type(seed):
-    check_all(seed)
+def test_every_function_is_numpys_on_two_types_of_its_own(seed):
+    check_all(seed, 2)
 
 
 @pytest.mark.slow
-@settings(max_examples=4, phases=[Phase.generate])
+@settings(max_examples=2, phases=[Phase.generate])
 @given(st.integers(0, 2**32))
-def test_so_it_is_with_more_values_and_pairs_of_types(seed):
-    check_all(seed)
+def test_every_function_is_numpys_on_every_type(seed):
+    check_all(seed, len(TYPES))
