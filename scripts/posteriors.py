@@ -1,4 +1,4 @@
-"""NumPyro's NUTS on six posteriors: the tables of docs/jax-results.md.
+"""NumPyro's NUTS on six posteriors: the tables of docs/jax.md.
 
     XLA_FLAGS=--xla_allow_excess_precision=false FIXEDWALK_CORPUS=... \\
         python scripts/posteriors.py [reference verdicts width blame native sums] [MODEL ...]

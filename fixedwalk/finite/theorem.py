@@ -1,4 +1,4 @@
-"""The perturbation theorem as a calculator. docs/theory.md states it, and docs/perturbation.md proves it."""
+"""The perturbation theorem as a calculator. docs/theory.md states it, and docs/theory.md proves it."""
 
 from __future__ import annotations
 

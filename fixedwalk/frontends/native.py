@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
+import cloudpickle
 import numpy as np
 from numpy.typing import NDArray
 
@@ -68,6 +70,12 @@ class NativeStep(Protocol):
     #: The real coordinates that no draw reports, and that `refreshed` does not compute again. They may be caches.
     hidden: Sequence[int] = ()
 
+    #: What it was made of. Another process makes it again from those, once.
+    arguments: tuple[Any, ...]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _made_again, (cloudpickle.dumps((type(self), self.arguments)),)
+
     def refreshed(self, variant: Variant, start: Floats) -> Floats:
         """Return a start with its caches computed again, if the user has said how."""
         return start
@@ -81,6 +89,12 @@ class NativeStep(Protocol):
 
     def to_user(self, states: Floats) -> NDArray[Any]:
         """Map states, along the last axis, to draws."""
+
+
+@functools.lru_cache(maxsize=4)
+def _made_again(recipe: bytes) -> Any:
+    kind, arguments = cloudpickle.loads(recipe)
+    return kind(*arguments)
 
 
 def packed(leaves: Sequence[Any], axes: int) -> Floats:

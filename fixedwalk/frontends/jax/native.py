@@ -70,6 +70,7 @@ class JaxStep(NativeStep):
     """Each variant is compiled once, for batches of one size and any number of steps."""
 
     def __init__(self, source: JaxSource, format: str | None, device: Any) -> None:
+        self.arguments = source, format, device
         self._devices = _devices(device)
         self._state = state = NativeState(source, format)
         self._compiled: dict[tuple[Any, ...], tuple[Any, list[Any]]] = {}

@@ -38,6 +38,7 @@ class PlainStep(NativeStep):
             raise InputError(Option("device", device), " is not allowed; a NumPy step runs on the cpu.")
         if format not in (None, "float16", "float32", "float64"):
             raise InputError(Option("format", format), " is no type of NumPy's; simulate it with a Machine.")
+        self.arguments = chain, format, device
         self._chain, self._format = chain, format
         self.line, self.names = line_of(chain.step), chain.names
         self.start = approximate(chain.point)

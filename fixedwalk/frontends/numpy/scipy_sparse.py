@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fixedwalk.frontends.numpy.stand_ins import BY_CLASS
-from fixedwalk.frontends.tracing.dispatch import depends_on_run
+from fixedwalk.frontends.tracing.data import either_way
 
 __all__: list[str] = []
 
@@ -34,8 +34,9 @@ class _Sparse:
         return _Sparse(factor * self._matrix) if type(factor) in (int, float) else NotImplemented
 
     def __matmul__(self, x: Any) -> Any:
-        if not depends_on_run(x):
-            return self._matrix @ np.asarray(x)
+        return either_way(self._matrix.dot, self._simulated_product, x)
+
+    def _simulated_product(self, x: Any) -> Any:
         entries = self._matrix.tocsr().tocoo()
         if x.ndim not in (1, 2) or len(x) != entries.shape[1]:
             raise ValueError(f"matmul: a sparse matrix of shape {entries.shape} does not fit one of {x.shape}")

@@ -158,6 +158,9 @@ class Surroundings:
         self._function = function
         self._search()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Surroundings, (self._function,)
+
     def _search(self) -> None:
         self._slots: dict[tuple[int, Any], _Slot] = {}
         # Stand-ins among the built-in names themselves would reach the code that does the tracing.

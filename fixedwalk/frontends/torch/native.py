@@ -64,6 +64,7 @@ class TorchStep(NativeStep):
     reported = True
 
     def __init__(self, step: Callable[[Any], Any], state: Any, format: str | None, device: Any) -> None:
+        self.arguments = step, state, format, device
         self._step, self.line = step, line_of(step)
         leaves, self._layout = pytree.tree_flatten(state)
         self._device = _device(device, leaves)

@@ -194,3 +194,17 @@ def test_native_verdicts_agree_with_runs_by_hand(corpus):
             assert fw.bias(chain, NATIVE, rng=0).verdict == ("harmful" if run["worst_bias_sd"] > 0.05 else "enough"), (
                 run
             )
+
+
+@pytest.mark.slow
+def test_a_float64_step_is_held_to_its_simulated_ideal_chain():
+    def chain(offset):
+        with jax.enable_x64(True):
+            return fw.from_jax(lambda key, x: (x / 2 + offset) - offset + random.normal(key, (), float), jnp.zeros(()))
+
+    assert fw.bias(chain(1.0), NATIVE, rng=0).verdict == "enough"
+    found = fw.bias(chain(np.full((), 1e17)), NATIVE, rng=0)
+    with jax.enable_x64(True):
+        spread = last_states(chain(np.full((), 1e17)).source.step, jnp.zeros(()), 50, 4096).std()
+    # XLA may cancel the offset. If it does not, the chain has no memory, and a spread of 1 for 1.15.
+    assert found.verdict == ("harmful" if spread < 1.08 else "enough")

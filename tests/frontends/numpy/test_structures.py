@@ -99,3 +99,9 @@ def test_permuted_orders_each_slice_alone():
     )
     counts = np.unique(fw.sample(chain, DOUBLE, steps=3600, rng=0).draws[0], axis=0, return_counts=True)[1]
     assert (len(counts), stats.chisquare(counts).pvalue > 1e-4) == (36, True)
+
+
+def test_a_sparse_product_with_data_is_simulated_too():
+    """In float16 the sum stops at 2,048."""
+    matrix, ones = sparse.csr_array(np.ones((1, 3000))), np.ones(3000)
+    assert one_step(lambda x, rng: x + matrix @ ones, [0.0], fw.Machine(format="float16"), batched=False) == 2048

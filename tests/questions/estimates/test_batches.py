@@ -146,3 +146,14 @@ def test_the_command_takes_native_runs_truths_and_a_file(cli, tmp_path):
     assert cli(*given, "--format", "float32", "--against", "square=1").status == 1
     assert cli(*given, "--format", "float32", "--against", f"{model}:chain").status == 0
     assert "give only --format" in cli(*given, "--native", "--rounding", "up").err
+
+
+@pytest.mark.slow
+def test_any_side_gives_the_same_in_other_processes():
+    jax, torch, loky = map(pytest.importorskip, ("jax", "torch", "loky"))
+    in_jax = fw.from_jax(lambda key, x: x / 2 + jax.random.normal(key), 0.0)
+    in_torch = fw.from_torch(lambda x: x / 2 + torch.randn(1), torch.zeros(1))
+    sides = [(walk, fw.Native()) for walk in (chain(), in_jax, in_torch)]
+    with loky.ProcessPoolExecutor(2) as executor:
+        for side in [*sides, (in_jax, HALF), (fw.BallWalk(fw.cube(2)), HALF)]:
+            assert fw.bias(*side, executor=executor, **ASKED).to_dict() == fw.bias(*side, **ASKED).to_dict()
