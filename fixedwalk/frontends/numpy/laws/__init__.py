@@ -1,6 +1,6 @@
 """The other methods of a step's ``rng``, written in traced operations on the machine's samplers.
 
-Importing this package enters them in `generator.LAWS`. docs/functions.md has the formulas. What a formula derives from a
+Importing this package enters them in `generator.LAWS`. docs/functions.md lists them. What a formula derives from a
 plain parameter is mostly computed on the machine, so that the ideal side has it to its own precision.
 """
 
