@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO, TYPE_CHECKING, Any
 
 from fixedwalk.audits.exact import MAX_INPUT_BITS, audit_exactly
@@ -13,12 +13,12 @@ from fixedwalk.audits.laws.parsing import parse_law
 from fixedwalk.audits.laws.standard import NORMAL, Law
 from fixedwalk.audits.result import Audit
 from fixedwalk.audits.run import run_audit
-from fixedwalk.audits.settings import checked_settings
+from fixedwalk.audits.settings import Settings
 from fixedwalk.audits.sources.functions import load_function, name_of
 from fixedwalk.audits.sources.opening import open_source
 from fixedwalk.audits.sources.samplers import built_in_sampler, draws_of
 from fixedwalk.files.output import whole_file
-from fixedwalk.support.checks import Option, check_count
+from fixedwalk.support.checks import Option, check_count, seed_from
 from fixedwalk.support.errors import InputError
 from fixedwalk.support.progress import shows_progress
 
@@ -85,6 +85,8 @@ def audit(
     input_bits: int | None = None,
     false_alarm: float = 1e-4,
     min_bits: float | None = None,
+    report: Callable[[Audit], object] | None = None,
+    stop_at_flaw: bool = False,
     export: str | os.PathLike[str] | IO[bytes] | None = None,
     chain: Any = None,
     body: Any = None,
@@ -129,6 +131,11 @@ def audit(
         The one budget that all tests share.
     min_bits
         The effective bits that the values must confirm, or the result's ``passed`` is false.
+    report
+        Called with the audit so far after 2²⁰ values, and each time that their number has doubled.
+    stop_at_flaw
+        Stop at the first of those doublings that shows a flaw. With either option, all the verdicts share
+        `false_alarm`.
     export
         A path or a binary file for the bits that are really there, packed for PractRand or TestU01.
     chain
@@ -151,17 +158,19 @@ def audit(
     >>> audit(x[abs(x) < 3], law="normal").findings[0].message
     'never below -3σ or above 3σ: 0.27% of the mass is missing'
     """
-    settings = checked_settings(
-        law,
+    settings = Settings(
+        parse_law(law),
         interval=interval,
         dtype=dtype,
         range_bits=range_bits,
         fraction_bits=fraction_bits,
         samples=samples,
         false_alarm=false_alarm,
-        min_bits=min_bits,
-        rng=rng,
+        seed=seed_from(rng),
         progress=progress,
+        min_bits=min_bits,
+        report=report,
+        stop_at_flaw=stop_at_flaw,
     )
     if input_bits is not None:
         input_bits = check_count("input_bits", input_bits, most=MAX_INPUT_BITS)
@@ -170,7 +179,7 @@ def audit(
     name = source if isinstance(source, str) else None
     if (sampler := built_in_sampler(source, settings.law)) is not None:
         source, name = draws_of(sampler, settings.seed), sampler.name
-        settings = dataclasses.replace(settings, law=parse_law(sampler.law))
+        settings.law = parse_law(sampler.law)
     elif name and (function := load_function(name)) is not None:
         source = function
 

@@ -6,6 +6,7 @@ give it a row in `TESTS` and call it in `Battery._window_tests`.
 
 from __future__ import annotations
 
+import copy
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,13 +19,13 @@ from fixedwalk.audits import dependence, structure
 from fixedwalk.audits.bits import BitTests, IntegerWords
 from fixedwalk.audits.findings import Finding, Floats
 from fixedwalk.audits.grid_nulls import NullSelection
-from fixedwalk.audits.laws.discrete import Discrete, Tabled
+from fixedwalk.audits.laws.discrete import Tabled
 from fixedwalk.audits.nulls import Null
 from fixedwalk.audits.planes import planes
+from fixedwalk.audits.recurrences import recurrences
 from fixedwalk.audits.repeats import Repeats
 from fixedwalk.audits.shape import Shape
-from fixedwalk.audits.ties import Ties, near_ties
-from fixedwalk.audits.timeline import LOCAL_ODDS
+from fixedwalk.audits.ties import Ties
 
 __all__ = ["HEAD", "TESTS", "Battery", "FalseAlarmBudget"]
 
@@ -48,9 +49,10 @@ TESTS = {
     "planes": ("dependence", 1),
     "alternating-bit": ("dependence", 1),
     "repeats": ("dependence", 1),
-    "recurrence": ("dependence", 2),
     "related-bits": ("dependence", 0.25),
     "linear-bit": ("dependence", 0.25),
+    "dense-linear-bit": ("harmless", 0.05),
+    "recurrence": ("dependence", 2),
     "few-ties": ("dependence", 3),
     "evenness": ("dependence", 1),
     "near-ties": ("dependence", 3),
@@ -66,13 +68,15 @@ TESTS = {
 
 #: The first values of a stream, which choose the null and the tests' sizes.
 HEAD = 1 << 20
-#: Tests that sort work on every sixteenth window of this many values, and on the end of the stream.
-_WINDOW = 1 << 23
 _PIECE = 1 << 16
-#: Evidence this strong of a coarser resolution makes later tests look at fewer bits.
-_CLEAR = 1e-4
+#: A test sorts about 1/64 of the values so far, and at least this many. That number is its `effort`.
+_LEAST_EFFORT = 1 << 17
+#: The window holds the last values: 32 times the effort, and at most this many. When full, it drops a quarter.
+_LARGEST_WINDOW = 1 << 23
 #: Of the integer behind a float, the lowest bits bear the marks of sound arithmetic, and the highest are its shape.
 _ROUNDED_BITS, _LEADING_BITS = 4, 8
+#: A dense recurrence is a flaw up to these orders. Floats are used as numbers, so less is asked of their bits.
+_SHORT_IN_INTEGERS, _SHORT_IN_FLOATS = 1024, 128
 #: A sampler that works in float64 cannot be held to the low bits of an integer much larger than this.
 _LARGEST_COUNT = 2.0**44
 
@@ -83,19 +87,12 @@ class FalseAlarmBudget:
     def __init__(self) -> None:
         self._tries: Counter[str] = Counter()
         self._best: dict[str, Finding] = {}
-        self._at_start: dict[str, float] = {}
 
-    def enter(self, evidence: Iterable[Finding], start: int = 0, stop: int = 0) -> None:
-        """Record tries on the values from `start` up to `stop`. Those are named if the stream's start shows nothing."""
+    def enter(self, evidence: Iterable[Finding]) -> None:
+        """Record some tries."""
         for finding in evidence:
-            test = finding.test
-            self._tries[test] += 1
-            at_start = self._at_start.get(test, 0.0)
-            if not start:
-                self._at_start[test] = min(at_start, finding.log_p)
-            if test not in self._best or finding.log_p < self._best[test].log_p:
-                local = start and at_start > math.log(1e-3) and at_start - finding.log_p > LOCAL_ODDS
-                self._best[test] = finding.within(start, stop) if local else finding
+            self._tries[finding.test] += 1
+            self._best[finding.test] = min(self._best.get(finding.test, finding), finding, key=lambda each: each.log_p)
 
     def corrected(self) -> list[Finding]:
         """Return one finding a test. A sound source has any p-value below α with chance at most α."""
@@ -107,28 +104,35 @@ class FalseAlarmBudget:
         ]
 
 
-def _normal_pairs(u: Floats, bits: int) -> Iterator[Finding]:
-    """Test the uniforms from which pairs of normals may have been made. The values have `bits` real bits."""
-    polar, disc = structure.polar_views(u[: 2 * HEAD])
-    if bits >= 50:
-        for name, view in (("radii", polar[::2]), ("angles", polar[1::2]), ("disc coordinates", disc)):
-            inputs = structure.input_bits(view, f"{name} of pairs")
-            yield inputs
-            if inputs.p_value < _CLEAR:
-                bits = min(bits, int(inputs.size))
+def _tuple_tests(u: Floats, name: str, dimensions: tuple[int, ...], bits: int, effort: int) -> Iterator[Finding]:
+    """Test uniforms that have `bits` real bits."""
+    yield from structure.tuples(u[-8 * effort :], name, dimensions)
+    yield from structure.birthdays(u, name, dimensions, bits, effort)
+    yield from recurrences(u, name, min(effort // 16, 1 << 16))
+    yield from planes(u, bits, name)
+
+
+def _normal_pairs(u: Floats, bits: int, effort: int) -> Iterator[Finding]:
+    """Test the uniforms from which pairs of normals may have been made."""
+    u = u[max(u.size // 2 - min(4 * effort, HEAD), 0) * 2 :]
+    polar, disc = structure.polar_views(u)
+    for name, view in (
+        (("radii", polar[::2]), ("angles", polar[1::2]), ("disc coordinates", disc)) if bits >= 50 else ()
+    ):
+        inputs = structure.input_bits(view, name, effort // 2)
+        yield inputs
+        if inputs.p_value < structure.CLEAR:
+            bits = min(bits, int(inputs.size))
 
     name = "radii and angles of pairs"
-    yield from structure.tuples(polar, name, (2, 4))
-    yield from structure.birthdays(polar, bits - 2, name, (2, 4))
-    yield from structure.birthdays(disc, bits - 2, "disc coordinates of pairs", (2,))
-    yield from structure.recurrences(polar, name)
-    yield from planes(polar, bits - 2, name)
+    yield from _tuple_tests(polar, name, (2, 4), bits - 2, effort)
+    yield from structure.birthdays(disc, "disc coordinates of pairs", (2,), bits - 2, effort)
     # A stream may start in the middle of a pair.
     yield from planes(structure.polar_views(u[1:4097])[0], bits - 2, name)
 
 
 class Battery:
-    """All the statistical tests of one stream.
+    """All the statistical tests of one stream. Some tally every value, and the others see a window of the last ones.
 
     Parameters
     ----------
@@ -140,49 +144,47 @@ class Battery:
         The audit's own randomness.
     words : IntegerWords, optional
         For integers, how to get their bits. Other values are tested through the leading bits of their uniforms.
+    thorough : bool
+        Whether to give every window the greatest effort, as confirming many bits takes.
     """
 
-    def __init__(self, nulls: Sequence[Null], head: Floats, rng: np.random.Generator, words: IntegerWords | None):
+    def __init__(
+        self, nulls: Sequence[Null], head: Floats, rng: np.random.Generator, words: IntegerWords | None, thorough: bool
+    ) -> None:
         self.selection = NullSelection(nulls, head)
         null = self.selection.likeliest
         self._head_size = head.size
         self._rng = rng
         #: How many values are tallied at a time. A short stream is cut into up to 16 pieces of 500 or more.
-        self.piece = _PIECE if head.size >= HEAD else math.ceil(head.size / min(max(head.size // 500, 1), 16))
+        self.piece = _PIECE if head.size >= HEAD else math.ceil(head.size / np.clip(head.size // 500, 1, 16))
         self.shape = Shape(null, min(max(head.size.bit_length() - 2, 6), 16))
         self.correlations = dependence.Correlations(self.piece)
         self._repeats = Repeats(null, head)
         self._words = words
         self._bits = BitTests(words.width if words else null.word_bits or _LEADING_BITS)
-        self._low_bits = BitTests(null.law.fair_low_bits if isinstance(null.law, Discrete) else 0)
+        self._low_bits = BitTests(null.law.fair_low_bits)
         self._budget = FalseAlarmBudget()
         #: The fewest leading bits that any window has shown to be real.
         self._real_bits = null.clear_bits
         #: The most bits that any window's ties have confirmed.
         self.confirmed_bits = 0.0
-        self._x, self._u = np.empty((2, _WINDOW if head.size >= HEAD else head.size))
-        #: How many values the current window holds, and how many the one before held if it was not tested.
-        self._filled = self._untested = 0
-        self._windows = self._count = 0
+        self._effort = _LARGEST_WINDOW // 2 if thorough else _LEAST_EFFORT
+        #: The last values and their uniforms. Memory that is never filled costs nothing.
+        self._window = np.empty((2, _LARGEST_WINDOW))
+        self._count = self._filled = 0
 
     def add(self, x: Floats, stored: Any) -> Floats:
         """Take at most `piece` more values, also as they were `stored`, and return their uniforms."""
-        if self._filled + x.size > self._x.size:
-            self._untested = self._filled if self._windows % 16 else 0
-            if not self._untested:
-                self._test(0, self._filled, self._count)
-            self._filled = 0
-            self._windows += 1
         if self._count >= self._head_size:
             self.selection.add(x)
         null = self.selection.likeliest
         u = null.uniforms(x, self._rng)
         self.shape.add(x, u)
-        self.correlations.add(u)
+        self.correlations.add(dependence.ranks_of(u))
         self._repeats.add(null.keys(x))
 
         # Past the start, only every sixteenth piece gets every test of bits.
-        closely = self._count < 4 * HEAD or self._count // self.piece % 16 == 0
+        closely = self._count < HEAD or self._count // self.piece % 16 == 0
         if self._words:
             self._bits.add(self._words.of(stored), closely=closely)
         elif closely:
@@ -190,77 +192,69 @@ class Battery:
         if self._low_bits.width and self._count < HEAD:
             self._low_bits.add(x[np.abs(x) < _LARGEST_COUNT].astype(np.int64))
 
-        span = slice(self._filled, self._filled + x.size)
-        self._x[span], self._u[span] = x, u
-        self._filled += x.size
         self._count += x.size
+        self._effort = max(self._effort, self._count // 64)
+        size = min(32 * self._effort, _LARGEST_WINDOW)
+        if self._filled + x.size > size:
+            # An even number go, so that pairs stay pairs.
+            dropped = size // 8 * 2
+            for row in self._window:
+                row[: self._filled - dropped] = row[dropped : self._filled]
+            self._filled -= dropped
+        self._window[0, self._filled :][: x.size] = x
+        self._window[1, self._filled :][: x.size] = u
+        self._filled += x.size
         return u
 
-    def finish(self) -> list[Finding]:
-        """Return each test's strongest evidence, with p-values that share one budget."""
-        last = _WINDOW // 2 if self._untested else _WINDOW
-        self._test(max(self._filled - last, 0), self._filled, self._count)
-        if self._filled < 2 * HEAD:
-            # The end of the window before is still in place.
-            self._test(max(self._untested - 2 * HEAD, self._filled), self._untested, self._count - self._filled)
-        del self._x, self._u
-
-        for tallies in (self.shape, self.correlations, self._repeats, self.selection):
-            self._budget.enter(tallies.evidence())
-        self._budget.enter(self._bit_tests())
-        return [finding.among(self.selection.tries) for finding in self._budget.corrected()]
-
-    def _bit_tests(self) -> Iterator[Finding]:
-        yield from self._low_bits.of_integers(0)
-        if self._words:
-            yield from self._bits.of_integers(self._words.lost)
-            return
-        width = self._bits.width
-        lowest = max(width - self._real_bits, 0)
-        whose = f"the leading {width} bits of the values' ideal CDF"
-        if width > _LEADING_BITS or self.selection.likeliest.word_bits:
-            whose = f"the {width}-bit integers behind the values"
-        yield from self._bits.of_floats(lowest, range(max(lowest, _ROUNDED_BITS), width - _LEADING_BITS), whose)
-
-    def _test(self, first: int, last: int, stop: int) -> None:
-        """Test a slice of the window that ends at value `stop` of the stream."""
-        if last - first >= 50:
-            self._budget.enter(self._window_tests(self._x[first:last], self._u[first:last]), stop - last + first, stop)
-
-    def _resolution_tests(self, x: Floats, u: Floats) -> Iterator[Finding]:
-        """Test how fine the values are, and lower `_real_bits` if they are coarser than the null."""
-        null = self.selection.likeliest
-        # The counts of a tabled law's values show every fault that its ties could.
-        tabled = isinstance(null.law, Tabled)
-        ties = Ties(null, x[: HEAD // 4] if tabled else x, self._rng)
-        self.confirmed_bits = max(self.confirmed_bits, ties.confirmed_bits)
-        excess = null.tie_tolerance if null.tie_tolerance > 2 else 1.0
-        if not tabled:
-            yield from ties.evidence()
-        if ties.are_many and not tabled:
-            self._real_bits = min(self._real_bits, max(int(ties.bits) - 2, 1))
-            excess = 2 * ties.excess
-            self.shape.grain = max(self.shape.grain, 2.0**-ties.bits)
-        elif null.clear_bits >= 50:
-            spacings = structure.spacings(u)
-            yield spacings
-            if spacings.p_value <= _CLEAR:
-                self._real_bits = min(self._real_bits, int(spacings.size) - 4)
-        yield from near_ties(null, x, excess)
+    def test_window(self) -> None:
+        """Test the last values."""
+        x, u = self._window[:, : self._filled]
+        where = f" (in values {self._count - x.size + 1:,} to {self._count:,})" if x.size < self._count else ""
+        self._budget.enter(replace(each, message=each.message + where) for each in self._window_tests(x, u))
 
     def _window_tests(self, x: Floats, u: Floats) -> Iterator[Finding]:
-        """Test a window's values and their uniforms."""
-        yield from self._resolution_tests(x, u)
-        bits = self._real_bits
-        ranks = dependence.ranks_of(u)
-        yield from dependence.positions(ranks)
-        yield from dependence.batches(ranks)
-        del ranks
-        yield from dependence.far_correlations(u[:HEAD], self.correlations.lags + 1)
+        null, effort = self.selection.likeliest, self._effort
+        ties = Ties(null, x, self._rng, effort)
+        self.confirmed_bits = max(self.confirmed_bits, ties.confirmed_bits)
+        yield from ties.near(x[-8 * effort :])
+        # The counts of a tabled law's values show every fault that its ties could.
+        if not isinstance(null.law, Tabled):
+            yield from ties.evidence()
+            if ties.are_many:
+                self._real_bits = min(self._real_bits, max(int(ties.bits) - 2, 1))
+                self.shape.grain = max(self.shape.grain, 2.0**-ties.bits)
+        for spacings in ties.spacings(u):
+            yield spacings
+            if spacings.p_value < structure.CLEAR:
+                self._real_bits = min(self._real_bits, int(spacings.size) - 4)
+
+        for name, row in zip(dependence.RANKED, dependence.ranks_of(u), strict=True):
+            yield from dependence.folds(name, row, self._count - row.size)
+            yield from dependence.far_correlations(name, row[-min(2 * effort, HEAD) :], self.correlations.lags + 1)
         yield from dependence.after_extremes(u)
-        yield from structure.tuples(u, "values")
-        yield from structure.birthdays(u, bits, "values")
-        yield from structure.recurrences(u, "values")
-        yield from planes(u, bits, "values")
-        if self.selection.likeliest.law.gaussian:
-            yield from _normal_pairs(u, bits)
+        yield from _tuple_tests(u, "values", (2, 3, 4, 6, 8, 16), self._real_bits, effort)
+        if null.law.gaussian:
+            yield from _normal_pairs(u, self._real_bits, effort)
+
+    def _bit_tests(self) -> Iterator[Finding]:
+        low = range(self._low_bits.width)
+        yield from self._low_bits.evidence(low, low, _SHORT_IN_INTEGERS)
+        width = self._bits.width
+        if self._words:
+            real = range(self._words.lost, width)
+            yield from self._bits.evidence(real, real, _SHORT_IN_INTEGERS)
+            return
+        real = range(max(width - self._real_bits, 0), width)
+        fair = range(max(real.start, _ROUNDED_BITS), width - _LEADING_BITS)
+        whose = f"of the {width}-bit integers behind the values"
+        if not self.selection.likeliest.word_bits:
+            whose = f"of the leading {width} bits of the values' ideal CDF"
+        yield from (finding.prefixed(whose) for finding in self._bits.evidence(real, fair, _SHORT_IN_FLOATS))
+
+    def evidence(self) -> list[Finding]:
+        """Return each test's strongest evidence so far, with p-values that share one budget."""
+        budget = copy.deepcopy(self._budget)
+        for tallies in (self.shape, self.correlations, self._repeats, self.selection):
+            budget.enter(tallies.evidence())
+        budget.enter(self._bit_tests())
+        return [finding.among(self.selection.tries) for finding in budget.corrected()]

@@ -39,7 +39,7 @@ class ValueCounts:
         return None if self._histogram else (self._values, self._counts)
 
     def _sampled(self, x: Floats) -> Any:
-        return scrambled(scrambled(x.view(np.uint64))) < self._most * 2**60 // self._total
+        return scrambled(scrambled(x)) < self._most * 2**60 // self._total
 
     def add(self, x: Floats) -> None:
         """Take more values."""

@@ -11,7 +11,7 @@ from fixedwalk.audits.laws.discrete import Discrete
 from fixedwalk.audits.laws.standard import UNIFORM
 from fixedwalk.audits.nulls import Null
 from fixedwalk.audits.reading import Reading
-from fixedwalk.audits.structure import spacings
+from fixedwalk.audits.structure import CLEAR
 from fixedwalk.audits.ties import Ties
 from fixedwalk.support.errors import InputError
 
@@ -24,12 +24,10 @@ _CDF_BITS = 44
 def _real_bits(null: Null, head: Floats) -> int:
     """Return how many leading bits of each value's uniform come from the source."""
     rng = np.random.default_rng(0)
-    bits = null.clear_bits if null.law is UNIFORM else min(null.clear_bits, _CDF_BITS)
-    if (ties := Ties(null, head, rng)).are_many:
-        bits = min(bits, int(ties.bits + 0.4))
-    elif null.clear_bits >= 50 and (finding := spacings(null.uniforms(head, rng))).p_value < 1e-4:
-        bits = min(bits, int(finding.size) - 2)
-    return max(bits, 1)
+    ties = Ties(null, head, rng, head.size)
+    shown = [each.size - 2 for each in ties.spacings(null.uniforms(head, rng)) if each.p_value < CLEAR]
+    most = 64 if null.law is UNIFORM else _CDF_BITS
+    return max(int(min(null.clear_bits, most, ties.bits + 0.4 if ties.are_many else most, *shown)), 1)
 
 
 class Exporter:
@@ -53,8 +51,7 @@ class Exporter:
         else:
             # The random point in a narrow cell may round up into the next.
             words = np.rint(self._null.cells(x)[0] * 2.0**self.bits) if self._null.word_bits else u * 2.0**self.bits
-        digits = np.unpackbits(words.astype(">u8").view(np.uint8).reshape(-1, 8), axis=1)[:, 64 - self.bits :]
+        digits = np.unpackbits(words.astype(">u8").view(np.uint8)).reshape(-1, 64)[:, -self.bits :]
         digits = np.append(self._carried, digits)
-        whole = digits.size // 8 * 8
-        self._file.write(np.packbits(digits[:whole]).tobytes())
-        self._carried = digits[whole:]
+        whole, self._carried = np.split(digits, [digits.size // 8 * 8])
+        self._file.write(np.packbits(whole).tobytes())

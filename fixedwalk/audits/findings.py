@@ -5,19 +5,30 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fixedwalk.support.results import BULK
 
-__all__ = ["CERTAIN", "Finding", "Floats", "percent", "strongest"]
+__all__ = ["CERTAIN", "SEEN", "Finding", "Floats", "Sketch", "percent", "strongest"]
 
 Floats = NDArray[np.float64]
 
 #: The `log_p` of a fact that chance cannot produce.
 CERTAIN = -math.inf
+#: The `x` of a sketch that compares one figure with its ideal.
+SEEN = ("seen", "expected")
+
+
+class Sketch(NamedTuple):
+    """The figures that a finding rests on, for a plot. With one more `x` than `y`, the `x` are the edges of bins."""
+
+    x: Any
+    y: Any
+    x_label: str = "a value's ideal CDF"
+    y_label: str = "mass, seen / ideal"
 
 
 @dataclass(frozen=True)
@@ -35,7 +46,7 @@ class Finding:
     size : float
         The figure that the message leads with.
     kind : str
-        ``impossible``, ``shape``, ``resolution`` or ``dependence``.
+        ``impossible``, ``shape``, ``resolution`` or ``dependence``, or ``harmless`` for a remark.
     """
 
     test: str
@@ -49,17 +60,15 @@ class Finding:
     mechanism: bool = field(default=False, repr=False, metadata=BULK)
     #: The tests that this fault upsets too.
     explains: tuple[str, ...] = field(default=(), repr=False, metadata=BULK)
+    sketch: Sketch | None = field(default=None, repr=False, compare=False, metadata=BULK)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "p_value", math.exp(min(self.log_p, 0.0)))
+        object.__setattr__(self, "size", np.asarray(self.size).item())
 
     def prefixed(self, words: str) -> Self:
         """Say which values this is about."""
         return replace(self, message=f"{words}: {self.message}")
-
-    def within(self, start: int, stop: int) -> Self:
-        """Say which part of the stream this is about."""
-        return self.prefixed(f"in values {start + 1:,} to {stop:,}")
 
     def among(self, tries: float) -> Self:
         """Correct the p-value for being the least of several."""

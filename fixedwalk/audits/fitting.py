@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from fixedwalk.audits.findings import Floats
+from fixedwalk.audits.findings import CERTAIN, Finding, Floats
 from fixedwalk.audits.grid_nulls import sound_nulls
 from fixedwalk.audits.grid_search import find_grid
 from fixedwalk.audits.laws.standard import NORMAL, UNIFORM, Law
 from fixedwalk.audits.nulls import Null, StoredNull
 from fixedwalk.audits.storage import BinaryFloats, Decimals, EvenGrid, ValueSet, named_floats
 
-__all__ = ["binary_digits", "fit_nulls", "is_coarse", "printed_storage", "usual_bits"]
+__all__ = ["binary_digits", "fit_nulls", "lattice", "printed_storage", "usual_bits"]
 
 #: How many values decide the type.
 _SAMPLED = 4096
@@ -127,12 +127,16 @@ def usual_bits(own: Null) -> float:
     return _uniform_precision(own) or own.bits
 
 
-def is_coarse(null: Null, own: Null) -> bool:
-    """Tell whether values that have this null use less of their type than a sound source does."""
+def lattice(null: Null, own: Null, type_name: str) -> list[Finding]:
+    """Report values that, having this null, use less of their type than a sound source does."""
     if not isinstance(null, StoredNull) or not isinstance(own, StoredNull) or null.storage == own.storage:
-        return False
-    if not own.law.standard:
-        return null.bits < min(own.bits, -math.log2(own.least_mass)) - math.log2(own.tie_tolerance)
+        return []
     # A float can hold the midpoints of its usual grid only by giving up a bit.
     midpoints = _uniform_precision(own) and isinstance(null.storage, EvenGrid) and null.storage.offset == 0.5
-    return null.bits < usual_bits(own) - (1.01 if midpoints else 0.01)
+    least = usual_bits(own) - (1.01 if midpoints else 0.01)
+    if not own.law.standard:
+        least = min(own.bits, -math.log2(own.least_mass)) - math.log2(own.tie_tolerance)
+    message = (
+        f"{null.bits:.3g} bits where {type_name} has room for {usual_bits(own):.3g}: the values are {null.storage}"
+    )
+    return [Finding("lattice", message, CERTAIN, null.bits, kind="resolution")] if null.bits < least else []

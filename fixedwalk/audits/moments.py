@@ -14,93 +14,58 @@ from scipy import special
 
 from fixedwalk.audits import pvalues
 from fixedwalk.audits.findings import Finding, Floats, percent
-from fixedwalk.audits.laws.standard import NORMAL
-from fixedwalk.audits.nulls import Null
+from fixedwalk.audits.laws.standard import NORMAL, Law
 
-__all__ = ["Moments", "merged"]
-
-
-def merged(counts: Floats, bins: int) -> Floats:
-    """Add up neighbouring bins until there are at most `bins`."""
-    return np.asarray(counts.reshape(min(bins, counts.size), -1).sum(axis=1))
+__all__ = ["moments"]
 
 
 @functools.cache
 def _polynomials(bins: int) -> Floats:
-    """Return standardised polynomials of degrees 0 to 4 in the normal scores of equally likely bins."""
-    basis = np.linalg.qr(np.vander(special.ndtri((np.arange(bins) + 0.5) / bins), 5, increasing=True))[0].T
+    """Return standardised polynomials of degrees 1 to 4 in the normal scores of equally likely bins."""
+    basis = np.linalg.qr(np.vander(special.ndtri((np.arange(bins) + 0.5) / bins), 5, increasing=True))[0].T[1:]
     return np.asarray(basis * np.sign(basis[:, -1:]) * math.sqrt(bins))
 
 
-def _scored(counts: Floats, degree: int) -> tuple[float, float]:
-    """Return the error in one moment of the normal scores, and its log p-value."""
-    counts = merged(counts, 4096)
-    score = _polynomials(counts.size)[degree]
-    return float(counts @ score / counts.sum()) * math.factorial(degree) ** 0.5, pvalues.total_score(counts, score)
+def _quantiles(law: Law, counts: Floats, *levels: float) -> str:
+    """Compare some of the sample's quantiles with the law's."""
+    seen = np.interp(levels, np.append(0, np.cumsum(counts)) / counts.sum(), np.linspace(0, 1, counts.size + 1))
+    found, ideal = (" and ".join(law.place(x, 4) for x in law.quantile(u)) for u in (seen, levels))
+    return f"about {found}, not {ideal}"
 
 
-class Moments:
-    """The tests see counts in equally likely bins, and the `sums` of standardised values and of their squares."""
+def moments(law: Law, sums: Floats, counts: Floats) -> Iterator[Finding]:
+    """Test counts in equally likely bins. The `sums` are of the standardised values and of their squares.
 
-    def __init__(self, null: Null) -> None:
-        self._null = null
-        self._mean, variance = null.law.moments()
-        self._deviation = math.sqrt(variance) if 0 < variance < math.inf else math.nan
+    A message gives the law's own moment where the sums agree with the scores, and quantiles elsewhere.
+    """
+    total = counts.sum()
+    scores = _polynomials(counts.size)
+    level, spread, *higher = scores @ counts / total * np.sqrt([1, 2, 6, 24])
+    level_p, spread_p, *higher_p = (pvalues.total_score(counts, score) for score in scores)
+    shift, stretch = sums / total - [0, 1]
 
-    def sums(self, x: Floats, u: Floats) -> list[float]:
-        """Return the sums for some values and their uniforms. They are NaN if the law has no variance."""
-        if self._null.law.standard and self._null.largest_mass > 2.0**-22:
-            x = self._null.law.quantile(u)  # Rounding itself moves the moments.
-        with np.errstate(over="ignore", invalid="ignore"):
-            z = (x - self._mean) / self._deviation
-            return [z.sum(), np.einsum("i,i", z, z)]
+    # The scores of bins are bounded, and understate a shift that takes the values past them all.
+    if law is NORMAL or (abs(level) > 1 and 1 < shift / level < 1e100):
+        level_p = math.log(2) + special.log_ndtr(-abs(shift) * math.sqrt(total))
+    if shift * level > level**2 / 2:
+        level = shift * law.deviation
+        digits = min(4 + int(math.log10(max(abs(law.mean / level), 10))), 17)
+        message = f"the mean is {law.mean + level:.{digits}g}, not {law.mean:.{digits}g}"
+    else:
+        message = f"the values lie too {'high' if level > 0 else 'low'}: their median is {_quantiles(law, counts, 0.5)}"
+    yield Finding("mean", message, level_p, level)
 
-    def _quantiles(self, counts: Floats, levels: list[float]) -> str:
-        """Compare some of the sample's quantiles with the law's."""
-        law = self._null.law
-        seen = np.interp(levels, np.append(0, np.cumsum(counts)) / counts.sum(), np.linspace(0, 1, counts.size + 1))
-        found, ideal = (" and ".join(law.place(x, 4) for x in law.quantile(u)) for u in (seen, levels))
-        return f"about {found}, not {ideal}"
+    if law is NORMAL:  # Chernoff's bound on both tails of χ².
+        spread_p = math.log(2) - total * (stretch - math.log(max(1 + stretch, 1e-300))) / 2
+    if stretch * spread > spread**2 / 4:
+        spread = stretch
+        message = f"the variance about {law.mean:g} is {percent(abs(spread))} too {'large' if spread > 0 else 'small'}"
+    else:
+        how = "spread out" if spread > 0 else "close together"
+        message = f"the values are too {how}: their 10% and 90% points are {_quantiles(law, counts, 0.1, 0.9)}"
+    yield Finding("variance", message, spread_p, spread)
 
-    def mean(self, sums: Floats, counts: Floats) -> Finding:
-        """Test the mean."""
-        total = counts.sum()
-        error = float(sums[0] / total)
-        ranked, log_p = _scored(counts, 1)
-        # The scores of bins are bounded, and understate a shift that takes the values past them all.
-        if self._null.law is NORMAL or (abs(ranked) > 1 and 1 < error / ranked < 1e100):
-            log_p = math.log(2) + special.log_ndtr(-abs(error) * math.sqrt(total))
-        if error / (ranked or 1) > 0.5 or self._null.law is NORMAL:
-            shift = error * self._deviation
-            digits = min(4 + int(math.log10(max(abs(self._mean / (shift or 1)), 10))), 17)
-            return Finding(
-                "mean", f"the mean is {self._mean + shift:.{digits}g}, not {self._mean:.{digits}g}", log_p, shift
-            )
-        quantiles = self._quantiles(counts, [0.5]) if log_p < -2 else ""
-        how = "high" if ranked > 0 else "low"
-        return Finding("mean", f"the values lie too {how}: their median is {quantiles}", log_p, ranked)
-
-    def variance(self, sums: Floats, counts: Floats) -> Finding:
-        """Test the variance."""
-        total = counts.sum()
-        error = float(sums[1] / total - 1)
-        ranked, log_p = _scored(counts, 2)
-        if self._null.law is NORMAL:
-            tail = min(special.chdtr(total, sums[1]), special.chdtrc(total, sums[1]))
-            log_p = pvalues.exact_or(2 * tail, -special.kl_div(total, sums[1] + 1e-300) / 2)
-        if error / (ranked or 1) > 0.25 or self._null.law is NORMAL:
-            message = (
-                f"the variance about {self._mean:g} is {percent(abs(error))} too {'large' if error > 0 else 'small'}"
-            )
-            return Finding("variance", message, log_p, error)
-        quantiles = self._quantiles(counts, [0.1, 0.9]) if log_p < -2 else ""
-        how = "spread out" if ranked > 0 else "close together"
-        return Finding("variance", f"the values are too {how}: their 10% and 90% points are {quantiles}", log_p, ranked)
-
-    def higher(self, counts: Floats) -> Iterator[Finding]:
-        """Test the skewness and the kurtosis."""
-        scale = "" if self._null.law is NORMAL else "mapped to a normal, "
-        for degree, name in ((3, "skewness"), (4, "kurtosis")):
-            error, log_p = _scored(counts, degree)
-            message = f"{scale}the {name} is about {abs(error):.2g} too {'high' if error > 0 else 'low'}"
-            yield Finding("moments", message, log_p, error)
+    scale = "" if law is NORMAL else "mapped to a normal, "
+    for name, error, log_p in zip(("skewness", "kurtosis"), higher, higher_p, strict=True):
+        message = f"{scale}the {name} is about {abs(error):.2g} too {'high' if error > 0 else 'low'}"
+        yield Finding("moments", message, log_p, error)

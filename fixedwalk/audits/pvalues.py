@@ -16,9 +16,9 @@ __all__ = [
     "at_most",
     "circle_walk",
     "divergence",
-    "exact_or",
     "martingale",
     "rare_events",
+    "squares",
     "squares_high",
     "squares_low",
     "total_score",
@@ -26,7 +26,7 @@ __all__ = [
 ]
 
 
-def exact_or(tail: float, bound: float) -> float:
+def _exact_or(tail: float, bound: float) -> float:
     """Return the log of an exact tail, or a `bound` on that log where the tail underflows."""
     return math.log(tail) if tail > 1e-300 else min(float(bound), -690.0)
 
@@ -40,13 +40,13 @@ def divergence(count: Any, trials: float, chance: Any) -> Any:
 def at_least(count: float, trials: float, chance: float) -> float:
     """Return log Pr[Binomial(trials, chance) ≥ count]."""
     tail = 1.0 if count <= 0 or chance >= 1 else special.betainc(count, trials - count + 1, chance)
-    return exact_or(tail, -divergence(count, trials, chance))
+    return _exact_or(tail, -divergence(count, trials, chance))
 
 
 def at_most(count: float, trials: float, chance: float) -> float:
     """Return log Pr[Binomial(trials, chance) ≤ count]."""
     tail = 1.0 if count >= trials else special.betaincc(count + 1, trials - count, min(chance, 1.0))
-    return exact_or(tail, -divergence(count, trials, chance))
+    return _exact_or(tail, -divergence(count, trials, chance))
 
 
 def two_sided(count: float, trials: float, chance: float) -> float:
@@ -65,6 +65,11 @@ def squares_high(total: float, terms: int) -> float:
 def squares_low(total: float, terms: int) -> float:
     """Bound the lower tail of the same sum, by Maurer's inequality and fourth moments of at most 3."""
     return 0.0 if total >= terms else -((terms - total) ** 2) / (6 * terms)
+
+
+def squares(total: float, terms: int) -> float:
+    """Bound both tails of that sum."""
+    return math.log(2) + min(squares_high(total, terms), squares_low(total, terms))
 
 
 def martingale(total: Any, variance: float, usual_variance: float) -> Any:

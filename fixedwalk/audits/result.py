@@ -20,18 +20,14 @@ __all__ = ["Audit", "ChainFitness", "Curves", "ExactLaw", "Fitness"]
 class Curves:
     """What the plots show."""
 
-    #: Counts in equally likely bins.
+    #: For each edge of the finest bins, the ideal mass below it and the count of values below it.
+    masses: Floats
     counts: Floats
-    #: Ideal tail masses, and the lower and upper tails' counts beyond them.
-    tail_masses: Floats
-    tail_counts: Floats
     #: Rank correlations of values and of squares, from lag 1.
     correlations: Floats
-    #: The first uniforms, and pairs of successive uniforms of which the first is small.
+    #: The first values, and their ideal CDF.
+    values: Floats
     uniforms: Floats
-    strip: Floats
-    #: Counts of the first values by their number of significant bits.
-    widths: Floats
 
 
 @dataclass(frozen=True)
@@ -91,6 +87,8 @@ class Audit(Result):
         ``too-little-data``.
     findings : tuple of Finding
         What is wrong, each with its size. The one that best explains the others comes first.
+    remarks : tuple of Finding
+        What is real but is no flaw: a long recurrence with many taps, such as the Mersenne Twister's.
     effective_bits : float
         Minus log₂ of the chance that two values are equal. `bits_basis` says how it is known.
     confirmed_bits : float
@@ -135,6 +133,7 @@ class Audit(Result):
     stopped: bool
     false_alarm: float
     seed: int
+    remarks: tuple[Finding, ...] = ()
     confirmed_bits: float | None = None
     interval: str | None = None
     min_bits: float | None = None

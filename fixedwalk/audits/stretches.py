@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from fixedwalk.audits import pvalues
-from fixedwalk.audits.findings import Finding, Floats, percent
+from fixedwalk.audits.findings import Finding, Floats, Sketch, percent
 from fixedwalk.audits.laws.standard import Law
 
 __all__ = ["BinCounts"]
@@ -29,11 +29,15 @@ def _runs(bins: int) -> tuple[Any, Any, Floats]:
     return first, first + np.repeat(lengths, sizes), np.repeat(sizes, sizes) * len(lengths)
 
 
-def _how_heavy(seen: float, expected: float) -> str:
-    ratio = seen / max(expected, 1e-300)
-    if not 0 < ratio < 2:
-        return f"has {ratio:.3g} times its mass" if ratio else "is empty"
-    return f"is {percent(abs(ratio - 1))} too {'heavy' if ratio > 1 else 'light'}"
+def _judged(test: str, where: str, seen: float, total: float, chance: float) -> Finding:
+    """Judge a binomial count of the values in some part of the law."""
+    ratio = seen / max(chance * total, 1e-300)
+    if 0 < ratio < 2:
+        how = f"is {percent(abs(ratio - 1))} too {'heavy' if ratio > 1 else 'light'}"
+    else:
+        how = f"has {ratio:.3g} times its mass" if ratio else "is empty"
+    message = f"{where} {how}: {seen:,.0f} values, {chance * total:,.1f} expected"
+    return Finding(test, message, pvalues.two_sided(seen, total, chance), ratio)
 
 
 @dataclass(frozen=True)
@@ -44,58 +48,38 @@ class BinCounts:
     masses: Floats
     counts: Floats
 
-    def coarser(self, factor: int) -> BinCounts:
-        """Merge this many bins at a time."""
-        kept = np.append(np.arange(0, self.masses.size - 1, factor), -1)
-        return BinCounts(self.law, self.masses[kept], self.counts[kept])
-
     def _between(self, first: Any, last: Any) -> tuple[Any, float, Any]:
         """Return the binomial count of the bins from `first` up to `last`, its trials and its chance."""
         return self.counts[last] - self.counts[first], self.counts[-1], self.masses[last] - self.masses[first]
 
-    def _oddest(self, seen: Floats, chances: Floats, tries: Any) -> tuple[int, float]:
-        """Return which of some counts is the most surprising, and its log p-value among them all."""
-        total = self.counts[-1]
-        rough = np.abs(np.sqrt(seen) - np.sqrt(chances * total))
-        near = np.flatnonzero(rough >= min(0.5 * rough.max(), 2.0))
-        best = near[np.argmax(pvalues.divergence(seen[near], total, chances[near]) - np.log(tries[near]))]
-        return best, pvalues.two_sided(seen[best], total, chances[best]) + np.log(tries[best])
-
-    def _beside(self, edges: list[int], digits: int) -> tuple[list[str], list[str]]:
-        """Write the values just before some edges, and those just after."""
-        u = self.masses[edges]
-        places = [self.law.place(x, digits) for x in self.law.quantile(np.append(u, np.nextafter(u, 1)))]
-        return places[: len(edges)], places[len(edges) :]
+    def _beside(self, edge: int, side: int, digits: int = 5) -> str:
+        """Write the value just before an edge if `side` is 0, or just after it if that is 1."""
+        return self.law.place(float(self.law.quantile(np.nextafter(self.masses[edge], side))), digits)
 
     def tail(self) -> Finding:
         """Test the lower tail, the upper one, and both together."""
         lows = self.masses.searchsorted(_TAIL_MASSES, side="right") - 1
-        highs = np.minimum(self.masses.searchsorted(1 - _TAIL_MASSES), self.masses.size - 1)
+        highs = self.masses[:-1].searchsorted(1 - _TAIL_MASSES)
         (low, total, low_mass), (high, _, high_mass) = self._between(0, lows), self._between(highs, -1)
-        seen = np.concatenate([low, high, low + high])
-        chances = np.concatenate([low_mass, high_mass, low_mass + high_mass])
-        best, log_p = self._oddest(seen, chances, np.full(seen.size, seen.size))
-
-        side, place = divmod(best, lows.size)
-        before, after = self._beside([lows[place], highs[place]], 3)
-        ends = (f"below {after[0]}", f"above {before[1]}")
+        seen, chances = np.array([low, high, low + high]), np.array([low_mass, high_mass, low_mass + high_mass])
+        side, depth = best = divmod(pvalues.divergence(seen, total, chances).argmax(), lows.size)
+        ends = (f"below {self._beside(lows[depth], 1, 3)}", f"above {self._beside(highs[depth], 0, 3)}")
         where = (*ends, " or ".join(ends))[side]
-        count, expected = seen[best], chances[best] * total
-        message = f"the tail {_how_heavy(count, expected)}: {count:,.0f} values {where}, {expected:,.1f} expected"
-        return Finding("tail", message, log_p, float(count / max(expected, 1e-300)))
+        return _judged("tail", f"the tail {where}", seen[best], total, chances[best]).among(seen.size)
+
+    def _gains(self, firsts: Any, lasts: Any, least: float) -> Any:
+        """Return how well some runs explain the counts. Those with less than the `least` mass explain nothing."""
+        seen, total, chances = self._between(firsts, lasts)
+        return np.where(chances < least, -np.inf, pvalues.divergence(seen, total, chances))
 
     def _sharpened(self, first: int, last: int, least: float) -> tuple[int, int]:
         """Move a run's ends to where they explain the counts best."""
-        end = self.masses.size - 1
-
-        def gains(firsts: Any, lasts: Any) -> Any:
-            seen, total, chances = self._between(firsts, lasts)
-            fixed_ends = np.add(firsts == 0, lasts == end, dtype=int)
-            return (pvalues.divergence(seen, total, chances) + _FREE_END * fixed_ends) * (chances >= least)
-
+        edges = np.arange(self.masses.size)
+        end = edges[-1]
+        bonus = _FREE_END * (edges % end == 0)
         for _ in range(2):
-            first = gains(np.arange(last), last).argmax()
-            last = first + 1 + gains(first, np.arange(first, end) + 1).argmax()
+            first = (self._gains(edges, last, least) + bonus).argmax()
+            last = (self._gains(first, edges, least) + bonus).argmax()
 
         # Of two stretches that make up the whole, the smaller is the one to name. A sliver at an end does not count.
         low, high = self.masses[[first, last]]
@@ -107,26 +91,28 @@ class BinCounts:
 
     def interval(self, least: float) -> Finding:
         """Scan for the oddest run of bins with a mass of `least` or more."""
-        firsts, lasts, tries = _runs(self.masses.size - 1)
-        seen, total, chances = self._between(firsts, lasts)
-        wide = np.flatnonzero(chances >= least)
-        best, log_p = self._oddest(seen[wide], chances[wide], tries[wide])
-        first, last = firsts[wide[best]], lasts[wide[best]]
-        if log_p < -7:
-            first, last = self._sharpened(first, last, least)
-            # Any two edges could have been chosen.
-            log_p = min(log_p, pvalues.two_sided(*self._between(first, last)) + 2 * np.log(self.masses.size))
+        end = self.masses.size - 1
+        firsts, lasts, tries = _runs(end)
+        best = np.argmax(self._gains(firsts, lasts, least) - np.log(tries))
+        first, last = firsts[best], lasts[best]
+        log_p = pvalues.two_sided(*self._between(first, last)) + np.log(tries[best])
+        if log_p > -7:
+            return Finding("interval", "some stretch has the wrong mass", log_p, 1.0).among(2)
 
-        before, after = self._beside([first, last], 5)
-        if after[0] == before[1]:
-            where = f"the value {after[0]}"
+        first, last = self._sharpened(first, last, least)
+        low, high = self._beside(first, 1), self._beside(last, 0)
+        if low == high:
+            where = f"the value {low}"
         elif first == 0:
-            where = f"the stretch below {after[1]}"
-        elif last == self.masses.size - 1:
-            where = f"the stretch above {before[0]}"
+            where = f"the stretch below {self._beside(last, 1)}"
+        elif last == end:
+            where = f"the stretch above {self._beside(first, 0)}"
         else:
-            where = f"the stretch from {after[0]} to {before[1]}"
-        count, total, chance = self._between(first, last)
-        expected = max(chance * total, 1e-300)
-        message = f"{where} {_how_heavy(count, expected)}: {count:,.0f} values, {expected:,.1f} expected"
-        return Finding("interval", message, log_p, float(count / expected)).among(2)
+            where = f"the stretch from {low} to {high}"
+        # Any two edges could have been chosen.
+        found = _judged("interval", where, *self._between(first, last)).among(self.masses.size**2)
+
+        around = np.unique(np.clip(first + (last - first) * np.arange(-12, 14), 0, end))
+        seen, total, chances = self._between(around[:-1], around[1:])
+        sketch = Sketch(self.masses[around], seen / np.maximum(total * chances, 1e-300))
+        return replace(found, log_p=min(log_p, found.log_p), sketch=sketch).among(2)

@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 
 __all__ = ["command"]
 
-_OF_ONE_STREAM = ("input_bits", "min_bits", "export", "chain", "body", "steps", "epsilon")
+_OF_ONE_STREAM = ("input_bits", "min_bits", "report", "stop_at_flaw", "export", "chain", "body", "steps", "epsilon")
+#: An audit of standard input that may read more values than this reports at each doubling unasked.
+_LONG = 10**8
 
 _source_option = commands.section("The source")
 _streams_option = commands.section("Many streams")
@@ -49,11 +51,17 @@ def _chain(spec: str | None) -> Any:
     return chain_from(spec, None)
 
 
+def _report(so_far: Audit) -> None:
+    from fixedwalk.report.audit import interim_line
+
+    click.echo(interim_line(so_far), err=True)
+
+
 def _audit_streams(sources: tuple[str, ...], options: dict[str, Any], progress: Progress | None) -> StreamsAudit:
     from fixedwalk.audits.streams.api import audit_streams
 
     for name in _OF_ONE_STREAM:
-        if options.pop(name) is not None:
+        if (given := options.pop(name)) is not None and given is not False:
             raise InputError(f"--{name.replace('_', '-')} is for one stream; leave it out.")
     return audit_streams(list(sources) if len(sources) > 1 else sources[0], progress=progress, **options)
 
@@ -86,6 +94,12 @@ def _audit_streams(sources: tuple[str, ...], options: dict[str, Any], progress: 
 @_source_option("--input-bits", type=int, help="Exact mode: enumerate a function of this many bits.")
 @question_option("--false-alarm", type=float, default=1e-4, help="Chance of any finding in a healthy source.")
 @question_option("--min-bits", type=float, help="Exit with status 1 unless this many bits are confirmed.")
+@question_option("--stop-at-flaw", is_flag=True, help="Stop at the first doubling of the values that shows a flaw.")
+@output_option(
+    "--report/--no-report",
+    default=None,
+    help="Write the verdict so far to standard error at each doubling.  [default: for - with --samples over 1e8]",
+)
 @output_option(
     "--export",
     metavar="FILE",
@@ -112,11 +126,15 @@ def command(sources: tuple[str, ...], as_json: bool, plot: Path | None, **option
 
     piped = options["export"] == "-"
     result: Audit | StreamsAudit
-    with progress_bar("auditing") as progress:
-        if len(sources) > 1 or options["by"] or options["seeds"] is not None:
+    many = len(sources) > 1 or options["by"] or options["seeds"] is not None
+    if options["report"] is None:
+        options["report"] = not many and sources == ("-",) and (options["samples"] or 0) > _LONG
+    with progress_bar("auditing", False if options["report"] else None) as progress:
+        if many:
             result = _audit_streams(sources, options, progress)
         else:
             del options["by"], options["seeds"]
+            options["report"] = _report if options["report"] else None
             options["chain"] = _chain(options["chain"])
             options["export"] = sys.stdout.buffer if piped else options["export"]
             result = audit(sources[0], progress=progress, **options)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from fixedwalk.audits.findings import Finding
     from fixedwalk.audits.result import Audit
 
-__all__ = ["findings_notes", "findings_tables", "page", "plot", "verdict_clause"]
+__all__ = ["findings_notes", "findings_tables", "interim_line", "page", "plot", "verdict_clause"]
 
 #: What each kind of finding says of a source.
 _FAULTS = {
@@ -32,7 +32,9 @@ _FITNESS_CLAUSES = {
 }
 #: How a sentence begins with a source that has no name.
 _UNNAMED = {"an array": "The array", "standard input": "Standard input"}
-_LONG_RECURRENCE = 128
+#: The orders of the generators that are linear by design, and still flawed as integers.
+_BY_DESIGN = range(128, 1025)
+_TWISTER = 19_937
 
 
 def verdict_clause(subject: str, verdict: str, findings: Sequence[Finding], values: str) -> str:
@@ -71,6 +73,12 @@ def _answer(result: Audit) -> str:
     return f"{'; '.join(clauses)}."
 
 
+def interim_line(result: Audit) -> str:
+    """Give the verdict so far in one line, with its first finding."""
+    first = f": {result.findings[0].message}" if result.findings else ""
+    return f"{counted(result.samples, 'value')}: {result.verdict}{first}"
+
+
 def _distance(result: Audit) -> str:
     limits = result.prohorov
     if result.exact and limits.lower == limits.upper:
@@ -107,17 +115,23 @@ def _fitness_facts(fitness: Fitness | ChainFitness) -> list[Fact]:
 def findings_notes(findings: Sequence[Finding]) -> list[str]:
     """Say how little a long recurrence in a bit means, if that is the only flaw."""
     flaws = [finding for finding in findings if finding.kind != "resolution"]
-    if not flaws or any(finding.test != "linear-bit" or finding.size < _LONG_RECURRENCE for finding in flaws):
+    if not flaws or any(finding.test != "linear-bit" or finding.size not in _BY_DESIGN for finding in flaws):
         return []
     return [
-        "Widely used generators have linear bits by design, such as the lowest of xoshiro256+ and all of WELL's. So "
-        "has the Mersenne Twister, whose recurrence is longer than those tried. They matter to arithmetic mod 2, as in "
-        "random binary matrices, and seldom elsewhere. If only low bits are named, use the others."
+        "Widely used generators have linear bits by design, such as the lowest of xoshiro256+ and all of WELL's. They "
+        "matter to arithmetic mod 2, as in random binary matrices, and seldom elsewhere. If only low bits are named, "
+        "use the others."
     ]
 
 
 def _notes(result: Audit) -> list[str]:
     notes = findings_notes(result.findings)
+    for remark in result.remarks:
+        whose = " That is the order of the Mersenne Twister." if remark.size == _TWISTER else ""
+        notes.append(
+            f"Not counted as a flaw: {remark.message}.{whose} So long and dense a recurrence matters to arithmetic "
+            "mod 2, as in large random binary matrices, and is harmless to most chains."
+        )
     if result.stopped:
         notes.append(f"Reading stopped after {result.samples:,} values; --samples sets how many are read.")
     if result.exported_bits:

@@ -117,11 +117,27 @@ def times(sources: list[Any], samples: int) -> Iterator[dict[str, object]]:
             yield row(work, ours * 1e9 / samples, "scipy.stats.kstest", theirs * 1e9 / samples, 3, line=str(samples))
 
 
+def pipe(megabytes: int) -> dict[str, object]:
+    """Time the whole command, with its imports, on a pipe of 32-bit words."""
+    rng, words = np.random.default_rng(0), megabytes << 18
+    command = [sys.executable, "-m", "fixedwalk", "audit", "-", "--dtype", "uint32", "--samples", str(words)]
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    with subprocess.Popen([*command, "--no-report"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
+        for _ in range(megabytes):
+            process.stdin.write(rng.bytes(1 << 20))
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return timed_row(f"audit of a pipe of 32-bit words, {megabytes:,} MB", seconds * 1e9)
+
+
 def against_kstest() -> Iterator[dict[str, object]]:
     yield from times(SOURCES, SMALL)
     yield from times([source for source in SOURCES if source[:2] in LARGE_SOURCES], LARGE)
     seconds, memory = measure("exact", "", "normal")
     yield timed_row(f"audit in exact mode, 24 bits, in {memory:.0f} MB", seconds * 1e9)
+    yield pipe(64)
 
 
 if __name__ == "__main__":

@@ -13,10 +13,8 @@ from audits import zoo
 from scipy.special import ndtri
 
 from fixedwalk.audits.api import audit
-from fixedwalk.audits.bits import linear_complexity
+from fixedwalk.audits.linear import characteristic_polynomial
 from fixedwalk.support.errors import InputError
-
-pytestmark = pytest.mark.usefixtures("short_lags")
 
 U = np.uint64
 
@@ -47,9 +45,9 @@ def test_linear_complexity_is_the_least_order_that_brute_force_finds():
         return all(bits[i] == np.dot(taps, bits[i - order : i]) % 2 for i in range(order, len(bits)))
 
     for sequence in range(2**7):
-        bits = [sequence >> place & 1 for place in range(7)]
+        bits = [sequence >> place & 1 for place in range(7)][::-1]
         orders = (n for n in range(8) if any(fits(bits, taps) for taps in itertools.product((0, 1), repeat=n)))
-        assert linear_complexity(sequence, 7) == next(orders)
+        assert characteristic_polynomial(sequence, 7).bit_length() - 1 == next(orders)
 
 
 @pytest.mark.parametrize("place", [0, 7, 10, 31, 45, 63])
@@ -77,7 +75,8 @@ def test_an_alternating_bit_is_named(place):
 @pytest.mark.parametrize(("place", "short", "long"), [(0, 1, 127), (37, 273, 607), (5, 7, 1023)])
 def test_a_linear_bit_is_named_with_its_order(place, short, long):
     result = audit(with_bit(words(), place, shift_register(4000, short, long)))
-    assert first(result) == f"bit {place} is linear over GF(2): it follows from its own last {long:,} values"
+    linear = f"bit {place} is linear over GF(2): it follows from its own last {long:,} values"
+    assert first(result) == f"{linear}, by taps at lags {short}, {long}"
 
 
 def test_a_bit_that_copies_another_is_named():

@@ -14,13 +14,11 @@ from scipy import stats
 
 from fixedwalk.audits import battery, run
 from fixedwalk.audits.api import audit
-from fixedwalk.audits.fitting import fit_nulls, is_coarse, printed_storage
+from fixedwalk.audits.fitting import fit_nulls, lattice, printed_storage
 from fixedwalk.audits.grid_nulls import NullSelection, sound_nulls
 from fixedwalk.audits.laws.parsing import parse_law
 from fixedwalk.audits.laws.standard import NORMAL, UNIFORM
 from fixedwalk.audits.storage import Decimals, EvenGrid, named_floats
-
-pytestmark = pytest.mark.usefixtures("short_lags")
 
 
 def equal(first, last, divisions, offset=0.0):
@@ -102,7 +100,7 @@ def short_head(monkeypatch):
     for module in (battery, run):
         monkeypatch.setattr(module, "HEAD", 2**10)
     monkeypatch.setattr(battery, "_PIECE", 2**10)
-    monkeypatch.setattr(battery, "_WINDOW", 2**17)
+    monkeypatch.setattr(battery, "_LARGEST_WINDOW", 2**17)
 
 
 @pytest.mark.parametrize("source", [rounded("normal", np.floor, 41.7), equal(0, 5000, 5000), equal(1, 4999, 5000)])
@@ -192,8 +190,8 @@ def test_a_fine_grid_is_found_from_values_that_are_never_neighbours(law, divisio
 def test_no_grid_is_seen_in_values_that_fill_their_type(form):
     rng = np.random.default_rng(0)
     for size in (100, 100, 150, 1000):
-        assert not is_coarse(*fitted(rng.random(size), "uniform", form))
-        assert not is_coarse(*fitted(rng.standard_normal(size), "normal", form))
+        assert not lattice(*fitted(rng.random(size), "uniform", form), "")
+        assert not lattice(*fitted(rng.standard_normal(size), "normal", form), "")
 
 
 @pytest.mark.parametrize(

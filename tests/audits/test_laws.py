@@ -17,8 +17,6 @@ from fixedwalk.audits.laws.family import ScipyLaw
 from fixedwalk.audits.laws.parsing import parse_law
 from fixedwalk.support.errors import InputError
 
-pytestmark = pytest.mark.usefixtures("short_lags")
-
 
 def rng(seed=0):
     return np.random.default_rng(seed)
@@ -246,11 +244,11 @@ def test_the_tails_at_a_large_shape_agree_with_quadrature(size, score):
 
     x, side = round(size + score * size**0.5), 1 if score > 0 else -1
     method, tail = "sf" if side > 0 else "cdf", gamma_tail(size, x, side)
-    assert ScipyLaw(stats.gamma, (size,)).standard(method, x) == pytest.approx(tail, rel=1e-11, abs=0)
-    assert ScipyLaw(stats.chi2, (2 * size,)).standard(method, 2 * x) == pytest.approx(tail, rel=1e-11, abs=0)
-    density = 2 * ScipyLaw(stats.chi2, (2 * size,)).standard("pdf", 2 * x)
+    assert ScipyLaw("", stats.gamma, [size]).call(method, x) == pytest.approx(tail, rel=1e-11, abs=0)
+    assert ScipyLaw("", stats.chi2, [2 * size]).call(method, 2 * x) == pytest.approx(tail, rel=1e-11, abs=0)
+    density = 2 * ScipyLaw("", stats.chi2, [2 * size]).call("pdf", 2 * x)
     assert density == pytest.approx(float(gamma_density(size, x)), rel=1e-11, abs=0)
-    counts = ScipyLaw(stats.poisson, (size,)).standard(method, x)
+    counts = ScipyLaw("", stats.poisson, [size]).call(method, x)
     assert counts == pytest.approx(gamma_tail(x + 1, size, -side), rel=1e-11, abs=0)
 
 

@@ -72,7 +72,7 @@ def test_the_bounds_on_walks_hold_for_fair_signs():
 def test_equal_spacings_have_the_mean_that_the_bound_doubles():
     # About 1,500 events, so 15% is 6 standard errors.
     u = np.random.default_rng(0).random(2**23)
-    seen, expected, log_p = structure._equal_spacings(u, 2, 16)
+    seen, expected, log_p = structure.equal_spacings(u, 2, 16, u.size)
     assert seen == pytest.approx(expected, rel=0.15)
     assert log_p > -0.01
 
@@ -88,8 +88,11 @@ def test_the_timeline_loses_nothing_as_it_merges():
     timeline = Timeline()
     for index in range(201):
         timeline.add(np.array([float(index)]), 1)
-    assert timeline.total() == (sum(range(201)), 201)
-    assert timeline.total(2, 5) == (sum(range(16, 40)), 24)
+    assert (timeline.total, timeline.count) == (sum(range(201)), 201)
+
+    parts = []
+    timeline.local_evidence(lambda tally, count: parts.append((tally, count)) or Finding("", "", 0.0, 0.0), 0.0)
+    assert parts[:25] == [(sum(range(start, start + 8)), 8) for start in range(0, 200, 8)]
 
 
 def all_values(dtype):

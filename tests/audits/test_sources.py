@@ -15,8 +15,6 @@ from scipy import stats
 from fixedwalk.audits.api import audit
 from fixedwalk.support.errors import InputError
 
-pytestmark = pytest.mark.usefixtures("short_lags")
-
 X = np.random.default_rng(7).standard_normal(1500)
 U = np.random.default_rng(8).random(1500)
 K = np.random.default_rng(9).integers(2**31, size=1500)

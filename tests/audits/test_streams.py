@@ -18,8 +18,6 @@ import fixedwalk as fw
 from fixedwalk.audits.streams import api
 from fixedwalk.support.errors import InputError
 
-pytestmark = pytest.mark.usefixtures("short_lags")
-
 
 def normals(count=64, length=1000, seed=0):
     return np.random.default_rng(seed).standard_normal((count, length))

@@ -10,7 +10,6 @@ from scipy import signal, special, stats
 
 from fixedwalk.audits import battery
 from fixedwalk.audits.api import audit
-from fixedwalk.audits.findings import Finding
 
 normal, f32 = zoo.normal, np.float32
 
@@ -67,7 +66,6 @@ def low_follows_low(n, rng):
     return x
 
 
-@pytest.mark.usefixtures("short_lags")
 @pytest.mark.parametrize(
     ("generator", "test", "size"),
     [
@@ -100,7 +98,6 @@ def test_dependence_that_no_pair_shows_is_found_in_tuples():
     assert "4 values in a row" in seen_by(audit(u, "uniform"))["tuples"].message
 
 
-@pytest.mark.usefixtures("short_lags")
 @pytest.mark.parametrize(
     ("law", "generator", "bits"),
     [
@@ -141,7 +138,6 @@ def test_a_shortfall_too_small_to_be_a_finding_is_not_confirmed_away(size):
     assert audit(rng.integers(2**16, size=size) / 2**16, "uniform", min_bits=16).passed == (size == 60_000)
 
 
-@pytest.mark.usefixtures("short_lags")
 @pytest.mark.parametrize("change", [lambda x: x + 0.8, lambda x: x / 100, np.abs, lambda x: x * (x > 0)])
 def test_a_wrong_shape_is_not_reported_as_dependence(change):
     result = audit(change(normal(4000, np.random.default_rng(0))))
@@ -157,7 +153,6 @@ def local_findings(result):
     return [finding for finding in result.findings if finding.message.startswith("in values")]
 
 
-@pytest.mark.usefixtures("short_lags")
 @pytest.mark.parametrize(
     ("generator", "seeds"),
     [
@@ -179,19 +174,25 @@ def test_a_local_fault_is_placed(share, shift):
     assert seen_by(audit(x))["change"].message.startswith(f"in values {8001 - round(8000 * share):,} to 8,000")
 
 
-def test_a_steady_fault_is_not_placed_in_the_window_that_shows_it_best():
-    budget = battery.FalseAlarmBudget()
-    budget.enter([Finding("birthday", "steady", -40, 0), Finding("tuples", "late", -1, 0)], 0, 100)
-    budget.enter([Finding("birthday", "steady", -70, 0), Finding("tuples", "late", -70, 0)], 100, 200)
-    assert [finding.message for finding in budget.corrected()] == ["in values 101 to 200: late", "steady"]
-
-
-def test_a_fault_at_the_very_end_of_a_long_stream_is_found(monkeypatch):
+@pytest.fixture
+def short_window(monkeypatch):
+    monkeypatch.setattr(battery, "_LARGEST_WINDOW", 2**17)
+    monkeypatch.setattr(battery, "_PIECE", 2**14)
     monkeypatch.setattr(battery, "HEAD", 2**14)
-    monkeypatch.setattr(battery, "_WINDOW", 2**17)
-    # The last window holds 200 values and the fault starts before it, in a window that is otherwise skipped.
+
+
+def test_a_fault_at_the_very_end_of_a_long_stream_is_found(short_window):
     values, law = drawn(("uniform", zoo.as_type(zoo.late(zoo.uniform, zoo.MINSTD, 0.06), f32)), 2**19 + 200)
-    assert "to 524,288" in seen_by(audit(values, law))["birthday"].message
+    assert "to 524,488" in seen_by(audit(values, law))["birthday"].message
+
+
+def test_positions_and_batches_are_counted_from_the_start_of_the_stream(short_window):
+    x = np.random.default_rng(0).standard_normal((500, 624))
+    x[:, 2] = np.abs(x[:, 2])
+    x = x.reshape(-1, 1000)
+    findings = seen_by(audit(x - x.mean(axis=1, keepdims=True)))
+    assert "position 3 of every 624" in findings["position"].message
+    assert "sums of 1,000 values" in findings["batches"].message and findings["batches"].size < 0.1
 
 
 @pytest.mark.parametrize("size", [1, 2, 50, 100, 999])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import Any
 
@@ -11,38 +10,42 @@ import numpy as np
 from fixedwalk.audits.findings import Floats
 from fixedwalk.audits.laws.family import ScipyLaw
 from fixedwalk.audits.laws.interpolation import Curve, Interpolated
-from fixedwalk.audits.laws.standard import Law
 from fixedwalk.support.errors import InputError
 
-__all__ = ["Circular", "Continuous"]
+__all__ = ["Continuous"]
 
 
-def _cdf_tolerance(u: Floats) -> Floats:
-    """Allow a fiftieth of the finest cell that a test looks at, 2^-32, and less in the tails."""
-    return np.minimum(2.0**-38, 1e-7 * np.minimum(u, 1 - u))
+class Continuous(ScipyLaw):
+    """A continuous law, with location and scale.
 
+    The von Mises law is taken as NumPy and SciPy draw it, on [−π, π] wherever its centre is. SciPy's CDF of it starts
+    opposite the centre, and goes on rising by 1 with each turn.
+    """
 
-class Continuous(Law):
-    """A continuous law, with location and scale."""
-
-    def __init__(self, scipy_law: ScipyLaw, support: tuple[float, float]) -> None:
-        self._scipy_law = scipy_law
-        self.name, self.loc, self.scale = scipy_law.name, scipy_law.loc, scipy_law.scale
-        self.support = support
-        self.gaussian = scipy_law.family.name == "norm"
-        self.poles = [end for end in support if math.isfinite(end)]
-        if support[0] < self.loc < support[1] and not np.isfinite(self._standard_density(np.zeros(1))[0]):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.gaussian = self.family.name == "norm"
+        self._before: Any = None
+        if self.family.name == "vonmises":
+            self.support = (-math.pi, math.pi)
+            self.deviation = math.nan  # Angles have no moments that a message could quote.
+            self._before = self.call("cdf", -math.pi - self.loc)
+        self.poles = [end for end in self.support if math.isfinite(end)]
+        if self.support[0] < self.loc < self.support[1] and not self.call("logpdf", 0.0) < math.inf:
             self.poles.append(self.loc)
 
-    def _standard_cdf(self, z: Floats) -> Floats:
-        return self._scipy_law.standard("cdf", z)
+        # The CDF may be off by a fiftieth of the finest cell that a test looks at, 2^-32, and by less in the tails.
+        self._cdf = self._tabulated(
+            lambda z: np.clip(self.call("cdf", z) - (self._before or 0), 0, 1),
+            lambda u: np.minimum(2.0**-38, 1e-7 * np.minimum(u, 1 - u)),
+        )
+        self._density = self._tabulated(self._standard_density, lambda density: 1e-7 * density)
 
     def _standard_density(self, z: Floats) -> Floats:
         try:
-            return self._scipy_law.standard("pdf", z)
+            return self.call("pdf", z)
         except OverflowError:  # The beta's density raises this near a pole, and its logarithm does not.
-            with np.errstate(over="ignore"):
-                return np.exp(self._scipy_law.standard("logpdf", z))
+            return np.exp(np.minimum(self.call("logpdf", z), 709))
 
     def _standardised(self, x: Any, shift: Any = 0.0) -> Floats:
         with np.errstate(over="ignore"):
@@ -56,19 +59,10 @@ class Continuous(Law):
             quick = Interpolated(function, tolerance, anchor, 4 * np.abs(typical - anchor).max(), quick)
         return quick
 
-    @functools.cached_property
-    def _cdf(self) -> Curve:
-        return self._tabulated(self._standard_cdf, _cdf_tolerance)
-
-    @functools.cached_property
-    def _density(self) -> Curve:
-        return self._tabulated(self._standard_density, lambda density: 1e-7 * density)
-
     def cdf(self, x: Any, shift: Any = 0.0) -> Floats:
-        z = self._standardised(x, shift)
-        u = self._cdf(z)
+        u = self._cdf(self._standardised(x, shift))
         if np.isnan(u).any():
-            where = self.loc + self.scale * z[np.isnan(u)].flat[0]
+            where = np.extract(np.isnan(u), x)[0]
             raise InputError(f"SciPy's CDF of {self} is NaN at {where:.17g}; give a law that it can compute.")
         return u
 
@@ -76,29 +70,7 @@ class Continuous(Law):
         return self._density(self._standardised(x)) / self.scale
 
     def quantile(self, u: Any) -> Floats:
-        return np.asarray(self.loc + self.scale * self._scipy_law.standard("ppf", u))
-
-    def moments(self) -> tuple[float, float]:
-        return self._scipy_law.moments()
-
-
-class Circular(Continuous):
-    """The von Mises law as NumPy and SciPy draw it, on [−π, π] wherever its centre is.
-
-    SciPy's CDF starts opposite the centre, and goes on rising by 1 with each turn.
-    """
-
-    def __init__(self, scipy_law: ScipyLaw) -> None:
-        super().__init__(scipy_law, (-math.pi, math.pi))
-        self._before = scipy_law.standard("cdf", -math.pi - self.loc)
-
-    def _standard_cdf(self, z: Floats) -> Floats:
-        return np.clip(super()._standard_cdf(z) - self._before, 0, 1)
-
-    def quantile(self, u: Any) -> Floats:
+        if self._before is None:
+            return self.loc + self.scale * self.call("ppf", u)
         turns, within = np.divmod(u + self._before, 1)
-        angles = np.clip(self._scipy_law.standard("ppf", within), -math.pi, math.pi)
-        return np.asarray(self.loc + angles + 2 * math.pi * turns)
-
-    def moments(self) -> tuple[float, float]:
-        return math.nan, math.nan  # Angles have no mean that a message could quote.
+        return np.asarray(self.loc + self.call("ppf", within).clip(-math.pi, math.pi) + 2 * math.pi * turns)

@@ -26,7 +26,7 @@ _SQUARE = [2 * (-1) ** power / (power + 2) for power in range(13)]
 _FIRST = [-1 / 3, 1 / 12, -2 / 135, 1 / 864]
 
 
-def is_large(family: str, shapes: tuple[float, ...]) -> bool:
+def is_large(family: str, shapes: list[float]) -> bool:
     """Tell whether `large_values` serves this law."""
     return family in _FAMILIES and len(shapes) == 1 and _LARGE <= shapes[0] < math.inf
 

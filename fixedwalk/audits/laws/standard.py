@@ -21,7 +21,12 @@ class Law:
     #: As `--law` spells it.
     name: str
     #: The least and the greatest value, which may be infinite.
-    support: tuple[float, float]
+    support: tuple[float, ...]
+    #: The mean and the standard deviation. The second is NaN if either is infinite.
+    mean: float
+    deviation: float
+    #: How many of an integer's lowest bits are as good as fair, because the masses change so slowly.
+    fair_low_bits = 0
     #: Whether this is N(0,1) or U(0,1), for which grids, exact mode and the proved bound are known.
     standard = False
     #: Whether it is a normal of any mean and variance, whose values may have been made in pairs.
@@ -44,17 +49,13 @@ class Law:
         """Return the least x with Pr[X ≤ x] ≥ u."""
         raise NotImplementedError
 
-    def moments(self) -> tuple[float, float]:
-        """Return the mean and the variance, which may be infinite or NaN."""
-        raise NotImplementedError
-
     def place(self, x: float, digits: int = 3) -> str:
         """Write a value for a message."""
         for end, sign in zip(self.support, "+−", strict=True):
             if end and 0 < abs(float(x) - end) < 1e-3 * min(2 * self.spread, abs(end)):
                 return f"{end:.9g} {sign} {abs(x - end):.2g}"
         # A narrow law far from 0 needs more digits to tell its values apart.
-        if 0 < self.spread < abs(x) < 2 * abs(np.median(self.middles)):
+        if 0 < self.spread < abs(x) < 2 * abs(self.middles[512]):
             digits += int(math.log10(abs(x) / self.spread))
         return f"{x:.{min(digits, 17)}g}"
 
@@ -81,6 +82,7 @@ class _Normal(Law):
     #: Past 40σ float64 holds no probability.
     support = (-40.0, 40.0)
     standard = gaussian = True
+    mean, deviation = 0, 1
 
     def cdf(self, x: Any, shift: Any = 0.0) -> Floats:
         return np.asarray(special.ndtr(x + shift))
@@ -91,9 +93,6 @@ class _Normal(Law):
     def quantile(self, u: Any) -> Floats:
         return np.asarray(special.ndtri(u))
 
-    def moments(self) -> tuple[float, float]:
-        return 0.0, 1.0
-
     def place(self, x: float, digits: int = 3) -> str:
         return f"{x:.{digits}g}σ"
 
@@ -102,6 +101,7 @@ class _Uniform(Law):
     name = "uniform"
     support = (0.0, 1.0)
     standard = True
+    mean, deviation = 0.5, 12**-0.5
 
     def cdf(self, x: Any, shift: Any = 0.0) -> Floats:
         return np.asarray(np.clip(x + shift, 0.0, 1.0))
@@ -111,9 +111,6 @@ class _Uniform(Law):
 
     def quantile(self, u: Any) -> Floats:
         return np.asarray(u)
-
-    def moments(self) -> tuple[float, float]:
-        return 0.5, 1 / 12
 
 
 NORMAL: Law = _Normal()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from collections.abc import Iterator
 from typing import Any, Literal, TypeAlias
 
@@ -39,40 +38,32 @@ class Stream:
     """Hands out a source's values in pieces of any size, up to a limit."""
 
     def __init__(self, source: ValueSource, limit: int | None) -> None:
-        self._source = source
-        self._left = limit or math.inf
-        self._rest: Any = np.empty(0)
-        self._dtype: str | None = None
+        self._name = source.name
+        self._chunks = filter(len, source.chunks)
+        self._left = limit or 2**63
+        self._rest = next(self._chunks, np.empty(0))
+
+    def peek(self, count: int) -> Any:
+        """Return the next `count` values, or as many as there are, and leave them to be taken."""
+        count = min(count, self._left)
+        parts, held, dtype = [self._rest], self._rest.size, self._rest.dtype
+        while held < count and (chunk := next(self._chunks, None)) is not None:
+            if chunk.dtype.name != dtype.name:
+                raise InputError(f"{self._name} gave {dtype.name} values and then {chunk.dtype}; keep to one type.")
+            parts.append(chunk)
+            held += chunk.size
+        if len(parts) > 1:
+            self._rest = np.concatenate(parts, dtype=dtype)  # Otherwise the byte order would change.
+        return self._rest[:count]
 
     def take(self, count: int) -> Any:
-        """Return the next `count` values, or as many as there are."""
-        parts = []
-        wanted = int(min(count, self._left))
-        while wanted and self._has_more():
-            part, self._rest = self._rest[:wanted], self._rest[wanted:]
-            parts.append(part)
-            wanted -= part.size
-            self._left -= part.size
-        if len(parts) < 2:
-            return parts[0] if parts else self._rest[:0]
-        return np.concatenate(parts, dtype=parts[0].dtype)  # Otherwise the byte order would change.
+        """Take those values."""
+        values = self.peek(count)
+        self._rest = self._rest[values.size :]
+        self._left -= values.size
+        return values
 
     def pieces(self, size: int) -> Iterator[Any]:
         """Yield the rest of the values, `size` at a time."""
         while (piece := self.take(size)).size:
             yield piece
-
-    def _has_more(self) -> bool:
-        """Fetch the next chunk if need be, and say whether a value is left."""
-        while not self._rest.size and (chunk := next(self._source.chunks, None)) is not None:
-            self._rest = chunk
-            if chunk.size:
-                self._check_type(chunk.dtype.name)
-        return bool(self._rest.size)
-
-    def _check_type(self, dtype: str) -> None:
-        if self._dtype not in (None, dtype):
-            raise InputError(
-                f"{self._source.name} gave {self._dtype} values and then {dtype}; make it keep to one type."
-            )
-        self._dtype = dtype

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from fixedwalk.audits.laws.parsing import parse_law
 from fixedwalk.audits.result import Audit
 from fixedwalk.audits.run import run_audit, verdict_of
-from fixedwalk.audits.settings import Settings, checked_settings
+from fixedwalk.audits.settings import Settings
 from fixedwalk.audits.streams.bundle import StreamBundle, odd_streams
 from fixedwalk.audits.streams.copies import equal_streams, shifted_copies
 from fixedwalk.audits.streams.gather import gather
@@ -18,6 +20,7 @@ from fixedwalk.audits.streams.multiples import multiples, proportional
 from fixedwalk.audits.streams.pairs import common_factor, cross_correlations, lagged_correlations, neighbours
 from fixedwalk.audits.streams.result import StreamFinding, StreamsAudit
 from fixedwalk.audits.streams.seeds import seed_patterns
+from fixedwalk.support.checks import seed_from
 from fixedwalk.support.progress import shows_progress
 
 __all__ = ["audit_streams"]
@@ -74,7 +77,9 @@ class _StreamTests:
 
     def _audit(self, chunks: Iterable[Any], share: float, words: str) -> tuple[list[StreamFinding], Audit]:
         """Audit some of the values as one stream."""
-        settings = replace(self._settings, samples=None, false_alarm=share * self._settings.false_alarm)
+        settings = copy.copy(self._settings)
+        settings.samples = None
+        settings.false_alarm *= share
         result = run_audit(self._bundle.source(chunks), settings, reading=self._bundle.reading)[0]
         # Each stream was screened on its own.
         wanted = [finding for finding in result.findings if finding.test not in ("impossible", "ends")]
@@ -175,15 +180,15 @@ def audit_streams(
     >>> audit_streams(lambda seed: np.random.default_rng(seed % 7), seeds=8, samples=1000).findings[0].message
     'seed 0 and seed 7 are equal'
     """
-    settings = checked_settings(
-        law,
+    settings = Settings(
+        parse_law(law),
         interval=interval,
         dtype=dtype,
         range_bits=range_bits,
         fraction_bits=fraction_bits,
         samples=samples,
         false_alarm=false_alarm,
-        rng=rng,
+        seed=seed_from(rng),
         progress=progress,
     )
     gathered = gather(streams, by, seeds, column, settings)

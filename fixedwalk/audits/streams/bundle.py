@@ -17,7 +17,7 @@ from fixedwalk.audits.fitting import fit_nulls
 from fixedwalk.audits.grid_nulls import NullSelection
 from fixedwalk.audits.laws.standard import UNIFORM
 from fixedwalk.audits.reading import choose_reading
-from fixedwalk.audits.run import TESTABLE, audit_randomness
+from fixedwalk.audits.run import TESTABLE
 from fixedwalk.audits.screen import ValueScreen
 from fixedwalk.audits.settings import Settings
 from fixedwalk.audits.sources.base import ValueSource
@@ -62,7 +62,7 @@ class StreamBundle:
 
         self.ranks = np.empty((2, self.count, self.length), np.float32)
         self.early = np.empty((self.count, min(self.length, _EARLY)))
-        rng = audit_randomness(settings.seed)
+        rng = settings.randomness()
         for stream in range(self.count):
             x = self.values(stream)
             good = own.possible(x)

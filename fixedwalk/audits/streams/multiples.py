@@ -12,7 +12,7 @@ import numpy as np
 
 from fixedwalk.audits import pvalues
 from fixedwalk.audits.findings import Floats
-from fixedwalk.audits.planes import find_relation
+from fixedwalk.audits.planes import suggested_factors
 from fixedwalk.audits.streams.bundle import StreamBundle
 from fixedwalk.audits.streams.result import StreamFinding
 
@@ -56,7 +56,7 @@ def _suggestions(early: Floats, bits: int) -> Iterator[tuple[int, int, Any, Any]
             own, earlier, other = np.unravel_index((lengths * preference).argmax(), lengths.shape)
             yield int(earlier), later, factors[own], signed_factors[other]
         elif later <= _NEIGHBOURS_REDUCED and bits >= 20:
-            a, b = find_relation(early[[later, later - 1]].T, bits).factors.astype(int)
+            a, b = suggested_factors(early[[later, later - 1]].T, bits).astype(int)
             if a and b and max(a, abs(b)) <= 2**14:
                 yield later - 1, later, a, -b
 

@@ -79,11 +79,11 @@ def common_factor(bundle: StreamBundle, streams: Any) -> Iterator[StreamFinding]
     for ranks, what in zip(bundle.ranks, RANKED, strict=True):
         sums = ranks[streams].sum(axis=0, dtype=np.float64)
         total = float(sums @ sums) / (streams.size * RANK_VARIANCE)
-        log_p = min(pvalues.squares_high(total, sums.size), pvalues.squares_low(total, sums.size))
+        log_p = pvalues.squares(total, sums.size)
         correlation = (total / sums.size - 1) / (streams.size - 1)
         message = f"the {what} of any two streams have a rank correlation of {correlation:.2g} on average"
         if bundle.widening(2) < 1.1:
-            yield StreamFinding("common-factor", message, log_p, correlation).among(4)
+            yield StreamFinding("common-factor", message, log_p, correlation).among(2)
 
 
 def neighbours(bundle: StreamBundle, streams: Any) -> Iterator[StreamFinding]:
