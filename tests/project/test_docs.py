@@ -44,6 +44,8 @@ def test_a_page_shows_what_its_examples_print(page):
     text = page.read_text("utf-8")
     if re.search(r"^import .*\b(jax|numpyro)\b", text, re.MULTILINE):
         pytest.importorskip("numpyro")
+    if "import torch" in text:
+        pytest.importorskip("torch")
     mismatches = find_mismatches(text)
     assert not mismatches, "\n".join([*map(str, mismatches), "scripts/doc_outputs.py rewrites a page's outputs."])
 

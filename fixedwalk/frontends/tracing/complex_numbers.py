@@ -13,7 +13,7 @@ from fixedwalk.frontends.tracing.tracer import unsupported
 __all__ = ["Complex", "call_with_complex", "is_complex"]
 
 #: These act on the real and the imaginary parts alike. So many of their first arguments hold the numbers.
-_LINEAR = {
+_LINEAR: dict[Any, slice] = {
     **dict.fromkeys((np.add, np.subtract), slice(2)),
     **dict.fromkeys((np.negative, np.positive, np.sum, np.mean, np.cumsum, np.trace, np.diagonal), slice(1)),
     **dict.fromkeys((np.roll, np.reshape, np.ravel, np.transpose, np.swapaxes, np.moveaxis, np.flip), slice(1)),

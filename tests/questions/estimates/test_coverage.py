@@ -88,5 +88,5 @@ def test_intervals_cover_the_bias_that_brute_force_finds(name):
         intervals = np.array([(x.quantities["f"].difference_lower, x.quantities["f"].difference_upper) for x in runs])
         covered = ((intervals[:, 0] <= true) & (true <= intervals[:, 1])).sum()
         print(f"{name}: bias {true:.4f}, {pairs} pairs, {covered} of {SEEDS} covered")
-        # The square of Student's t with 3 degrees has no variance. Few pairs then cover 91%, as the manual says.
+        # The square of Student's t with 3 degrees has no variance. Few pairs then cover less.
         assert covered >= (168 if (name, pairs) == ("heavy tails", 32) else FEWEST_COVERED)
