@@ -114,7 +114,7 @@ def _why_no_width(study: Study, widening: Widening, search: Search) -> str:
     found = f"with every part widened to {format_words(width)}, {widest.reason}"
     if widest.verdict == "enough":
         found += ", which is too near a limit to be confirmed"
-    if len(search.tried) < len(widening.widths):
+    if len(search.tried) < len(widening.widths) and not search.tried[width].doubt:
         return f"no width that was tried is shown to help: {found}; {skipped}"
     return f"{'no width helps' if widest.verdict == 'harmful' else 'no width is shown to help'}: {found}"
 

@@ -55,11 +55,13 @@ class Search:
             if not self._study.affords(machine):
                 break
             found = self._study.judge(machine, effort_share=_SEARCH_SHARE)
-            if found.verdict == "undecided" and self._study.raise_effort():
+            if found.verdict == "undecided" and not found.doubt and self._study.raise_effort():
                 found = self._study.judge(machine, effort_share=_SEARCH_SHARE)
             self.tried[width] = found
             if found.verdict == "enough" and has_room(found):
                 return width
+            if found.verdict == "undecided" and found.doubt and not (found.rare and found.rare.doubt()):
+                break
         return None
 
     def trial(self, machine: Any) -> Judgement:

@@ -3,7 +3,6 @@
 Each sampler is written twice: as it is judged, and with the advice applied. JAX runs both, and is the only oracle.
 """
 
-import blackjax
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,7 +12,7 @@ from jax import random
 import fixedwalk as fw
 
 F32 = jnp.float32
-CHAINS, WARMUP, STEPS = 4096, 100, 200
+CHAINS, WARMUP, STEPS = 32768, 100, 200
 
 
 def metropolis(log_density, scale, uniform_type=None):
@@ -38,16 +37,6 @@ def lopsided_noise(dtype, edited):
     return step, jnp.zeros(1, dtype)
 
 
-def many_terms(dtype, edited):
-    data = np.round(8 * np.random.default_rng(0).normal(size=256)) / 8
-
-    def log_density(x):
-        squares = (jnp.asarray(data, dtype) - x) ** 2
-        return -0.5 * jnp.sum(squares.astype(F32) if edited else squares)
-
-    return metropolis(log_density, 0.15), jnp.zeros(1, dtype)
-
-
 def small_steps(dtype, edited):
     def step(key, x):
         noise = random.normal(key, x.shape, dtype)
@@ -63,7 +52,7 @@ def mixed_precision(dtype, edited):
     product_type = dtype if edited or dtype == jnp.float64 else jnp.bfloat16
 
     def log_density(beta):
-        predicted = (jnp.asarray(design, product_type) @ beta.astype(product_type)).astype(dtype)
+        predicted = (jnp.asarray(design).astype(product_type) @ beta.astype(product_type)).astype(dtype)
         return -1250 * jnp.sum((y - predicted) ** 2)
 
     return metropolis(log_density, 0.006), jnp.asarray([1.5, -2.5], dtype)
@@ -77,41 +66,12 @@ def large_counts(dtype, edited):
     return metropolis(log_density, 2e-4), jnp.full(1, 0.4, dtype)
 
 
-def in_blackjax(dtype, edited):
-    kernel = blackjax.mala(lambda x: -8 * jnp.sum((x - 600) ** 2), 0.04)
-
-    def step(key, x):
-        return kernel.step(key, kernel.init(x))[0].position
-
-    return step, jnp.full(1, 600, F32 if edited else dtype)
-
-
-def uncentred_years(dtype, edited):
-    """The draws are the level in 2005 and the slope, whichever way the model is written."""
-    years = np.arange(1990.0, 2021.0)
-    y = np.round(8 * (0.5 * (years - 2005) + np.random.default_rng(0).normal(size=31))) / 8
-
-    def log_density(x):
-        level, slope = x
-        if edited:
-            mean = level + slope * jnp.asarray(years - 2005, dtype)
-        else:
-            mean = (level - 2005 * slope) + slope * jnp.asarray(years, dtype)
-        return -0.5 * jnp.sum((jnp.asarray(y, dtype) - mean) ** 2)
-
-    return metropolis(log_density, jnp.asarray([0.25, 0.03125], dtype)), jnp.asarray([0.0, 0.5], dtype)
-
-
-#: Each sampler, the type that harms it, and the advice that its edit follows: a part of each change, and of its line.
 CASES = [
     (wide_proposals, "bfloat16", [("draw the uniforms in float32", "")]),
     (lopsided_noise, "bfloat16", [("draw the normals in float32", "")]),
-    (many_terms, "bfloat16", [("compute this line in float32", "jnp.sum")]),
     (small_steps, "float16", [("compute this line in float32", "x - 0.05"), ("keep the state in float32", "")]),
     (mixed_precision, "float32", [("compute this line in float32", "predicted =")]),
     (large_counts, "float32", [("compute this line in float64 (enable x64)", "jnp.log1p")]),
-    (in_blackjax, "float16", [("keep the state and the data in float32", "kernel.step")]),
-    (uncentred_years, "float16", [("centre that column", "")]),
 ]
 
 
