@@ -29,6 +29,7 @@ def test_json_has_the_documented_keys_and_equals_the_api(cli):
 
 
 @pytest.mark.parametrize("command", ["trace", "couple", "sample"])
+@pytest.mark.slow
 def test_a_command_runs_with_no_options_and_draws_its_plot(cli, tmp_path, command):
     status, out, err = cli(command, "--plot", tmp_path / "plot.png")
     assert (status, err) == (0, "")

@@ -136,6 +136,7 @@ def test_a_chain_past_the_limit_is_refused_before_it_is_made_dense():
         ("regimes --sizes 2 --epsilon 0.12", "Neutral"),
     ],
 )
+@pytest.mark.slow
 def test_reports_and_plots(cli, call, words):
     outcome = cli(*call.split(), "--plot", "plot.svg")
     assert outcome.status == 0

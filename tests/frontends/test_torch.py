@@ -45,6 +45,7 @@ def test_autocast_is_judged_as_a_long_plain_run_shows_it():
     assert fw.bias(fw.from_torch(*autocast_langevin(1.0)), NATIVE, rng=0).verdict == "enough"
 
 
+@pytest.mark.slow
 def test_blame_names_the_line_under_autocast_and_the_edit_mends_it():
     found = fw.blame(fw.from_torch(*autocast_langevin(1001.0)), NATIVE, rng=0)
     assert [(cause.text, cause.edit) for cause in found.advice] == [

@@ -51,6 +51,7 @@ for dtype in sys.argv[1:]:
     return tmp_path / "fixedwalk", start
 
 
+@pytest.mark.slow
 def test_two_first_runs_at_once_share_a_cache_that_notices_edits_elsewhere(copy):
     package, start = copy
     first, second = start("f8", "u4"), start("u4", "f8")
@@ -65,6 +66,7 @@ def test_two_first_runs_at_once_share_a_cache_that_notices_edits_elsewhere(copy)
     assert "compiling" in start("f8").communicate()[1]
 
 
+@pytest.mark.slow
 def test_a_read_only_install_uses_the_users_cache_folder_or_says_that_it_has_none(copy):
     package, start = copy
     # Permissions do not stop root, but a file in the way does.
@@ -123,6 +125,7 @@ LONG_RUNS = [
 
 
 @pytest.mark.parametrize("line", LONG_RUNS)
+@pytest.mark.slow
 def test_ctrl_c_ends_a_command_and_leaves_no_file(line, tmp_path):
     # A shell starts background jobs with this signal ignored, and children would inherit that.
     listen = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)

@@ -118,6 +118,7 @@ def results(tmp_path_factory):
         return {name: make() for name, (make, _) in RESULTS.items()}
 
 
+@pytest.mark.slow
 def test_each_report_leads_with_its_answer_and_fits(results):
     for name, result in results.items():
         text, page = str(result), result.page()

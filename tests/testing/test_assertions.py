@@ -77,6 +77,7 @@ def test_under_raise_an_overflow_must_raise():
         assert_correctly_rounded(fw.Arithmetic("Q4.4").mul, "mul", "Q4.4", overflow="raise", cases=[(4, 4)])
 
 
+@pytest.mark.slow
 def test_ulps_are_measured_exactly():
     floor = fw.Arithmetic("Q8.24", rounding="down").div
     assert_within_ulps(floor, "div", "Q8.24", ulps=1, max_examples=100)

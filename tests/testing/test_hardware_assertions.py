@@ -124,6 +124,7 @@ def test_an_implementation_gets_the_words_of_stochastic_rounding(format):
 
 @settings(max_examples=8)
 @given(strategies.machines(max_bits=20, rows=["Y"]))
+@pytest.mark.slow
 def test_every_generated_machine_is_accepted(machine):
     for chain in (CHAIN, fw.BallWalk(fw.cube(2))):
         assert_step_matches(functools.partial(fw.step, chain, machine), chain, machine, max_examples=4)

@@ -28,6 +28,7 @@ from fixedwalk.frontends.tracing.arrays import (
     real_cells,
     shape_of,
 )
+from fixedwalk.frontends.tracing.complex_numbers import is_complex
 from fixedwalk.frontends.tracing.dispatch import depends_on_run
 from fixedwalk.frontends.tracing.elementwise import cast
 from fixedwalk.frontends.tracing.tracer import TRACER, Abandoned, StateTypeError, Tracer, users_line
@@ -144,6 +145,8 @@ class NumpyFrontEnd:
             result, parted = result
             self._declare_partings(builder, parted)
 
+        if is_complex(result):
+            raise InputError(f"{self._line}: the step returned complex numbers; give it a complex start.")
         state = as_state(result)
         if state is None or shape_of(state) != self._shape:
             raise _NoStateError(result_words(result))

@@ -177,7 +177,8 @@ class Bias(Asked):
 
     def to_record(self) -> dict[str, Any]:
         own = {name: self.quantities[name] for name in self.functions}
-        record = dataclasses.replace(self, quantities=own).to_dict()
+        walk = {name: value for name, value in self.walk.items() if name != "start"}
+        record = dataclasses.replace(self, quantities=own, walk=walk).to_dict()
         del record["functions"]
         return record
 

@@ -41,6 +41,7 @@ KERNELS = {
 
 
 @pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.slow
 def test_a_wrapped_kernel_computes_its_density_and_gradient_again(name):
     kernel = KERNELS[name]()
     right = kernel.init(POSITION)
@@ -100,6 +101,7 @@ def test_a_function_of_the_position_that_starts_as_another_number_is_kept():
     assert fw.from_jax(adapting, {"x": 0.0, "scale": 0.25}).step.opening is None
 
 
+@pytest.mark.slow
 def test_numpyro_caches_within_gibbs():
     def model():
         numpyro.sample("x", dist.Normal(numpyro.sample("c", dist.Categorical(jnp.array([0.3, 0.7]))), 1))

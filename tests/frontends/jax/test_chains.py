@@ -112,6 +112,7 @@ def mcmc():
     return run
 
 
+@pytest.mark.slow
 def test_numpyro_draws_are_the_models_variables_and_its_sites_are_rows(mcmc):
     chain = fw.from_numpyro(mcmc, *DATA)
     assert dict(chain.names) == {"tau": (), "theta": (3,), "z": (3,)}
@@ -317,6 +318,7 @@ def test_blame_names_the_line_that_cancels():
     assert line(offset_density, 1) in found.parts
 
 
+@pytest.mark.slow
 def test_a_sweep_sends_a_chain_to_workers_and_resumes_only_with_the_same_one(tmp_path):
     def swept(step_size, **options):
         kernel = blackjax.mala(offset_density, step_size)

@@ -96,6 +96,7 @@ def test_the_operands_of_a_scan():
         ("random_poisson", lambda: random.poisson(KEY, jnp.array([0.5, 30.0]))),
     ],
 )
+@pytest.mark.slow
 def test_a_definition_computes_its_primitive(primitive, function):
     found = named(primitive, function)
     assert found or (primitive == "random_poisson" and jax.__version_info__ < (0, 12))

@@ -43,6 +43,7 @@ def test_the_verdict_is_about_what_jax_itself_computes():
     assert not jax.config.jax_enable_x64
 
 
+@pytest.mark.slow
 def test_a_format_replaces_the_states_type_and_blame_names_what_to_widen():
     chain = fw.from_jax(langevin, jnp.full(1, 12.0))
     found = fw.blame(chain, fw.Native(format="bfloat16"), rng=0)
@@ -50,6 +51,7 @@ def test_a_format_replaces_the_states_type_and_blame_names_what_to_widen():
     assert [cause.edit for cause in found.advice] == ["draw the normals in float32"]
 
 
+@pytest.mark.slow
 def test_what_cannot_be_simulated_is_judged_as_written():
     def step(key, x):
         return jnp.fft.irfft(jnp.fft.rfft(x) / 2, 4) + random.normal(key, (4,))
@@ -61,6 +63,7 @@ def test_what_cannot_be_simulated_is_judged_as_written():
     assert (found.as_written.verdict, found.as_written.length, dict(found.formats)) == ("enough", 100_000, {})
 
 
+@pytest.mark.slow
 def test_a_native_counter_ages():
     def step(key, state):
         x = state["x"] / 2 + jnp.sin(state["t"]).astype(float) + random.normal(key) / 2
@@ -71,6 +74,7 @@ def test_a_native_counter_ages():
     assert (found.verdict, 2**22 < found.safe_length <= 2**24) == ("harmful", True)
 
 
+@pytest.mark.slow
 def test_native_draws_are_forced():
     """A float32 uniform is 0 once in 2²³ draws, which makes 1.2% of runs of 10⁵ steps infinite."""
     chain = fw.from_jax(lambda key, x: x / 2 - jnp.log(random.uniform(key, (4,))), jnp.ones(4))
@@ -100,6 +104,7 @@ print(json.dumps([[run.machine["device"], run.draws.sum()] for run in runs]))
 """
 
 
+@pytest.mark.slow
 def test_chains_are_spread_over_the_devices_and_draw_the_same():
     environment = {**os.environ, "JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
     spread, single = json.loads(subprocess.check_output([sys.executable, "-c", SHARDED], env=environment))
@@ -129,6 +134,7 @@ def u1_lattice(key, links):
     return links
 
 
+@pytest.mark.slow
 def test_a_lattice_of_complex_numbers_has_its_closed_form():
     from scipy.special import iv
 

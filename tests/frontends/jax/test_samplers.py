@@ -24,6 +24,7 @@ def _errors(name, machine):
 
 
 @pytest.mark.parametrize("name", SAMPLERS)
+@pytest.mark.slow
 def test_the_target_is_sampled(name):
     """The limits are over 4.5 standard errors beyond the bias of the two unadjusted samplers: false alarms 1e-4."""
     mean, variance = _errors(name, FLOAT32)
@@ -44,5 +45,6 @@ def test_the_sides_agree_to_float32s_accuracy(name):
 
 
 @pytest.mark.parametrize("name", SAMPLERS)
+@pytest.mark.slow
 def test_float32_is_enough(name):
     assert fw.bias(_chain(name), FLOAT32, warmup=10, steps=20, rng=0).verdict == "enough"

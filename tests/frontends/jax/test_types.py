@@ -117,6 +117,7 @@ def drawn(law, dtype, machine):
 
 @pytest.mark.parametrize("dtype", [BF16, F16])
 @pytest.mark.parametrize("named", [False, True])
+@pytest.mark.slow
 def test_the_samplers_are_jaxs(dtype, named):
     """40,000 draws miss one of 1,024 values with a chance below 1e-13. JAX rounds its normal twice."""
     given = (dtype, FLOAT32) if named else (F32, fw.Machine(format=dtype))

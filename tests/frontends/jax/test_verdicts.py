@@ -68,12 +68,14 @@ DAYS = np.sort(np.random.default_rng(0).uniform(0, 4, 24))
     ],
     ids=["rounded dates", "float64 dates", "ordinary data", "whole dates"],
 )
+@pytest.mark.slow
 def test_data_that_were_rounded_before(dates, origin, verdict):
     """float32 puts these dates on a grid of a quarter of a day, which moves the phase by 0.4 standard deviations."""
     found = fw.bias(phase_of(dates, origin), FLOAT32, rng=0)
     assert (found.verdict, "pass float64 data" in found.reason) == (verdict, verdict == "undecided")
 
 
+@pytest.mark.slow
 def test_the_ideal_side_does_not_inherit_the_limits_of_float32():
     """Every float32 draw of NumPyro's lies outside the support."""
 
@@ -102,6 +104,7 @@ def averaged(key, x):
     return jnp.array([[0.25, 0.25], [-0.25, 0.25]]) @ x + jnp.array([500.0, 1000]) + 0.1 * random.normal(key, (2,))
 
 
+@pytest.mark.slow
 def test_a_verdict_on_float32_says_when_tf32_would_change_it():
     chain = fw.from_jax(averaged, jnp.full(2, 1000.0))
     found = fw.bias(chain, FLOAT32, rng=0)

@@ -104,6 +104,7 @@ def numbers(array):
         (3, {"bits": 130, "rounding": "nearest-away"}),
     ],
 )
+@pytest.mark.slow
 def test_the_ball_walk_as_a_users_chain_gives_the_built_in_rows(n, settings, tmp_path):
     machine, trials = fw.Machine(**settings), 60 if settings.get("bits", 0) > 50 else 2000
     fw.trace(ball_walk(n, 0.3), machine, trials=trials, warmup=3, rng=1, dump=tmp_path / "own.npz")

@@ -144,6 +144,7 @@ def test_a_table_that_the_step_keeps_is_computed_once_by_numpy():
 
 
 @pytest.mark.parametrize("count", [1025, 1089, 5000])
+@pytest.mark.slow
 def test_a_long_running_sum_is_numpys(count):
     terms = np.random.default_rng(0).random((2, count))
     chain = fw.Chain(lambda x, rng: np.cumsum(x * 0 + terms, axis=1), terms, batched=False)
@@ -164,6 +165,7 @@ def test_stochastic_rounding_is_drawn_afresh_and_overflows_count_in_each_step():
 WEIGHTS = np.r_[np.ones(50_000), np.full(50_000, 1e-3)] / 50_050
 
 
+@pytest.mark.slow
 def test_a_running_sum_that_stagnates_is_harmful():
     """In float32 the rare share is 0 in place of 0.001."""
 

@@ -138,7 +138,7 @@ def of_density(log_density):
 CALLS = {
     "start is not finite: b is nan;": lambda: fw.Chain(walk, [0, np.nan], names=["a", "b"]),
     "start is not finite: x[1,0] is inf;": lambda: fw.Chain(walk, [[0, 0], [np.inf, 0]]),
-    "is no array; put all variables into one": lambda: fw.Chain(walk, {"mu": 0.0}),
+    "all have one type": lambda: fw.Chain(walk, {"x": 0.0, "t": 0}),
     "names covers 2 coordinates, and a draw has 4": lambda: fw.Chain(walk, START, names=["a", "b"]),
     "names covers 1 coordinate, and": lambda: fw.Chain(walk, START, names=["a"]),
     "has no row 'drfit'; choose from 'elsewhere', 'Y', 'drift',": lambda: fw.sample(

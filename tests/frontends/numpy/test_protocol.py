@@ -159,7 +159,7 @@ REFUSED = [
     (lambda x, rng: np.linalg.eigh(x.T @ x)[0], "np.linalg.eigh is not simulated"),
     (lambda x, rng: x.tobytes(), "ndarray.tobytes is not simulated"),
     (lambda x, rng: np.exp(x, where=x > 0), "np.exp with where="),
-    (lambda x, rng: x * 1j, "does not hold real numbers"),
+    (lambda x, rng: x * 1j, "give it a complex start"),
     (lambda x, rng: x[:, x[0, 0]], "a real number is no index"),
     (lambda x, rng: x[:, rng.integers(5, size=4)], "index 4 is out of bounds for an axis of size 4"),
     (lambda x, rng: rng.zipf(2, size=x.shape), "rng.zipf is not simulated"),

@@ -251,6 +251,7 @@ def shrinking(x, rng):
     return y
 
 
+@pytest.mark.slow
 def test_a_slice_that_cannot_shrink_is_reported_with_its_line(monkeypatch):
     monkeypatch.setattr(program, "MOST_TURNS", 200)
     chain = fw.Chain(shrinking, 0.0, batched=False)
@@ -262,6 +263,7 @@ def test_a_slice_that_cannot_shrink_is_reported_with_its_line(monkeypatch):
     assert (found.formats["float8_e5m2"].verdict, found.formats["float32"].verdict) == ("undecided", "enough")
 
 
+@pytest.mark.slow
 def test_a_tree_that_is_dropped_and_grown_again_changes_nothing(monkeypatch):
     chain, machine = fw.Chain(with_recursion, np.ones(3), batched=False), fw.Machine(bits=12, rounding="stochastic")
     whole = fw.sample(chain, machine, steps=300, chains=2, rng=0).draws

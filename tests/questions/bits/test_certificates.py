@@ -168,6 +168,7 @@ def test_failures_that_fall_slowly_are_extrapolated_slowly(effort):
 @pytest.mark.parametrize(
     ("rarity", "words"), [(500, "no fall"), (5000, "pairs still fail"), (10**8, "row rare in Q16.1 cannot be")]
 )
+@pytest.mark.slow
 def test_failures_that_no_width_removes_give_no_width_however_rare(rarity, words):
     def step(x, rng):
         with fw.rows("rare"):
@@ -202,6 +203,7 @@ def test_a_growing_state_that_was_seen_to_the_end_gets_integer_bits_that_hold_it
     assert fw.sample(chain, steps=600, chains=8, rng=0).overflows > 0
 
 
+@pytest.mark.slow
 def test_a_spread_that_still_shrinks_gets_no_width():
     def cooling(s, rng):
         return np.hstack([s[:, 1:] * rng.standard_normal((len(s), 1)), 0.95 * s[:, 1:]])

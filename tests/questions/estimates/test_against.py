@@ -60,6 +60,7 @@ def plain_energy(chain, steps=20_000):
     ("advance", "bits", "verdict"),
     [(lfsr16, 16, "harmful"), pytest.param(congruential, 31, "enough", marks=pytest.mark.slow)],
 )
+@pytest.mark.slow
 def test_a_generator_in_the_state_is_judged_against_the_exact_energy(advance, bits, verdict):
     chain = ising_with(advance, bits)
     found = fw.bias(chain, SINGLE, quantities={"e": energy}, against={"e": EXACT_ENERGY}, rng=0)
@@ -69,6 +70,7 @@ def test_a_generator_in_the_state_is_judged_against_the_exact_energy(advance, bi
     assert EXACT_ENERGY + found.quantities["e"].difference == pytest.approx(plain_energy(chain), abs=0.05)
 
 
+@pytest.mark.slow
 def test_a_reference_chain_is_the_truth_and_blame_names_the_generator():
     reference = fw.Chain(lambda spins, rng: swept(spins, rng.integers(2**16, size=spins.shape)), np.ones((8, 8), int))
     options = {"quantities": {"e": energy}, "coordinates": False, "against": reference, "rng": 0}

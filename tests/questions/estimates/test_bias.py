@@ -73,6 +73,7 @@ def test_an_unbiased_machine_that_mixes_slowly_is_harmful():
         (fw.Chain(autoregression, [0.0]), fw.Machine(format="Q2.12", overflow="raise"), "overflow"),
     ],
 )
+@pytest.mark.slow
 def test_a_run_that_fails_outright_is_harmful(chain, machine, words):
     found = fw.bias(chain, machine, **QUICK)
     assert found.verdict == "harmful"
@@ -165,6 +166,7 @@ def test_a_rare_zero_that_the_pairs_have_not_met_still_counts():
 
 
 @pytest.mark.parametrize("walk", [fw.BallWalk(fw.simplex(3)), fw.Chain(autoregression, np.zeros(600))])
+@pytest.mark.slow
 def test_threads_do_not_change_the_result(walk):
     one, two = (
         fw.bias(walk, HALF, warmup=20, steps=60, chains=64, workers=workers, rng=3).to_dict() for workers in (1, 2)
@@ -278,6 +280,7 @@ def test_an_option_of_the_other_goal_is_refused(options, words):
         fw.required_bits(fw.BallWalk(fw.cube(2)), **options)
 
 
+@pytest.mark.slow
 def test_the_command_gives_the_verdict_as_its_status(cli, tmp_path):
     model = tmp_path / "model.py"
     model.write_text("def size(x):\n    return abs(x[..., 0])\n")

@@ -58,6 +58,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_the_cause_is_named_and_the_mended_machine_is_enough(name):
     chain, machine, expected = CASES[name]
     found = fw.blame(chain, machine, **QUICK)
@@ -70,6 +71,7 @@ def test_the_cause_is_named_and_the_mended_machine_is_enough(name):
     assert json.dumps(found.to_dict(), allow_nan=False)
 
 
+@pytest.mark.slow
 def test_a_sum_is_named_where_it_alone_biases_a_line_that_also_cancels():
     minutes, counts = np.arange(10.0), np.array([104, 77, 66, 47, 43, 28, 27, 17, 18, 11])
 

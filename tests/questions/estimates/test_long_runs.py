@@ -50,6 +50,7 @@ def test_a_hidden_clock_stops_and_a_short_run_does_not_see_it():
     assert fw.bias(clock(), HALF, warmup=100, steps=200, rng=0).length == 300
 
 
+@pytest.mark.slow
 def test_blame_names_the_clock_and_its_machine_holds_for_the_whole_run():
     """float32 stops this clock too, at step 2²⁴."""
     found = fw.blame(clock(), HALF, length=10**9, rng=0)
@@ -80,6 +81,7 @@ def test_a_rare_far_jump_is_harmful_on_every_seed(seed):
 
 
 @pytest.mark.parametrize(("bits", "exact"), [(24, 346.3), (11, 349.5)])
+@pytest.mark.slow
 def test_the_bias_from_a_uniform_of_zero_is_that_of_the_exact_kernel(bits, exact):
     """The exact figures come from a linear solve for the stationary law. The margin is four standard errors."""
     options = {"quantities": {"x2": lambda x: x[..., 0] ** 2}, "rng": 0, "tolerance": 10, "steps": 200, "chains": 2**15}

@@ -58,6 +58,7 @@ def slow_relaxation(x, rng):
 @pytest.mark.parametrize(
     ("step", "arrival", "effort"), [(far_start, 3000, 1e8), (common_drift, 2400, 1e8), (slow_relaxation, 6000, 2e8)]
 )
+@pytest.mark.slow
 def test_harm_that_300_steps_do_not_reach_is_found(step, arrival, effort):
     chain = fw.Chain(step, [0.0])
     narrow, wide = (last_states(chain, dtype, 2 * arrival, runs=300).std() for dtype in (np.float16, np.float64))
@@ -123,6 +124,7 @@ def test_every_question_refuses_a_chain_that_does_not_mix_and_still_shows_harm()
     assert fw.bias(walk, fw.Machine(format="float32", normal="shifted:0.1"), **options).verdict == "harmful"
 
 
+@pytest.mark.slow
 def test_the_ball_walk_runs_until_a_drift_has_built_up():
     """Each of two roundings down loses about half a grid step. A walk of small steps takes long to gather that."""
     walk, machine = fw.BallWalk(fw.cube(1), radius=0.02), fw.Machine(bits=16, rounding="down")

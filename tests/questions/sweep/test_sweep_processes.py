@@ -70,6 +70,7 @@ def running(folder, *arguments):
             process.kill()
 
 
+@pytest.mark.slow
 def test_a_killed_sweep_leaves_no_worker_and_resumes_to_the_same_records(tmp_path):
     (tmp_path / "run.py").write_text(SCRIPT)
     (tmp_path / "hold").touch()
@@ -88,6 +89,7 @@ def test_a_killed_sweep_leaves_no_worker_and_resumes_to_the_same_records(tmp_pat
     assert chatter.count(b"chatter") == 3
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_the_command_and_its_workers(tmp_path):
     (tmp_path / "slow.py").write_text(
         "import os, pathlib, time, fixedwalk as fw\n"

@@ -225,6 +225,7 @@ def check_all(seed, count):
 
 @settings(max_examples=1, phases=[Phase.generate])
 @given(st.integers(0, 2**32))
+@pytest.mark.slow
 def test_every_function_is_numpys_on_two_types_of_its_own(seed):
     check_all(seed, 2)
 
