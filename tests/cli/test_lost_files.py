@@ -141,6 +141,7 @@ def test_a_crash_has_a_status_of_its_own_and_takes_back_earlier_outputs(cli, fol
     assert (status, "ZeroDivisionError" in err, contents(folder)) == (70, True, before)
 
 
+@pytest.mark.slow
 def test_a_negative_verdict_keeps_its_outputs(cli, folder):
     assert cli("audit", "values.txt", "--plot", "p.svg").status == 1
     assert (folder / "p.svg").exists()

@@ -192,6 +192,7 @@ def test_formats_are_named_as_they_were_given(settings, words):
 
 
 @pytest.mark.parametrize("goal", ["path", "estimates"])
+@pytest.mark.slow
 def test_a_search_for_bits_names_its_template(goal):
     found = fw.required_bits(walk(), fw.Machine(format="ap_fixed<16,8>"), goal=goal, steps=2, **SMALL)
     assert "template ap_fixed<16,8>," in said(found)

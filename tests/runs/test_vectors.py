@@ -90,6 +90,7 @@ def until_positive(x, rng):
     return x * 0.5 + z * (1 + rng.integers(2))
 
 
+@pytest.mark.slow
 def test_a_step_that_branches_has_as_many_draws_as_it_took(tmp_path):
     chain, machine = fw.Chain(until_positive, 0.0, batched=False), fw.Machine(format="Q6.6", rounding="stochastic")
     dump, fields = dumped(tmp_path, chain, machine, workers=2, trials=300)
@@ -149,6 +150,7 @@ def test_bad_words_of_the_ball_walk(words, message):
         fw.step(fw.BallWalk(fw.cube(2)), fw.Machine(rounding="stochastic"), [0, 0], [1, 1], 0.5, words=words)
 
 
+@pytest.mark.slow
 def test_an_assertion_says_so_if_no_step_has_a_value():
     chain = fw.Chain(lambda x, rng: np.sqrt(-1 - x * x), [0.0])
     with pytest.raises(fw.InputError, match="nothing was checked"):

@@ -40,6 +40,7 @@ def test_a_detour_through_a_slightly_wider_format_is_caught(operation):
     assert detour(*case) != oracle.computed(operation, case, "binary128")
 
 
+@pytest.mark.slow
 def test_an_operation_of_the_users_own():
     def fused(a, b, c):
         return a * b + c
@@ -139,6 +140,7 @@ def test_a_right_step_matches(format, mode):
 
 
 @pytest.mark.parametrize(("bug", "row"), [("order", "S"), ("open", "Y")])
+@pytest.mark.slow
 def test_a_wrong_step_is_caught_at_its_first_wrong_row(bug, row):
     arguments = functools.partial(own_step, format="Q8.16", bug=bug), square_walk(), fw.Machine(format="Q8.16")
     with pytest.raises(AssertionError, match=f"gave {row} = ") as caught:

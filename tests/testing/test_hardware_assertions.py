@@ -21,6 +21,7 @@ from fixedwalk.testing import assert_correctly_rounded, assert_step_matches, ass
     st.sampled_from(["quantize", "add", "mul", "div", "fma", "sqrt"]),
     st.sampled_from(["keep", "flush"]),
 )
+@pytest.mark.slow
 def test_the_assertions_run_inside_a_users_own_test(format, operation, subnormals):
     function = getattr(fw.Arithmetic(format, subnormals=subnormals), operation)
     assert_correctly_rounded(function, operation, format, subnormals=subnormals, specials=True, max_examples=15)

@@ -48,6 +48,7 @@ def test_every_value_of_a_small_format_comes_up(format):
     assert {repr(x) for x in found} == {repr(float(x)) for x in oracle.values(format)}
 
 
+@pytest.mark.slow
 def test_every_feature_of_hardware_comes_up():
     formats = examples(strategies.formats(max_bits=12), 400)
     names = " ".join(format.name for format in formats)
@@ -142,6 +143,7 @@ def test_samplers_of_every_kind_come_up(law):
 
 @settings(max_examples=30)
 @given(st.data(), st.integers(1, 4))
+@pytest.mark.slow
 def test_finite_laws_chains_and_metrics(data, n):
     size = {"min_states": n, "max_states": n}
     p, q, r = (data.draw(strategies.finite_laws(**size)) for _ in range(3))

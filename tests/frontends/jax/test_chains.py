@@ -263,6 +263,7 @@ def test_a_loop_that_never_ends_on_the_machine_is_stopped():
         fw.sample(fw.from_jax(counting, 0.0), fw.Machine(format="bfloat16"), steps=1, rng=0)
 
 
+@pytest.mark.slow
 def test_a_chain_runs_where_jax_is_never_imported(mcmc, tmp_path):
     chain = fw.from_numpyro(mcmc)
     (tmp_path / "chain").write_bytes(cloudpickle.dumps(chain))

@@ -54,6 +54,7 @@ def test_a_function_of_the_users_is_not_taken_for_one_of_jax():
     assert {function_called(x) for x in equations(jax.jit(_uniform), KEY)} == {None}
 
 
+@pytest.mark.slow
 def test_splitting_is_folding_in_and_a_normal_is_a_quantile():
     assert random.split(KEY, 5)[3] == random.fold_in(KEY, 3)
     quantiles = jax.scipy.special.ndtri(random.uniform(KEY, (9,)))
@@ -123,6 +124,7 @@ def test_a_float64_trace_gets_its_own_copy_of_an_array():
     assert [x.consts[0].dtype for x in (narrow, wide)] == [np.float32, np.float64]
 
 
+@pytest.mark.slow
 def test_what_a_numpyro_run_remembers():
     def model(centre, *, scale):
         numpyro.sample("x", numpyro.distributions.Normal(centre, scale))

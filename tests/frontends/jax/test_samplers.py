@@ -37,6 +37,7 @@ def test_a_broken_machine_fails_that_test():
 
 
 @pytest.mark.parametrize("name", SAMPLERS)
+@pytest.mark.slow
 def test_the_sides_agree_to_float32s_accuracy(name):
     traced = fw.trace(_chain(name), FLOAT32, trials=50, warmup=5, rng=0)
     assert 1e-9 < traced.rows["Y"].median < 1e-4

@@ -206,6 +206,7 @@ def test_each_side_has_the_limits_of_its_own_type(dtype):
 
 
 @pytest.mark.parametrize("name", ["float16", "bfloat16"])
+@pytest.mark.slow
 def test_jaxs_laws_stay_within_their_limits(name):
     def step(key, x):
         laws = (

@@ -67,6 +67,7 @@ def test_a_dump_holds_long_integers(tmp_path):
     assert chain.describe()["start"] == [2**63 + 1]
 
 
+@pytest.mark.slow
 def test_bias_gives_no_verdict_on_bits_that_it_cannot_see():
     chain = fw.Chain(lambda k, rng: 2**60 + (rng.random(k.shape) < 0.5), np.array([2**60]))
     assert fw.bias(chain, FLOAT32, quantities={"odd": lambda k: k & 1}, rng=0).verdict == "undecided"

@@ -127,6 +127,7 @@ def test_matmul_rounds_the_operands_of_products_with_a_matrix(function, rounded)
     assert found == (1.0 if rounded else 1.001)
 
 
+@pytest.mark.slow
 def test_a_long_float32_sum_is_as_good_as_numpys():
     """From left to right, these terms add up to 1% too much."""
     terms = np.full(10**6, 0.1, np.float32)

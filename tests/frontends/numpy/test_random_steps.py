@@ -145,12 +145,14 @@ def check_against_numpy(source, dtype):
 
 @settings(max_examples=20)
 @given(sources(ALGEBRAIC + OTHERS, depth=1), MACHINES)
+@pytest.mark.slow
 def test_carriers_and_neighbours_change_no_bit(source, machine):
     check_carriers_and_neighbours(source, machine)
 
 
 @settings(max_examples=60)
 @given(sources(ALGEBRAIC), st.sampled_from([np.float16, np.float32]))
+@pytest.mark.slow
 def test_a_step_equals_numpys_own_run(source, dtype):
     check_against_numpy(source, dtype)
 

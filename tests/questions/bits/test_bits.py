@@ -46,6 +46,7 @@ def found():
     return fw.required_bits(WALK, per_row=True, **SMALL)
 
 
+@pytest.mark.slow
 def test_the_measured_width_suffices_and_two_fewer_do_not(found):
     assert found.too_few < found.last_step < found.measured <= found.proved and not found.extrapolated
     assert least_distance(fw.Machine(bits=found.measured)) <= 0.05 < least_distance(fw.Machine(bits=found.measured - 2))
@@ -74,6 +75,7 @@ def test_the_rows_widths_hold_together(found):
 
 
 @pytest.mark.parametrize(("n", "saved"), [(4, 0), (16, 1)])
+@pytest.mark.slow
 def test_narrowed_samplers_do_not_count_as_flawed_in_a_long_run(n, saved):
     result = fw.required_bits(fw.BallWalk(fw.cube(n)), per_row=True, **{**SMALL, "steps": 10**5})
     assert result.per_row.extrapolated and sum(result.per_row.bits.values()) <= 8 * result.measured - saved
@@ -191,6 +193,7 @@ def test_the_proved_width_is_used_where_extrapolation_asks_for_more():
     assert result.machine["bits"] == result.proved < result.measured and "proved" in result.notes[0]
 
 
+@pytest.mark.slow
 def test_widths_for_each_row_never_add_up_to_more_than_one_for_all():
     result = fw.required_bits(WALK, steps=100, epsilon=0.05, effort=1e8, per_row=True, brief=True, rng=0)
     assert sum(result.per_row.bits.values()) <= result.measured * len(result.per_row.bits)
@@ -203,6 +206,7 @@ def test_a_black_box_is_measured_as_a_table_and_never_proved():
     assert "table of your generator" in " ".join(str(result).partition("\n\n")[0].split())
 
 
+@pytest.mark.slow
 def test_the_command_gives_what_the_function_does(cli, found, tmp_path):
     options = ("--body", "cube:4", "--steps", "2n^2", "--epsilon", 0.05, "--effort", "1e7", "--per-row")
     outcome = cli("bits", *options, "--json", "--plot", tmp_path / "a.png")

@@ -156,6 +156,7 @@ def test_a_broken_ideal_chain_gets_no_width_and_its_line_is_named(chain, words, 
 
 
 @pytest.mark.parametrize("effort", [1e8, pytest.param(1e9, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_failures_that_fall_slowly_are_extrapolated_slowly(effort):
     """Here they fall by 0.75 bit for each bit of width, and at least 54 bits are needed."""
     chain = fw.Chain(lambda x, rng: 0.5 * x + np.exp(1.5 * rng.standard_normal(x.shape)), [1.0], lam=1)

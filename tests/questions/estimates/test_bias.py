@@ -183,6 +183,7 @@ def test_the_ideal_side_follows_a_samplers_own_coupling(walk, normal):
     assert mean.upper - mean.lower < 0.1
 
 
+@pytest.mark.slow
 def test_with_no_machine_every_named_format_is_judged():
     found = fw.bias(spoiled.wide_proposals(), **QUICK)
     verdicts = {name: one.verdict for name, one in found.formats.items()}

@@ -137,6 +137,7 @@ def test_a_step_that_branches_is_blamed_too():
     assert [cause.text[:7] for cause in found.causes.values()] == ["ratio ="]
 
 
+@pytest.mark.slow
 def test_lines_that_feed_one_cancellation_are_one_cause_and_a_change_of_sign_is_none():
     def log_density(x):
         square = 0.5 * x[:, 0] ** 2
@@ -152,6 +153,7 @@ def test_lines_that_feed_one_cancellation_are_one_cause_and_a_change_of_sign_is_
     assert fw.bias(spoiled.metropolis(log_density, [0.0], 2.0), found.machine, **QUICK).verdict == "enough"
 
 
+@pytest.mark.slow
 def test_the_sizes_in_a_reason_are_those_of_the_ideal_chain():
     """The state's grid puts the machine 1,000 spreads away, whence the chain would take a long stride back."""
     chain = fw.Chain(lambda x, rng: x - 0.5 * (x - 1000.01) + 1e-5 * rng.standard_normal(x.shape), [1000.01])

@@ -16,6 +16,7 @@ def load(corpus):
     return chain
 
 
+@pytest.mark.slow
 def test_eight_schools_is_right_in_bfloat16(load):
     assert fw.bias(load("eight_schools"), fw.Machine(format="bfloat16"), rng=0).verdict == "enough"
 

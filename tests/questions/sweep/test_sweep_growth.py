@@ -50,6 +50,7 @@ def doubling(size):
     return fw.Chain(step, start=[0.0])
 
 
+@pytest.mark.slow
 def test_the_check_fails_on_the_divergent_family():
     grid = {"walk": doubling, "dimension": [3, 5, 8, 12, 18], "steps": "2n", "epsilon": 0.2, "effort": 1e8}
     result = fw.sweep(None, grid, workers=1)
@@ -80,6 +81,7 @@ def test_the_papers_scaling_holds_and_fails_without_the_factor_of_n():
     assert judge_scaling([attained_deltas(walk, 0, normal_error=SCALING_DELTA) for walk in walks]).holds is False
 
 
+@pytest.mark.slow
 def test_the_command_prints_draws_and_resumes(cli, tmp_path):
     files = ("--out", tmp_path / "a.jsonl", "--csv", tmp_path / "a.csv", "--plot", tmp_path / "a.svg")
     command = ("sweep", "--dims", "2..8", "--epsilon", "0.1", "--effort", "1e7", "--workers", 1, *files)

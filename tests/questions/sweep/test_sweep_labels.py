@@ -75,6 +75,7 @@ def test_a_result_does_not_undo_a_number():
     assert (found[1]["walk"], found[1]["result.walk"]) == ("unadjusted Langevin #2", "unadjusted Langevin")
 
 
+@pytest.mark.slow
 def test_two_families_of_walks_share_no_fit():
     families = [lambda n: fw.BallWalk(fw.cube(n)), lambda n: fw.BallWalk(fw.cube(n), radius=0.01)]
     grid = {"dimension": [2, 4], "steps": 2, "epsilon": 0.2, "effort": 1e6, "brief": True}

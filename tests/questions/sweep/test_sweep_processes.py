@@ -108,6 +108,7 @@ def test_ctrl_c_ends_the_command_and_its_workers(tmp_path):
         assert [line for line in process.stderr if b"compiling" not in line] == []
 
 
+@pytest.mark.slow
 def test_a_crashing_worker_fails_one_point():
     result = fw.sweep(lambda k: os._exit(7) if k == 3 else os.getpid(), {"k": range(5)}, workers=2)
     assert [point["k"] for point in result.failures] == [3] and "EXIT(7)" in result[3]["error"]

@@ -24,6 +24,7 @@ def fits(kept, mean, variance):
 
 
 @pytest.mark.parametrize(("name", "low", "high"), [("gp_cholesky", -2, 3), ("scipy_density", -12, 8)])
+@pytest.mark.slow
 def test_a_chain_gives_its_moments(name, low, high, corpus):
     source = runpy.run_path(str(corpus / "chains" / f"{name}.py"))
     mean, variance = moments_by_quadrature(source["logp"], np.linspace(low, high, 2001))

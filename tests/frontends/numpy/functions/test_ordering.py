@@ -19,6 +19,7 @@ def test_sorting_is_stable_with_nan_last(axis):
     agrees(lambda a: (np.sort(a, axis), np.argsort(a, axis, kind="stable")), TIED)
 
 
+@pytest.mark.slow
 def test_sorting_long_arrays_integers_and_booleans():
     def orders(a):
         return np.sort(a), a.argsort(stable=True)

@@ -161,6 +161,7 @@ def test_a_coarse_machine_gets_finite_values_and_counts_no_overflow(machine):
 
 
 @pytest.mark.parametrize("carrier", [DOUBLE, WideCarrier(128)], ids=["two words", "gmpy2"])
+@pytest.mark.slow
 def test_every_carrier_gives_the_same_draws(carrier):
     machine = fw.Machine(format="float16")
     found = sampled(every_law, 27, 1, machine=machine, carrier=carrier)
